@@ -1,0 +1,133 @@
+//! A verified block on its way to a destination.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::dataset::{Batch, Dataset, TRANSFERS, transfer_rows};
+use crate::model::{Header, Movements, Transfer};
+use crate::pool::{EndpointId, Fault, FaultKind};
+use crate::watch::{Filter, Snapshot};
+
+#[derive(Clone, Copy)]
+pub enum Select<'a> {
+    Watched(&'a Snapshot),
+    Everything,
+}
+
+impl Select<'_> {
+    pub fn wants(self, key: &[u8]) -> bool {
+        match self {
+            Self::Watched(snapshot) => snapshot.may_hold(key),
+            Self::Everything => true,
+        }
+    }
+}
+
+/// A block's content, in the family's own form.
+pub trait Body: Send + Sync {
+    fn movements(&self, select: Select) -> Result<Movements, Fault>;
+
+    /// The rows of one of the family's own datasets.
+    fn rows(&self, dataset: &'static Dataset) -> Batch;
+
+    /// The memory that it takes.
+    fn bytes(&self) -> usize;
+}
+
+pub struct Fetched {
+    pub header: Header,
+    pub body: Box<dyn Body>,
+    pub source: EndpointId,
+}
+
+/// What a job takes from each block.
+pub struct Wants {
+    pub chain: String,
+    /// `None` for an export, which makes no events.
+    pub watch: Option<Arc<Filter>>,
+    pub datasets: Vec<&'static Dataset>,
+}
+
+pub struct Block {
+    pub header: Header,
+    pub source: EndpointId,
+    pub rows: Vec<Batch>,
+    /// The memory that it took once it was decoded, by which the work in flight is bounded.
+    pub decoded_bytes: usize,
+    /// Kept to match again if the watch list changes: one from each endpoint that had to agree.
+    bodies: Vec<Box<dyn Body>>,
+    matched: Mutex<(i64, Arc<Movements>)>,
+}
+
+impl Block {
+    pub fn new(Fetched { header, body, source }: Fetched, wants: &Wants) -> Result<Self, Fault> {
+        let mut matched = (0, Movements::default());
+        let mut rows = Vec::new();
+        for dataset in &wants.datasets {
+            rows.push(if std::ptr::eq(*dataset, &TRANSFERS) {
+                matched.1 = body.movements(Select::Everything)?;
+                transfer_rows(&wants.chain, &header, &matched.1.transfers)
+            } else {
+                body.rows(dataset)
+            });
+        }
+        let decoded_bytes = body.bytes();
+        let mut bodies = Vec::new();
+        match &wants.watch {
+            Some(filter) => {
+                let snapshot = filter.snapshot();
+                matched = (snapshot.version, body.movements(Select::Watched(&snapshot))?);
+                bodies.push(body);
+            }
+            None => matched.1 = Movements { transfers: unproved(&matched.1).cloned().collect(), spenders: Vec::new() },
+        }
+        Ok(Self { header, source, rows, decoded_bytes, bodies, matched: Mutex::new((matched.0, Arc::new(matched.1))) })
+    }
+
+    pub fn bytes(&self) -> usize {
+        let bodies: usize = self.bodies.iter().map(|body| body.bytes()).sum();
+        512 + bodies + self.rows.iter().map(Batch::bytes).sum::<usize>()
+    }
+
+    /// What concerns the watch list as it is now.
+    pub fn movements(&self, filter: &Filter) -> Result<Arc<Movements>, Fault> {
+        let (snapshot, mut matched) = (filter.snapshot(), self.matched.lock());
+        if matched.0 != snapshot.version {
+            let mut versions = self.bodies.iter().map(|body| body.movements(Select::Watched(&snapshot)));
+            let first = versions.next().transpose()?.unwrap_or_default();
+            for other in versions {
+                if !unproved(&first).eq(unproved(&other?)) {
+                    return Err(FaultKind::Unknown.because("the endpoints disagree on a transfer that no root covers"));
+                }
+            }
+            *matched = (snapshot.version, Arc::new(first));
+        }
+        Ok(matched.1.clone())
+    }
+
+    /// Whether another endpoint's copy has the same hash and the same transfers where no hash covers them.
+    pub fn agrees_with(&self, other: &Self, wants: &Wants) -> bool {
+        let view = |block: &Self| match &wants.watch {
+            Some(filter) => block.movements(filter).ok(),
+            None => Some(block.matched.lock().1.clone()),
+        };
+        let is_same = |(ours, theirs): (Arc<Movements>, Arc<Movements>)| unproved(&ours).eq(unproved(&theirs));
+        // The list can grow between the two views, so a difference is looked at twice.
+        self.header.hash == other.header.hash && (0..2).any(|_| view(self).zip(view(other)).is_some_and(is_same))
+    }
+
+    pub fn witnessed_by(mut self, others: impl IntoIterator<Item = Self>) -> Self {
+        for other in others {
+            if other.matched.lock().0 != self.matched.lock().0 {
+                self.matched.lock().0 = -1;
+            }
+            self.bodies.extend(other.bodies);
+        }
+        self
+    }
+}
+
+fn unproved(movements: &Movements) -> impl Iterator<Item = &Transfer> {
+    movements.transfers.iter().filter(|transfer| !transfer.verified)
+}

@@ -1,0 +1,88 @@
+//! Finds out at start which chain the endpoints serve.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep, timeout_at};
+
+use super::{FAMILIES, Family};
+use crate::error::bad_input;
+use crate::model::Identity;
+use crate::pool::{EndpointId, Fault, FaultKind, Pool};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+/// Once enough endpoints have answered, the others get this long to show that one of them is on the wrong chain.
+const GRACE: Duration = Duration::from_secs(1);
+const RETRY_AFTER: Duration = Duration::from_millis(250);
+
+/// Tries each family on one endpoint.
+pub async fn identify(pool: &Pool, endpoint: EndpointId) -> Result<(&'static dyn Family, Identity), Fault> {
+    let mut first_fault = None;
+    for family in FAMILIES {
+        match family.identify(pool, endpoint).await {
+            Ok(identity) => return Ok((*family, identity)),
+            Err(fault) if matches!(fault.kind, FaultKind::Unsupported | FaultKind::Unknown | FaultKind::Absent) => {
+                first_fault.get_or_insert(fault);
+            }
+            Err(fault) => return Err(fault),
+        }
+    }
+    let fault = first_fault.expect("there is a family");
+    Err(Fault { message: format!("{fault} (it does not answer as a node of any known kind)"), ..fault })
+}
+
+/// Waits until `needed` endpoints have named their chain. Returns each one's answer, if it gave one.
+pub async fn discover(pool: &Pool, needed: usize) -> Result<(&'static dyn Family, Vec<Option<Identity>>)> {
+    let faults = Mutex::new(vec![None::<Fault>; pool.len()]);
+    let faults = &faults;
+    let ask = |endpoint| async move {
+        loop {
+            let fault = match identify(pool, endpoint).await {
+                Ok(answer) => return Some((endpoint, answer)),
+                Err(fault) => fault,
+            };
+            if faults.lock()[endpoint].replace(fault.clone()).is_none() && fault.kind == FaultKind::WarmingUp {
+                tracing::info!("waiting for {fault}");
+            }
+            if fault.kind == FaultKind::Refused {
+                return None;
+            }
+            sleep(RETRY_AFTER).await;
+        }
+    };
+    let mut asking: FuturesUnordered<_> = (0..pool.len()).map(ask).collect();
+    let mut answers = Vec::new();
+    let mut deadline = Instant::now() + PATIENCE;
+    let is_warming_up = || faults.lock().iter().flatten().any(|fault| fault.kind == FaultKind::WarmingUp);
+    loop {
+        match timeout_at(deadline, asking.next()).await {
+            Ok(Some(answer)) => answers.extend(answer),
+            Err(_) if answers.len() < needed && is_warming_up() => deadline += PATIENCE,
+            Ok(None) | Err(_) => break,
+        }
+        if answers.len() >= needed {
+            deadline = deadline.min(Instant::now() + GRACE);
+        }
+    }
+    answers.sort_by_key(|(endpoint, _)| *endpoint);
+    let identity_of = |id| answers.iter().find(|(endpoint, _)| *endpoint == id).map(|(_, (_, found))| found.clone());
+    let statuses = pool.status();
+    let complaint = |id: EndpointId| match (&faults.lock()[id], &statuses[id].last_error) {
+        (Some(fault), _) => fault.to_string(),
+        (None, error) => format!("endpoint {}: {}", pool.label(id), error.as_deref().unwrap_or("no answer")),
+    };
+    let silent: Vec<_> = (0..pool.len()).filter(|id| identity_of(*id).is_none()).map(complaint).collect();
+    let (first, (family, identity)) =
+        answers.first().ok_or_else(|| anyhow!("no endpoint can be used: {}", silent.join("; ")))?;
+    if let Some((other, (_, found))) = answers.iter().find(|(_, (_, found))| !found.same_id(identity)) {
+        let (first, other) = (pool.label(*first), pool.label(*other));
+        return Err(bad_input!("the endpoints serve different chains: {first} has {identity}, but {other} has {found}"));
+    }
+    if answers.len() < needed {
+        bail!("the quorum needs {needed} endpoints, but only {} can be used: {}", answers.len(), silent.join("; "));
+    }
+    Ok((*family, (0..pool.len()).map(identity_of).collect()))
+}

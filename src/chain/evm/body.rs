@@ -1,0 +1,53 @@
+//! A block together with what came of running it.
+
+use std::sync::Arc;
+
+use super::block::Block;
+use super::receipts::{Receipt, Receipts};
+use super::traces::Traces;
+use super::transaction::Transaction;
+use super::{Rules, datasets, transfers};
+use crate::chain::{Body, Select};
+use crate::dataset::{Batch, Dataset};
+use crate::model::Movements;
+use crate::pool::Fault;
+
+pub struct Executed {
+    pub rules: Arc<Rules>,
+    pub block: Arc<Block>,
+    pub receipts: Arc<Receipts>,
+    /// Empty without `--traces`.
+    pub traces: Traces,
+    /// Polygon's state sync, where only the receipts show it.
+    unlisted: Option<Transaction>,
+}
+
+impl Executed {
+    pub fn new(rules: Arc<Rules>, block: Arc<Block>, receipts: Arc<Receipts>, traces: Traces) -> Self {
+        let unlisted = block.state_sync_hash.filter(|_| receipts.list.len() > block.transactions.len());
+        Self { rules, block, receipts, traces, unlisted: unlisted.map(Transaction::unrooted_state_sync) }
+    }
+
+    pub fn transactions(&self) -> impl Iterator<Item = (&Transaction, &Receipt)> {
+        self.block.transactions.iter().chain(&self.unlisted).zip(&self.receipts.list)
+    }
+
+    /// `None` if neither the receipt nor a trace tells.
+    pub fn succeeded(&self, index: usize) -> Option<bool> {
+        self.receipts.list[index].succeeded.or_else(|| Some(!self.traces.frames.get(index)?.first()?.reverted))
+    }
+}
+
+impl Body for Executed {
+    fn movements(&self, select: Select) -> Result<Movements, Fault> {
+        Ok(Movements { transfers: transfers::transfers(self, select)?, spenders: Vec::new() })
+    }
+
+    fn rows(&self, dataset: &'static Dataset) -> Batch {
+        datasets::rows(self, dataset)
+    }
+
+    fn bytes(&self) -> usize {
+        size_of::<Block>() + self.block.bytes() + self.receipts.bytes() + self.traces.bytes()
+    }
+}

@@ -1,0 +1,111 @@
+//! Ethereum and the chains that speak its JSON-RPC.
+
+mod block;
+mod body;
+mod client;
+mod datasets;
+mod header;
+mod hex;
+mod keccak;
+mod profile;
+mod receipts;
+mod rlp;
+mod sender;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod traces;
+mod transaction;
+mod transfers;
+mod trie;
+mod wire;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use self::client::Client;
+use self::profile::{Dialect, Profile};
+use super::{Chain, Checks, Facts, Family, Options};
+use crate::dataset::TRANSFERS;
+use crate::model::{Address, Identity};
+use crate::pool::{EndpointId, Fault, Pool, Route};
+
+const NEW_HEADS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["newHeads"]}"#;
+
+/// How the blocks of one chain are read.
+struct Rules {
+    profile: Profile,
+    checks: Checks,
+}
+
+pub struct Evm;
+
+#[async_trait]
+impl Family for Evm {
+    fn name(&self) -> &'static str {
+        "evm"
+    }
+
+    async fn identify(&self, pool: &Pool, endpoint: EndpointId) -> Result<Identity, Fault> {
+        let id = client::number(pool, "eth_chainId", Route::probe(endpoint)).await?;
+        let genesis = client::tagged(pool, "0x0", Route::probe(endpoint).attempts(3)).await.ok();
+        let genesis = genesis.filter(|header| header.number == 0).map(|header| header.hash.to_string());
+        Ok(Identity { family: self.name().to_owned(), id: id.to_string(), genesis })
+    }
+
+    fn chain_name(&self, id: &str) -> String {
+        Profile::built_in(id).map_or(format!("evm-{id}"), |profile| profile.name.to_owned())
+    }
+
+    fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
+        let (profile, traces) = (Profile::of(id), options.traces.unwrap_or(false));
+        let mut datasets =
+            vec![&datasets::BLOCKS, &datasets::TRANSACTIONS, &datasets::LOGS, &TRANSFERS, &datasets::WITHDRAWALS];
+        datasets.extend(traces.then_some(&datasets::TRACES));
+        let cautions = [
+            (!traces, "internal transfers (coins sent by contracts) are not covered; pass --traces to include them"),
+            (
+                options.assets.reports_all(),
+                "every token is reported, and anyone can make a token: credit only assets that you list, or pass --assets",
+            ),
+        ];
+        let facts = Facts {
+            native_symbol: profile.native_symbol,
+            block_time: Duration::from_millis(profile.block_millis),
+            confirmations: options.confirmations.or(profile.confirmations),
+            traces: traces.then_some("use a node with debug_traceBlockByHash or trace_block, or leave out --traces"),
+            confirms_in_order: false,
+            has_unproved_transfers: traces || !options.checks.are_complete() || profile.dialect == Dialect::Polygon,
+            id_scheme: "",
+            subscription: Some(NEW_HEADS),
+            assets: options.assets,
+            datasets,
+            cautions: cautions.into_iter().filter_map(|(applies, caution)| applies.then_some(caution)).collect(),
+        };
+        Ok(Arc::new(Client { pool, rules: Arc::new(Rules { profile, checks: options.checks }), facts }))
+    }
+
+    fn address(&self, _id: Option<&str>, text: &str) -> Result<Address, String> {
+        let digits = text.strip_prefix("0x").or(text.strip_prefix("0X"));
+        let digits = digits.ok_or("an EVM address is 0x and 40 hex digits")?;
+        if digits.len() != 40 || !digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(format!("0x must be followed by 40 hex digits, not by these {} characters", digits.chars().count()));
+        }
+        let address: alloy_primitives::Address = digits.parse().map_err(|error| format!("{error}"))?;
+        let has = |case: fn(&u8) -> bool| digits.as_bytes().iter().any(case);
+        if has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase) && address.to_checksum(None)[2..] != *digits {
+            return Err("its EIP-55 checksum (the mix of capitals) is wrong, which points to a typing mistake".to_owned());
+        }
+        Ok(transfers::canonical(address))
+    }
+
+    fn resembles_address(&self, text: &str) -> bool {
+        text.starts_with("0x") || text.starts_with("0X")
+    }
+
+    fn asset(&self, contract: &str, _symbol: &str) -> Result<String, String> {
+        Ok(self.address(None, contract)?.text)
+    }
+}

@@ -1,0 +1,181 @@
+//! A block's receipts and logs, proved against its header.
+
+use std::ops::Range;
+
+use alloy_primitives::{Address, B256, Bloom, U256};
+
+use super::block::Block;
+use super::hex::Hex;
+use super::rlp::Rlp;
+use super::transaction::{OP_DEPOSIT, Transaction};
+use super::trie::ordered_root;
+use super::{Rules, wire};
+use crate::chain::{Check, malformed};
+use crate::pool::{Fault, FaultKind};
+
+pub struct Log {
+    pub address: Address,
+    topics: [B256; 4],
+    topic_count: usize,
+    pub data: Range<usize>,
+}
+
+impl Log {
+    pub fn topics(&self) -> &[B256] {
+        &self.topics[..self.topic_count]
+    }
+}
+
+pub struct Receipt {
+    /// `None` before Byzantium, when the receipt does not tell.
+    pub succeeded: Option<bool>,
+    pub gas_used: u64,
+    pub cumulative_gas_used: u64,
+    pub effective_gas_price: Option<U256>,
+    pub contract_address: Option<Address>,
+    /// The block and the receipt name different senders, so the signature must decide.
+    pub disputes_sender: bool,
+    pub logs: Range<usize>,
+}
+
+/// One receipt for each transaction. On Polygon, one more may follow for a state sync that the block does not list.
+#[derive(Default)]
+pub struct Receipts {
+    pub list: Vec<Receipt>,
+    pub logs: Vec<Log>,
+    pub data: Vec<u8>,
+}
+
+impl Receipts {
+    pub fn verified(listed: &[wire::Receipt], block: &Block, rules: &Rules) -> Result<Self, Fault> {
+        check_order(listed, block)?;
+        let logs = || listed.iter().flat_map(|receipt| receipt.logs.iter());
+        let data_bytes = logs().map(|log| log.data.digits().map_or(0, str::len) / 2).sum();
+        let mut receipts = Self {
+            list: Vec::with_capacity(listed.len()),
+            logs: Vec::with_capacity(logs().count()),
+            data: Vec::with_capacity(data_bytes),
+        };
+        let is_checked = rules.checks.include(Check::Receipts);
+        for (index, receipt) in listed.iter().enumerate() {
+            receipts.read(receipt, block.rooted().get(index), is_checked)?;
+        }
+        if is_checked {
+            receipts.check_root(listed, block, rules)?;
+        }
+        Ok(receipts)
+    }
+
+    fn read(&mut self, receipt: &wire::Receipt, tx: Option<&Transaction>, is_checked: bool) -> Result<(), Fault> {
+        let first_log = self.logs.len();
+        for log in receipt.logs.iter() {
+            let wire::Topics(a, b, c, d) = log.topics;
+            let (mut topics, mut topic_count) = ([B256::ZERO; 4], 0);
+            for topic in [a, b, c, d].into_iter().take_while(|topic| topic.is_present()) {
+                topics[topic_count] = topic.fixed()?;
+                topic_count += 1;
+            }
+            let data = log.data.append_to(&mut self.data)?;
+            self.logs.push(Log { address: log.address.fixed()?, topics, topic_count, data });
+        }
+        let cumulative_gas_used = receipt.cumulative_gas_used.count()?;
+        // No root covers `gasUsed`, but one covers the running total.
+        let before = self.list.last().map_or(0, |receipt| receipt.cumulative_gas_used);
+        let proved_gas = cumulative_gas_used.checked_sub(before).filter(|_| is_checked);
+        let gas_used = proved_gas.unwrap_or(receipt.gas_used.count()?);
+        let succeeded = match state_root(receipt, tx) {
+            // In those days a failure burnt all gas and left no log.
+            Some(_) => (tx.is_some_and(|tx| gas_used < tx.gas) || self.logs.len() > first_log).then_some(true),
+            None if receipt.status.is_present() => Some(receipt.status.count()? == 1),
+            None => return Err(malformed("a receipt with neither status nor root")),
+        };
+        let named_sender = receipt.from.fixed::<20, Address>().ok();
+        self.list.push(Receipt {
+            succeeded,
+            gas_used,
+            cumulative_gas_used,
+            effective_gas_price: receipt.effective_gas_price.optional(Hex::amount)?,
+            contract_address: receipt.contract_address.fixed::<20, Address>().ok().filter(|address| !address.is_zero()),
+            disputes_sender: named_sender.zip(tx).is_some_and(|(named, tx)| named != tx.from),
+            logs: first_log..self.logs.len(),
+        });
+        Ok(())
+    }
+
+    fn check_root(&self, listed: &[wire::Receipt], block: &Block, rules: &Rules) -> Result<(), Fault> {
+        if block.header.executes_later {
+            return Err(Check::Receipts.impossible("this header commits to the receipts of earlier blocks"));
+        }
+        let mut rlp = Rlp::with_capacity(self.data.len() + 170 * self.logs.len() + 280 * listed.len());
+        let mut ranges = Vec::with_capacity(listed.len());
+        for ((tx, receipt), read) in block.rooted().iter().zip(listed).zip(&self.list) {
+            let logs = &self.logs[read.logs.clone()];
+            let root = state_root(receipt, Some(tx));
+            if root.is_none() && block.header.number < rules.profile.byzantium {
+                return Err(Check::Receipts.impossible("the node leaves out the state root of these early receipts"));
+            }
+            ranges.push(rlp.typed(tx.kind, |rlp| {
+                match root {
+                    Some(root) => rlp.data(root)?,
+                    None => rlp.number(receipt.status)?,
+                };
+                rlp.number(receipt.cumulative_gas_used)?;
+                if receipt.logs_bloom.is_present() { rlp.data(receipt.logs_bloom)? } else { rlp.string(&bloom(logs)[..]) };
+                rlp.list_of(logs, |rlp, log| {
+                    rlp.list(|rlp| {
+                        rlp.string(&log.address[..]).list_of(log.topics(), |rlp, topic| Ok(rlp.string(&topic[..])))?;
+                        Ok(rlp.string(&self.data[log.data.clone()]))
+                    })
+                })?;
+                if tx.kind == OP_DEPOSIT && receipt.deposit_receipt_version.is_present() {
+                    rlp.numbers([receipt.deposit_nonce, receipt.deposit_receipt_version])?;
+                }
+                Ok(rlp)
+            })?);
+        }
+        let encoded: Vec<_> = ranges.into_iter().map(|range| &rlp.bytes[range]).collect();
+        if Some(ordered_root(&encoded)) != block.header.receipts_root {
+            return Err(Check::Receipts.failed("the receipts do not give the header's receipts root"));
+        }
+        Ok(())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.data.len() + size_of_val(&self.list[..]) + size_of_val(&self.logs[..])
+    }
+}
+
+/// The state root that a receipt holds in place of a status before Byzantium, which knew no typed transactions.
+fn state_root<'a>(receipt: &wire::Receipt<'a>, tx: Option<&Transaction>) -> Option<Hex<'a>> {
+    let root = receipt.root.fixed::<32, B256>().ok()?;
+    // Some later nodes fill the field with a placeholder.
+    let is_placeholder = root.is_zero() || root == alloy_trie::EMPTY_ROOT_HASH;
+    (!is_placeholder && tx.is_some_and(|tx| tx.kind == 0)).then_some(receipt.root)
+}
+
+fn bloom(logs: &[Log]) -> Bloom {
+    let mut bloom = Bloom::ZERO;
+    logs.iter().for_each(|log| bloom.accrue_raw_log(log.address, log.topics()));
+    bloom
+}
+
+/// Even with every proof turned off, each transaction must have its own receipt, from this block.
+fn check_order(listed: &[wire::Receipt], block: &Block) -> Result<(), Fault> {
+    let mut expected: Vec<_> = block.transactions.iter().map(|tx| tx.hash).collect();
+    if listed.len() > expected.len() && block.rooted().len() == expected.len() {
+        expected.extend(block.state_sync_hash);
+    }
+    if listed.len() != expected.len() {
+        let (receipts, transactions) = (listed.len(), block.transactions.len());
+        return Err(FaultKind::False.because(format!("{receipts} receipts for {transactions} transactions")));
+    }
+    for (receipt, hash) in listed.iter().zip(expected) {
+        if receipt.block_hash.optional(Hex::fixed::<32, B256>)?.is_some_and(|hash| hash != block.header.hash) {
+            return Err(FaultKind::Absent.because("the receipts belong to another block"));
+        }
+        if receipt.transaction_hash.fixed::<32, B256>()? != hash {
+            return Err(FaultKind::False.because(format!("the receipt of transaction {hash} is missing or misplaced")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,108 @@
+//! Token transfers in logs. Anyone can emit any log, so one that fits no standard exactly yields nothing.
+
+use alloy_primitives::{Address, B256, U256, b256};
+
+use crate::model::Kind;
+
+const TRANSFER: B256 = b256!("ddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef");
+const TRANSFER_SINGLE: B256 = b256!("c3d58168c5ae7397731d063d5bbf3d657854427343f4c083240f7aacaa2d0f62");
+const TRANSFER_BATCH: B256 = b256!("4a39dc06d4c0dbc64b70af90fd698a233a518aa5d07e595d983b8c0526c8f7fb");
+/// `Deposit(address,address,uint256,uint256,uint256)` of Polygon's native coin.
+const BRIDGE_DEPOSIT: B256 = b256!("4e2ca0515ed1aef1395f66b5303bb5d6f1bf9d61a353fa53f73f8ac9973fa9f6");
+
+type Word = [u8; 32];
+
+pub struct TokenLog<'a> {
+    pub kind: Kind,
+    pub from: Address,
+    pub to: Address,
+    /// Empty for ERC-20.
+    ids: &'a [Word],
+    /// Empty for ERC-721.
+    amounts: &'a [Word],
+    pub is_batch: bool,
+}
+
+impl<'a> TokenLog<'a> {
+    pub fn decode(topics: &'a [B256], data: &'a [u8]) -> Option<Self> {
+        let (words, []) = data.as_chunks::<32>() else { return None };
+        let (kind, from, to, ids, amounts) = match (topics, words) {
+            ([TRANSFER, from, to], [_]) => (Kind::Erc20, from, to, &[][..], words),
+            ([TRANSFER, from, to, id], []) => (Kind::Erc721, from, to, std::slice::from_ref(&id.0), words),
+            ([TRANSFER_SINGLE, _operator, from, to], [_, _]) => (Kind::Erc1155, from, to, &words[..1], &words[1..]),
+            ([TRANSFER_BATCH, _operator, from, to], [ids, amounts, ..]) => {
+                let (ids, amounts) = (array(words, ids)?, array(words, amounts)?);
+                (ids.len() == amounts.len()).then_some((Kind::Erc1155, from, to, ids, amounts))?
+            }
+            _ => return None,
+        };
+        Some(Self { kind, from: address(from)?, to: address(to)?, ids, amounts, is_batch: topics[0] == TRANSFER_BATCH })
+    }
+
+    /// Each token id with its amount.
+    pub fn items(&self) -> impl Iterator<Item = (Option<U256>, U256)> {
+        let number = |word: &Word| U256::from_be_bytes(*word);
+        let item = move |i| (self.ids.get(i).map(number), self.amounts.get(i).map_or(U256::ONE, number));
+        (0..self.ids.len().max(self.amounts.len())).map(item)
+    }
+}
+
+/// The recipient and the amount of native coin that came over Polygon's bridge.
+pub fn bridge_deposit(topics: &[B256], data: &[u8]) -> Option<(Address, U256)> {
+    let [BRIDGE_DEPOSIT, _token, to] = topics else { return None };
+    Some((address(to)?, U256::from_be_bytes(*data.first_chunk::<32>()?)))
+}
+
+fn address(topic: &B256) -> Option<Address> {
+    (topic[..12] == [0; 12]).then(|| Address::from_word(*topic))
+}
+
+fn array<'a>(words: &'a [Word], offset: &Word) -> Option<&'a [Word]> {
+    let size = |word: &Word| usize::try_from(U256::from_be_bytes(*word)).ok();
+    let offset = size(offset).filter(|offset| offset % 32 == 0)?;
+    let (length, items) = words.get(offset / 32..)?.split_first()?;
+    items.get(..size(length)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use alloy_primitives::keccak256;
+
+    use super::*;
+
+    fn items(topics: &[B256], words: &[u64]) -> Option<Vec<(Option<u64>, u64)>> {
+        let data: Vec<u8> = words.iter().flat_map(|word| U256::from(*word).to_be_bytes::<32>()).collect();
+        let log = TokenLog::decode(topics, &data)?;
+        assert_eq!((log.from, log.to), (Address::with_last_byte(1), Address::with_last_byte(2)));
+        Some(log.items().map(|(id, amount)| (id.map(|id| id.to()), amount.to())).collect())
+    }
+
+    #[test]
+    fn topics_are_the_hashes_of_their_signatures() {
+        assert_eq!(TRANSFER, keccak256("Transfer(address,address,uint256)"));
+        assert_eq!(TRANSFER_SINGLE, keccak256("TransferSingle(address,address,address,uint256,uint256)"));
+        assert_eq!(TRANSFER_BATCH, keccak256("TransferBatch(address,address,address,uint256[],uint256[])"));
+        assert_eq!(BRIDGE_DEPOSIT, keccak256("Deposit(address,address,uint256,uint256,uint256)"));
+    }
+
+    #[test]
+    fn only_logs_of_an_exact_shape_yield_transfers() {
+        let [from, to, other] = [1, 2, 9].map(B256::with_last_byte);
+        let batch = [TRANSFER_BATCH, other, from, to];
+        assert_eq!(items(&[TRANSFER, from, to], &[5]), Some(vec![(None, 5)]));
+        assert_eq!(items(&[TRANSFER, from, to, other], &[]), Some(vec![(Some(9), 1)]));
+        assert_eq!(items(&[TRANSFER_SINGLE, other, from, to], &[7, 3]), Some(vec![(Some(7), 3)]));
+        assert_eq!(items(&batch, &[64, 160, 2, 8, 9, 2, 50, 60]), Some(vec![(Some(8), 50), (Some(9), 60)]));
+        for (topics, words) in [
+            (&[][..], &[5][..]),
+            (&[TRANSFER], &[1, 2, 5]),
+            (&[TRANSFER, from, to], &[]),
+            (&[TRANSFER, from, B256::repeat_byte(2)], &[5]),
+            (&batch, &[64, 160, 2, 8, 9, 1, 50]),
+            (&batch, &[64, 64, u64::MAX]),
+            (&batch, &[u64::MAX - 31, 64, 0]),
+        ] {
+            assert_eq!(items(topics, words), None, "{words:?}");
+        }
+    }
+}

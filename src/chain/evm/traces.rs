@@ -1,0 +1,218 @@
+//! Call traces from `callTracer` or `trace_block`, in one form. No root covers them, so they are only held against the
+//! transactions and receipts.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use alloy_primitives::{Address, B256, U256};
+use serde::Deserialize;
+
+use super::block::Block;
+use super::hex::Hex;
+use super::receipts::Receipts;
+use super::transaction::Role;
+use crate::chain::list::{List, MAX_DEPTH};
+use crate::chain::malformed;
+use crate::pool::{Fault, FaultKind};
+use crate::redact::excerpt;
+
+const KINDS: [&str; 7] = ["call", "create", "create2", "selfdestruct", "delegatecall", "callcode", "staticcall"];
+/// The first of [`KINDS`] move their value to `to`. The others show a value at most.
+const PAYING_KINDS: usize = 4;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct CallTrace<'a> {
+    tx_hash: Hex<'a>,
+    result: Option<Call<'a>>,
+}
+
+/// A frame of `callTracer`, and also the `action` and the `result` of `trace_block`.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Call<'a> {
+    r#type: Option<&'a str>,
+    from: Hex<'a>,
+    to: Hex<'a>,
+    value: Hex<'a>,
+    gas: Hex<'a>,
+    gas_used: Hex<'a>,
+    input: Hex<'a>,
+    output: Hex<'a>,
+    error: Option<Cow<'a, str>>,
+    calls: List<Call<'a>>,
+    call_type: Option<&'a str>,
+    creation_method: Option<&'a str>,
+    address: Hex<'a>,
+    refund_address: Hex<'a>,
+    balance: Hex<'a>,
+    init: Hex<'a>,
+    code: Hex<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+pub struct FlatTrace<'a> {
+    r#type: &'a str,
+    action: Call<'a>,
+    result: Option<Call<'a>>,
+    error: Option<Cow<'a, str>>,
+    subtraces: usize,
+    trace_address: List<usize>,
+    block_hash: Hex<'a>,
+    transaction_hash: Hex<'a>,
+}
+
+pub struct Frame {
+    pub depth: usize,
+    pub kind: &'static str,
+    pub from: Option<Address>,
+    pub to: Option<Address>,
+    pub value: U256,
+    pub gas: Option<u64>,
+    pub gas_used: Option<u64>,
+    pub input: Range<usize>,
+    pub output: Range<usize>,
+    pub error: Option<String>,
+    /// It failed, or a frame above it did.
+    pub reverted: bool,
+}
+
+impl Frame {
+    /// The value that reached another account from inside a transaction.
+    pub fn payment(&self) -> Option<(Address, Address, U256)> {
+        let pays = self.depth > 0 && !self.reverted && KINDS[..PAYING_KINDS].contains(&self.kind);
+        Some((self.from?, self.to?, self.value)).filter(|(from, to, value)| pays && from != to && !value.is_zero())
+    }
+}
+
+/// For each transaction, its frames in the order in which they began.
+#[derive(Default)]
+pub struct Traces {
+    pub frames: Vec<Vec<Frame>>,
+    pub data: Vec<u8>,
+}
+
+fn untrue(what: impl std::fmt::Display) -> Fault {
+    FaultKind::False.because(format!("the traces are incomplete or of another block: {what}"))
+}
+
+impl Traces {
+    pub fn from_calls(traces: &[CallTrace], block: &Block, receipts: &Receipts) -> Result<Self, Fault> {
+        let traced = traced(block);
+        // Polygon's nodes differ on whether they trace the state sync.
+        if traces.len() < traced || traces.len() > receipts.list.len() {
+            return Err(untrue(format!("{} traces for {traced} transactions", traces.len())));
+        }
+        let mut all = Self::default();
+        for (trace, tx) in traces.iter().zip(&block.transactions).take(traced) {
+            if trace.tx_hash.optional(Hex::fixed::<32, B256>)?.is_some_and(|hash| hash != tx.hash) {
+                return Err(untrue(format!("another trace stands in place of {}", tx.hash)));
+            }
+            let root = trace.result.as_ref();
+            let root = root.ok_or_else(|| FaultKind::Unknown.because(format!("the node could not trace {}", tx.hash)))?;
+            let (mut frames, mut pending) = (Vec::new(), vec![(root, 0, false)]);
+            while let Some((call, depth, is_undone)) = pending.pop() {
+                let frame = all.frame(call, depth, is_undone)?;
+                pending.extend(call.calls.iter().rev().map(|inner| (inner, depth + 1, frame.reverted)));
+                frames.push(frame);
+            }
+            all.frames.push(frames);
+        }
+        all.checked(block, receipts)
+    }
+
+    pub fn from_flat(traces: &[FlatTrace], block: &Block, receipts: &Receipts) -> Result<Self, Fault> {
+        let mut all = Self::default();
+        let mut traces = traces.iter().filter(|trace| trace.r#type != "reward");
+        for tx in &block.transactions[..traced(block)] {
+            let mut frames = Vec::new();
+            // For each open frame, how many inner ones are still to come and whether it is undone.
+            let mut open = vec![(1, false)];
+            while let Some((remaining, is_undone)) = open.pop() {
+                if remaining == 0 {
+                    continue;
+                }
+                let trace = traces.next().ok_or_else(|| untrue(format!("frames of {} are missing", tx.hash)))?;
+                let is_in_place = trace.transaction_hash.fixed::<32, B256>()? == tx.hash
+                    && trace.block_hash.fixed::<32, B256>().ok().is_none_or(|hash| hash == block.header.hash)
+                    && trace.trace_address.len() == open.len();
+                if !is_in_place || open.len() > MAX_DEPTH {
+                    return Err(untrue(format!("a frame of {} is missing or misplaced", tx.hash)));
+                }
+                let frame = all.frame(&trace.as_call(), open.len(), is_undone)?;
+                open.extend([(remaining - 1, is_undone), (trace.subtraces, frame.reverted)]);
+                frames.push(frame);
+            }
+            all.frames.push(frames);
+        }
+        all.checked(block, receipts)
+    }
+
+    fn frame(&mut self, call: &Call, depth: usize, is_undone: bool) -> Result<Frame, Fault> {
+        let name = call.r#type.unwrap_or_default();
+        let name = if name.eq_ignore_ascii_case("suicide") { "selfdestruct" } else { name };
+        let kind = KINDS.into_iter().find(|kind| kind.eq_ignore_ascii_case(name)).unwrap_or("other");
+        let error = call.error.as_deref().filter(|error| !error.is_empty()).map(excerpt);
+        let frame = Frame {
+            depth,
+            kind,
+            from: call.from.fixed::<20, Address>().ok(),
+            to: call.to.fixed::<20, Address>().ok(),
+            value: call.value.amount()?,
+            gas: call.gas.optional(Hex::count).unwrap_or(None),
+            gas_used: call.gas_used.optional(Hex::count).unwrap_or(None),
+            input: call.input.append_to(&mut self.data)?,
+            output: call.output.append_to(&mut self.data)?,
+            reverted: is_undone || error.is_some(),
+            error,
+        };
+        let may_pay = depth > 0 && !frame.reverted && (kind == "selfdestruct" || !frame.value.is_zero());
+        if may_pay && (frame.from.is_none() || frame.to.is_none()) {
+            return Err(FaultKind::Unprovable.because(format!("the node's tracer leaves out who is paid by a {kind}")));
+        }
+        if may_pay && kind == "other" {
+            return Err(malformed(format!("a frame of the unknown type {name:?} has a value")));
+        }
+        Ok(frame)
+    }
+
+    fn checked(self, block: &Block, receipts: &Receipts) -> Result<Self, Fault> {
+        for ((frames, tx), receipt) in self.frames.iter().zip(&block.transactions).zip(&receipts.list) {
+            let root = &frames[0];
+            let is_same_call = root.value == tx.value && root.to.zip(tx.to).is_none_or(|(ours, theirs)| ours == theirs);
+            if tx.role == Role::Signed && (!is_same_call || receipt.succeeded == Some(root.reverted)) {
+                return Err(untrue(format!("the trace of {} contradicts its receipt", tx.hash)));
+            }
+        }
+        Ok(self)
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.data.len() + self.frames.iter().map(|frames| size_of_val(&frames[..])).sum::<usize>()
+    }
+}
+
+/// How many transactions, from the first on, must have a trace.
+fn traced(block: &Block) -> usize {
+    block.transactions.iter().take_while(|tx| !matches!(tx.role, Role::StateSync | Role::UnrootedStateSync)).count()
+}
+
+impl FlatTrace<'_> {
+    fn as_call(&self) -> Call<'_> {
+        let (action, none) = (&self.action, Call::default());
+        let result = self.result.as_ref().unwrap_or(&none);
+        Call {
+            r#type: action.call_type.or(action.creation_method).or(Some(self.r#type)),
+            from: action.from.or(action.address),
+            to: action.to.or(action.refund_address).or(result.address),
+            value: action.value.or(action.balance),
+            gas: action.gas,
+            gas_used: result.gas_used,
+            input: action.input.or(action.init),
+            output: result.output.or(result.code),
+            error: self.error.as_deref().map(Cow::Borrowed),
+            ..Call::default()
+        }
+    }
+}

@@ -1,0 +1,270 @@
+//! JSON-RPC envelopes, and the classes of the errors that nodes and providers put in them.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::list::{self, List};
+use super::malformed;
+use crate::pool::{Fault, FaultKind, Reply, Request};
+
+/// Tried in order, since one code can mean several things and the text decides.
+const PHRASES: &[(FaultKind, &[&str])] = &[
+    (FaultKind::Refused, &[
+        "monthly capacity",
+        "daily request",
+        "quota",
+        "invalid api key",
+        "invalid project id",
+        "must be authenticated",
+        "unauthorized",
+    ]),
+    (FaultKind::TooLarge, &[
+        "batch too large",
+        "batch limit",
+        "batch size",
+        "batch is too",
+        "in a batch",
+        "response too large",
+        "response is too big",
+        "response size",
+    ]),
+    (FaultKind::Throttled, &[
+        "rate limit",
+        "too many requests",
+        "request limit",
+        "compute units",
+        "credits limited",
+        "work queue depth",
+    ]),
+    (FaultKind::Unsupported, &[
+        "method not found",
+        "does not exist/is not available",
+        "unsupported method",
+        "method not allowed",
+        "method is not allowed",
+        "method is not available",
+        "not whitelisted",
+        "is disabled",
+        "not supported",
+    ]),
+    (FaultKind::Absent, &[
+        "pruned",
+        "header not found",
+        "block not found",
+        "unknown block",
+        "block not available",
+        "out of range",
+        "beyond current head",
+        "indexing is in progress",
+        "unfinalized",
+        "invalid block height",
+        "missing trie node",
+        "less receipts than expected",
+    ]),
+];
+
+pub fn request(method: &'static str, params: Value) -> Request {
+    Request { method, path: "", body: call(1, method, params).to_string().into(), calls: 1, patience: 1 }
+}
+
+/// One call for each set of parameters, numbered from 0.
+pub fn batch(method: &'static str, params: impl Iterator<Item = Value>) -> Request {
+    let calls: Vec<_> = params.enumerate().map(|(id, params)| call(id, method, params)).collect();
+    let body = if let [only] = &calls[..] { only.to_string() } else { json!(calls).to_string() };
+    Request { method, path: "", body: body.into(), calls: calls.len() as u32, patience: 1 }
+}
+
+fn call(id: usize, method: &str, params: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
+}
+
+#[derive(Deserialize)]
+struct Envelope<'a, T> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    result: Option<T>,
+    #[serde(borrow)]
+    error: Option<&'a RawValue>,
+}
+
+impl<T> Envelope<'_, T> {
+    fn open(self, status: u16) -> Result<T, Fault> {
+        match (self.result, self.error) {
+            (_, Some(error)) => Err(rpc_fault(status, error.get())),
+            (Some(result), None) => Ok(result),
+            (None, None) => Err(FaultKind::Absent.because("the node answered null")),
+        }
+    }
+}
+
+/// The result of a single call, parsed in one pass. `null` is [`FaultKind::Absent`].
+pub fn result<'a, T: Deserialize<'a>>(reply: &'a Reply) -> Result<T, Fault> {
+    parse::<Envelope<T>>(reply, serde_json::from_str)?.open(reply.status)
+}
+
+/// As [`result`], for a type that nests only through [`List`], which has a deeper limit of its own.
+pub fn deep_result<'a, T: Deserialize<'a>>(reply: &'a Reply) -> Result<T, Fault> {
+    let from_str = |text| {
+        let mut deserializer = serde_json::Deserializer::from_str(text);
+        deserializer.disable_recursion_limit();
+        Deserialize::deserialize(&mut deserializer)
+    };
+    parse::<Envelope<T>>(reply, from_str)?.open(reply.status)
+}
+
+/// The results of a batch in the order of its calls, with `None` where one is missing or failed.
+pub fn batch_results(reply: &Reply, calls: usize) -> Result<Vec<Option<Box<RawValue>>>, Fault> {
+    if !reply.body.trim_ascii_start().starts_with(b"[") {
+        let only = result(reply)?;
+        return if calls == 1 { Ok(vec![Some(only)]) } else { Err(malformed("one result for a whole batch")) };
+    }
+    let mut results = vec![None; calls];
+    let mut answered = vec![false; calls];
+    let mut fault = FaultKind::Absent.because("the node answered none of the batch");
+    for item in parse::<List<Envelope<Box<RawValue>>>>(reply, serde_json::from_str)?.0 {
+        let id = item.id.and_then(|id| id.get().parse::<usize>().ok());
+        match (id.filter(|id| answered.get(*id) == Some(&false)), item.open(reply.status)) {
+            (Some(id), Ok(result)) => (results[id], answered[id]) = (Some(result), true),
+            (None, Ok(_)) => return Err(malformed("a batch holds an unknown or repeated id")),
+            (_, Err(failure)) => fault = failure,
+        }
+    }
+    if answered.contains(&true) { Ok(results) } else { Err(fault) }
+}
+
+fn parse<'a, T>(reply: &'a Reply, from_str: impl FnOnce(&'a str) -> serde_json::Result<T>) -> Result<T, Fault> {
+    if reply.status != 200 {
+        return Err(match serde_json::from_slice::<Envelope<&RawValue>>(&reply.body) {
+            Ok(Envelope { error: Some(error), .. }) => rpc_fault(reply.status, error.get()),
+            _ => http_fault(reply),
+        });
+    }
+    let text = std::str::from_utf8(&reply.body).map_err(malformed)?;
+    list::allow_for(text.len());
+    from_str(text).map_err(|error| {
+        if text.trim_start().starts_with(['{', '[']) { malformed(error) } else { http_fault(reply) }
+    })
+}
+
+/// A reply that holds no JSON error, such as a proxy's page.
+pub fn http_fault(reply: &Reply) -> Fault {
+    classify(reply.status, None, &String::from_utf8_lossy(&reply.body[..reply.body.len().min(8192)]))
+}
+
+fn rpc_fault(status: u16, error: &str) -> Fault {
+    let error: Value = serde_json::from_str(error).unwrap_or_default();
+    let text = error["message"].as_str().or(error.as_str()).unwrap_or("an error without a message");
+    let mut fault = classify(status, error["code"].as_i64(), text);
+    let named = error.pointer("/data/rate/backoff_seconds").and_then(Value::as_f64);
+    fault.retry_after = named.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).or(fault.retry_after);
+    fault
+}
+
+fn classify(status: u16, code: Option<i64>, text: &str) -> Fault {
+    let lower = text.to_lowercase();
+    let by_text = PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| lower.contains(phrase)));
+    let kind = match (by_text, status, code) {
+        (_, _, Some(-28)) => FaultKind::WarmingUp,
+        (_, _, Some(-32601)) => FaultKind::Unsupported,
+        // A quota by the second or the minute comes as 429 too, and passes quickly.
+        (_, 429, _) if lower.contains("quota") && (lower.contains("second") || lower.contains("minute")) => {
+            FaultKind::Throttled
+        }
+        (Some((kind, _)), _, _) => *kind,
+        (_, 401..=403, _) => FaultKind::Refused,
+        (_, 429, _) | (_, _, Some(429 | 1015 | -32005 | -32007 | -32009 | -32012 | -32090)) => FaultKind::Throttled,
+        (_, 413, _) | (_, _, Some(-32003 | -32020 | -32614)) => FaultKind::TooLarge,
+        (_, _, Some(-32004)) => FaultKind::Unsupported,
+        (_, _, Some(4444 | -39001 | -5 | -8)) => FaultKind::Absent,
+        _ => FaultKind::Unknown,
+    };
+    let source = code.map_or(format!("HTTP {status}"), |code| format!("error {code}"));
+    let message = match kind {
+        FaultKind::Refused => format!("refused the credentials or the quota is spent ({source}) {text}"),
+        FaultKind::WarmingUp => format!("the node is warming up: {text}"),
+        _ => format!("{source} {text}"),
+    };
+    Fault { retry_after: named_delay(&lower), ..kind.because(message) }
+}
+
+/// Reads a delay such as `retry in 10m0s`.
+fn named_delay(text: &str) -> Option<Duration> {
+    let (_, rest) = text.split_once("retry in ").or_else(|| text.split_once("try again in "))?;
+    humantime::parse_duration(rest.split_whitespace().next()?.trim_end_matches(['.', ','])).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::pool::FaultKind::*;
+
+    fn reply(status: u16, body: impl ToString) -> Reply {
+        Reply { status, retry_after: None, body: body.to_string().into_bytes() }
+    }
+
+    fn fault(status: u16, code: i64, message: &str) -> Fault {
+        result::<u8>(&reply(status, json!({ "error": { "code": code, "message": message } }))).unwrap_err()
+    }
+
+    #[test]
+    fn errors_are_classed_by_text_before_code() {
+        for (status, code, message, kind) in [
+            (200, -32005, "Too many requests", Throttled),
+            (200, -32005, "Batch size limit exceeded", TooLarge),
+            (200, -32005, "daily request count exceeded, request rate limited", Refused),
+            (200, -32005, "limit exceeded", Throttled),
+            (200, 429, "exceeded its compute units per second capacity", Throttled),
+            (429, 429, "Monthly capacity limit exceeded", Refused),
+            (200, -32600, "batch too large", TooLarge),
+            (413, -32614, "whatever", TooLarge),
+            (200, 4444, "pruned history unavailable", Absent),
+            (200, 3, "Unknown block", Absent),
+            (403, -32000, "method not allowed", Unsupported),
+            (404, -32601, "Method not found", Unsupported),
+            (500, -28, "Loading block index…", WarmingUp),
+            (500, -1, "Block not available (pruned data)", Absent),
+            (500, -8, "Block height out of range", Absent),
+            (200, -31999, "never seen before", Unknown),
+        ] {
+            assert_eq!(fault(status, code, message).kind, kind, "{message}");
+        }
+    }
+
+    #[test]
+    fn bodies_without_a_json_error_are_classed_too() {
+        for (status, body, kind) in [
+            (503, "Work queue depth exceeded", Throttled),
+            (500, "Work queue depth exceeded", Throttled),
+            (401, "", Refused),
+            (502, "<html>Bad Gateway</html>", Unknown),
+            (200, r#"{"result":"#, Unknown),
+            (200, r#"{"result":null,"error":null}"#, Absent),
+        ] {
+            assert_eq!(result::<u8>(&reply(status, body)).unwrap_err().kind, kind, "{body}");
+        }
+    }
+
+    #[test]
+    fn a_delay_named_in_an_error_is_kept() {
+        let named = fault(429, -32090, "call rate limit exhausted, retry in 10m0s");
+        assert_eq!(named.retry_after, Some(Duration::from_secs(600)));
+        let body = json!({ "error": { "code": -32005, "message": "", "data": { "rate": { "backoff_seconds": 30 } } } });
+        assert_eq!(result::<u8>(&reply(200, body)).unwrap_err().retry_after, Some(Duration::from_secs(30)));
+    }
+
+    #[test]
+    fn a_batch_is_matched_by_id() {
+        let texts = |body: Value| {
+            let results = batch_results(&reply(200, body), 3).map_err(|fault| fault.kind)?;
+            Ok(results.iter().map(|result| result.as_ref().map_or("-", |raw| raw.get())).collect::<String>())
+        };
+        assert_eq!(texts(json!([{ "id": 2, "result": 9 }, { "id": 0, "result": 7 }])), Ok("7-9".to_owned()));
+        assert_eq!(texts(json!([{ "id": 0, "result": 7 }, { "id": 0, "result": 7 }])), Err(Unknown));
+        assert_eq!(texts(json!([{ "id": 3, "result": 7 }])), Err(Unknown));
+        assert_eq!(texts(json!([{ "id": null, "error": { "message": "batch too large" } }])), Err(TooLarge));
+        assert_eq!(texts(json!({ "error": { "message": "batch limit 100 exceeded" } })), Err(TooLarge));
+    }
+}

@@ -1,0 +1,76 @@
+//! JSON lists whose memory is bounded.
+//!
+//! `{}` takes two bytes in a reply and hundreds in memory. So all lists of one reply share a budget in proportion to its
+//! size, and a limit on how deep they nest.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+
+use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
+
+/// The EVM stops at 1,024 nested calls, and a few lists lie around and inside them.
+pub const MAX_DEPTH: usize = 1100;
+const BYTES_PER_REPLY_BYTE: usize = 8;
+
+thread_local! {
+    static BUDGET: Cell<usize> = const { Cell::new(0) };
+    static DEPTH: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Gives the lists that are parsed next on this thread the budget of a reply of this size.
+pub fn allow_for(reply_bytes: usize) {
+    BUDGET.set(reply_bytes.saturating_mul(BYTES_PER_REPLY_BYTE).saturating_add(1 << 16));
+}
+
+/// `null` reads as an empty list.
+pub struct List<T>(pub Vec<T>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T> std::ops::Deref for List<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if DEPTH.get() >= MAX_DEPTH {
+            return Err(Error::custom(format!("lists nest more than {MAX_DEPTH} deep")));
+        }
+        DEPTH.set(DEPTH.get() + 1);
+        let list = deserializer.deserialize_any(ListVisitor(PhantomData));
+        DEPTH.set(DEPTH.get() - 1);
+        list
+    }
+}
+
+struct ListVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
+    type Value = List<T>;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("a list")
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<List<T>, E> {
+        Ok(List::default())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<List<T>, A::Error> {
+        let mut list = Vec::new();
+        while let Some(item) = items.next_element()? {
+            let left = BUDGET.get().checked_sub(size_of::<T>());
+            BUDGET.set(left.ok_or_else(|| Error::custom("too many list items for a reply of this size"))?);
+            list.push(item);
+        }
+        Ok(List(list))
+    }
+}

@@ -1,0 +1,193 @@
+//! What the rest of chaintap asks of a chain. Each family is one folder that alone knows its calls and encodings.
+
+mod block;
+mod discover;
+pub mod evm;
+mod jsonrpc;
+mod list;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::Deserialize;
+
+pub use self::block::{Block, Body, Fetched, Select, Wants};
+pub use self::discover::{discover, identify};
+use crate::dataset::Dataset;
+use crate::model::{Address, Coin, Header, Height, Identity, Reach};
+use crate::pool::{EndpointId, Fault, FaultKind, Pool, Route};
+use crate::watch::{AddressFormat, Assets};
+
+/// In the order in which an unknown node is tried.
+static FAMILIES: &[&dyn Family] = &[&evm::Evm];
+
+#[async_trait]
+pub trait Family: Sync {
+    fn name(&self) -> &'static str;
+
+    /// Asks one endpoint for its chain. A node of another family gives [`FaultKind::Unsupported`].
+    async fn identify(&self, pool: &Pool, endpoint: EndpointId) -> Result<Identity, Fault>;
+
+    /// The name of the chain with this id, unless the user gives another.
+    fn chain_name(&self, id: &str) -> String;
+
+    fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String>;
+
+    /// Reads an address of the chain with this id, or of any chain of the family.
+    fn address(&self, id: Option<&str>, text: &str) -> Result<Address, String>;
+
+    /// Whether `text` was most likely meant as an address of this family, so that its error is the one to show.
+    fn resembles_address(&self, text: &str) -> bool;
+
+    /// Makes an asset's name from a row of the assets file.
+    fn asset(&self, contract: &str, symbol: &str) -> Result<String, String>;
+}
+
+#[async_trait]
+pub trait Chain: Send + Sync {
+    fn facts(&self) -> &Facts;
+
+    /// Asks one endpoint how far it has come. `last` is its previous answer, if that is recent.
+    async fn reach(&self, endpoint: EndpointId, last: Option<&Reach>) -> Result<Reach, Fault>;
+
+    async fn header(&self, height: Height, route: Route) -> Result<Header, Fault>;
+
+    /// Fetches and verifies the block at a height.
+    async fn block(&self, height: Height, route: Route) -> Result<Fetched, Fault>;
+
+    /// Whether an endpoint has an optional part of the interface, or `None` if the family has no such part.
+    async fn offers(&self, endpoint: EndpointId, feature: Feature) -> Option<bool>;
+
+    /// The unspent outputs of these addresses, on a chain that has outputs.
+    async fn coins(&self, _owners: &[Address]) -> Result<Vec<Coin>, Fault> {
+        Ok(Vec::new())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    Traces,
+    /// All receipts of a block in one call.
+    BlockReceipts,
+}
+
+/// What the scanner and the store need to know of a chain as it was opened.
+pub struct Facts {
+    pub native_symbol: &'static str,
+    pub block_time: Duration,
+    /// `None` where the chain itself says what is final.
+    pub confirmations: Option<u64>,
+    /// Whether traces are read. If so, a node must offer them, or this is the way out.
+    pub traces: Option<&'static str>,
+    /// Events depend on earlier blocks, so none is confirmed above a gap.
+    pub confirms_in_order: bool,
+    /// Some transfers are the node's word, so a quorum compares whole blocks rather than hashes.
+    pub has_unproved_transfers: bool,
+    /// Transfer ids of two schemes cannot be told apart, so a store keeps to one.
+    pub id_scheme: &'static str,
+    /// The message that asks a WebSocket for notices of new blocks.
+    pub subscription: Option<&'static str>,
+    pub assets: Assets,
+    pub datasets: Vec<&'static Dataset>,
+    /// What a scan does not cover, to be said at start.
+    pub cautions: Vec<&'static str>,
+}
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub confirmations: Option<u64>,
+    /// `None` leaves it to the family.
+    pub traces: Option<bool>,
+    pub checks: Checks,
+    pub assets: Assets,
+}
+
+/// One of the proofs that a block undergoes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Check {
+    Header,
+    Transactions,
+    Receipts,
+    Withdrawals,
+    Senders,
+}
+
+impl Check {
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    fn fault(self, kind: FaultKind, what: impl std::fmt::Display) -> Fault {
+        let check = self.name();
+        kind.because(format!(
+            "{what} (the {check} check; if it cannot hold on this chain, pass --skip-check {check} or --no-verify)"
+        ))
+    }
+
+    fn failed(self, what: impl std::fmt::Display) -> Fault {
+        self.fault(FaultKind::False, what)
+    }
+
+    fn impossible(self, why: impl std::fmt::Display) -> Fault {
+        self.fault(FaultKind::Unprovable, why)
+    }
+}
+
+/// All checks are made but those that the user has turned off.
+#[derive(Clone, Debug, Default)]
+pub struct Checks {
+    pub skipped: BTreeSet<Check>,
+}
+
+impl Checks {
+    fn include(&self, check: Check) -> bool {
+        !self.skipped.contains(&check)
+    }
+
+    pub fn are_complete(&self) -> bool {
+        self.skipped.is_empty()
+    }
+}
+
+pub fn family(name: &str) -> Option<&'static dyn Family> {
+    FAMILIES.iter().copied().find(|family| family.name() == name)
+}
+
+/// Reads the addresses of any of these chains, or of any chain at all if none is given.
+pub fn address_format(chains: &[Identity]) -> AddressFormat {
+    let mut readers: Vec<_> = chains.iter().filter_map(|c| Some((family(&c.family)?, Some(c.id.clone())))).collect();
+    if readers.is_empty() {
+        readers.extend(FAMILIES.iter().map(|family| (*family, None)));
+    }
+    Arc::new(move |text| {
+        let mut cause = None;
+        for (family, id) in &readers {
+            match family.address(id.as_deref(), text) {
+                Ok(address) => return Ok(address),
+                Err(error) if cause.is_none() || family.resembles_address(text) => cause = Some(error),
+                Err(_) => {}
+            }
+        }
+        Err(cause.unwrap_or_default())
+    })
+}
+
+/// The last block with this many confirmations, counting itself.
+fn confirmed_height(head: Height, confirmations: u64) -> Option<Height> {
+    head.checked_sub(confirmations.saturating_sub(1))
+}
+
+fn malformed(what: impl std::fmt::Display) -> Fault {
+    FaultKind::Unknown.because(format!("malformed reply: {what}"))
+}
+
+fn checked_height(height: u64) -> Result<Height, Fault> {
+    (height <= crate::model::MAX_HEIGHT).then_some(height).ok_or_else(|| malformed(format!("block number {height}")))
+}
+
+fn expect_height(wanted: Height, got: Height) -> Result<(), Fault> {
+    (wanted == got).then_some(()).ok_or_else(|| FaultKind::False.because(format!("sent block {got} for {wanted}")))
+}

@@ -1,0 +1,139 @@
+//! Rows of one dataset, held column by column.
+
+use std::io::Write;
+
+use alloy_primitives::U256;
+
+use super::{Dataset, Type};
+
+/// A value on its way into a batch or out of it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Cell<'a> {
+    Null,
+    Number(u64),
+    Amount(U256),
+    Bytes(&'a [u8]),
+}
+
+impl From<u64> for Cell<'_> {
+    fn from(number: u64) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<usize> for Cell<'_> {
+    fn from(number: usize) -> Self {
+        Self::Number(number as u64)
+    }
+}
+
+impl From<bool> for Cell<'_> {
+    fn from(flag: bool) -> Self {
+        Self::Number(flag.into())
+    }
+}
+
+impl From<U256> for Cell<'_> {
+    fn from(amount: U256) -> Self {
+        Self::Amount(amount)
+    }
+}
+
+impl<'a, T: AsRef<[u8]> + ?Sized> From<&'a T> for Cell<'a> {
+    fn from(bytes: &'a T) -> Self {
+        Self::Bytes(bytes.as_ref())
+    }
+}
+
+impl<'a, T: Into<Cell<'a>>> From<Option<T>> for Cell<'a> {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+impl Cell<'_> {
+    pub fn time(unix_seconds: i64) -> Self {
+        Self::Number(u64::try_from(unix_seconds).unwrap_or(0).saturating_mul(1000))
+    }
+}
+
+/// One entry for each row, nulls included.
+pub enum Values {
+    Numbers(Vec<u64>),
+    Bytes { data: Vec<u8>, ends: Vec<usize> },
+}
+
+pub struct Column {
+    pub present: Vec<bool>,
+    pub values: Values,
+}
+
+impl Column {
+    fn push(&mut self, cell: &Cell) {
+        self.present.push(!matches!(cell, Cell::Null));
+        match (&mut self.values, cell) {
+            (Values::Numbers(numbers), Cell::Null) => numbers.push(0),
+            (Values::Numbers(numbers), Cell::Number(number)) => numbers.push(*number),
+            (Values::Bytes { data, ends }, Cell::Null) => ends.push(data.len()),
+            (Values::Bytes { data, ends }, Cell::Bytes(bytes)) => {
+                data.extend_from_slice(bytes);
+                ends.push(data.len());
+            }
+            (Values::Bytes { data, ends }, Cell::Amount(amount)) => {
+                match u128::try_from(amount) {
+                    Ok(small) => data.extend_from_slice(itoa::Buffer::new().format(small).as_bytes()),
+                    Err(_) => write!(data, "{amount}").expect("a Vec takes any bytes"),
+                }
+                ends.push(data.len());
+            }
+            _ => unreachable!("a row's cells are written in the order of its dataset's columns"),
+        }
+    }
+
+    /// An amount comes back as its digits.
+    pub fn get(&self, row: usize) -> Cell<'_> {
+        match &self.values {
+            _ if !self.present[row] => Cell::Null,
+            Values::Numbers(numbers) => Cell::Number(numbers[row]),
+            Values::Bytes { data, ends } => Cell::Bytes(&data[row.checked_sub(1).map_or(0, |i| ends[i])..ends[row]]),
+        }
+    }
+}
+
+pub struct Batch {
+    pub dataset: &'static Dataset,
+    pub columns: Vec<Column>,
+}
+
+impl Batch {
+    pub fn new(dataset: &'static Dataset, rows: usize) -> Self {
+        let column = |(_, kind): &(_, Type)| {
+            let bytes = |each| Values::Bytes { data: Vec::with_capacity(rows * each), ends: Vec::with_capacity(rows) };
+            let values = match kind {
+                Type::Count | Type::Flag | Type::Time => Values::Numbers(Vec::with_capacity(rows)),
+                Type::Amount => bytes(12),
+                Type::Id | Type::Bytes | Type::Text => bytes(32),
+            };
+            Column { present: Vec::with_capacity(rows), values }
+        };
+        Self { dataset, columns: dataset.columns.iter().map(column).collect() }
+    }
+
+    pub fn push(&mut self, row: &[Cell]) {
+        assert_eq!(row.len(), self.columns.len(), "a row of {}", self.dataset.name);
+        self.columns.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
+    }
+
+    pub fn rows(&self) -> usize {
+        self.columns[0].present.len()
+    }
+
+    pub fn row(&self, row: usize) -> impl Iterator<Item = (Type, Cell<'_>)> {
+        self.dataset.columns.iter().zip(&self.columns).map(move |((_, kind), column)| (*kind, column.get(row)))
+    }
+
+    pub fn bytes(&self) -> usize {
+        let data = |column: &Column| if let Values::Bytes { data, .. } = &column.values { data.capacity() } else { 0 };
+        self.columns.iter().map(|column| 128 + 9 * column.present.len() + data(column)).sum()
+    }
+}

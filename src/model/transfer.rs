@@ -1,0 +1,126 @@
+//! Movements of value, in the same terms for every family.
+
+use alloy_primitives::U256;
+
+use super::Height;
+
+/// The asset name of a chain's own coin.
+pub const NATIVE: &str = "native";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    /// What is matched: an account's bytes, or an output script.
+    pub key: Vec<u8>,
+    /// The canonical spelling.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Native,
+    Internal,
+    Erc20,
+    Erc721,
+    Erc1155,
+    Stake,
+    Token,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Native => "native",
+            Self::Internal => "internal",
+            Self::Erc20 => "erc20",
+            Self::Erc721 => "erc721",
+            Self::Erc1155 => "erc1155",
+            Self::Stake => "stake",
+            Self::Token => "token",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    pub tx_hash: Option<String>,
+    /// Its place inside the transaction, which says nothing of the block.
+    pub place: String,
+    pub kind: Kind,
+    pub asset: String,
+    /// Set where the number of decimals is part of an asset's identity.
+    pub decimals: Option<u8>,
+    pub from: Option<Address>,
+    pub to: Option<Address>,
+    pub amount: U256,
+    pub token_id: Option<U256>,
+    pub memo: Option<Vec<u8>>,
+    pub verified: bool,
+    /// The transaction failed, so nothing moved.
+    pub failed: bool,
+    /// The head from which the funds can be spent.
+    pub matures_at: Option<Height>,
+    /// The output that this transfer creates, on a chain that spends outputs.
+    pub coin: Option<CoinId>,
+}
+
+impl Transfer {
+    /// A proved transfer of the chain's own coin, whose ends are still to be filled in.
+    pub fn native(tx_hash: Option<String>, place: String, amount: U256) -> Self {
+        Self {
+            tx_hash,
+            place,
+            kind: Kind::Native,
+            asset: NATIVE.to_owned(),
+            decimals: None,
+            from: None,
+            to: None,
+            amount,
+            token_id: None,
+            memo: None,
+            verified: true,
+            failed: false,
+            matures_at: None,
+            coin: None,
+        }
+    }
+
+    pub fn id(&self, chain: &str) -> String {
+        match &self.tx_hash {
+            Some(tx_hash) => format!("{chain}:{tx_hash}:{}", self.place),
+            None => format!("{chain}:{}", self.place),
+        }
+    }
+
+    /// The memo as text that every database takes. Labels are picked by its bytes, never by this.
+    pub fn memo_text(&self) -> Option<String> {
+        self.memo.as_ref().map(|bytes| String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}"))
+    }
+}
+
+/// A transaction id followed by an output's index.
+pub type CoinId = [u8; 36];
+
+/// An output paid to a watched address. It is a fact about its transaction, so no reorg can make it untrue.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Coin {
+    pub id: CoinId,
+    pub owner: Address,
+    pub amount: u64,
+}
+
+/// A transaction's inputs, which name neither an address nor an amount.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spender {
+    pub tx_hash: String,
+    pub inputs: Vec<CoinId>,
+    /// How many of its outputs carry value.
+    pub payees: usize,
+    pub verified: bool,
+}
+
+/// What in a block may concern the watched addresses.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Movements {
+    pub transfers: Vec<Transfer>,
+    pub spenders: Vec<Spender>,
+}

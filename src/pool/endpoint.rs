@@ -1,0 +1,222 @@
+//! What the pool has learnt about one endpoint: how far it reaches, what it offers and how it has behaved.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use utoipa::ToSchema;
+
+use super::limiter::{Caps, Limiter};
+use super::{Fault, FaultKind, Needs};
+use crate::model::Reach;
+
+const STRIKES_TO_REST: u32 = 3;
+const FIRST_REST: Duration = Duration::from_secs(1);
+const LONGEST_REST: Duration = Duration::from_secs(30);
+const PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(15);
+const LONGEST_PAUSE: Duration = Duration::from_secs(900);
+/// One URL can front nodes of several kinds, so a missing method is asked for again.
+const UNSUPPORTED_FOR: Duration = Duration::from_secs(60);
+const LARGEST_BATCH: u32 = 100;
+
+/// An endpoint as `status` shows it.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct EndpointStatus {
+    /// Its number and host; the rest of a URL may hold a key.
+    pub label: String,
+    /// `up`, `rested`, `paused`, `set aside` or `down`.
+    pub state: String,
+    pub head: Option<u64>,
+    pub latency_ms: f64,
+    pub concurrency: u32,
+    pub in_flight: u32,
+    pub calls: u64,
+    pub faults: u64,
+    pub throttled: u64,
+    pub lies: u64,
+    pub hedges: u64,
+    pub last_error: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    pub calls: u64,
+    pub faults: u64,
+    pub throttled: u64,
+    pub lies: u64,
+    pub hedges: u64,
+}
+
+/// A running mean and deviation of one method's latency, as TCP keeps for its timeouts.
+struct Pace {
+    mean: Duration,
+    deviation: Duration,
+}
+
+pub struct Endpoint {
+    pub limiter: Limiter,
+    /// `None` while it does not answer for its head.
+    pub reach: Option<Reach>,
+    pub tally: Tally,
+    /// When it last answered for its head.
+    pub heard_at: Option<Instant>,
+    /// It gets calls only if no other endpoint can take them.
+    rested_until: Instant,
+    /// It asked to be left alone, and gets no call at all.
+    pub paused_until: Instant,
+    /// It was outvoted, and gets only probes.
+    pub aside_until: Instant,
+    strikes: u32,
+    rests: u32,
+    unsupported: BTreeMap<&'static str, Instant>,
+    paces: BTreeMap<&'static str, Pace>,
+    batch: f64,
+    batch_ceiling: u32,
+    last_error: Option<String>,
+}
+
+impl Endpoint {
+    pub fn new(caps: Caps, now: Instant) -> Self {
+        Self {
+            limiter: Limiter::new(caps, now),
+            reach: None,
+            tally: Tally::default(),
+            heard_at: None,
+            rested_until: now,
+            paused_until: now,
+            aside_until: now,
+            strikes: 0,
+            rests: 0,
+            unsupported: BTreeMap::new(),
+            paces: BTreeMap::new(),
+            batch: LARGEST_BATCH.into(),
+            batch_ceiling: LARGEST_BATCH,
+            last_error: None,
+        }
+    }
+
+    pub fn trusted_reach(&self, now: Instant) -> Option<&Reach> {
+        self.reach.as_ref().filter(|_| self.aside_until <= now)
+    }
+
+    pub fn covers(&self, needs: Needs, now: Instant) -> bool {
+        match needs {
+            Needs::Nothing => true,
+            Needs::Head(height) => self.trusted_reach(now).is_some_and(|reach| reach.head >= height),
+            Needs::Final(height) => self.trusted_reach(now).is_some_and(|reach| reach.finalized >= Some(height)),
+        }
+    }
+
+    pub fn lacks(&self, method: &str, now: Instant) -> bool {
+        self.unsupported.get(method).is_some_and(|until| *until > now)
+    }
+
+    pub fn is_rested(&self, now: Instant) -> bool {
+        self.rested_until > now
+    }
+
+    pub fn batch_size(&self) -> u32 {
+        (self.batch as u32).min(self.limiter.largest_batch())
+    }
+
+    pub fn next_change(&self, now: Instant) -> Option<Instant> {
+        let ends = [self.rested_until, self.paused_until, self.aside_until];
+        ends.into_iter().filter(|at| *at > now).chain(self.limiter.next_change(now)).min()
+    }
+
+    /// How long a call may run before it counts as slow.
+    pub fn hedge_after(&self, method: &str) -> Duration {
+        self.paces.get(method).map_or(Duration::from_secs(1).max(self.limiter.latency() * 3), |pace| {
+            (pace.mean + pace.deviation * 4).max(pace.mean * 3 / 2 + Duration::from_millis(50))
+        })
+    }
+
+    pub fn served(&mut self, method: &'static str, calls: u32, took: Duration, now: Instant) {
+        self.limiter.served(calls, took, now);
+        let pace = self.paces.entry(method).or_insert(Pace { mean: took, deviation: took / 4 });
+        pace.deviation = (pace.deviation * 15 + pace.mean.abs_diff(took)) / 16;
+        pace.mean = (pace.mean * 15 + took) / 16;
+        self.batch = (self.batch + 0.25).min(self.batch_ceiling.into());
+    }
+
+    pub fn proved_good(&mut self, now: Instant) {
+        self.strikes = 0;
+        if now > self.rested_until + LONGEST_REST {
+            self.rests = 0;
+        }
+    }
+
+    pub fn strike(&mut self, strikes: u32, now: Instant) {
+        self.strikes += strikes;
+        if self.strikes >= STRIKES_TO_REST && !self.is_rested(now) {
+            self.rested_until = now + (FIRST_REST * (1 << self.rests.min(5))).min(LONGEST_REST);
+            self.rests += 1;
+        }
+    }
+
+    pub fn note(&mut self, error: String) {
+        self.last_error = Some(error);
+    }
+
+    pub fn failed(&mut self, fault: &Fault, method: &'static str, calls: u32, now: Instant) {
+        let refusal = (fault.kind == FaultKind::Refused).then_some(PAUSE_WHEN_REFUSED);
+        if let Some(pause) = fault.retry_after.or(refusal) {
+            self.paused_until = self.paused_until.max(now + pause.min(LONGEST_PAUSE));
+        }
+        if calls > 1 && fault.kind != FaultKind::Throttled {
+            self.batch = self.batch.min((calls / 2).into());
+        }
+        match fault.kind {
+            FaultKind::Unsupported if calls == 1 => {
+                self.unsupported.insert(method, now + UNSUPPORTED_FOR);
+                return;
+            }
+            FaultKind::Throttled => {
+                self.tally.throttled += 1;
+                self.limiter.refused(calls, now);
+                return;
+            }
+            FaultKind::TooLarge | FaultKind::Unsupported if calls > 1 => {
+                self.batch_ceiling = self.batch_ceiling.min(calls / 2);
+            }
+            FaultKind::TimedOut => {
+                self.limiter.refused(calls, now);
+                self.strike(1, now);
+            }
+            FaultKind::False => {
+                self.tally.lies += 1;
+                self.strike(STRIKES_TO_REST, now);
+            }
+            FaultKind::Unreachable | FaultKind::WarmingUp | FaultKind::Absent | FaultKind::Unknown => {
+                self.strike(1, now);
+            }
+            FaultKind::Refused | FaultKind::TooLarge | FaultKind::Unsupported | FaultKind::Unprovable => {}
+        }
+        self.tally.faults += 1;
+        self.note(fault.message.clone());
+    }
+
+    pub fn status(&self, label: &str, now: Instant) -> EndpointStatus {
+        let states = [
+            (self.aside_until > now, "set aside"),
+            (self.reach.is_none(), "down"),
+            (self.paused_until > now, "paused"),
+            (self.is_rested(now), "rested"),
+        ];
+        EndpointStatus {
+            label: label.to_owned(),
+            state: states.into_iter().find(|(holds, _)| *holds).map_or("up", |(_, state)| state).to_owned(),
+            head: self.reach.as_ref().map(|reach| reach.head),
+            latency_ms: self.limiter.latency().as_micros() as f64 / 1000.0,
+            concurrency: self.limiter.limit(),
+            in_flight: self.limiter.in_flight(),
+            calls: self.tally.calls,
+            faults: self.tally.faults,
+            throttled: self.tally.throttled,
+            lies: self.tally.lies,
+            hedges: self.tally.hedges,
+            last_error: self.last_error.clone(),
+        }
+    }
+}

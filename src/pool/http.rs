@@ -1,0 +1,104 @@
+//! Calls over HTTP, on the client library's keep-alive connections.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
+use url::Url;
+
+use super::transport::CONNECT_TIMEOUT;
+use super::{Fault, FaultKind, Reply, Request, Transport};
+use crate::redact::with_causes;
+
+pub struct Http {
+    client: reqwest::Client,
+    url: Url,
+    cookie: Option<PathBuf>,
+    max_reply_bytes: usize,
+}
+
+/// A client that follows no redirect, since one would carry keys or signed events to another host.
+pub fn http_client() -> reqwest::ClientBuilder {
+    install_tls();
+    reqwest::Client::builder()
+        .user_agent(concat!("chaintap/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+}
+
+pub fn install_tls() {
+    // It fails only if it has been done before.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// The wait that a `Retry-After` header asks for, in seconds or as a date.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok(),
+    }
+}
+
+impl Http {
+    pub fn new(
+        url: Url,
+        headers: HeaderMap,
+        cookie: Option<PathBuf>,
+        max_reply_bytes: usize,
+        idle_timeout: Duration,
+    ) -> Result<Self, String> {
+        let builder = http_client()
+            .default_headers(headers)
+            .pool_idle_timeout(idle_timeout)
+            .http2_adaptive_window(true)
+            .http2_keep_alive_interval(Duration::from_secs(10))
+            .http2_keep_alive_timeout(Duration::from_secs(10));
+        // Loading the system's certificates is slow and can fail, and plain HTTP needs none.
+        let builder = if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
+        let client = builder.build().map_err(|error| with_causes(&error))?;
+        Ok(Self { client, url, cookie, max_reply_bytes })
+    }
+}
+
+/// A node draws a new cookie at every start, so the file is read for every call.
+async fn read_cookie(path: &Path) -> Result<(String, String), Fault> {
+    let unusable = |cause: String| FaultKind::Unreachable.because(format!("cookie file {}: {cause}", path.display()));
+    let text = tokio::fs::read_to_string(path).await.map_err(|error| unusable(error.to_string()))?;
+    let (user, password) = text.trim().split_once(':').ok_or_else(|| unusable("not user:password".to_owned()))?;
+    Ok((user.to_owned(), password.to_owned()))
+}
+
+#[async_trait]
+impl Transport for Http {
+    async fn send(&self, request: &Request) -> Result<Reply, Fault> {
+        let broken = |error: reqwest::Error| FaultKind::Unreachable.because(with_causes(&error.without_url()));
+        let mut url = self.url.clone();
+        if !request.path.is_empty() {
+            url.set_path(&format!("{}{}", self.url.path().trim_end_matches('/'), request.path));
+        }
+        let mut post = self.client.post(url).header(CONTENT_TYPE, "application/json").body(request.body.clone());
+        if let Some(path) = &self.cookie {
+            let (user, password) = read_cookie(path).await?;
+            post = post.basic_auth(user, Some(password));
+        }
+        let mut response = post.send().await.map_err(broken)?;
+        let announced = response.content_length().map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX));
+        if announced > self.max_reply_bytes {
+            return Err(too_large(self.max_reply_bytes));
+        }
+        let mut body = Vec::with_capacity(announced);
+        while let Some(chunk) = response.chunk().await.map_err(broken)? {
+            if body.len() + chunk.len() > self.max_reply_bytes {
+                return Err(too_large(self.max_reply_bytes));
+            }
+            body.extend_from_slice(&chunk);
+        }
+        Ok(Reply { status: response.status().as_u16(), retry_after: retry_after(response.headers()), body })
+    }
+}
+
+pub(super) fn too_large(limit: usize) -> Fault {
+    FaultKind::TooLarge.because(format!("the reply is larger than {} MB; see --max-reply-mb", limit >> 20))
+}

@@ -1,0 +1,172 @@
+//! Learns how many calls one endpoint takes at once, and keeps to the user's caps.
+//!
+//! The limit is reviewed once per round trip. It falls by the share of calls that were refused, so that a stray 429
+//! costs little, and it stops growing when the node starts to queue.
+
+use std::collections::VecDeque;
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+const FIRST_LIMIT: f64 = 16.0;
+const HIGHEST_LIMIT: u32 = 512;
+const SHORTEST_ROUND: Duration = Duration::from_millis(25);
+const LONGEST_COOLING: Duration = Duration::from_millis(250);
+/// Longer than the window of most rate limiters, so that it averages over their bursts.
+const THROUGHPUT_MEMORY: Duration = Duration::from_secs(2);
+/// Probes and hedges may pass the learnt limit by this many calls, so that hung calls cannot shut them out.
+const RESERVE: f64 = 2.0;
+
+#[derive(Clone, Copy, Default)]
+pub struct Caps {
+    pub concurrency: Option<NonZeroU32>,
+    /// Calls a second.
+    pub rate: Option<NonZeroU32>,
+}
+
+#[derive(Default)]
+struct Round {
+    served: u32,
+    refused: u32,
+    busy: Duration,
+    quickest: Option<Duration>,
+    limit_reached: bool,
+}
+
+pub struct Limiter {
+    caps: Caps,
+    limit: f64,
+    in_flight: u32,
+    /// A refusal comes back at once. Its place stays taken for a round trip, or the next call would spin on it.
+    cooling: VecDeque<(Instant, u32)>,
+    next_start: Instant,
+    latency: Duration,
+    unloaded_latency: Option<Duration>,
+    /// The mean number of calls that the node was really serving.
+    served_at_once: f64,
+    round: Round,
+    round_started: Instant,
+    /// `None` until the first pushback; the limit doubles until then.
+    calm_rounds: Option<u32>,
+    refusals_in_a_row: u32,
+}
+
+impl Limiter {
+    pub fn new(caps: Caps, now: Instant) -> Self {
+        let mut limiter = Self {
+            caps,
+            limit: FIRST_LIMIT,
+            in_flight: 0,
+            cooling: VecDeque::new(),
+            next_start: now,
+            latency: Duration::ZERO,
+            unloaded_latency: None,
+            served_at_once: 0.0,
+            round: Round::default(),
+            round_started: now,
+            calm_rounds: None,
+            refusals_in_a_row: 0,
+        };
+        limiter.set_limit(FIRST_LIMIT);
+        limiter
+    }
+
+    pub fn limit(&self) -> u32 {
+        self.limit as u32
+    }
+
+    /// The most calls that a batch can hold and still keep to the limit and the rate.
+    pub fn largest_batch(&self) -> u32 {
+        self.limit().min(self.caps.rate.map_or(u32::MAX, NonZeroU32::get))
+    }
+
+    pub fn in_flight(&self) -> u32 {
+        self.in_flight
+    }
+
+    pub fn latency(&self) -> Duration {
+        self.latency
+    }
+
+    fn cap(&self) -> f64 {
+        self.caps.concurrency.map_or(HIGHEST_LIMIT, NonZeroU32::get).into()
+    }
+
+    fn set_limit(&mut self, limit: f64) {
+        self.limit = limit.clamp(1.0, self.cap());
+    }
+
+    pub fn has_room(&mut self, calls: u32, may_use_reserve: bool, now: Instant) -> bool {
+        self.cooling.retain(|(until, _)| *until > now);
+        let taken = self.in_flight + self.cooling.iter().map(|(_, calls)| calls).sum::<u32>();
+        let limit = (self.limit + if may_use_reserve { RESERVE } else { 0.0 }).min(self.cap());
+        let fits = taken == 0 || f64::from(taken + calls) <= limit;
+        self.round.limit_reached |= !fits;
+        fits && self.next_start <= now
+    }
+
+    /// When room may appear without any call ending.
+    pub fn next_change(&self, now: Instant) -> Option<Instant> {
+        self.cooling.iter().map(|(until, _)| *until).chain([self.next_start]).filter(|at| *at > now).min()
+    }
+
+    pub fn start(&mut self, calls: u32, now: Instant) {
+        self.in_flight += calls;
+        if let Some(rate) = self.caps.rate {
+            // Timers fire late, so a start may make up for a little of the time since the last one was due.
+            let due = self.next_start.max(now.checked_sub(Duration::from_millis(2)).unwrap_or(now));
+            self.next_start = due + Duration::from_secs(calls.into()) / rate.get();
+        }
+    }
+
+    pub fn end(&mut self, calls: u32) {
+        self.in_flight -= calls;
+    }
+
+    pub fn served(&mut self, calls: u32, took: Duration, now: Instant) {
+        self.latency = if self.latency.is_zero() { took } else { (self.latency * 15 + took) / 16 };
+        self.refusals_in_a_row = 0;
+        self.round.served += calls;
+        self.round.busy += took * calls;
+        self.round.quickest = Some(self.round.quickest.map_or(took, |quickest| quickest.min(took)));
+        self.review(now);
+    }
+
+    pub fn refused(&mut self, calls: u32, now: Instant) {
+        self.refusals_in_a_row += 1;
+        let insisting = SHORTEST_ROUND * (1 + self.refusals_in_a_row / self.limit());
+        self.cooling.push_back((now + self.latency.max(insisting.min(LONGEST_COOLING)), calls));
+        self.round.refused += calls;
+        self.review(now);
+    }
+
+    fn review(&mut self, now: Instant) {
+        let length = now - self.round_started;
+        if length < self.latency.max(SHORTEST_ROUND) {
+            return;
+        }
+        let round = std::mem::take(&mut self.round);
+        self.round_started = now;
+        let weight = length.div_duration_f64(THROUGHPUT_MEMORY).min(1.0);
+        self.served_at_once += (round.busy.div_duration_f64(length) - self.served_at_once) * weight;
+
+        let refused_share = f64::from(round.refused) / f64::from(round.refused + round.served);
+        if round.refused > 0 {
+            self.calm_rounds = Some(0);
+            self.set_limit((self.limit * (1.0 - refused_share.min(0.3))).max(self.served_at_once.min(self.limit)));
+        }
+        let Some(quickest) = round.quickest else { return };
+        // The baseline creeps up, since blocks grow and routes change.
+        let unloaded = self.unloaded_latency.map_or(quickest, |known| known.mul_f64(1.0 + weight / 20.0).min(quickest));
+        self.unloaded_latency = Some(unloaded);
+        if quickest > unloaded * 3 + SHORTEST_ROUND * 2 {
+            self.calm_rounds = Some(0);
+            self.set_limit((self.limit * 0.9).max(FIRST_LIMIT.min(self.limit)));
+        } else if round.limit_reached && refused_share < 0.05 && quickest <= unloaded * 2 + SHORTEST_ROUND {
+            let growth = self.calm_rounds.map_or(1.0, |calm| (0.02 * 1.2_f64.powf(calm.into())).min(0.5));
+            self.calm_rounds = self.calm_rounds.map(|calm| calm.saturating_add(1));
+            self.set_limit(self.limit + self.limit.max(8.0) * growth);
+        }
+    }
+}

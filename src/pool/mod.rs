@@ -1,0 +1,224 @@
+//! Routes calls to endpoints, and retries, hedges and cancels them.
+//!
+//! The pool knows no chain. It is handed a check to run on each reply, so that a false reply counts against its
+//! endpoint. Every call ends exactly once: answered, failed or cancelled. No fault leaves it unscrubbed.
+
+mod call;
+mod endpoint;
+mod fault;
+mod http;
+mod limiter;
+mod queue;
+mod spec;
+#[cfg(test)]
+mod tests;
+mod transport;
+mod websocket;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::endpoint::Endpoint;
+pub use self::endpoint::EndpointStatus;
+pub use self::fault::{Fault, FaultKind};
+pub use self::http::{http_client, install_tls, retry_after};
+pub use self::limiter::Caps;
+use self::queue::Queue;
+pub use self::spec::{EndpointOptions, nodes};
+pub use self::transport::{Reply, Request, Transport};
+use crate::model::{Height, Reach};
+use crate::redact::Secrets;
+use crate::runtime::Runtime;
+
+const ASIDE_FOR: Duration = Duration::from_secs(600);
+
+pub type EndpointId = usize;
+
+/// The way to one endpoint.
+#[derive(Clone)]
+pub struct Node {
+    pub label: String,
+    pub secrets: Secrets,
+    pub caps: Caps,
+    pub transport: Arc<dyn Transport>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Urgency {
+    Probe,
+    Tip,
+    NewlyFinal,
+    Backlog,
+}
+
+/// What an endpoint must have reported before it is asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Needs {
+    Nothing,
+    Head(Height),
+    Final(Height),
+}
+
+impl Needs {
+    fn height(self) -> Height {
+        match self {
+            Self::Nothing => 0,
+            Self::Head(height) | Self::Final(height) => height,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Route {
+    pub needs: Needs,
+    pub urgency: Urgency,
+    pub only: Option<EndpointId>,
+    /// Failures to bear, and one more for each further endpoint. Being told to slow down is no failure.
+    pub attempts: u32,
+}
+
+impl Route {
+    pub fn new(needs: Needs, urgency: Urgency) -> Self {
+        Self { needs, urgency, only: None, attempts: 6 }
+    }
+
+    /// A question to one endpoint, whatever its health.
+    pub fn probe(endpoint: EndpointId) -> Self {
+        Self { needs: Needs::Nothing, urgency: Urgency::Probe, only: Some(endpoint), attempts: 4 }
+    }
+
+    pub fn only(self, endpoint: EndpointId) -> Self {
+        Self { only: Some(endpoint), ..self }
+    }
+
+    pub fn attempts(self, attempts: u32) -> Self {
+        Self { attempts, ..self }
+    }
+}
+
+pub struct Answer<T> {
+    pub value: T,
+    pub endpoint: EndpointId,
+}
+
+pub struct Pool {
+    nodes: Vec<Node>,
+    queue: Arc<Queue>,
+    request_timeout: Duration,
+    runtime: Runtime,
+    _timer: AbortOnDropHandle<()>,
+}
+
+impl Pool {
+    pub fn new(nodes: Vec<Node>, request_timeout: Duration, runtime: Runtime) -> Arc<Self> {
+        let queue = Queue::new(nodes.iter().map(|node| Endpoint::new(node.caps, Instant::now())).collect());
+        let _timer = AbortOnDropHandle::new(tokio::spawn(queue.clone().keep_time()));
+        Arc::new(Self { nodes, queue, request_timeout, runtime, _timer })
+    }
+
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
+    pub fn label(&self, endpoint: EndpointId) -> &str {
+        &self.nodes[endpoint].label
+    }
+
+    pub async fn subscribe(&self, endpoint: EndpointId, subscription: &str, notice: &(dyn Fn() + Send + Sync)) {
+        self.nodes[endpoint].transport.subscribe(subscription, notice).await;
+    }
+
+    /// Records how far an endpoint reaches, or with `None` that it is down.
+    pub fn report(&self, endpoint: EndpointId, reach: Option<Reach>) {
+        self.queue.update(|state, now| {
+            let endpoint = &mut state.endpoints[endpoint];
+            endpoint.heard_at = reach.is_some().then_some(now);
+            endpoint.reach = reach;
+        });
+    }
+
+    /// The reach of each endpoint that is up and not set aside.
+    pub fn reaches(&self) -> Vec<Reach> {
+        let now = Instant::now();
+        self.queue.read().endpoints.iter().filter_map(|endpoint| endpoint.trusted_reach(now).cloned()).collect()
+    }
+
+    fn those(&self, holds: impl Fn(&Endpoint, Instant) -> bool) -> Vec<EndpointId> {
+        let (state, now) = (self.queue.read(), Instant::now());
+        let mut ids: Vec<_> = (0..self.len()).filter(|id| holds(&state.endpoints[*id], now)).collect();
+        ids.sort_by_key(|id| {
+            let endpoint = &state.endpoints[*id];
+            let wait = endpoint.limiter.latency() * (1 + endpoint.limiter.in_flight());
+            (endpoint.paused_until > now, endpoint.is_rested(now), wait)
+        });
+        ids
+    }
+
+    /// The endpoints that may be asked, best first.
+    pub fn covering(&self, needs: Needs) -> Vec<EndpointId> {
+        self.those(|endpoint, now| endpoint.covers(needs, now))
+    }
+
+    /// How many endpoints could take such a call within `time`.
+    pub fn ready_within(&self, needs: Needs, time: Duration) -> usize {
+        self.those(|endpoint, now| endpoint.covers(needs, now) && endpoint.paused_until <= now + time).len()
+    }
+
+    /// Whether an endpoint that may be asked has answered for its head since `then`.
+    pub fn heard_since(&self, needs: Needs, then: Instant) -> bool {
+        !self.those(|endpoint, now| endpoint.covers(needs, now) && endpoint.heard_at > Some(then)).is_empty()
+    }
+
+    pub fn lacking(&self, method: &str) -> Vec<EndpointId> {
+        self.those(|endpoint, now| endpoint.lacks(method, now))
+    }
+
+    pub fn batch_size(&self, endpoint: EndpointId) -> u32 {
+        self.queue.read().endpoints[endpoint].batch_size()
+    }
+
+    /// How many calls the endpoints that are up take at once.
+    pub fn concurrency(&self) -> u32 {
+        self.queue.read().endpoints.iter().filter(|e| e.reach.is_some()).map(|e| e.limiter.limit()).sum()
+    }
+
+    /// Counts against an endpoint a fault that showed only when several replies were put together.
+    pub fn blame(&self, endpoint: EndpointId, fault: Fault) -> Fault {
+        self.count_against(endpoint, fault, "", 1)
+    }
+
+    fn count_against(&self, endpoint: EndpointId, mut fault: Fault, method: &'static str, calls: u32) -> Fault {
+        let node = &self.nodes[endpoint];
+        fault.message = node.secrets.scrub(&fault.message);
+        fault.retry_after = fault.retry_after.map(|wait| wait.saturating_add(Duration::from_millis(self.runtime.random() % 100)));
+        self.queue.update(|state, now| state.endpoints[endpoint].failed(&fault, method, calls, now));
+        fault.message = format!("endpoint {}: {}", node.label, fault.message);
+        fault.endpoint = Some(endpoint);
+        tracing::debug!("{method}: {fault}");
+        fault
+    }
+
+    /// Stops using an endpoint for a while, because it serves another chain than the others.
+    pub fn set_aside(&self, endpoint: EndpointId, reason: &str) {
+        let is_news = self.queue.update(|state, now| {
+            let endpoint = &mut state.endpoints[endpoint];
+            endpoint.note(reason.to_owned());
+            std::mem::replace(&mut endpoint.aside_until, now + ASIDE_FOR) <= now
+        });
+        if is_news {
+            tracing::warn!("endpoint {} dissents and is set aside: {reason}", self.label(endpoint));
+        }
+    }
+
+    pub fn status(&self) -> Vec<EndpointStatus> {
+        let now = Instant::now();
+        self.queue.read().endpoints.iter().zip(&self.nodes).map(|(e, node)| e.status(&node.label, now)).collect()
+    }
+}

@@ -1,0 +1,184 @@
+//! Calls that wait for an endpoint, and the choice of endpoint for each.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{Notify, oneshot};
+use tokio::time::Instant;
+
+use super::endpoint::Endpoint;
+use super::{EndpointId, Fault, FaultKind, Needs, Route, Urgency};
+use crate::model::Height;
+
+pub struct Wish {
+    pub route: Route,
+    pub method: &'static str,
+    pub calls: u32,
+    /// The endpoints that this call has been sent to, once for each time.
+    pub tried: Vec<EndpointId>,
+    pub is_hedge: bool,
+}
+
+/// Urgent calls go first, then those for the lowest block, so that work which has begun ends before more begins.
+type Position = (Urgency, bool, Height, u64);
+type Grant = Result<Permit, Fault>;
+
+pub struct State {
+    pub endpoints: Vec<Endpoint>,
+    waiting: BTreeMap<Position, (Wish, oneshot::Sender<Grant>)>,
+    arrivals: u64,
+    /// When the timer will look at the queue next.
+    alarm: Option<Instant>,
+}
+
+pub struct Queue {
+    state: Mutex<State>,
+    alarm_moved: Notify,
+}
+
+enum Choice {
+    Send(EndpointId),
+    Wait,
+    Never(Fault),
+}
+
+impl State {
+    fn choose(&mut self, wish: &Wish, now: Instant) -> Choice {
+        let is_probe = wish.route.needs == Needs::Nothing;
+        let covering = |(id, endpoint): &(EndpointId, &Endpoint)| {
+            wish.route.only.is_none_or(|only| only == *id) && endpoint.covers(wish.route.needs, now)
+        };
+        let mut able: Vec<_> = self.endpoints.iter().enumerate().filter(covering).collect();
+        if able.is_empty() {
+            return match wish.route.only {
+                Some(_) => Choice::Never(FaultKind::Unreachable.because("the endpoint no longer covers the block")),
+                None => Choice::Wait,
+            };
+        }
+        able.retain(|(_, endpoint)| is_probe || !endpoint.lacks(wish.method, now));
+        if able.is_empty() {
+            return Choice::Never(FaultKind::Unsupported.because(format!("no endpoint offers {}", wish.method)));
+        }
+        able.retain(|(_, endpoint)| endpoint.paused_until <= now);
+        let rank = |(id, endpoint): &(EndpointId, &Endpoint)| {
+            (wish.tried.iter().filter(|tried| *tried == id).count(), endpoint.is_rested(now))
+        };
+        let best = able.iter().map(rank).min();
+        able.retain(|candidate| Some(rank(candidate)) == best);
+        able.sort_by_key(|(_, endpoint)| endpoint.limiter.latency() * (1 + endpoint.limiter.in_flight()));
+        let order: Vec<_> = able.into_iter().map(|(id, _)| id).collect();
+        let has_room = |id: &EndpointId| self.endpoints[*id].limiter.has_room(wish.calls, is_probe || wish.is_hedge, now);
+        order.into_iter().find(has_room).map_or(Choice::Wait, Choice::Send)
+    }
+}
+
+impl Queue {
+    pub fn new(endpoints: Vec<Endpoint>) -> Arc<Self> {
+        let state = State { endpoints, waiting: BTreeMap::new(), arrivals: 0, alarm: None };
+        Arc::new(Self { state: Mutex::new(state), alarm_moved: Notify::new() })
+    }
+
+    pub fn read(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
+    }
+
+    /// Changes the state, then starts every waiting call that the change has made room for.
+    pub fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut State, Instant) -> T) -> T {
+        let now = Instant::now();
+        let mut state = self.state.lock();
+        let value = change(&mut state, now);
+        let grants = self.dispatch(&mut state, now);
+        let alarm = state.endpoints.iter().filter_map(|endpoint| endpoint.next_change(now)).min();
+        if !state.waiting.is_empty() && alarm.is_some_and(|alarm| state.alarm.is_none_or(|set| alarm < set)) {
+            state.alarm = alarm;
+            self.alarm_moved.notify_one();
+        }
+        // A permit that nobody takes is dropped, which needs the lock.
+        drop(state);
+        for (sender, grant) in grants {
+            let _ = sender.send(grant);
+        }
+        value
+    }
+
+    fn dispatch(self: &Arc<Self>, state: &mut State, now: Instant) -> Vec<(oneshot::Sender<Grant>, Grant)> {
+        let mut waiting = std::mem::take(&mut state.waiting);
+        let mut decided = Vec::new();
+        // Calls that are alike but for their height have the same fate once one of them has to wait.
+        let mut stuck = Vec::new();
+        for (position, (wish, _)) in &waiting {
+            let is_plain = wish.tried.is_empty() && wish.route.needs != Needs::Nothing && wish.route.only.is_none();
+            let sort = (wish.route.urgency, wish.method, wish.calls);
+            if is_plain && stuck.contains(&sort) {
+                continue;
+            }
+            match state.choose(wish, now) {
+                Choice::Send(endpoint) => {
+                    state.endpoints[endpoint].limiter.start(wish.calls, now);
+                    state.endpoints[endpoint].tally.calls += u64::from(wish.calls);
+                    state.endpoints[endpoint].tally.hedges += u64::from(wish.is_hedge);
+                    decided.push((*position, Ok(Permit { queue: self.clone(), endpoint, calls: wish.calls })));
+                }
+                Choice::Never(fault) => decided.push((*position, Err(fault))),
+                Choice::Wait => stuck.extend(is_plain.then_some(sort)),
+            }
+        }
+        let grants = decided.into_iter().filter_map(|(position, grant)| Some((waiting.remove(&position)?.1, grant)));
+        let grants = grants.collect();
+        state.waiting = waiting;
+        grants
+    }
+
+    /// Waits for an endpoint with room. Dropping the future leaves the queue.
+    pub async fn acquire(self: &Arc<Self>, wish: Wish) -> Grant {
+        let (sender, receiver) = oneshot::channel();
+        let position = self.update(|state, _| {
+            state.arrivals += 1;
+            let position = (wish.route.urgency, !wish.is_hedge, wish.route.needs.height(), state.arrivals);
+            state.waiting.insert(position, (wish, sender));
+            position
+        });
+        let _place = Place { queue: self, position };
+        receiver.await.expect("a waiting call leaves the queue only with an answer")
+    }
+
+    /// Looks at the queue whenever a pause, a rest or a rate limit ends. It never returns.
+    pub async fn keep_time(self: Arc<Self>) {
+        loop {
+            let alarm = self.read().alarm;
+            match alarm {
+                None => self.alarm_moved.notified().await,
+                Some(at) => {
+                    if tokio::time::timeout_at(at, self.alarm_moved.notified()).await.is_err() {
+                        self.update(|state, _| state.alarm = None);
+                    }
+                }
+            }
+        }
+    }
+}
+
+struct Place<'a> {
+    queue: &'a Queue,
+    position: Position,
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        self.queue.state.lock().waiting.remove(&self.position);
+    }
+}
+
+/// The right to have one request in flight.
+pub struct Permit {
+    queue: Arc<Queue>,
+    pub endpoint: EndpointId,
+    calls: u32,
+}
+
+impl Drop for Permit {
+    fn drop(&mut self) {
+        self.queue.update(|state, _| state.endpoints[self.endpoint].limiter.end(self.calls));
+    }
+}

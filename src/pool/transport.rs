@@ -1,0 +1,40 @@
+//! The seam between the pool and the network.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::Fault;
+
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Below the 30 s after which Bitcoin Core, the quickest of the nodes, closes an idle connection.
+pub const IDLE_TIMEOUT: Duration = Duration::from_secs(25);
+
+#[derive(Clone)]
+pub struct Request {
+    /// The call's name, by which latency and support are tracked.
+    pub method: &'static str,
+    /// Added to the endpoint's URL; empty for JSON-RPC.
+    pub path: &'static str,
+    pub body: Bytes,
+    /// The number of calls in a batch, since providers count those.
+    pub calls: u32,
+    /// How many request timeouts this call may take.
+    pub patience: u32,
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub retry_after: Option<Duration>,
+    pub body: Vec<u8>,
+}
+
+#[async_trait]
+pub trait Transport: Send + Sync {
+    /// Dropping the future cancels the request.
+    async fn send(&self, request: &Request) -> Result<Reply, Fault>;
+
+    /// Sends `subscription` and calls `notice` for each message, for ever. It returns if the transport has no push.
+    async fn subscribe(&self, _subscription: &str, _notice: &(dyn Fn() + Send + Sync)) {}
+}

@@ -1,0 +1,105 @@
+//! The tokens to report.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use alloy_primitives::U256;
+use anyhow::Result;
+
+use super::entries::explain;
+use super::sheet::Layout;
+use crate::model::{NATIVE, Transfer};
+
+const COLUMNS: &[&[&str]] = &[
+    &["contract", "contractaddress", "tokenaddress", "address", "asset", "token"],
+    &["symbol", "ticker"],
+    &["decimals", "precision"],
+    &["minimum", "min", "minimumamount"],
+];
+
+/// Makes an asset's name from the contract and symbol cells of a row.
+pub type AssetFormat<'a> = &'a dyn Fn(&str, &str) -> Result<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Asset {
+    pub decimals: Option<u8>,
+    /// In the asset's smallest unit.
+    pub minimum: U256,
+}
+
+/// The default reports every token.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Assets(Option<BTreeMap<String, Asset>>);
+
+impl Assets {
+    pub fn only(assets: impl IntoIterator<Item = (String, Asset)>) -> Self {
+        Self(Some(assets.into_iter().collect()))
+    }
+
+    pub fn from_file(path: &Path, format: AssetFormat) -> Result<Self> {
+        let name_of = |contract: &str, symbol: &str| match contract.eq_ignore_ascii_case(NATIVE) {
+            true => Ok(NATIVE.to_owned()),
+            false => format(contract, symbol).map_err(|cause| explain(contract, &cause)),
+        };
+        let mut listed = BTreeMap::new();
+        let is_key = |cell: &str| name_of(cell, "").or_else(|_| name_of(cell, "A")).is_ok();
+        Layout { names: COLUMNS, is_key: &is_key }.read(path, |_, cells| {
+            let name = name_of(cells[0], cells[1])?;
+            let asset = Asset { decimals: decimals(cells[2])?, minimum: minimum(cells[3])? };
+            match listed.insert(name.clone(), asset.clone()) {
+                Some(earlier) if earlier != asset => Err(format!("{name} is listed above with other values")),
+                _ => Ok(()),
+            }
+        })?;
+        Ok(Self(Some(listed)))
+    }
+
+    pub fn reports_all(&self) -> bool {
+        self.0.is_none()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|listed| listed.keys().map(String::as_str))
+    }
+
+    pub fn admits(&self, transfer: &Transfer) -> bool {
+        let Some(listed) = &self.0 else { return true };
+        listed.get(&transfer.asset).map_or(transfer.asset == NATIVE, |asset| {
+            let is_same_token = asset.decimals.zip(transfer.decimals).is_none_or(|(listed, real)| listed == real);
+            is_same_token && transfer.amount >= asset.minimum
+        })
+    }
+
+    /// A short text that differs whenever the list does.
+    pub fn summary(&self) -> String {
+        let Some(listed) = &self.0 else { return "all".to_owned() };
+        let line = |(name, asset): (&String, &Asset)| {
+            format!("{name} {} {}\n", asset.decimals.map_or(-1, i16::from), asset.minimum)
+        };
+        let digest = alloy_primitives::keccak256(listed.iter().map(line).collect::<String>());
+        format!("{} listed, digest {}", listed.len(), const_hex::encode(&digest[..6]))
+    }
+}
+
+/// The digits of a whole number. A spreadsheet may have added `.0` or `.00`; `.000` could be a thousand.
+fn whole_number(cell: &str) -> Option<&str> {
+    let (digits, fraction) = cell.split_once(['.', ',']).unwrap_or((cell, "0"));
+    (matches!(fraction, "0" | "00") && digits.bytes().all(|byte| byte.is_ascii_digit())).then_some(digits)
+}
+
+fn decimals(cell: &str) -> Result<Option<u8>, String> {
+    let number = whole_number(cell).and_then(|digits| digits.parse().ok());
+    match number {
+        None if !cell.is_empty() => Err(format!("decimals is {cell:?}, but must be a whole number from 0 to 255")),
+        _ => Ok(number),
+    }
+}
+
+fn minimum(cell: &str) -> Result<U256, String> {
+    whole_number(cell).and_then(|digits| U256::from_str_radix(digits, 10).ok()).ok_or_else(|| {
+        format!(
+            "minimum is {cell:?}, but must be plain digits in the asset's smallest unit \
+             (1000000 for one token with 6 decimals)"
+        )
+    })
+}

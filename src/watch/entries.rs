@@ -1,0 +1,138 @@
+//! Addresses on their way into the watch list, all checked before any is stored.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::sheet::Layout;
+use crate::error::bad_input;
+use crate::model::Address;
+
+const MAX_TEXT_BYTES: usize = 1024;
+const COLUMNS: &[&[&str]] = &[
+    &["address", "addresses", "depositaddress", "walletaddress", "addr", "wallet", "account"],
+    &["label", "name", "customer", "user", "account"],
+    &["memo"],
+];
+
+/// Reads an address of some chain, or says why the text is none.
+pub type AddressFormat = Arc<dyn Fn(&str) -> Result<Address, String> + Send + Sync>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub address: Address,
+    pub label: Option<String>,
+    pub memo: Option<String>,
+}
+
+/// An entry's place in the shared text. A million `String`s would take three times the memory.
+struct Slot {
+    /// The start of the key. Sorting by it makes the store's inserts sequential.
+    order: u64,
+    start: u32,
+    line: u32,
+    lengths: [u16; 3],
+}
+
+impl Slot {
+    /// The address, the memo and the label.
+    fn cells<'a>(&self, text: &'a str) -> [&'a str; 3] {
+        let mut start = self.start as usize;
+        self.lengths.map(|length| {
+            start += usize::from(length);
+            &text[start - usize::from(length)..start]
+        })
+    }
+}
+
+pub struct Entries {
+    format: AddressFormat,
+    text: String,
+    slots: Vec<Slot>,
+}
+
+impl Entries {
+    fn new(format: AddressFormat) -> Self {
+        Self { format, text: String::new(), slots: Vec::new() }
+    }
+
+    pub fn from_file(path: &Path, format: AddressFormat) -> Result<Self> {
+        let mut entries = Self::new(format.clone());
+        let layout = Layout { names: COLUMNS, is_key: &|cell| format(cell).is_ok() };
+        layout.read(path, |line, cells| entries.push(line, cells[0], cells[1], cells[2]))?;
+        entries.finish().map_err(|(first, second, cause)| {
+            bad_input!("{}, line {second}: {cause} on line {first}; keep one of them", path.display())
+        })
+    }
+
+    /// Takes each address with its label and memo, which may be empty.
+    pub fn from_list<'a>(list: impl IntoIterator<Item = [&'a str; 3]>, format: AddressFormat) -> Result<Self> {
+        let mut entries = Self::new(format);
+        for (number, [address, label, memo]) in (1..).zip(list) {
+            entries.push(number, address.trim(), label, memo).map_err(|cause| bad_input!("address {number}: {cause}"))?;
+        }
+        entries.finish().map_err(|(first, second, cause)| bad_input!("address {second}: {cause} as address {first}"))
+    }
+
+    fn push(&mut self, line: u64, address: &str, label: &str, memo: &str) -> Result<(), String> {
+        if [address, label, memo].iter().any(|cell| cell.len() > MAX_TEXT_BYTES || cell.contains('\0')) {
+            return Err(format!("an address, label or memo has over {MAX_TEXT_BYTES} bytes or a NUL character"));
+        }
+        let address = (self.format)(address).map_err(|cause| explain(address, &cause))?;
+        if is_spreadsheet_number(memo) {
+            return Err(format!("a spreadsheet turned the memo into {memo}; format the column as text"));
+        }
+        let mut order = [0; 8];
+        order.iter_mut().zip(&address.key).for_each(|(slot, byte)| *slot = *byte);
+        let cells = [address.text.as_str(), memo, label];
+        let (start, line) = u32::try_from(self.text.len()).ok().zip(line.try_into().ok()).ok_or("too many addresses")?;
+        self.slots.push(Slot { order: u64::from_be_bytes(order), start, line, lengths: cells.map(|c| c.len() as u16) });
+        self.text.extend(cells);
+        Ok(())
+    }
+
+    /// Drops repeats. An address with two labels is refused, since a deposit would go to the wrong customer.
+    fn finish(mut self) -> Result<Self, (u32, u32, String)> {
+        let text = &self.text;
+        self.slots.sort_unstable_by(|a, b| a.order.cmp(&b.order).then_with(|| b.cells(text).cmp(&a.cells(text))));
+        let mut clash = None;
+        self.slots.dedup_by(|later, kept| {
+            let (ours, theirs) = (later.cells(text), kept.cells(text));
+            let is_repeat = ours[..2] == theirs[..2];
+            if is_repeat && !ours[2].is_empty() && ours[2] != theirs[2] {
+                let cause = format!("{} has another label than", ours[0]);
+                clash = Some((later.line.min(kept.line), later.line.max(kept.line), cause));
+            }
+            is_repeat
+        });
+        clash.map_or(Ok(self), Err)
+    }
+
+    pub fn len(&self) -> usize {
+        self.slots.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Entry> {
+        self.slots.iter().map(|slot| {
+            let [address, memo, label] = slot.cells(&self.text);
+            let filled = |cell: &str| (!cell.is_empty()).then(|| cell.to_owned());
+            let address = (self.format)(address).expect("the canonical form of an address is an address");
+            Entry { address, label: filled(label), memo: filled(memo) }
+        })
+    }
+}
+
+pub(super) fn is_spreadsheet_number(cell: &str) -> bool {
+    cell.to_ascii_uppercase().contains("E+") && cell.replace(',', ".").parse::<f64>().is_ok()
+}
+
+pub(super) fn explain(cell: &str, cause: &str) -> String {
+    if cell.is_empty() {
+        "the address is missing".to_owned()
+    } else if is_spreadsheet_number(cell) {
+        format!("a spreadsheet turned the address into the number {cell}; format the column as text and enter it again")
+    } else {
+        format!("{:?} is not a valid address: {cause}", cell.chars().take(100).collect::<String>())
+    }
+}

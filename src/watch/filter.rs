@@ -1,0 +1,46 @@
+//! The watch list as a chain sees it: a fingerprint for each address.
+//!
+//! It only grows, and it may rarely pass an address that is not watched. The store makes the exact match when a block
+//! commits, so labels need no memory here.
+
+use std::hash::BuildHasher;
+
+use foldhash::HashSet;
+use foldhash::quality::FixedState;
+use parking_lot::{RwLock, RwLockReadGuard};
+
+#[derive(Default)]
+pub struct Snapshot {
+    /// The version of the stored list that has been taken in whole.
+    pub version: i64,
+    fingerprints: HashSet<u64>,
+}
+
+impl Snapshot {
+    pub fn may_hold(&self, key: &[u8]) -> bool {
+        self.fingerprints.contains(&fingerprint(key))
+    }
+}
+
+fn fingerprint(key: &[u8]) -> u64 {
+    FixedState::default().hash_one(key)
+}
+
+#[derive(Default)]
+pub struct Filter(RwLock<Snapshot>);
+
+impl Filter {
+    pub fn snapshot(&self) -> RwLockReadGuard<'_, Snapshot> {
+        self.0.read()
+    }
+
+    /// Takes in the keys that `load` passes to its argument, which bring the filter up to `version`.
+    pub fn extend<E>(&self, version: i64, load: impl FnOnce(&mut dyn FnMut(&[u8])) -> Result<(), E>) -> Result<(), E> {
+        let mut added = Vec::new();
+        load(&mut |key| added.push(fingerprint(key)))?;
+        let mut snapshot = self.0.write();
+        snapshot.fingerprints.extend(added);
+        snapshot.version = snapshot.version.max(version);
+        Ok(())
+    }
+}

@@ -1,0 +1,12 @@
+//! The addresses and assets that the user cares about, and the files that list them.
+
+mod assets;
+mod entries;
+mod filter;
+mod sheet;
+#[cfg(test)]
+mod tests;
+
+pub use assets::{Asset, AssetFormat, Assets};
+pub use entries::{AddressFormat, Entries, Entry};
+pub use filter::{Filter, Snapshot};
