@@ -53,7 +53,8 @@ impl<'a, T: Into<Cell<'a>>> From<Option<T>> for Cell<'a> {
 
 impl Cell<'_> {
     pub fn time(unix_seconds: i64) -> Self {
-        Self::Number(u64::try_from(unix_seconds).unwrap_or(0).saturating_mul(1000))
+        // The last second that every format and database can hold.
+        Self::Number(unix_seconds.clamp(0, jiff::Timestamp::MAX.as_second()) as u64 * 1000)
     }
 }
 

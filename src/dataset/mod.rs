@@ -3,7 +3,7 @@
 mod batch;
 mod transfers;
 
-pub use batch::{Batch, Cell, Column, Values};
+pub use batch::{Batch, Cell};
 pub use transfers::{TRANSFERS, transfer_rows};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,4 +26,9 @@ pub struct Dataset {
     pub name: &'static str,
     /// The first is always `block_number`.
     pub columns: &'static [(&'static str, Type)],
+}
+
+/// A time as RFC 3339 text.
+pub fn time_text(millis: i64) -> String {
+    jiff::Timestamp::from_millisecond(millis).unwrap_or(jiff::Timestamp::MAX).to_string()
 }

@@ -16,6 +16,11 @@ pub fn count(heights: &Heights) -> u64 {
     (heights.end() + 1).saturating_sub(*heights.start())
 }
 
+/// The heights that both hold, which may be none.
+pub fn overlap(a: &Heights, b: &Heights) -> Heights {
+    *a.start().max(b.start())..=*a.end().min(b.end())
+}
+
 /// `block 7` or `blocks 7 to 9`.
 pub fn describe(heights: &Heights) -> String {
     match (heights.start(), heights.end()) {

@@ -1,0 +1,175 @@
+//! Decides which events a block causes. It is pure: the store loads a [`Ledger`], and saves what changed in it.
+
+mod claims;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use self::claims::{Claim, Watcher, Watchers, claims, spends};
+use crate::model::{Direction, Event, EventType, Header, Height, Stage};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    Seen,
+    /// Seen in a final block, and confirmed once it can be spent.
+    Maturing,
+    Confirmed,
+    Reverted,
+    Failed,
+}
+
+pub type Key = (String, Direction);
+
+/// The state of one deposit or withdrawal, with its latest event.
+#[derive(Clone, Debug)]
+pub struct Settlement {
+    pub state: State,
+    pub event: Event,
+    pub matures_at: Option<Height>,
+}
+
+impl Settlement {
+    fn key(&self) -> Key {
+        (self.event.transfer_id.clone(), self.event.r#type.direction)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Finality {
+    Open,
+    Final { head: Height },
+}
+
+impl Finality {
+    fn state(self, matures_at: Option<Height>) -> State {
+        match self {
+            Self::Open => State::Seen,
+            Self::Final { head } if matures_at > Some(head) => State::Maturing,
+            Self::Final { .. } => State::Confirmed,
+        }
+    }
+}
+
+/// The settlements that one commit may touch.
+#[derive(Default)]
+pub struct Ledger {
+    settlements: BTreeMap<Key, Settlement>,
+    seen: BTreeMap<Height, BTreeSet<Key>>,
+    /// In order, and still without `seq` and `id`.
+    pub events: Vec<Event>,
+    /// The settlements that changed, each with the index of its latest event if that is new.
+    changed: BTreeMap<Key, Option<usize>>,
+}
+
+impl Ledger {
+    /// Takes in a stored settlement, unless the ledger has its own.
+    pub fn load(&mut self, settlement: Settlement) -> Key {
+        let key = settlement.key();
+        if !self.settlements.contains_key(&key) {
+            self.put(settlement);
+        }
+        key
+    }
+
+    pub fn changes(&self) -> impl Iterator<Item = (&Settlement, Option<usize>)> {
+        self.changed.iter().map(|(key, event)| (&self.settlements[key], *event))
+    }
+
+    fn put(&mut self, settlement: Settlement) {
+        let (key, height, state) = (settlement.key(), settlement.event.block_number, settlement.state);
+        if let Some(old) = self.settlements.insert(key.clone(), settlement) {
+            self.seen.entry(old.event.block_number).or_default().remove(&key);
+        }
+        if state == State::Seen {
+            self.seen.entry(height).or_default().insert(key);
+        }
+    }
+
+    /// Moves to a state, with an event if that is news to a reader.
+    fn enter(&mut self, mut next: Settlement) {
+        let stage = |state| match state {
+            State::Seen | State::Maturing => Stage::Seen,
+            State::Confirmed => Stage::Confirmed,
+            State::Reverted => Stage::Reverted,
+            State::Failed => Stage::Failed,
+        };
+        let key = next.key();
+        match self.settlements.get(&key) {
+            Some(old) if old.state == next.state => return,
+            // A failure moved nothing, so there is nothing to take back.
+            Some(old) if stage(old.state) == stage(next.state) || old.state == State::Failed => {
+                next.event = old.event.clone();
+                self.changed.entry(key).or_default();
+            }
+            _ => {
+                next.event.r#type = EventType { stage: stage(next.state), ..next.event.r#type };
+                self.changed.insert(key, Some(self.events.len()));
+                self.events.push(next.event.clone());
+            }
+        }
+        self.put(next);
+    }
+
+    pub fn set(&mut self, key: &Key, state: State) {
+        if let Some(old) = self.settlements.get(key) {
+            self.enter(Settlement { state, ..old.clone() });
+        }
+    }
+
+    fn seen_at(&self, height: Height) -> Vec<Settlement> {
+        self.seen.get(&height).into_iter().flatten().map(|key| self.settlements[key].clone()).collect()
+    }
+
+    /// Reverts everything that is seen at a height.
+    pub fn undo(&mut self, height: Height) {
+        for seen in self.seen_at(height) {
+            self.set(&seen.key(), State::Reverted);
+        }
+    }
+
+    /// Applies a block. The ledger must hold what is seen at its height, and the settlements of its claims.
+    pub fn apply(&mut self, header: &Header, finality: Finality, claims: Vec<Claim>) {
+        for orphan in self.seen_at(header.height).iter().filter(|seen| seen.event.block_hash != header.hash) {
+            self.set(&orphan.key(), State::Reverted);
+        }
+        for claim in claims {
+            self.claim(claim, finality);
+        }
+        if let Finality::Final { .. } = finality {
+            // The block's hash proves what was proved before. The node's word counts only if it is repeated.
+            for left in self.seen_at(header.height) {
+                let state = if left.event.verified { finality.state(left.matures_at) } else { State::Reverted };
+                self.set(&left.key(), state);
+            }
+        }
+    }
+
+    fn claim(&mut self, Claim { mut event, failed, lapsed, matures_at }: Claim, finality: Finality) {
+        let key = (event.transfer_id.clone(), event.r#type.direction);
+        match self.settlements.get(&key) {
+            Some(Settlement { state: State::Confirmed | State::Failed | State::Maturing, .. }) => return,
+            Some(Settlement { state: State::Seen, event: seen, .. }) => {
+                if is_same_sighting(seen, &event) && !failed {
+                    event.own_funds |= seen.own_funds;
+                    event.label = event.label.or_else(|| seen.label.clone());
+                } else {
+                    self.set(&key, State::Reverted);
+                }
+            }
+            _ if lapsed => return,
+            _ => {}
+        }
+        match (failed, finality) {
+            (true, Finality::Open) => {}
+            (true, Finality::Final { .. }) => self.enter(Settlement { state: State::Failed, event, matures_at }),
+            (false, _) => self.enter(Settlement { state: finality.state(matures_at), event, matures_at }),
+        }
+    }
+}
+
+/// An unproved transfer can differ between two readings of one block.
+fn is_same_sighting(a: &Event, b: &Event) -> bool {
+    (&a.block_hash, &a.address, &a.asset, &a.amount, &a.token_id)
+        == (&b.block_hash, &b.address, &b.asset, &b.amount, &b.token_id)
+}

@@ -1,0 +1,56 @@
+//! The outputs that watched addresses have received, by which their spends are recognised.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow};
+
+use super::Store;
+use super::sql::{Tx, list, values};
+use crate::model::{Address, Coin, CoinId};
+
+pub fn add(tx: &mut Tx, chain: &str, coins: &[Coin]) -> Result<()> {
+    if !coins.is_empty() {
+        let mut rows = coins.iter().map(|c| values![chain, c.id.to_vec(), c.owner.key, c.owner.text, c.amount].into());
+        tx.insert("coins", "chain, id, owner_key, owner, amount", &mut rows, "ON CONFLICT DO NOTHING")?;
+    }
+    Ok(())
+}
+
+pub fn find<'a>(tx: &mut Tx, chain: &str, ids: impl Iterator<Item = &'a CoinId>) -> Result<BTreeMap<CoinId, Coin>> {
+    let ids: Vec<_> = ids.map(|id| id.to_vec()).collect();
+    if ids.is_empty() {
+        return Ok(BTreeMap::new());
+    }
+    let statement = "SELECT id, owner_key, owner, amount FROM coins WHERE chain = $1 AND id = ANY($2)";
+    let coin = |(id, key, text, amount): (Vec<u8>, _, _, _)| {
+        let id = id.try_into().map_err(|_| anyhow!("the store holds a coin with a malformed id"))?;
+        Ok((id, Coin { id, owner: Address { key, text }, amount }))
+    };
+    tx.all(statement, &values![chain, list(ids)])?.into_iter().map(coin).collect()
+}
+
+impl Store {
+    /// The addresses whose coins have not been seeded, and the version of the list that they bring it to.
+    pub async fn unseeded(&self, chain: &str) -> Result<(Vec<String>, i64)> {
+        let chain = chain.to_owned();
+        self.read(move |tx| {
+            let addresses = tx.all(
+                "SELECT address FROM watch WHERE memo = '' AND (chain = '' OR chain = $1) AND NOT removed \
+                 AND version > (SELECT seeded_version FROM jobs WHERE name = $1)",
+                &values![chain],
+            )?;
+            Ok((addresses, tx.one("SELECT value FROM counters WHERE name = 'watch'", &[])?))
+        })
+        .await
+    }
+
+    pub async fn seed(&self, chain: &str, coins: Vec<Coin>, version: i64) -> Result<()> {
+        let chain = chain.to_owned();
+        self.write(move |tx| {
+            let statement = "UPDATE jobs SET seeded_version = $2 WHERE name = $1 AND seeded_version < $2";
+            tx.execute(statement, &values![chain, version])?;
+            add(tx, &chain, &coins)
+        })
+        .await
+    }
+}

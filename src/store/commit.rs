@@ -1,0 +1,265 @@
+//! The one transaction in which blocks become events, rows and progress.
+
+use std::sync::Arc;
+
+use alloy_primitives::U256;
+use anyhow::Result;
+
+use super::backlog::{self, Assignment, Below, Purpose};
+use super::coverage::{self, KEPT_HASHES};
+use super::jobs::{self, Job, Lock};
+use super::settlements::Settlements;
+use super::sql::{Tx, values};
+use super::workers::Member;
+use super::{Store, coins, datasets, matching};
+use crate::chain::Block;
+use crate::model::{Coin, Failure, Height, Heights, MAX_HEIGHT, Transfer, count};
+use crate::settle::{self, Finality};
+use crate::watch::{AddressFormat, Assets, Filter};
+
+/// Who commits, and what makes an event.
+pub struct Scope {
+    pub member: Member,
+    pub filter: Arc<Filter>,
+    pub format: AddressFormat,
+    pub assets: Assets,
+}
+
+/// A span's blocks and failures, which together are the whole span, or the next blocks of the tip.
+pub struct Work {
+    pub assignment: Assignment,
+    /// In order. Consecutive ones are linked.
+    pub blocks: Vec<Arc<Block>>,
+    pub failures: Vec<Failure>,
+    /// The tip's blocks from this height on have left the chain, but for those in `blocks`.
+    pub undo_from: Option<Height>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Committed,
+    /// The token is old or the chain is halted. The work may have been committed by an earlier try.
+    Fenced,
+    /// It must wait for the blocks just below it.
+    TooEarly,
+    /// The store holds another hash as final at this height.
+    Conflict { height: Height, held: String },
+    /// A block could not be matched against the watch list as it is now.
+    Unreadable(String),
+}
+
+impl Store {
+    /// Brings a scan's filter up to date, which saves matching its blocks again when they commit.
+    pub async fn refresh(&self, chain: &str, filter: &Arc<Filter>) -> Result<()> {
+        let (chain, filter) = (chain.to_owned(), filter.clone());
+        self.read(move |tx| {
+            let version = tx.one("SELECT value FROM counters WHERE name = 'watch'", &[])?;
+            matching::refresh(tx, &chain, &filter, version)
+        })
+        .await
+    }
+
+    /// Returns an outcome for each piece of work, and the number of new events.
+    pub async fn commit(&self, scope: Arc<Scope>, works: Vec<Arc<Work>>) -> Result<(Vec<Outcome>, u64)> {
+        let committing = self.write(move |tx| {
+            let Member { job: chain, name, .. } = &scope.member;
+            let job = jobs::lock(tx, chain, Lock::Commit)?;
+            // The lock holds a change of the list back until this commit is over.
+            let version = tx.one("SELECT value FROM counters WHERE name = 'watch' FOR KEY SHARE", &[])?;
+            matching::refresh(tx, chain, &scope.filter, version)?;
+            let mut commit = Commit { tx, scope: &scope, job: &job, settlements: Settlements::new(chain), blocks: 0 };
+            let outcomes = works.iter().map(|work| commit.work(work)).collect::<Result<_>>()?;
+            let Commit { settlements, blocks, .. } = commit;
+            count_blocks(tx, chain, name, blocks)?;
+            Ok((outcomes, settlements.save(tx)?))
+        });
+        let (outcomes, events) = committing.await?;
+        if events > 0 {
+            self.appended.notify_waiters();
+        }
+        Ok((outcomes, events))
+    }
+
+    /// Ends a span whose blocks went elsewhere than the store, or that failed as a whole.
+    pub async fn finish(&self, member: &Member, span: Assignment, error: Option<String>) -> Result<()> {
+        let Member { job, name, .. } = member.clone();
+        self.write(move |tx| {
+            jobs::lock(tx, &job, Lock::Commit)?;
+            if !backlog::is_held(tx, &span)? {
+                return Ok(());
+            }
+            backlog::remove(tx, &span)?;
+            if let Some(error) = &error {
+                return backlog::fail(tx, &job, &name, &span, &Failure::new(span.heights.clone(), error));
+            }
+            coverage::add(tx, &job, (span.heights.clone(), None, None))?;
+            backlog::heal(tx, &job, &span, &span.heights)?;
+            count_blocks(tx, &job, &name, count(&span.heights))
+        })
+        .await
+    }
+}
+
+fn count_blocks(tx: &mut Tx, job: &str, worker: &str, blocks: u64) -> Result<()> {
+    if blocks > 0 {
+        tx.execute("UPDATE workers SET blocks = blocks + $3 WHERE job = $1 AND name = $2", &values![job, worker, blocks])?;
+        tx.execute("UPDATE jobs SET committed_at = $2 WHERE name = $1", &values![job, tx.now()])?;
+    }
+    Ok(())
+}
+
+struct Commit<'a, 'tx> {
+    tx: &'a mut Tx<'tx>,
+    scope: &'a Scope,
+    job: &'a Job,
+    settlements: Settlements<'a>,
+    blocks: u64,
+}
+
+fn consecutive(blocks: &[Arc<Block>]) -> impl Iterator<Item = (Heights, &[Arc<Block>])> {
+    let chunks = blocks.chunk_by(|a, b| a.header.height + 1 == b.header.height);
+    chunks.map(|chunk| (chunk[0].header.height..=chunk[chunk.len() - 1].header.height, chunk))
+}
+
+impl Commit<'_, '_> {
+    /// Nothing is written unless the outcome is [`Outcome::Committed`].
+    fn work(&mut self, work: &Work) -> Result<Outcome> {
+        let span = &work.assignment;
+        if self.job.halted.is_some() || !backlog::is_held(self.tx, span)? {
+            return Ok(Outcome::Fenced);
+        }
+        if let Some(fault) = work.blocks.iter().find_map(|block| block.movements(&self.scope.filter).err()) {
+            return Ok(Outcome::Unreadable(fault.message));
+        }
+        if let Some(conflict) = self.conflict(&work.blocks)? {
+            return Ok(conflict);
+        }
+        if span.purpose == Purpose::Post {
+            self.tip(work)?;
+        } else if self.job.in_order && backlog::below(self.tx, &self.job.name, *span.heights.start())? == Below::InWork {
+            return Ok(Outcome::TooEarly);
+        } else {
+            self.span(work)?;
+        }
+        Ok(Outcome::Committed)
+    }
+
+    fn conflict(&mut self, blocks: &[Arc<Block>]) -> Result<Option<Outcome>> {
+        for (heights, blocks) in consecutive(blocks) {
+            let around = heights.start().saturating_sub(1)..=*heights.end();
+            let held = coverage::final_hashes(self.tx, &self.job.name, &around)?;
+            let parent = heights.start().checked_sub(1).map(|height| (height, &blocks[0].header.parent));
+            for (height, hash) in parent.into_iter().chain(blocks.iter().map(|b| (b.header.height, &b.header.hash))) {
+                if let Some(held) = held.get(&height).filter(|held| *held != hash) {
+                    return Ok(Some(Outcome::Conflict { height, held: held.clone() }));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn span(&mut self, Work { assignment: span, blocks, failures, .. }: &Work) -> Result<()> {
+        let chain = &self.job.name;
+        backlog::remove(self.tx, span)?;
+        for failure in failures {
+            backlog::fail(self.tx, chain, &self.scope.member.name, span, failure)?;
+        }
+        for (heights, blocks) in consecutive(blocks) {
+            backlog::heal(self.tx, chain, span, &heights)?;
+            self.forget_orphans(&heights, blocks)?;
+            if self.job.in_order && backlog::below(self.tx, chain, *heights.start())? != Below::Nothing {
+                self.settle(&heights, blocks, Finality::Open)?;
+                backlog::add(self.tx, chain, Purpose::Parked, &heights)?;
+                continue;
+            }
+            self.settle(&heights, blocks, Finality::Final { head: self.job.head.unwrap_or(0).max(*heights.end()) })?;
+            datasets::replace(self.tx, chain, blocks)?;
+            let edges = (blocks[0].header.parent.clone(), blocks[blocks.len() - 1].header.hash.clone());
+            coverage::add(self.tx, chain, (heights.clone(), Some(edges.0), Some(edges.1)))?;
+            let old = blocks.partition_point(|block| block.header.height + KEPT_HASHES < self.job.next_block);
+            self.keep_hashes(&blocks[old..], true)?;
+            self.blocks += count(&heights);
+        }
+        Ok(())
+    }
+
+    fn tip(&mut self, Work { blocks, undo_from, .. }: &Work) -> Result<()> {
+        let chain = &self.job.name;
+        if let Some(from) = *undo_from {
+            let stays = |height, hash: &str| blocks.iter().any(|b| (b.header.height, &*b.header.hash) == (height, hash));
+            for (height, hash) in coverage::hashes(self.tx, chain, &(from..=MAX_HEIGHT), false)?.into_iter().rev() {
+                if !stays(height, &hash) {
+                    self.undo(height)?;
+                }
+            }
+        }
+        // What the backlog has already dealt with would never be settled again.
+        let lowest = blocks.first().map_or(MAX_HEIGHT, |block| block.header.height);
+        let mut passed = coverage::held(self.tx, chain, &(lowest..=MAX_HEIGHT))?;
+        passed.extend(coverage::skipped(self.tx, chain)?);
+        let open: Vec<_> = blocks.iter().filter(|block| !passed.contains(&block.header.height)).cloned().collect();
+        for (heights, blocks) in consecutive(&open) {
+            self.forget_orphans(&heights, blocks)?;
+            self.settle(&heights, blocks, Finality::Open)?;
+            datasets::replace(self.tx, chain, blocks)?;
+            self.keep_hashes(blocks, false)?;
+        }
+        Ok(())
+    }
+
+    /// Takes back a block of the tip.
+    fn undo(&mut self, height: Height) -> Result<()> {
+        let chain = &self.job.name;
+        self.settlements.load_seen(self.tx, &(height..=height))?;
+        self.settlements.ledger.undo(height);
+        let tables = datasets::names(self.tx)?;
+        datasets::delete(self.tx, chain, &tables, &(height..=height))?;
+        self.tx.execute("DELETE FROM hashes WHERE chain = $1 AND block_number = $2", &values![chain, height]).map(drop)
+    }
+
+    /// Takes back the tip's blocks that these replace, and forgets the hashes of those that they confirm.
+    fn forget_orphans(&mut self, heights: &Heights, blocks: &[Arc<Block>]) -> Result<()> {
+        let open = coverage::hashes(self.tx, &self.job.name, heights, false)?;
+        for (height, hash) in open.iter().rev() {
+            if blocks[(height - heights.start()) as usize].header.hash != *hash {
+                self.undo(*height)?;
+            }
+        }
+        if !open.is_empty() {
+            let statement = "DELETE FROM hashes WHERE chain = $1 AND block_number BETWEEN $2 AND $3 AND NOT is_final";
+            self.tx.execute(statement, &values![self.job.name, heights.start(), heights.end()])?;
+        }
+        Ok(())
+    }
+
+    fn keep_hashes(&mut self, blocks: &[Arc<Block>], is_final: bool) -> Result<()> {
+        let mut rows = blocks.iter().map(|b| values![self.job.name, b.header.height, b.header.hash, is_final].into());
+        self.tx.insert("hashes", "chain, block_number, hash, is_final", &mut rows, "ON CONFLICT DO NOTHING").map(drop)
+    }
+
+    fn settle(&mut self, heights: &Heights, blocks: &[Arc<Block>], finality: Finality) -> Result<()> {
+        let (chain, scope) = (&self.job.name, self.scope);
+        let movements = blocks.iter().map(|block| block.movements(&scope.filter)).collect::<Result<Vec<_>, _>>()?;
+        let mut transfers: Vec<_> = movements.iter().flat_map(|found| &found.transfers).collect();
+        coins::add(self.tx, chain, &transfers.iter().copied().filter_map(coin).collect::<Vec<_>>())?;
+        let inputs = movements.iter().flat_map(|found| &found.spenders).flat_map(|spender| &spender.inputs);
+        let spent = coins::find(self.tx, chain, inputs)?;
+        let spends: Vec<_> = movements.iter().map(|found| settle::spends(found, &spent)).collect();
+        transfers.extend(spends.iter().flatten());
+        let watchers = matching::watchers(self.tx, chain, &scope.format, &transfers)?;
+        let claims: Vec<_> = (blocks.iter().zip(&movements).zip(&spends))
+            .map(|((block, found), spends)| settle::claims(chain, &block.header, (found, spends), &watchers, &scope.assets))
+            .collect();
+        self.settlements.load_seen(self.tx, heights)?;
+        self.settlements.load_claimed(self.tx, claims.iter().flatten())?;
+        for (block, claims) in blocks.iter().zip(claims) {
+            self.settlements.ledger.apply(&block.header, finality, claims);
+        }
+        Ok(())
+    }
+}
+
+fn coin(transfer: &Transfer) -> Option<Coin> {
+    let amount = u64::try_from(transfer.amount).ok().filter(|_| transfer.amount > U256::ZERO)?;
+    Some(Coin { id: transfer.coin?, owner: transfer.to.clone()?, amount })
+}

@@ -1,0 +1,79 @@
+//! Datasets as tables. Chains share a table, which has the columns of all their families.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::Store;
+use super::sql::{Access, Tx, Value, values};
+use crate::chain::Block;
+use crate::dataset::{Batch, Cell, Dataset, Type};
+use crate::model::Heights;
+
+impl Store {
+    pub async fn create_datasets(&self, datasets: Vec<&'static Dataset>) -> Result<()> {
+        self.transact(Access::Schema, move |tx| datasets.iter().try_for_each(|dataset| create(tx, dataset))).await
+    }
+}
+
+fn create(tx: &mut Tx, Dataset { name, columns }: &Dataset) -> Result<()> {
+    if tx.execute("INSERT INTO datasets VALUES ($1) ON CONFLICT DO NOTHING", &values![name])? > 0 {
+        tx.define(&format!(
+            "CREATE TABLE {name} (chain TEXT NOT NULL, block_number BIGINT NOT NULL);
+             CREATE INDEX {name}_by_block ON {name} (chain, block_number)"
+        ))?;
+    }
+    let present = tx.columns(name)?;
+    for (column, kind) in columns.iter().filter(|(column, _)| !present.iter().any(|name| name == column)) {
+        let kind = match kind {
+            Type::Count => "BIGINT",
+            Type::Flag => "BOOLEAN",
+            Type::Time => "{time}",
+            Type::Amount => "{amount}",
+            Type::Id | Type::Text => "TEXT",
+            Type::Bytes => "{bytes}",
+        };
+        tx.define(&format!("ALTER TABLE {name} ADD COLUMN \"{column}\" {kind}"))?;
+    }
+    Ok(())
+}
+
+pub fn names(tx: &mut Tx) -> Result<Vec<String>> {
+    tx.all("SELECT name FROM datasets ORDER BY name", &[])
+}
+
+pub fn delete(tx: &mut Tx, chain: &str, tables: &[impl AsRef<str>], heights: &Heights) -> Result<()> {
+    for table in tables {
+        let statement = format!("DELETE FROM {} WHERE chain = $1 AND block_number BETWEEN $2 AND $3", table.as_ref());
+        tx.execute(&statement, &values![chain, heights.start(), heights.end()])?;
+    }
+    Ok(())
+}
+
+/// Writes the rows of consecutive blocks in place of those that their heights had.
+pub fn replace(tx: &mut Tx, chain: &str, blocks: &[Arc<Block>]) -> Result<()> {
+    let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else { return Ok(()) };
+    for (index, Batch { dataset, .. }) in first.rows.iter().enumerate() {
+        delete(tx, chain, &[dataset.name], &(first.header.height..=last.header.height))?;
+        let columns = dataset.columns.iter().fold("chain".to_owned(), |list, (name, _)| format!("{list}, \"{name}\""));
+        let batches = blocks.iter().map(|block| &block.rows[index]);
+        let mut rows = batches.flat_map(|batch| {
+            (0..batch.rows()).map(|row| values![chain].into_iter().chain(batch.row(row).map(value)).collect())
+        });
+        tx.copy(dataset.name, &columns, &mut rows)?;
+    }
+    Ok(())
+}
+
+fn value((kind, cell): (Type, Cell)) -> Value {
+    match (kind, cell) {
+        (_, Cell::Null) => Value::Null,
+        (Type::Time, Cell::Number(millis)) => Value::Time(millis as i64),
+        // A count that no signed column can hold is left out rather than changed.
+        (_, Cell::Number(number)) => i64::try_from(number).map_or(Value::Null, Value::Int),
+        (_, Cell::Amount(amount)) => Value::Text(amount.to_string()),
+        (Type::Id, Cell::Bytes(bytes)) => Value::Text(const_hex::encode_prefixed(bytes)),
+        (Type::Bytes, Cell::Bytes(bytes)) => Value::Bytes(bytes.to_vec()),
+        (_, Cell::Bytes(text)) => Value::Text(String::from_utf8_lossy(text).into_owned()),
+    }
+}

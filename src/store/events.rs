@@ -1,0 +1,85 @@
+//! The event log.
+
+use anyhow::{Result, anyhow};
+use sha2::{Digest, Sha256};
+
+use super::Store;
+use super::sql::{FromRow, Row, Tx, from_row, values};
+use crate::model::{Event, EventType};
+
+const WRITTEN: &str = "seq, id, type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, asset, \
+    \"from\", \"to\", amount, token_id, address, label, memo, own_funds, verified";
+/// For a statement that names the table `e`.
+pub const SELECTED: &str = "e.seq, e.id, e.type, e.transfer_id, e.chain, e.block_number, e.block_hash, e.timestamp, \
+    e.tx_hash, e.kind, e.asset, e.\"from\", e.\"to\", CAST(e.amount AS TEXT), CAST(e.token_id AS TEXT), e.address, \
+    e.label, e.memo, e.own_funds, e.verified";
+
+from_row!(Event: seq, id, r#type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, asset,
+    from, to, amount, token_id, address, label, memo, own_funds, verified);
+
+impl FromRow for EventType {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        row.get::<String>()?.parse().map_err(|cause: String| anyhow!(cause))
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct EventQuery {
+    pub after: u64,
+    pub limit: u64,
+    pub address: Option<String>,
+    pub tx_hash: Option<String>,
+    pub newest_first: bool,
+}
+
+pub fn last_seq(tx: &mut Tx) -> Result<u64> {
+    tx.one("SELECT value FROM counters WHERE name = 'seq'", &[])
+}
+
+/// Appends events and returns the first one's `seq`. The counter stays locked until the commit, so `seq` is in commit
+/// order and has no holes.
+pub fn append(tx: &mut Tx, events: &[Event]) -> Result<u64> {
+    let count = events.len() as u64;
+    let (last, store): (u64, i64) = tx.one(
+        "UPDATE counters SET value = value + $1 WHERE name = 'seq' \
+         RETURNING value, (SELECT value FROM counters WHERE name = 'store')",
+        &values![count],
+    )?;
+    let first = last + 1 - count;
+    let row = |(seq, e): (u64, &Event)| {
+        let kind = String::from(e.r#type);
+        // A store that is restored from a backup gives a seq again, but not to the same id unless it is the same event.
+        let digest = Sha256::digest(format!("{store} {seq} {kind} {} {}", e.transfer_id, e.block_hash));
+        let id = format!("evt_{}", const_hex::encode(&digest[..16]));
+        let block = values![seq, id, kind, e.transfer_id, e.chain, e.block_number, e.block_hash, e.timestamp, e.tx_hash];
+        let transfer = values![e.kind, e.asset, e.from, e.to, e.amount, e.token_id];
+        let matched = values![e.address, e.label, e.memo, e.own_funds, e.verified];
+        block.into_iter().chain(transfer).chain(matched).collect()
+    };
+    tx.insert("events", WRITTEN, &mut (first..).zip(events).map(row), "")?;
+    Ok(first)
+}
+
+pub fn select(tx: &mut Tx, query: &EventQuery) -> Result<Vec<Event>> {
+    let (mut conditions, mut params) = (String::new(), Vec::from(values![query.after, query.limit]));
+    for (column, wanted) in [("tx_hash", &query.tx_hash), ("address", &query.address)] {
+        if let Some(wanted) = wanted {
+            params.extend(values![wanted]);
+            conditions += &format!(" AND e.{column} = ${}", params.len());
+        }
+    }
+    // A transaction has few events. Hiding seq from the planner keeps it from walking the whole log in that order.
+    let seq = if query.tx_hash.is_some() { "e.seq + 0" } else { "e.seq" };
+    let order = if query.newest_first { "DESC" } else { "ASC" };
+    tx.all(&format!("SELECT {SELECTED} FROM events e WHERE {seq} > $1{conditions} ORDER BY {seq} {order} LIMIT $2"), &params)
+}
+
+impl Store {
+    pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>> {
+        self.read(move |tx| select(tx, &query)).await
+    }
+
+    pub async fn last_seq(&self) -> Result<u64> {
+        self.read(last_seq).await
+    }
+}

@@ -1,0 +1,225 @@
+//! A job's own row: which chain it reads, from where, and how far the backlog has been planned.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::backlog::{self, Purpose};
+use super::coverage::{self, KEPT_HASHES};
+use super::settlements::Settlements;
+use super::sql::{Tx, from_row, values};
+use super::{Store, incidents};
+use crate::error::bad_input;
+use crate::model::{Height, Identity, Reach};
+
+/// So many of the newest final blocks go before the gap below them.
+const URGENT_BLOCKS: u64 = 8;
+/// Workers' endpoints differ in lag, so a lower head counts only when no higher one has come for this long.
+const HIGHEST_HEAD_HOLDS_MILLIS: i64 = 30_000;
+
+pub struct Job {
+    pub name: String,
+    pub in_order: bool,
+    pub first_block: Height,
+    pub next_block: Height,
+    pub head: Option<Height>,
+    pub finalized: Option<Height>,
+    pub head_moved_at: Option<i64>,
+    pub committed_at: Option<i64>,
+    pub block_millis: u64,
+    pub halted: Option<String>,
+}
+
+pub const COLUMNS: &str =
+    "name, in_order, first_block, next_block, head, finalized, head_moved_at, committed_at, block_millis, halted";
+from_row!(Job: name, in_order, first_block, next_block, head, finalized, head_moved_at, committed_at, block_millis, halted);
+from_row!(Identity: family, id, genesis);
+
+#[derive(Clone, Copy)]
+pub enum Lock {
+    /// Shuts out other commits, but not beats.
+    Commit,
+    /// Shuts out beats too, for work that cuts spans which others hold.
+    Exclusive,
+}
+
+pub fn lock(tx: &mut Tx, name: &str, lock: Lock) -> Result<Job> {
+    let mode = match lock {
+        Lock::Commit => "NO KEY UPDATE",
+        Lock::Exclusive => "UPDATE",
+    };
+    tx.one(&format!("SELECT {COLUMNS} FROM jobs WHERE name = $1 FOR {mode}"), &values![name])
+}
+
+pub fn chains(tx: &mut Tx) -> Result<Vec<(String, Identity)>> {
+    tx.all("SELECT name, family, chain_id, genesis FROM jobs WHERE name NOT LIKE '%/%' ORDER BY name", &[])
+}
+
+/// Makes `from` the first block if it lies below it.
+pub fn widen(tx: &mut Tx, job: &Job, from: Height) -> Result<()> {
+    if from < job.first_block {
+        // Blocks that were never final here must wait until they are.
+        let next = if job.next_block == job.first_block { from } else { job.next_block };
+        if next > from {
+            backlog::add(tx, &job.name, Purpose::New, &(from..=job.first_block - 1))?;
+        }
+        tx.execute("UPDATE jobs SET first_block = $2, next_block = $3 WHERE name = $1", &values![job.name, from, next])?;
+    }
+    Ok(())
+}
+
+#[derive(Clone)]
+pub struct JobSpec {
+    pub name: String,
+    /// The user chose the name, and so means the store to hold several chains.
+    pub is_named: bool,
+    pub identity: Identity,
+    pub id_scheme: &'static str,
+    pub confirms_in_order: bool,
+    pub block_time: Duration,
+    pub from: Option<Height>,
+    /// The first block of a new job without `from`.
+    pub default_from: Height,
+}
+
+/// Refuses a node of another chain than the store has under this name.
+fn check_identity(tx: &mut Tx, spec: &JobSpec) -> Result<()> {
+    let (chains, ours) = (chains(tx)?, &spec.identity);
+    let same_name = chains.iter().find(|(name, _)| *name == spec.name);
+    let same_chain = chains.iter().find(|(_, stored)| stored.may_be(ours));
+    match (same_name, same_chain, chains.first()) {
+        (Some((name, stored)), ..) if !stored.may_be(ours) => {
+            Err(bad_input!("wrong chain: the store holds {name} as {stored}, but the node serves {ours}"))
+        }
+        (None, Some((name, _)), _) => {
+            Err(bad_input!("the store holds this chain as {name}; a second name would report every deposit twice"))
+        }
+        (None, None, Some((name, stored))) if !spec.is_named => Err(bad_input!(
+            "wrong chain: the store holds {name} ({stored}), but the node serves {ours}; \
+             to keep both in one store, pass --name {}",
+            spec.name
+        )),
+        _ => Ok(()),
+    }
+}
+
+#[derive(Clone)]
+pub struct Plan {
+    pub reach: Reach,
+    /// The last block to put in the backlog.
+    pub through: Option<Height>,
+    /// Whether the newest blocks go first.
+    pub follows: bool,
+}
+
+impl Store {
+    pub async fn chains(&self) -> Result<Vec<(String, Identity)>> {
+        self.read(chains).await
+    }
+
+    /// Records a job, or checks it against the record, and returns its first block.
+    pub async fn open_job(&self, spec: JobSpec) -> Result<Height> {
+        self.write(move |tx| {
+            let since: Option<Height> = tx.one("SELECT value FROM counters WHERE name = 'since' FOR UPDATE", &[])?;
+            let is_scan = !spec.name.contains('/');
+            if is_scan {
+                check_identity(tx, &spec)?;
+            }
+            let Identity { family, id, genesis } = &spec.identity;
+            let first = spec.from.unwrap_or(spec.default_from).min(since.filter(|_| is_scan).unwrap_or(Height::MAX));
+            let millis = spec.block_time.as_millis() as u64;
+            tx.execute(
+                "INSERT INTO jobs (name, family, chain_id, genesis, id_scheme, in_order, block_millis, first_block, \
+                 next_block) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8) \
+                 ON CONFLICT (name) DO UPDATE SET genesis = COALESCE(jobs.genesis, excluded.genesis)",
+                &values![spec.name, family, id, genesis, spec.id_scheme, spec.confirms_in_order, millis, first],
+            )?;
+            let scheme: String = tx.one("SELECT id_scheme FROM jobs WHERE name = $1", &values![spec.name])?;
+            if scheme != spec.id_scheme {
+                return Err(bad_input!(
+                    "the store has read {} {scheme}, and transfer ids differ {}; keep to that, or use a new store",
+                    spec.name,
+                    spec.id_scheme
+                ));
+            }
+            let job = lock(tx, &spec.name, Lock::Commit)?;
+            let from = spec.from.unwrap_or(job.first_block);
+            widen(tx, &job, from)?;
+            if is_scan {
+                tx.execute("UPDATE counters SET value = NULL WHERE name = 'since'", &[])?;
+                backlog::open_post(tx, &spec.name)?;
+            }
+            Ok(job.first_block.min(from))
+        })
+        .await
+    }
+
+    /// Records how far the chain has come, puts what has become final in the backlog, and confirms what has matured.
+    pub async fn plan(&self, job: &str, plan: Plan) -> Result<()> {
+        let name = job.to_owned();
+        let planning = self.write(move |tx| {
+            let job = lock(tx, &name, Lock::Commit)?;
+            let Reach { head, finalized, .. } = plan.reach;
+            let is_stale = job.head_moved_at.is_none_or(|at| tx.now() - at > HIGHEST_HEAD_HOLDS_MILLIS);
+            if Some(head) > job.head || (Some(head) < job.head && is_stale) {
+                let statement = "UPDATE jobs SET head = $2, finalized = $3, head_moved_at = $4 WHERE name = $1";
+                let finalized = if is_stale { finalized } else { finalized.max(job.finalized) };
+                tx.execute(statement, &values![name, head, finalized, tx.now()])?;
+            } else if finalized > job.finalized {
+                tx.execute("UPDATE jobs SET finalized = $2 WHERE name = $1", &values![name, finalized])?;
+            }
+            if job.halted.is_some() {
+                return Ok(0);
+            }
+            if let Some(through) = plan.through.filter(|through| *through >= job.next_block) {
+                let urgent = if plan.follows { URGENT_BLOCKS } else { 0 };
+                let first_urgent = (through + 1).saturating_sub(urgent).max(job.next_block);
+                if first_urgent > job.next_block {
+                    backlog::add(tx, &name, Purpose::New, &(job.next_block..=first_urgent - 1))?;
+                }
+                backlog::add(tx, &name, Purpose::Urgent, &(first_urgent..=through))?;
+                tx.execute("UPDATE jobs SET next_block = $2 WHERE name = $1", &values![name, through + 1])?;
+                let old = values![name, through.saturating_sub(KEPT_HASHES)];
+                tx.execute("DELETE FROM hashes WHERE chain = $1 AND block_number < $2 AND is_final", &old)?;
+            }
+            let mut settlements = Settlements::new(&name);
+            settlements.confirm_mature(tx, head)?;
+            settlements.save(tx)
+        });
+        if planning.await? > 0 {
+            self.appended.notify_waiters();
+        }
+        Ok(())
+    }
+
+    /// Stops all commits for a chain until an operator rewinds it.
+    pub async fn halt(&self, chain: &str, reason: String) -> Result<()> {
+        let chain = chain.to_owned();
+        self.write(move |tx| {
+            if lock(tx, &chain, Lock::Commit)?.halted.is_none() {
+                tx.execute("UPDATE jobs SET halted = $2 WHERE name = $1", &values![chain, reason])?;
+                incidents::record(tx, &chain, "halted", &reason)?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// The highest block with no gap below it, and how many blocks of the backlog lie within these bounds.
+    pub async fn progress(&self, job: &str, lowest: Height, highest: Height) -> Result<(Option<Height>, u64)> {
+        let name = job.to_owned();
+        self.read(move |tx| {
+            let first = tx.first("SELECT first_block FROM jobs WHERE name = $1", &values![name])?.context("no such job")?;
+            let spans: Vec<(Purpose, crate::model::Heights)> = tx.all(
+                "SELECT purpose, first_block, last_block FROM backlog WHERE job = $1 AND first_block >= 0",
+                &values![name],
+            )?;
+            let wanted = |(purpose, heights): &(Purpose, _)| match purpose {
+                Purpose::Rescan => crate::model::count(heights),
+                _ => crate::model::count(&crate::model::overlap(heights, &(lowest..=highest))),
+            };
+            Ok((coverage::checkpoint(tx, &name, first)?, spans.iter().map(wanted).sum()))
+        })
+        .await
+    }
+}

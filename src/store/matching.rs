@@ -1,0 +1,72 @@
+//! The exact match of a block's addresses against the stored watch list.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use super::sql::{Tx, list, values};
+use crate::model::Transfer;
+use crate::settle::{Watcher, Watchers};
+use crate::watch::{AddressFormat, Filter};
+
+const PAGE: u64 = 20_000;
+
+/// Brings a filter up to a version of the list.
+pub fn refresh(tx: &mut Tx, chain: &str, filter: &Filter, version: i64) -> Result<()> {
+    let mut after = (filter.snapshot().version + 1, Vec::<u8>::new(), String::new());
+    if after.0 > version {
+        return Ok(());
+    }
+    filter.extend(version, |add| {
+        loop {
+            let mut page: Vec<(i64, Vec<u8>, String)> = tx.all(
+                "SELECT version, key, chain FROM watch WHERE memo = '' AND (version, key, chain) > ($1, $2, $3) \
+                 ORDER BY version, key, chain LIMIT $4",
+                &values![after.0, after.1, after.2, PAGE],
+            )?;
+            page.iter().filter(|(.., scope)| scope.is_empty() || scope == chain).for_each(|(_, key, _)| add(key));
+            match page.pop() {
+                Some(last) => after = last,
+                None => return Ok(()),
+            }
+        }
+    })
+}
+
+pub fn watchers(tx: &mut Tx, chain: &str, format: &AddressFormat, transfers: &[&Transfer]) -> Result<Watchers> {
+    let ends = transfers.iter().flat_map(|transfer| [&transfer.from, &transfer.to]).flatten();
+    let keys: BTreeSet<_> = ends.map(|address| &address.key).collect();
+    let mut watchers = Watchers::new();
+    if keys.is_empty() {
+        return Ok(watchers);
+    }
+    let rows: Vec<(Vec<u8>, String, Option<String>, bool, bool)> = tx.all(
+        "SELECT key, address, label, has_memos, removed FROM watch \
+         WHERE key = ANY($1) AND memo = '' AND (chain = '' OR chain = $2) ORDER BY chain",
+        &values![list(keys), chain],
+    )?;
+    // One script is an address on several coins, and only that of the coin it was written for is meant.
+    for (key, _, label, has_memos, removed) in rows.into_iter().filter(|row| format(&row.1).is_ok()) {
+        let watcher = watchers.entry(key).or_insert(Watcher { removed, ..Watcher::default() });
+        if !removed {
+            (watcher.removed, watcher.label) = (false, label.or(watcher.label.take()));
+            watcher.memos = watcher.memos.take().or(has_memos.then(BTreeMap::new));
+        }
+    }
+    for (key, watcher) in &mut watchers {
+        let Some(labels) = &mut watcher.memos else { continue };
+        let paid = transfers.iter().filter(|transfer| transfer.to.as_ref().is_some_and(|to| to.key == *key));
+        let memos = paid.filter_map(|transfer| std::str::from_utf8(transfer.memo.as_ref()?).ok());
+        let memos: BTreeSet<_> = memos.filter(|memo| !memo.is_empty() && !memo.contains('\0')).collect();
+        let rows = "SELECT memo, label FROM watch WHERE key = $1 AND (chain = '' OR chain = $2) AND NOT removed";
+        let found: Vec<(String, Option<String>)> =
+            tx.all(&format!("{rows} AND memo = ANY($3) ORDER BY chain"), &values![key, chain, list(memos)])?;
+        labels.extend(found.into_iter().map(|(memo, label)| (memo.into_bytes(), label)));
+        // On a chain without memos, the column is only a note beside the label.
+        if watcher.label.is_none() && transfers.iter().all(|transfer| transfer.memo.is_none()) {
+            let found: Vec<(String, Option<String>)> = tx.all(&format!("{rows} AND memo > '' LIMIT 2"), &values![key, chain])?;
+            watcher.label = if let [(_, label)] = &found[..] { label.clone() } else { None };
+        }
+    }
+    Ok(watchers)
+}

@@ -1,0 +1,171 @@
+//! Everything that is kept: progress, the backlog, the watch list and the event log. No other module knows SQL.
+//!
+//! Each operation is one transaction, and may be repeated if the reply to its commit is lost. On PostgreSQL, locks are
+//! taken in this order: the watch list's import, the job, its spans, the counters.
+
+mod backlog;
+mod coins;
+mod commit;
+mod coverage;
+mod datasets;
+mod events;
+#[cfg(test)]
+mod faulty;
+mod incidents;
+mod jobs;
+mod leases;
+mod matching;
+mod operator;
+mod postgres;
+mod postgres_server;
+mod postgres_value;
+mod relays;
+mod schema;
+mod settlements;
+mod sql;
+mod sqlite;
+mod status;
+#[cfg(test)]
+mod tests;
+mod watch;
+mod workers;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+
+pub use self::backlog::{Assignment, Purpose};
+pub use self::commit::{Outcome, Scope, Work};
+pub use self::events::EventQuery;
+pub use self::jobs::{JobSpec, Plan};
+pub use self::leases::{Beat, Wants};
+use self::sql::{Access, Driver, Transient, Tx};
+pub use self::status::{ChainStatus, FailedBlocks, Report, Status};
+pub use self::watch::Watched;
+pub use self::workers::Member;
+use crate::error::bad_input;
+use crate::redact::host_of;
+use crate::runtime::Runtime;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+/// How soon events that another process has committed are noticed.
+const EVENT_POLL: Duration = Duration::from_millis(200);
+
+#[derive(Clone)]
+pub enum Location {
+    Memory,
+    File(PathBuf),
+    Postgres(String),
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Result<Self> {
+        match text.split_once("://") {
+            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(text.to_owned())),
+            None if !text.is_empty() && text != ":memory:" && !text.contains("password=") => Ok(Self::File(text.into())),
+            _ => Err(bad_input!("a store is the path of a SQLite file or a postgres:// URL")),
+        }
+    }
+
+    /// For commands that have nothing to do on a new store, where a new one is most likely a mistyped path.
+    pub fn existing(self) -> Result<Self> {
+        match &self {
+            Self::File(path) if !path.exists() => {
+                Err(bad_input!("there is no store at {}; name it with --store, or run a scan first", path.display()))
+            }
+            _ => Ok(self),
+        }
+    }
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Memory => f.write_str("memory"),
+            Self::File(path) => path.display().fmt(f),
+            Self::Postgres(url) => write!(f, "postgres://{}", url.parse().as_ref().map_or("…".to_owned(), host_of)),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Store {
+    driver: Arc<dyn Driver>,
+    runtime: Runtime,
+    /// How long a failure that may pass is retried.
+    patience: Duration,
+    appended: Arc<Notify>,
+}
+
+impl Store {
+    /// Opens a store, and creates or migrates it if need be.
+    pub async fn open(location: &Location, lease_timeout: Duration, runtime: Runtime) -> Result<Self> {
+        let opening = async {
+            let driver: Arc<dyn Driver> = match location {
+                Location::Memory => Arc::new(sqlite::Sqlite::open(None, runtime.clone())?),
+                Location::File(path) => Arc::new(sqlite::Sqlite::open(Some(path), runtime.clone())?),
+                Location::Postgres(url) => Arc::new(postgres::Postgres::new(url, lease_timeout)?),
+            };
+            let store_id = runtime.random();
+            let store = Self { driver, runtime, patience: PATIENCE, appended: Arc::default() };
+            if !schema::is_current(store.read(schema::version).await?) {
+                store.transact(Access::Schema, move |tx| schema::migrate(tx, store_id)).await?;
+            }
+            anyhow::Ok(store)
+        };
+        opening.await.with_context(|| format!("cannot open the store {location}"))
+    }
+
+    pub fn with_patience(&self, patience: Duration) -> Self {
+        Self { patience, ..self.clone() }
+    }
+
+    /// Whether an error may pass, so that its operation is worth repeating.
+    pub fn may_pass(error: &anyhow::Error) -> bool {
+        error.is::<Transient>()
+    }
+
+    /// Returns when there may be new events.
+    pub async fn news(&self) {
+        let _ = timeout(EVENT_POLL, self.appended.notified()).await;
+    }
+
+    async fn read<T: Send + 'static>(&self, work: impl Fn(&mut Tx) -> Result<T> + Send + Sync + 'static) -> Result<T> {
+        self.transact(Access::Read, work).await
+    }
+
+    async fn write<T: Send + 'static>(&self, work: impl Fn(&mut Tx) -> Result<T> + Send + Sync + 'static) -> Result<T> {
+        self.transact(Access::Write, work).await
+    }
+
+    async fn transact<T: Send + 'static>(
+        &self,
+        access: Access,
+        work: impl Fn(&mut Tx) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        let (work, started) = (Arc::new(work), Instant::now());
+        let mut failures = 0;
+        loop {
+            let (driver, work) = (self.driver.clone(), work.clone());
+            let attempt = move || {
+                let mut value = None;
+                driver.transact(access, &mut |tx| work(tx).map(|result| value = Some(result)))?;
+                value.context("a transaction commits only after its work")
+            };
+            match self.runtime.blocking(attempt).await {
+                Err(error) if Self::may_pass(&error) && started.elapsed() < self.patience => {
+                    failures += 1;
+                    if failures % 30 == 4 {
+                        tracing::warn!("waiting for the store: {error:#}");
+                    }
+                    sleep(self.runtime.backoff(failures, Duration::from_millis(50), Duration::from_millis(500))).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}

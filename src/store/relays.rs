@@ -1,0 +1,111 @@
+//! The event log as a durable channel: each relay takes events after its cursor, and commits by moving it.
+
+use anyhow::Result;
+
+use super::backlog::{self, Assignment};
+use super::events::{self, EventQuery};
+use super::jobs::{self, Lock};
+use super::sql::{Tx, values};
+use super::workers::UNASSIGN;
+use super::{Store, incidents};
+use crate::error::bad_input;
+use crate::model::Event;
+
+pub fn job_of(relay: &str) -> String {
+    format!("relay/{relay}")
+}
+
+fn cursor(tx: &mut Tx, relay: &str) -> Result<u64> {
+    let found = tx.first("SELECT delivered FROM relays WHERE name = $1", &values![relay])?;
+    found.ok_or_else(|| bad_input!("the store has no relay named {relay}; `chaintap status` lists them"))
+}
+
+fn move_cursor(tx: &mut Tx, relay: &str, delivered: u64) -> Result<()> {
+    let statement = "UPDATE relays SET delivered = $2, moved_at = $3, error = NULL WHERE name = $1";
+    tx.execute(statement, &values![relay, delivered, tx.now()]).map(drop)
+}
+
+/// Fences the relay's assignee, so that it starts again from where the operator puts the cursor.
+fn take_over(tx: &mut Tx, relay: &str) -> Result<u64> {
+    cursor(tx, relay)?;
+    jobs::lock(tx, &job_of(relay), Lock::Exclusive)?;
+    tx.execute(&format!("UPDATE backlog SET {UNASSIGN} WHERE job = $1"), &values![job_of(relay)])?;
+    cursor(tx, relay)
+}
+
+impl Store {
+    /// Records a relay, which starts at the first event, and returns the name of its job.
+    pub async fn open_relay(&self, relay: &str) -> Result<String> {
+        let relay = relay.to_owned();
+        self.write(move |tx| {
+            let job = job_of(&relay);
+            tx.execute("INSERT INTO jobs (name) VALUES ($1) ON CONFLICT DO NOTHING", &values![job])?;
+            jobs::lock(tx, &job, Lock::Commit)?;
+            tx.execute("INSERT INTO relays VALUES ($1, 0, $2, NULL) ON CONFLICT DO NOTHING", &values![relay, tx.now()])?;
+            backlog::open_post(tx, &job)?;
+            Ok(job)
+        })
+        .await
+    }
+
+    /// The events after the cursor. Taking them again without a commit is the rollback.
+    pub async fn take_events(&self, relay: &str, limit: u64) -> Result<Vec<Event>> {
+        let relay = relay.to_owned();
+        self.read(move |tx| {
+            let after = cursor(tx, &relay)?;
+            events::select(tx, &EventQuery { after, limit, ..EventQuery::default() })
+        })
+        .await
+    }
+
+    /// Moves the cursor and notes why it goes no further. Returns false if the post has passed to another.
+    pub async fn commit_events(
+        &self,
+        relay: &str,
+        post: &Assignment,
+        delivered: Option<u64>,
+        error: Option<String>,
+    ) -> Result<bool> {
+        let (relay, post) = (relay.to_owned(), post.clone());
+        self.write(move |tx| {
+            if !backlog::is_held(tx, &post)? {
+                return Ok(false);
+            }
+            delivered.iter().try_for_each(|seq| move_cursor(tx, &relay, *seq))?;
+            if error.is_some() {
+                tx.execute("UPDATE relays SET error = $2 WHERE name = $1", &values![relay, error])?;
+            }
+            Ok(true)
+        })
+        .await
+    }
+
+    /// Makes a relay deliver again from this event on.
+    pub async fn replay(&self, relay: String, from: u64) -> Result<()> {
+        self.write(move |tx| {
+            let next = take_over(tx, &relay)? + 1;
+            if from > next {
+                return Err(bad_input!("{relay} has not delivered event {next} yet, and a replay passes over nothing"));
+            }
+            move_cursor(tx, &relay, from.saturating_sub(1))?;
+            incidents::record(tx, &job_of(&relay), "replay", &format!("from event {from}"))
+        })
+        .await
+    }
+
+    /// Passes over the event at which a relay stands.
+    pub async fn skip_event(&self, relay: String, seq: u64) -> Result<()> {
+        self.write(move |tx| {
+            let next = take_over(tx, &relay)? + 1;
+            if next > events::last_seq(tx)? {
+                return Err(bad_input!("{relay} has delivered every event"));
+            }
+            if seq != next {
+                return Err(bad_input!("{relay} stands at event {next}, and only that one can be skipped"));
+            }
+            move_cursor(tx, &relay, seq)?;
+            incidents::record(tx, &job_of(&relay), "skip", &format!("event {seq}"))
+        })
+        .await
+    }
+}

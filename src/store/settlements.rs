@@ -1,0 +1,96 @@
+//! Loads into a ledger the settlements that a commit may touch, and saves what changed.
+
+use anyhow::{Context, Result};
+
+use super::events::{self, SELECTED};
+use super::sql::{FromRow, Row, Tx, Value, from_row, list, values};
+use crate::model::{Height, Heights};
+use crate::settle::{Claim, Key, Ledger, Settlement, State};
+
+const STATES: [(State, &str); 5] = [
+    (State::Seen, "seen"),
+    (State::Maturing, "maturing"),
+    (State::Confirmed, "confirmed"),
+    (State::Reverted, "reverted"),
+    (State::Failed, "failed"),
+];
+
+impl FromRow for State {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        let text: String = row.get()?;
+        STATES.iter().find(|(_, name)| *name == text).map(|(state, _)| *state).context("an unknown settlement state")
+    }
+}
+
+from_row!(Settlement: state, matures_at, event);
+
+/// The caller holds the chain's lock.
+pub struct Settlements<'a> {
+    chain: &'a str,
+    pub ledger: Ledger,
+}
+
+impl<'a> Settlements<'a> {
+    pub fn new(chain: &'a str) -> Self {
+        Self { chain, ledger: Ledger::default() }
+    }
+
+    fn load(&mut self, tx: &mut Tx, condition: &str, params: &[Value]) -> Result<Vec<Key>> {
+        let statement = format!(
+            "SELECT s.state, s.matures_at, {SELECTED} FROM settlements s JOIN events e ON e.seq = s.seq WHERE {condition}"
+        );
+        Ok(tx.all(&statement, params)?.into_iter().map(|settlement| self.ledger.load(settlement)).collect())
+    }
+
+    pub fn load_seen(&mut self, tx: &mut Tx, heights: &Heights) -> Result<Vec<Key>> {
+        let condition = "s.chain = $1 AND s.state = 'seen' AND s.block_number BETWEEN $2 AND $3";
+        self.load(tx, condition, &values![self.chain, heights.start(), heights.end()])
+    }
+
+    pub fn load_claimed<'c>(&mut self, tx: &mut Tx, claims: impl Iterator<Item = &'c Claim>) -> Result<()> {
+        let ids: Vec<_> = claims.map(|claim| &claim.event.transfer_id).collect();
+        if !ids.is_empty() {
+            self.load(tx, "s.transfer_id = ANY($1)", &[list(ids)])?;
+        }
+        Ok(())
+    }
+
+    pub fn confirm_mature(&mut self, tx: &mut Tx, head: Height) -> Result<()> {
+        let condition = "s.chain = $1 AND s.state = 'maturing' AND s.matures_at <= $2 ORDER BY s.matures_at, s.seq";
+        for key in self.load(tx, condition, &values![self.chain, head])? {
+            self.ledger.set(&key, State::Confirmed);
+        }
+        Ok(())
+    }
+
+    /// Reverts all that was reported above a height, the latest first.
+    pub fn revert_above(&mut self, tx: &mut Tx, height: Height) -> Result<()> {
+        let condition = "s.chain = $1 AND s.block_number > $2 AND s.state <> 'reverted' ORDER BY s.seq DESC";
+        for key in self.load(tx, condition, &values![self.chain, height])? {
+            self.ledger.set(&key, State::Reverted);
+        }
+        Ok(())
+    }
+
+    /// Returns the number of new events.
+    pub fn save(self, tx: &mut Tx) -> Result<u64> {
+        if self.ledger.changes().next().is_none() {
+            return Ok(0);
+        }
+        let first_seq = events::append(tx, &self.ledger.events)?;
+        let row = |(Settlement { state, event, matures_at }, index): (&Settlement, Option<usize>)| {
+            let seq = index.map_or(event.seq, |index| first_seq + index as u64);
+            let state = STATES.iter().find(|(known, _)| known == state).map(|(_, name)| *name);
+            values![event.transfer_id, event.r#type.direction.name(), self.chain, event.block_number, state, matures_at, seq]
+                .into()
+        };
+        tx.insert(
+            "settlements",
+            "transfer_id, direction, chain, block_number, state, matures_at, seq",
+            &mut self.ledger.changes().map(row),
+            "ON CONFLICT (transfer_id, direction) DO UPDATE SET block_number = excluded.block_number, \
+             state = excluded.state, matures_at = excluded.matures_at, seq = excluded.seq",
+        )?;
+        Ok(self.ledger.events.len() as u64)
+    }
+}

@@ -1,0 +1,189 @@
+//! The little that the store asks of a database, so that one body of SQL serves SQLite and PostgreSQL.
+//!
+//! Statements are written for PostgreSQL. One parameter may be a list, which appears as `= ANY($n)`.
+
+use anyhow::{Result, anyhow, bail};
+
+/// A failure that may pass, after which the whole transaction can be tried again. It may have been committed.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Transient(pub String);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
+    /// A write that may create tables, which only one process does at a time.
+    Schema,
+}
+
+pub trait Driver: Send + Sync {
+    /// Commits if `work` succeeds, and rolls back otherwise.
+    fn transact(&self, access: Access, work: &mut dyn FnMut(&mut Tx) -> Result<()>) -> Result<()>;
+}
+
+pub type Rows<'a> = &'a mut dyn Iterator<Item = Vec<Value>>;
+pub type Tx<'a> = dyn Sql + 'a;
+
+pub trait Sql {
+    /// The database's time when the transaction began, in Unix milliseconds.
+    fn now(&self) -> i64;
+
+    /// Runs statements without parameters, with `{serial}`, `{bytes}`, `{amount}`, `{time}` and `{clustered}` filled in.
+    fn define(&mut self, script: &str) -> Result<()>;
+
+    /// Empty if there is no such table.
+    fn columns(&mut self, table: &str) -> Result<Vec<String>>;
+
+    fn execute(&mut self, statement: &str, params: &[Value]) -> Result<u64>;
+
+    fn query(&mut self, statement: &str, params: &[Value]) -> Result<Vec<Vec<Value>>>;
+
+    /// Inserts many rows, which must not conflict with one another. Returns how many were written.
+    fn insert(&mut self, table: &str, columns: &str, rows: Rows, on_conflict: &str) -> Result<u64>;
+
+    /// As [`Self::insert`], by the quickest way for rows that cannot conflict.
+    fn copy(&mut self, table: &str, columns: &str, rows: Rows) -> Result<u64> {
+        self.insert(table, columns, rows, "")
+    }
+}
+
+impl Tx<'_> {
+    pub fn all<T: FromRow>(&mut self, statement: &str, params: &[Value]) -> Result<Vec<T>> {
+        self.query(statement, params)?.into_iter().map(|row| T::from_row(&mut Row(row.into_iter()))).collect()
+    }
+
+    pub fn first<T: FromRow>(&mut self, statement: &str, params: &[Value]) -> Result<Option<T>> {
+        Ok(self.all(statement, params)?.into_iter().next())
+    }
+
+    pub fn one<T: FromRow>(&mut self, statement: &str, params: &[Value]) -> Result<T> {
+        self.first(statement, params)?.ok_or_else(|| anyhow!("the store lacks a row for: {statement}"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Null,
+    Int(i64),
+    Text(String),
+    Bytes(Vec<u8>),
+    /// Unix milliseconds.
+    Time(i64),
+    List(Vec<Value>),
+}
+
+/// The parameters of a statement, or a row to insert.
+macro_rules! values {
+    ($($value:expr),* $(,)?) => { [$($crate::store::sql::ToValue::to_value(&$value)),*] };
+}
+pub(super) use values;
+
+pub trait ToValue {
+    fn to_value(&self) -> Value;
+}
+
+pub struct Row(std::vec::IntoIter<Value>);
+
+impl Row {
+    pub fn get<T: FromRow>(&mut self) -> Result<T> {
+        T::from_row(self)
+    }
+}
+
+/// Takes as many columns from a row as the type needs.
+pub trait FromRow: Sized {
+    fn from_row(row: &mut Row) -> Result<Self>;
+}
+
+macro_rules! column {
+    ($type:ty, $variant:ident, $store:expr, $load:expr) => {
+        impl ToValue for $type {
+            fn to_value(&self) -> Value {
+                Value::$variant($store(self))
+            }
+        }
+
+        impl FromRow for $type {
+            fn from_row(row: &mut Row) -> Result<Self> {
+                match row.0.next() {
+                    Some(Value::$variant(value)) => Ok($load(value)),
+                    other => bail!("the store holds {other:?} where {} belongs", stringify!($type)),
+                }
+            }
+        }
+    };
+}
+
+column!(i64, Int, |value: &i64| *value, |value| value);
+column!(u64, Int, |value: &u64| (*value).min(i64::MAX as u64) as i64, |value: i64| value.max(0) as u64);
+column!(bool, Int, |value: &bool| i64::from(*value), |value| value != 0);
+column!(String, Text, String::clone, |value| value);
+column!(Vec<u8>, Bytes, Vec::clone, |value| value);
+
+impl ToValue for str {
+    fn to_value(&self) -> Value {
+        Value::Text(self.to_owned())
+    }
+}
+
+impl ToValue for Value {
+    fn to_value(&self) -> Value {
+        self.clone()
+    }
+}
+
+impl<T: ToValue + ?Sized> ToValue for &T {
+    fn to_value(&self) -> Value {
+        (**self).to_value()
+    }
+}
+
+impl<T: ToValue> ToValue for Option<T> {
+    fn to_value(&self) -> Value {
+        self.as_ref().map_or(Value::Null, T::to_value)
+    }
+}
+
+pub fn list<T: ToValue>(items: impl IntoIterator<Item = T>) -> Value {
+    Value::List(items.into_iter().map(|item| item.to_value()).collect())
+}
+
+impl<T: FromRow> FromRow for Option<T> {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        if row.0.as_slice().first() == Some(&Value::Null) { Ok(row.0.next().and(None)) } else { row.get().map(Some) }
+    }
+}
+
+impl FromRow for crate::model::Heights {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        Ok(row.get()?..=row.get()?)
+    }
+}
+
+macro_rules! tuple {
+    ($($name:ident)*) => {
+        impl<$($name: FromRow),*> FromRow for ($($name,)*) {
+            fn from_row(row: &mut Row) -> Result<Self> {
+                Ok(($(row.get::<$name>()?,)*))
+            }
+        }
+    };
+}
+
+tuple!(A B);
+tuple!(A B C);
+tuple!(A B C D);
+tuple!(A B C D E);
+
+/// Implements [`FromRow`] for a struct whose fields are selected in this order.
+macro_rules! from_row {
+    ($type:ty: $($field:ident),* $(,)?) => {
+        impl $crate::store::sql::FromRow for $type {
+            fn from_row(row: &mut $crate::store::sql::Row) -> anyhow::Result<Self> {
+                Ok(Self { $($field: row.get()?),* })
+            }
+        }
+    };
+}
+pub(super) use from_row;

@@ -1,0 +1,186 @@
+//! SQLite: one writer at a time, so it needs no row locks, and any number of readers beside it.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, params_from_iter};
+
+use super::sql::{Access, Driver, Rows, Sql, Transient, Tx, Value};
+use crate::error::bad_input;
+use crate::runtime::Runtime;
+
+const BUSY_POLL: Duration = Duration::from_millis(2);
+/// A minute of polls: another process may be importing millions of addresses.
+const BUSY_POLLS: i32 = 30_000;
+const IDLE_READERS: usize = 4;
+
+pub struct Sqlite {
+    /// `None` for a store in memory, whose one connection also reads.
+    path: Option<PathBuf>,
+    writer: Mutex<Connection>,
+    readers: Mutex<Vec<Connection>>,
+    runtime: Runtime,
+}
+
+impl Sqlite {
+    pub fn open(path: Option<&Path>, runtime: Runtime) -> Result<Self> {
+        let writer = match path {
+            Some(path) => connect(path)?,
+            None => Connection::open_in_memory()?,
+        };
+        writer.set_prepared_statement_cache_capacity(128);
+        Ok(Self { path: path.map(Path::to_owned), writer: Mutex::new(writer), readers: Mutex::default(), runtime })
+    }
+
+    fn run(&self, db: &Connection, access: Access, work: &mut dyn FnMut(&mut Tx) -> Result<()>) -> Result<()> {
+        if access == Access::Schema {
+            db.execute_batch("PRAGMA journal_mode = WAL").map_err(classify)?;
+        }
+        db.execute_batch(if access == Access::Read { "BEGIN" } else { "BEGIN IMMEDIATE" }).map_err(classify)?;
+        let outcome = work(&mut Session { db, now: self.runtime.unix_millis() });
+        let outcome = outcome.and_then(|()| db.execute_batch("COMMIT").map_err(classify));
+        if !db.is_autocommit() {
+            db.execute_batch("ROLLBACK").map_err(classify)?;
+        }
+        outcome
+    }
+}
+
+fn connect(path: &Path) -> Result<Connection> {
+    let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
+    let db = Connection::open_with_flags(path, flags).map_err(classify)?;
+    // SQLite's own handler backs off, and would starve behind a scan that commits without pause.
+    db.busy_handler(Some(|polls| {
+        std::thread::sleep(BUSY_POLL);
+        polls < BUSY_POLLS
+    }))?;
+    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA cache_size = -16384; PRAGMA journal_size_limit = 67108864")
+        .map_err(classify)?;
+    Ok(db)
+}
+
+fn classify(error: rusqlite::Error) -> anyhow::Error {
+    match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Transient(error.to_string()).into(),
+        Some(ErrorCode::NotADatabase | ErrorCode::CannotOpen) => bad_input!("{error}"),
+        _ => anyhow::anyhow!("the store failed: {error}"),
+    }
+}
+
+impl Driver for Sqlite {
+    fn transact(&self, access: Access, work: &mut dyn FnMut(&mut Tx) -> Result<()>) -> Result<()> {
+        let (Some(path), Access::Read) = (&self.path, access) else { return self.run(&self.writer.lock(), access, work) };
+        let idle = self.readers.lock().pop();
+        let reader = idle.map_or_else(|| connect(path), Ok)?;
+        self.run(&reader, access, work)?;
+        let mut readers = self.readers.lock();
+        if readers.len() < IDLE_READERS {
+            readers.push(reader);
+        }
+        Ok(())
+    }
+}
+
+struct Session<'a> {
+    db: &'a Connection,
+    now: i64,
+}
+
+impl Session<'_> {
+    /// Runs a statement once, or once for each item of its list parameter.
+    fn for_each(
+        &self,
+        statement: &str,
+        params: &[Value],
+        mut run: impl FnMut(&mut rusqlite::Statement, &[&Value]) -> rusqlite::Result<()>,
+    ) -> Result<()> {
+        const LOCKS: [&str; 4] = [" SKIP LOCKED", " FOR UPDATE", " FOR NO KEY UPDATE", " FOR KEY SHARE"];
+        let unlocked = LOCKS.iter().fold(statement.to_owned(), |text, lock| text.replace(lock, ""));
+        let mut prepared = self.db.prepare_cached(&unlocked.replace("ANY(", "(").replace('$', "?")).map_err(classify)?;
+        let mut bound: Vec<_> = params.iter().collect();
+        for (position, param) in params.iter().enumerate() {
+            if let Value::List(items) = param {
+                return items.iter().try_for_each(|item| {
+                    bound[position] = item;
+                    run(&mut prepared, &bound).map_err(classify)
+                });
+            }
+        }
+        run(&mut prepared, &bound).map_err(classify)
+    }
+}
+
+impl Sql for Session<'_> {
+    fn now(&self) -> i64 {
+        self.now
+    }
+
+    fn define(&mut self, script: &str) -> Result<()> {
+        let types = [
+            ("{serial}", "INTEGER PRIMARY KEY AUTOINCREMENT"),
+            ("{bytes}", "BLOB"),
+            ("{amount}", "TEXT"),
+            ("{time}", "TEXT"),
+            ("{clustered}", "WITHOUT ROWID"),
+            ("BIGINT", "INTEGER"),
+        ];
+        let script = types.iter().fold(script.to_owned(), |script, (name, kind)| script.replace(name, kind));
+        self.db.execute_batch(&script).map_err(classify)
+    }
+
+    fn columns(&mut self, table: &str) -> Result<Vec<String>> {
+        (self as &mut Tx).all("SELECT name FROM pragma_table_info($1)", &[Value::Text(table.to_owned())])
+    }
+
+    fn execute(&mut self, statement: &str, params: &[Value]) -> Result<u64> {
+        let mut changed = 0;
+        self.for_each(statement, params, |prepared, params| {
+            prepared.execute(params_from_iter(params)).map(|rows| changed += rows as u64)
+        })?;
+        Ok(changed)
+    }
+
+    fn query(&mut self, statement: &str, params: &[Value]) -> Result<Vec<Vec<Value>>> {
+        let mut found = Vec::new();
+        self.for_each(statement, params, |prepared, params| {
+            let width = prepared.column_count();
+            let mut rows = prepared.query(params_from_iter(params))?;
+            while let Some(row) = rows.next()? {
+                found.push((0..width).map(|index| row.get_ref(index).map(owned)).collect::<Result<_, _>>()?);
+            }
+            Ok(())
+        })?;
+        Ok(found)
+    }
+
+    fn insert(&mut self, table: &str, columns: &str, rows: Rows, on_conflict: &str) -> Result<u64> {
+        let marks = vec!["?"; columns.split(',').count()].join(", ");
+        let statement = format!("INSERT INTO {table} ({columns}) VALUES ({marks}) {on_conflict}");
+        let mut prepared = self.db.prepare_cached(&statement).map_err(classify)?;
+        rows.map(|row| Ok(prepared.execute(params_from_iter(row)).map_err(classify)? as u64)).sum()
+    }
+}
+
+fn owned(value: ValueRef) -> Value {
+    match value {
+        ValueRef::Null | ValueRef::Real(_) => Value::Null,
+        ValueRef::Integer(number) => Value::Int(number),
+        ValueRef::Text(text) => Value::Text(String::from_utf8_lossy(text).into_owned()),
+        ValueRef::Blob(bytes) => Value::Bytes(bytes.to_vec()),
+    }
+}
+
+impl ToSql for Value {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(match self {
+            Self::Null | Self::List(_) => ToSqlOutput::Borrowed(ValueRef::Null),
+            Self::Int(number) => (*number).into(),
+            Self::Text(text) => text.as_str().into(),
+            Self::Bytes(bytes) => bytes.as_slice().into(),
+            Self::Time(millis) => crate::dataset::time_text(*millis).into(),
+        })
+    }
+}

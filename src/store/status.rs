@@ -1,0 +1,189 @@
+//! The state of every job, read from the store alone, so that any process shows the whole cluster.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::backlog::Purpose;
+use super::incidents::{self, Incident};
+use super::jobs::{self, Job};
+use super::sql::{Tx, from_row, values};
+use super::workers::IS_LIVE;
+use super::{Store, coverage, events, relays};
+use crate::channel::Counters;
+use crate::model::{Heights, MAX_HEIGHT, count};
+use crate::pool::EndpointStatus;
+
+const MOST_FAILED_SHOWN: u64 = 1000;
+
+/// The first and the last block.
+type Range = [u64; 2];
+
+fn range(heights: Heights) -> Range {
+    [*heights.start(), *heights.end()]
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Status {
+    /// The store's clock, in Unix milliseconds, as are all times here.
+    pub now: i64,
+    pub last_seq: u64,
+    pub chains: Vec<ChainStatus>,
+    /// Exports that share their work through this store.
+    pub exports: Vec<ChainStatus>,
+    pub relays: Vec<RelayStatus>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ChainStatus {
+    pub chain: String,
+    pub head: Option<u64>,
+    pub finalized: Option<u64>,
+    pub first_block: u64,
+    /// The highest block with no gap between it and the first.
+    pub checkpoint: Option<u64>,
+    #[schema(value_type = Vec<Vec<u64>>)]
+    pub covered: Vec<Range>,
+    #[schema(value_type = Vec<Vec<u64>>)]
+    pub skipped: Vec<Range>,
+    /// Blocks in the backlog that have no assignee and have not failed.
+    #[schema(value_type = Vec<Vec<u64>>)]
+    pub waiting: Vec<Range>,
+    /// At most the lowest 1,000.
+    pub failed: Vec<FailedBlocks>,
+    /// The number of blocks in the backlog.
+    pub backlog: u64,
+    pub blocks_per_second: f64,
+    pub block_millis: u64,
+    pub head_moved_at: Option<i64>,
+    pub committed_at: Option<i64>,
+    /// Why the chain stands still until an operator rewinds it.
+    pub halted: Option<String>,
+    pub workers: Vec<WorkerStatus>,
+    pub reassignments: u64,
+    pub incidents: Vec<Incident>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FailedBlocks {
+    pub block: u64,
+    /// Above `block` where a whole range has failed, as with history that no endpoint holds.
+    pub last_block: u64,
+    pub attempts: u64,
+    pub error: String,
+}
+
+from_row!(FailedBlocks: block, last_block, attempts, error);
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct WorkerStatus {
+    pub name: String,
+    /// `live`, `stopped` or `lost`.
+    pub state: String,
+    /// The final blocks that it has committed.
+    pub blocks: u64,
+    pub last_beat: i64,
+    pub follows_tip: bool,
+    #[schema(value_type = Vec<Vec<u64>>)]
+    pub spans: Vec<Range>,
+    #[serde(flatten)]
+    pub report: Report,
+}
+
+/// What a worker says of itself with each beat.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct Report {
+    pub blocks_per_second: f64,
+    pub endpoints: Vec<EndpointStatus>,
+    pub channel: Counters,
+    /// Blocks of the tip that cannot be read. They reach the backlog when they are final.
+    pub failed_at_tip: Vec<FailedBlocks>,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+pub struct RelayStatus {
+    pub name: String,
+    /// The `seq` up to which it has delivered.
+    pub cursor: u64,
+    pub behind: u64,
+    pub moved_at: i64,
+    pub error: Option<String>,
+    pub assignee: Option<String>,
+    pub incidents: Vec<Incident>,
+}
+
+impl Store {
+    pub async fn status(&self) -> Result<Status> {
+        self.read(|tx| {
+            let last_seq = events::last_seq(tx)?;
+            let statement = format!("SELECT {} FROM jobs WHERE family <> '' ORDER BY name", jobs::COLUMNS);
+            let jobs = tx.all(&statement, &[])?.into_iter().map(|job| chain(tx, job)).collect::<Result<Vec<_>>>()?;
+            let (exports, chains) = jobs.into_iter().partition(|job| job.chain.contains('/'));
+            let relays = tx.all("SELECT name, delivered, moved_at, error FROM relays ORDER BY name", &[])?;
+            let relay = |(name, cursor, moved_at, error): (String, u64, _, _)| {
+                let job = relays::job_of(&name);
+                let assignee = tx.one("SELECT assignee FROM backlog WHERE job = $1", &values![job])?;
+                let (behind, incidents) = (last_seq.saturating_sub(cursor), incidents::recent(tx, &job)?);
+                Ok(RelayStatus { name, cursor, behind, moved_at, error, assignee, incidents })
+            };
+            let relays = relays.into_iter().map(relay).collect::<Result<_>>()?;
+            Ok(Status { now: tx.now(), last_seq, chains, exports, relays })
+        })
+        .await
+    }
+}
+
+type Span = (Purpose, Heights, Option<String>, u64);
+
+fn chain(tx: &mut Tx, job: Job) -> Result<ChainStatus> {
+    let name = &job.name;
+    let statement = "SELECT purpose, first_block, last_block, assignee, attempts FROM backlog WHERE job = $1";
+    let rows: Vec<Span> = tx.all(&format!("{statement} ORDER BY first_block"), &values![name])?;
+    let spans = || rows.iter().filter(|(purpose, ..)| *purpose != Purpose::Post);
+    let waiting = spans().filter(|(.., assignee, attempts)| assignee.is_none() && *attempts == 0);
+    let waiting: rangemap::RangeInclusiveSet<_> = waiting.map(|(_, heights, ..)| heights.clone()).collect();
+    let workers = workers(tx, name, &rows)?;
+    let live = || workers.iter().filter(|worker| worker.state == "live").map(|worker| &worker.report);
+    let mut failed: Vec<FailedBlocks> = tx.all(
+        "SELECT first_block, last_block, attempts, error FROM backlog WHERE job = $1 AND attempts > 0 \
+         ORDER BY first_block LIMIT $2",
+        &values![name, MOST_FAILED_SHOWN],
+    )?;
+    failed.extend(live().flat_map(|report| &report.failed_at_tip).filter(|at| at.block >= job.next_block).cloned());
+    Ok(ChainStatus {
+        head: job.head,
+        finalized: job.finalized,
+        first_block: job.first_block,
+        checkpoint: coverage::checkpoint(tx, name, job.first_block)?,
+        covered: coverage::held(tx, name, &(0..=MAX_HEIGHT))?.into_iter().map(range).collect(),
+        skipped: coverage::skipped(tx, name)?.into_iter().map(range).collect(),
+        waiting: waiting.into_iter().map(range).collect(),
+        failed,
+        backlog: spans().map(|(_, heights, ..)| count(heights)).sum(),
+        blocks_per_second: live().fold(0.0, |sum, report| sum + report.blocks_per_second),
+        block_millis: job.block_millis,
+        head_moved_at: job.head_moved_at,
+        committed_at: job.committed_at,
+        halted: job.halted,
+        workers,
+        reassignments: tx.one("SELECT COUNT(*) FROM incidents WHERE job = $1 AND kind = 'reassigned'", &values![name])?,
+        incidents: incidents::recent(tx, name)?,
+        chain: job.name,
+    })
+}
+
+fn workers(tx: &mut Tx, job: &str, rows: &[Span]) -> Result<Vec<WorkerStatus>> {
+    let statement = format!(
+        "SELECT name, CASE WHEN {IS_LIVE} THEN 'live' WHEN stopped THEN 'stopped' ELSE 'lost' END, blocks, beat_at, \
+         report FROM workers WHERE job = $1 ORDER BY name"
+    );
+    let worker = |(name, state, blocks, last_beat, report): (String, _, _, _, String)| {
+        let held = rows.iter().filter(|(_, _, assignee, _)| assignee.as_ref() == Some(&name));
+        let (posts, spans): (Vec<&Span>, Vec<&Span>) = held.partition(|(purpose, ..)| *purpose == Purpose::Post);
+        let spans = spans.into_iter().map(|(_, heights, ..)| range(heights.clone())).collect();
+        let report = serde_json::from_str(&report).unwrap_or_default();
+        WorkerStatus { name, state, blocks, last_beat, follows_tip: !posts.is_empty(), spans, report }
+    };
+    Ok(tx.all(&statement, &values![job, tx.now()])?.into_iter().map(worker).collect())
+}

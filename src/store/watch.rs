@@ -1,0 +1,134 @@
+//! Changing and listing the watch list.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::sql::{Tx, from_row, values};
+use super::{Store, jobs, operator};
+use crate::model::{Height, MAX_HEIGHT};
+use crate::watch::{Entries, Entry};
+
+const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version";
+/// A row that says nothing new keeps its version, so importing a file again costs running scans nothing.
+const MERGE: &str = "ON CONFLICT (key, memo, chain) DO UPDATE SET removed = FALSE, version = excluded.version, \
+    address = excluded.address, has_memos = excluded.has_memos OR (watch.has_memos AND NOT watch.removed), \
+    label = COALESCE(excluded.label, CASE WHEN watch.removed THEN NULL ELSE watch.label END) \
+    WHERE watch.removed OR excluded.has_memos > watch.has_memos OR excluded.label <> COALESCE(watch.label, '')";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+pub struct Watched {
+    pub address: String,
+    pub label: Option<String>,
+    pub memo: Option<String>,
+    /// Null if it is watched on every chain where it is an address.
+    pub chain: Option<String>,
+    /// Its place in the list, from which the next page starts.
+    #[serde(skip)]
+    pub cursor: String,
+}
+
+struct Position {
+    key: Vec<u8>,
+    memo: String,
+    chain: String,
+}
+
+from_row!(Position: key, memo, chain);
+
+impl Position {
+    fn cursor(&self) -> String {
+        [&self.key[..], self.memo.as_bytes(), self.chain.as_bytes()].map(const_hex::encode).join("-")
+    }
+
+    fn parse(cursor: &str) -> Option<Self> {
+        let mut parts = cursor.split('-').map(|part| const_hex::decode(part).ok());
+        let key = parts.next()??;
+        let mut text = || String::from_utf8(parts.next().unwrap_or(Some(Vec::new()))?).ok().filter(|t| !t.contains('\0'));
+        Some(Self { key, memo: text()?, chain: text()? })
+    }
+}
+
+/// Takes the lock that orders changes of the list, and returns the next version.
+fn begin_change(tx: &mut Tx) -> Result<i64> {
+    tx.one("UPDATE counters SET value = value + 1 WHERE name = 'import' RETURNING value", &[])
+}
+
+/// Waits for the commits that matched against the old list. This comes last, so a long import holds none up.
+fn publish(tx: &mut Tx, version: i64) -> Result<()> {
+    tx.one::<i64>("SELECT value FROM counters WHERE name = 'watch' FOR UPDATE", &[])?;
+    tx.execute("UPDATE counters SET value = $1 WHERE name = 'watch'", &values![version]).map(drop)
+}
+
+impl Store {
+    /// Adds addresses, to one chain or to all, and returns how many are new or changed.
+    pub async fn watch(&self, chain: Option<String>, entries: Arc<Entries>, since: Option<Height>) -> Result<u64> {
+        self.write(move |tx| {
+            let (version, scope) = (begin_change(tx)?, chain.as_deref().unwrap_or_default());
+            let row = |entry: &Entry, memo: &str, label: &Option<String>, has_memos: bool| {
+                values![entry.address.key, memo, scope, entry.address.text, label, has_memos, false, version].into()
+            };
+            let mut with_memos: Vec<Entry> = Vec::new();
+            let mut rows = entries.iter().map(|entry| {
+                if entry.memo.is_some() && with_memos.last().is_none_or(|last| last.address != entry.address) {
+                    with_memos.push(entry.clone());
+                }
+                row(&entry, entry.memo.as_deref().unwrap_or_default(), &entry.label, false)
+            });
+            let changed = tx.insert("watch", COLUMNS, &mut rows, MERGE)?;
+            tx.insert("watch", COLUMNS, &mut with_memos.iter().map(|entry| row(entry, "", &None, true)), MERGE)?;
+            match since {
+                Some(since) if jobs::chains(tx)?.is_empty() => {
+                    let statement = "UPDATE counters SET value = $1 WHERE name = 'since' AND (value IS NULL OR value > $1)";
+                    tx.execute(statement, &values![since])?;
+                }
+                Some(since) => {
+                    let chain = operator::pick_chain(tx, chain.as_deref())?;
+                    operator::rescan(tx, &chain, &(since..=MAX_HEIGHT))?;
+                }
+                None => {}
+            }
+            publish(tx, version)?;
+            Ok(changed)
+        })
+        .await
+    }
+
+    /// Removes addresses, or only the memos that the entries name. Returns how many of them were watched.
+    pub async fn unwatch(&self, chain: Option<String>, entries: Arc<Entries>) -> Result<u64> {
+        self.write(move |tx| {
+            let (version, mut removed) = (begin_change(tx)?, 0);
+            for Entry { address, memo, .. } in entries.iter() {
+                let rows = tx.execute(
+                    "UPDATE watch SET removed = TRUE WHERE key = $1 AND NOT removed \
+                     AND memo = COALESCE($2, memo) AND chain = COALESCE($3, chain)",
+                    &values![address.key, memo, chain],
+                )?;
+                removed += rows.min(1);
+            }
+            publish(tx, version)?;
+            Ok(removed)
+        })
+        .await
+    }
+
+    /// A page of the list. `after` is the cursor of the last entry of the page before, or empty.
+    pub async fn watched(&self, after: &str, limit: u64) -> Result<Vec<Watched>> {
+        let after = Position::parse(after).ok_or_else(|| crate::error::bad_input!("this is no cursor of the list"))?;
+        self.read(move |tx| {
+            let rows: Vec<(Position, String, Option<String>)> = tx.all(
+                "SELECT key, memo, chain, address, label FROM watch WHERE (key, memo, chain) > ($1, $2, $3) \
+                 AND NOT removed AND (NOT has_memos OR label IS NOT NULL) ORDER BY key, memo, chain LIMIT $4",
+                &values![after.key, after.memo, after.chain, limit],
+            )?;
+            let filled = |text: String| Some(text).filter(|text| !text.is_empty());
+            let watched = |(at, address, label): (Position, _, _)| {
+                Watched { address, label, cursor: at.cursor(), memo: filled(at.memo), chain: filled(at.chain) }
+            };
+            Ok(rows.into_iter().map(watched).collect())
+        })
+        .await
+    }
+}
