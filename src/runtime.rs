@@ -18,16 +18,40 @@ pub struct Runtime {
     rng: Arc<Mutex<fastrand::Rng>>,
     /// Set in a simulation, where time counts from this instant and all work runs on the calling thread.
     simulated_since: Option<Instant>,
+    /// A simulated process is frozen until then: none of its work runs.
+    thaws_at: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Runtime {
     pub fn real() -> Self {
-        Self { rng: Arc::new(Mutex::new(fastrand::Rng::new())), simulated_since: None }
+        Self { rng: Arc::new(Mutex::new(fastrand::Rng::new())), simulated_since: None, thaws_at: Arc::default() }
     }
 
     #[cfg(test)]
     pub fn simulated(seed: u64) -> Self {
-        Self { rng: Arc::new(Mutex::new(fastrand::Rng::with_seed(seed))), simulated_since: Some(Instant::now()) }
+        let rng = Arc::new(Mutex::new(fastrand::Rng::with_seed(seed)));
+        Self { rng, simulated_since: Some(Instant::now()), thaws_at: Arc::default() }
+    }
+
+    /// Another simulated process, with the same clock.
+    #[cfg(test)]
+    pub fn sibling(&self) -> Self {
+        Self { thaws_at: Arc::default(), ..self.clone() }
+    }
+
+    #[cfg(test)]
+    pub fn freeze(&self, time: Duration) {
+        *self.thaws_at.lock() = Some(Instant::now() + time);
+    }
+
+    /// Lets other tasks run first, as they would while real work waits for a thread.
+    async fn simulate<T>(&self, work: impl FnOnce() -> T) -> T {
+        let thaws_at = *self.thaws_at.lock();
+        match thaws_at.filter(|at| *at > Instant::now()) {
+            Some(at) => tokio::time::sleep_until(at).await,
+            None => tokio::task::yield_now().await,
+        }
+        work()
     }
 
     pub fn unix_millis(&self) -> i64 {
@@ -50,7 +74,7 @@ impl Runtime {
     /// Runs CPU work on one of the cores. Work that is dropped before it starts never runs.
     pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         if self.simulated_since.is_some() {
-            return work();
+            return self.simulate(work).await;
         }
         let (sender, receiver) = oneshot::channel();
         rayon::spawn_fifo(move || {
@@ -64,7 +88,7 @@ impl Runtime {
     /// Runs work that waits for a disk or a database.
     pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         if self.simulated_since.is_some() {
-            return work();
+            return self.simulate(work).await;
         }
         match tokio::task::spawn_blocking(work).await {
             Ok(value) => value,

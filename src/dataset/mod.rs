@@ -3,7 +3,7 @@
 mod batch;
 mod transfers;
 
-pub use batch::{Batch, Cell};
+pub use batch::{Batch, Cell, Column, Values};
 pub use transfers::{TRANSFERS, transfer_rows};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

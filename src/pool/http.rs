@@ -27,6 +27,7 @@ pub fn http_client() -> reqwest::ClientBuilder {
         .connect_timeout(CONNECT_TIMEOUT)
 }
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly with a C compiler alone")]
 pub fn install_tls() {
     // It fails only if it has been done before.
     let _ = rustls::crypto::ring::default_provider().install_default();

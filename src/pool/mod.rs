@@ -63,7 +63,7 @@ pub enum Needs {
 }
 
 impl Needs {
-    fn height(self) -> Height {
+    pub fn height(self) -> Height {
         match self {
             Self::Nothing => 0,
             Self::Head(height) | Self::Final(height) => height,

@@ -67,7 +67,7 @@ impl Store {
             // The lock holds a change of the list back until this commit is over.
             let version = tx.one("SELECT value FROM counters WHERE name = 'watch' FOR KEY SHARE", &[])?;
             matching::refresh(tx, chain, &scope.filter, version)?;
-            let mut commit = Commit { tx, scope: &scope, job: &job, settlements: Settlements::new(chain), blocks: 0 };
+            let mut commit = Commit { tx: &mut *tx, scope: &scope, job: &job, settlements: Settlements::new(chain), blocks: 0 };
             let outcomes = works.iter().map(|work| commit.work(work)).collect::<Result<_>>()?;
             let Commit { settlements, blocks, .. } = commit;
             count_blocks(tx, chain, name, blocks)?;
@@ -108,8 +108,8 @@ fn count_blocks(tx: &mut Tx, job: &str, worker: &str, blocks: u64) -> Result<()>
     Ok(())
 }
 
-struct Commit<'a, 'tx> {
-    tx: &'a mut Tx<'tx>,
+struct Commit<'a, 'b, 'tx> {
+    tx: &'b mut Tx<'tx>,
     scope: &'a Scope,
     job: &'a Job,
     settlements: Settlements<'a>,
@@ -121,7 +121,7 @@ fn consecutive(blocks: &[Arc<Block>]) -> impl Iterator<Item = (Heights, &[Arc<Bl
     chunks.map(|chunk| (chunk[0].header.height..=chunk[chunk.len() - 1].header.height, chunk))
 }
 
-impl Commit<'_, '_> {
+impl Commit<'_, '_, '_> {
     /// Nothing is written unless the outcome is [`Outcome::Committed`].
     fn work(&mut self, work: &Work) -> Result<Outcome> {
         let span = &work.assignment;

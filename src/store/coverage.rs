@@ -96,9 +96,14 @@ pub fn hashes(tx: &mut Tx, chain: &str, heights: &Heights, is_final: bool) -> Re
 }
 
 impl Store {
-    pub async fn tip_hashes(&self, chain: &str) -> Result<BTreeMap<Height, String>> {
+    /// The scan's first block, and the hashes of the blocks that the tip has committed.
+    pub async fn tip(&self, chain: &str) -> Result<(Height, BTreeMap<Height, String>)> {
         let chain = chain.to_owned();
-        self.read(move |tx| hashes(tx, &chain, &(0..=MAX_HEIGHT), false)).await
+        self.read(move |tx| {
+            let first = tx.one("SELECT first_block FROM jobs WHERE name = $1", &values![chain])?;
+            Ok((first, hashes(tx, &chain, &(0..=MAX_HEIGHT), false)?))
+        })
+        .await
     }
 
     pub async fn final_hashes(&self, chain: &str, heights: Heights) -> Result<BTreeMap<Height, String>> {

@@ -40,6 +40,7 @@ pub struct Beat {
     pub report: Report,
 }
 
+#[derive(Clone, Default, PartialEq)]
 pub struct Standing {
     pub assignments: Vec<Assignment>,
     pub halted: Option<String>,

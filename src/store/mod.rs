@@ -42,7 +42,7 @@ pub use self::backlog::{Assignment, Purpose};
 pub use self::commit::{Outcome, Scope, Work};
 pub use self::events::EventQuery;
 pub use self::jobs::{JobSpec, Plan};
-pub use self::leases::{Beat, Wants};
+pub use self::leases::{Beat, Standing, Wants};
 use self::sql::{Access, Driver, Transient, Tx};
 pub use self::status::{ChainStatus, FailedBlocks, Report, Status};
 pub use self::watch::Watched;
@@ -129,9 +129,10 @@ impl Store {
         error.is::<Transient>()
     }
 
-    /// Returns when there may be new events.
-    pub async fn news(&self) {
-        let _ = timeout(EVENT_POLL, self.appended.notified()).await;
+    /// Ends when there may be events that were not there when this was called.
+    pub fn news(&self) -> impl Future<Output = ()> {
+        let appended = self.appended.notified();
+        async { drop(timeout(EVENT_POLL, appended).await) }
     }
 
     async fn read<T: Send + 'static>(&self, work: impl Fn(&mut Tx) -> Result<T> + Send + Sync + 'static) -> Result<T> {

@@ -67,8 +67,6 @@ fn tls(is_used: bool, authority: Option<String>) -> Result<MakeRustlsConnect> {
     };
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(certificates);
-    let config = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
-    Ok(MakeRustlsConnect::new(
-        config.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth(),
-    ))
+    crate::pool::install_tls();
+    Ok(MakeRustlsConnect::new(rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()))
 }

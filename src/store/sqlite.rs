@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use parking_lot::Mutex;
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, params_from_iter};
 
 use super::sql::{Access, Driver, Rows, Sql, Transient, Tx, Value};
@@ -51,7 +51,7 @@ impl Sqlite {
 
 fn connect(path: &Path) -> Result<Connection> {
     let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
-    let db = Connection::open_with_flags(path, flags).map_err(classify)?;
+    let mut db = Connection::open_with_flags(path, flags).map_err(classify)?;
     // SQLite's own handler backs off, and would starve behind a scan that commits without pause.
     db.busy_handler(Some(|polls| {
         std::thread::sleep(BUSY_POLL);
@@ -174,13 +174,13 @@ fn owned(value: ValueRef) -> Value {
 }
 
 impl ToSql for Value {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(match self {
-            Self::Null | Self::List(_) => ToSqlOutput::Borrowed(ValueRef::Null),
-            Self::Int(number) => (*number).into(),
-            Self::Text(text) => text.as_str().into(),
-            Self::Bytes(bytes) => bytes.as_slice().into(),
-            Self::Time(millis) => crate::dataset::time_text(*millis).into(),
-        })
+    fn to_sql(&self, target: Assign) -> rusqlite::Result<()> {
+        match self {
+            Self::Null | Self::List(_) => ValueRef::Null.to_sql(target),
+            Self::Int(number) => number.to_sql(target),
+            Self::Text(text) => text.to_sql(target),
+            Self::Bytes(bytes) => bytes.to_sql(target),
+            Self::Time(millis) => crate::dataset::time_text(*millis).to_sql(target),
+        }
     }
 }

@@ -17,6 +17,10 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub fn is_empty(&self) -> bool {
+        self.fingerprints.is_empty()
+    }
+
     pub fn may_hold(&self, key: &[u8]) -> bool {
         self.fingerprints.contains(&fingerprint(key))
     }

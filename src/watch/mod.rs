@@ -7,6 +7,7 @@ mod sheet;
 #[cfg(test)]
 mod tests;
 
-pub use assets::{Asset, AssetFormat, Assets};
+pub use assets::{Asset, Assets};
 pub use entries::{AddressFormat, Entries, Entry};
 pub use filter::{Filter, Snapshot};
+pub use sheet::as_text_cell;

@@ -36,10 +36,20 @@ fn reader<R: Read>(source: R, delimiter: u8) -> csv::Reader<R> {
     ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(source)
 }
 
+fn could_be_formula(text: &str) -> bool {
+    text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@'])
+}
+
+/// Puts `'` before text that a spreadsheet would run. Reading a table takes it off again.
+pub fn as_text_cell(text: &str) -> std::borrow::Cow<'_, str> {
+    if could_be_formula(text.trim_start_matches('\'')) { format!("'{text}").into() } else { text.into() }
+}
+
 /// Removes the spaces, the invisible marks and the quotes that typing and pasting leave around a value.
 fn tidy(cell: &str) -> &str {
     let cell = cell.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'..='\u{200f}'));
-    cell.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(cell)
+    let cell = cell.strip_prefix('"').and_then(|inner| inner.strip_suffix('"')).unwrap_or(cell);
+    cell.strip_prefix('\'').filter(|rest| could_be_formula(rest.trim_start_matches('\''))).unwrap_or(cell)
 }
 
 /// Whether a cell was meant as an address. Such a row is never passed over as a title, however wrong it is.

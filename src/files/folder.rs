@@ -1,0 +1,87 @@
+//! A folder on a disk.
+
+use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use tempfile::NamedTempFile;
+
+use super::Shelf;
+use crate::error::bad_input;
+use crate::runtime::Runtime;
+
+/// Drafts are hidden and have no format's extension, so no reader's pattern finds them.
+const DRAFT_PREFIX: &str = ".draft-";
+
+pub struct Folder {
+    root: PathBuf,
+    runtime: Runtime,
+    _lock: File,
+}
+
+impl Folder {
+    pub fn open(root: PathBuf, is_shared: bool, runtime: Runtime) -> Result<Self> {
+        let unusable = |error| bad_input!("cannot use the folder {}: {error}", root.display());
+        fs::create_dir_all(&root).map_err(unusable)?;
+        let lock = File::open(&root).map_err(unusable)?;
+        match lock.try_lock() {
+            Ok(()) => {
+                let entries = fs::read_dir(&root).map_err(unusable)?.flatten();
+                for draft in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX)) {
+                    fs::remove_file(draft.path()).map_err(unusable)?;
+                }
+            }
+            Err(TryLockError::WouldBlock) if !is_shared => {
+                return Err(bad_input!("another export writes to {}; to share the work, give both one --store", root.display()));
+            }
+            // Some network file systems have no locks. A published file is still never replaced.
+            Err(_) => {}
+        }
+        if is_shared {
+            let _ = lock.lock_shared();
+        }
+        Ok(Self { root, runtime, _lock: lock })
+    }
+}
+
+fn unless_absent<T>(outcome: std::io::Result<T>) -> std::io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+#[async_trait]
+impl Shelf for Folder {
+    async fn list(&self, folder: &str) -> Result<Vec<String>> {
+        let entries = unless_absent(fs::read_dir(self.root.join(folder)))?.into_iter().flatten();
+        entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    }
+
+    async fn read(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        Ok(unless_absent(fs::read(self.root.join(name)))?)
+    }
+
+    fn draft(&self) -> Result<NamedTempFile> {
+        let readable = fs::Permissions::from_mode(0o666);
+        let draft = tempfile::Builder::new().prefix(DRAFT_PREFIX).permissions(readable).tempfile_in(&self.root);
+        draft.with_context(|| format!("cannot write in {}", self.root.display()))
+    }
+
+    async fn publish(&self, name: &str, draft: NamedTempFile) -> Result<()> {
+        let path = self.root.join(name);
+        let publish = move || {
+            let folder = path.parent().expect("a file lies in a folder");
+            fs::create_dir_all(folder)?;
+            draft.as_file().sync_all()?;
+            match draft.persist_noclobber(&path) {
+                Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error),
+                _ => File::open(folder)?.sync_all(),
+            }
+        };
+        self.runtime.blocking(publish).await.with_context(|| format!("cannot write {name} in {}", self.root.display()))
+    }
+}

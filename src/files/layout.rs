@@ -1,0 +1,121 @@
+//! What a folder holds: `<dataset>/<first>-<last>.<format>`, and a manifest that says of which chain.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use anyhow::Result;
+use rangemap::RangeInclusiveSet;
+use serde::{Deserialize, Serialize};
+
+use super::{Format, Schemas, Shelf};
+use crate::dataset::Dataset;
+use crate::error::bad_input;
+use crate::model::{Height, Heights, Identity};
+
+const MANIFEST: &str = "_chaintap.json";
+const LAYOUT_VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    version: u32,
+    chain: String,
+    family: String,
+    chain_id: String,
+    genesis: Option<String>,
+    format: Format,
+    /// Traces add transfers, so files with them and without must not mix.
+    traces: bool,
+    columns: Schemas,
+}
+
+impl Manifest {
+    /// `datasets` are all that the chain has, so that a later run may add any of them.
+    pub fn new(chain: &str, identity: &Identity, format: Format, traces: bool, datasets: &[&Dataset]) -> Self {
+        let Identity { family, id: chain_id, genesis } = identity.clone();
+        let schema = |dataset: &&Dataset| {
+            (dataset.name.to_owned(), dataset.columns.iter().map(|(name, kind)| format!("{name} {kind:?}")).collect())
+        };
+        let columns = datasets.iter().map(schema).collect();
+        Self { version: LAYOUT_VERSION, chain: chain.to_owned(), family, chain_id, genesis, format, traces, columns }
+    }
+
+    fn identity(&self) -> Identity {
+        Identity { family: self.family.clone(), id: self.chain_id.clone(), genesis: self.genesis.clone() }
+    }
+
+    /// How a folder with this manifest differs from what `ours` would write.
+    fn difference(&self, ours: &Self) -> Option<String> {
+        let other_columns = ours.columns.iter().find(|(name, c)| self.columns.get(*name).is_some_and(|theirs| theirs != *c));
+        Some(if self.version > ours.version {
+            "was written by a newer chaintap".to_owned()
+        } else if !self.identity().may_be(&ours.identity()) {
+            format!("holds another chain: {}, while the node serves {}", self.identity(), ours.identity())
+        } else if self.chain != ours.chain {
+            format!("holds this chain under the name {}", self.chain)
+        } else if self.format != ours.format {
+            format!("holds {} files", self.format.extension())
+        } else if self.traces != ours.traces {
+            format!("was written {} traces", if self.traces { "with" } else { "without" })
+        } else {
+            format!("holds {} with another schema", other_columns?.0)
+        })
+    }
+}
+
+/// A shelf that has been checked, and what it held then.
+pub struct Archive {
+    pub(super) shelf: Arc<dyn Shelf>,
+    pub(super) format: Format,
+    held: Vec<(&'static Dataset, RangeInclusiveSet<Height>)>,
+}
+
+fn heights_of(name: &str, format: Format) -> Option<Heights> {
+    let (first, last) = name.strip_suffix(format.extension())?.strip_suffix('.')?.split_once('-')?;
+    Some(first.parse().ok()?..=last.parse().ok()?).filter(|heights| !heights.is_empty() && *heights.end() < u64::MAX)
+}
+
+impl Archive {
+    /// Writes the manifest of a new folder, and refuses a folder of another chain or schema.
+    pub async fn claim(shelf: &dyn Shelf, ours: &Manifest) -> Result<()> {
+        if shelf.read(MANIFEST).await?.is_none() {
+            for dataset in ours.columns.keys() {
+                if shelf.list(dataset).await?.iter().any(|name| !name.starts_with('.')) && shelf.read(MANIFEST).await?.is_none() {
+                    return Err(bad_input!("the folder holds files in {dataset}/ but no {MANIFEST}; use an empty one"));
+                }
+            }
+            let mut draft = shelf.draft()?;
+            draft.write_all(&serde_json::to_vec_pretty(ours)?)?;
+            shelf.publish(MANIFEST, draft).await?;
+        }
+        let theirs: Manifest = serde_json::from_slice(&shelf.read(MANIFEST).await?.unwrap_or_default())
+            .map_err(|error| bad_input!("the folder's {MANIFEST} is damaged or of another version: {error}"))?;
+        theirs.difference(ours).map_or(Ok(()), |difference| Err(bad_input!("the folder {difference}; use another --out")))
+    }
+
+    pub async fn list(shelf: Arc<dyn Shelf>, format: Format, datasets: &[&'static Dataset]) -> Result<Self> {
+        let mut held = Vec::new();
+        for dataset in datasets {
+            held.push((*dataset, shelf.list(dataset.name).await?.iter().filter_map(|name| heights_of(name, format)).collect()));
+        }
+        Ok(Self { shelf, format, held })
+    }
+
+    /// The files that a partition lacks: each with its dataset's position, the dataset, and its blocks.
+    pub(super) fn lacking(&self, partition: &Heights) -> Vec<(usize, &'static Dataset, Heights)> {
+        let datasets = self.held.iter().enumerate();
+        datasets.flat_map(|(index, (dataset, held))| held.gaps(partition).map(move |gap| (index, *dataset, gap))).collect()
+    }
+
+    /// The first block from `from` on that some dataset lacks.
+    pub fn first_lacking(&self, from: Height) -> Height {
+        self.held.iter().map(|(_, held)| held.get(&from).map_or(from, |heights| heights.end() + 1)).min().unwrap_or(from)
+    }
+
+    pub fn first_held(&self) -> Option<Height> {
+        self.held.iter().filter_map(|(_, held)| Some(*held.first()?.start())).min()
+    }
+
+    pub(super) fn name(&self, dataset: &Dataset, heights: &Heights) -> String {
+        format!("{}/{:010}-{:010}.{}", dataset.name, heights.start(), heights.end(), self.format.extension())
+    }
+}

@@ -1,0 +1,86 @@
+//! Datasets as files, which are their own record of progress: a file appears whole or not at all, and never changes.
+
+mod bucket;
+mod folder;
+mod layout;
+mod parquet;
+mod partition;
+mod text;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+pub use self::layout::{Archive, Manifest};
+pub use self::partition::Partition;
+use crate::dataset::Batch;
+use crate::runtime::Runtime;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Parquet,
+    Jsonl,
+    Csv,
+}
+
+impl Format {
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Parquet => "parquet",
+            Self::Jsonl => "jsonl",
+            Self::Csv => "csv",
+        }
+    }
+
+    fn encoder(self, dataset: &'static crate::dataset::Dataset, file: std::fs::File) -> Result<Box<dyn Encoder>> {
+        Ok(match self {
+            Self::Parquet => Box::new(parquet::Parquet::new(dataset, file)?),
+            Self::Jsonl => Box::new(text::JsonLines::new(file)),
+            Self::Csv => Box::new(text::Csv::new(dataset, file)?),
+        })
+    }
+}
+
+trait Encoder: Send {
+    /// Writes one group of rows.
+    fn write(&mut self, batches: &[&Batch]) -> Result<()>;
+
+    fn finish(self: Box<Self>) -> Result<()>;
+}
+
+/// A bucket failed in a way that may pass.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(String);
+
+/// A folder or a bucket. Names are relative, with `/` between their parts.
+#[async_trait]
+pub trait Shelf: Send + Sync {
+    /// The names of the files directly in a folder.
+    async fn list(&self, folder: &str) -> Result<Vec<String>>;
+
+    async fn read(&self, name: &str) -> Result<Option<Vec<u8>>>;
+
+    /// A file that no reader sees, and that is removed when it is dropped.
+    fn draft(&self) -> Result<NamedTempFile>;
+
+    /// Makes a draft appear under a name, unless that is taken.
+    async fn publish(&self, name: &str, draft: NamedTempFile) -> Result<()>;
+}
+
+/// `is_shared` says that other workers may write there at the same time.
+pub fn shelf(out: &str, is_shared: bool, runtime: Runtime) -> Result<Arc<dyn Shelf>> {
+    Ok(match out.split_once("://") {
+        Some(("s3", place)) => Arc::new(bucket::Bucket::new(place)?),
+        Some(_) => return Err(crate::error::bad_input!("--out is a folder or s3://BUCKET/PREFIX")),
+        None => Arc::new(folder::Folder::open(out.into(), is_shared, runtime)?),
+    })
+}
+
+/// The name and the type of each column, by dataset.
+type Schemas = BTreeMap<String, Vec<String>>;

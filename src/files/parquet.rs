@@ -1,0 +1,90 @@
+//! Parquet, written column by column.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use anyhow::Result;
+use bytes::Bytes;
+use parquet::basic::{Compression, Encoding, LogicalType, Repetition, TimeUnit, Type as Physical, ZstdLevel};
+use parquet::column::writer::ColumnWriter;
+use parquet::data_type::ByteArray;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::{ColumnPath, Type as Schema};
+
+use super::Encoder;
+use crate::dataset::{Batch, Column, Dataset, Type, Values};
+
+pub struct Parquet(SerializedFileWriter<File>);
+
+fn field((name, kind): &(&str, Type)) -> Result<Arc<Schema>> {
+    let (physical, logical) = match kind {
+        Type::Count => (Physical::INT64, Some(LogicalType::integer(64, false))),
+        Type::Flag => (Physical::BOOLEAN, None),
+        Type::Time => (Physical::INT64, Some(LogicalType::timestamp(true, TimeUnit::MILLIS))),
+        Type::Amount | Type::Text => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+        Type::Id | Type::Bytes => (Physical::BYTE_ARRAY, None),
+    };
+    let field = Schema::primitive_type_builder(name, physical).with_logical_type(logical);
+    Ok(Arc::new(field.with_repetition(Repetition::OPTIONAL).build()?))
+}
+
+impl Parquet {
+    pub fn new(dataset: &Dataset, file: File) -> Result<Self> {
+        let fields = dataset.columns.iter().map(field).collect::<Result<_>>()?;
+        let schema = Schema::group_type_builder(dataset.name).with_fields(fields).build()?;
+        let mut properties = WriterProperties::builder()
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
+            .set_dictionary_enabled(false)
+            .set_data_page_row_count_limit(usize::MAX)
+            .set_statistics_enabled(EnabledStatistics::None);
+        for (name, kind) in dataset.columns {
+            let path = ColumnPath::from(*name);
+            // Readers skip row groups by block and by time. The bounds of hashes would tell them nothing.
+            if matches!(kind, Type::Count | Type::Time) {
+                properties = properties.set_column_statistics_enabled(path.clone(), EnabledStatistics::Chunk);
+                properties = properties.set_column_encoding(path, Encoding::PLAIN);
+            }
+        }
+        Ok(Self(SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties.build()))?))
+    }
+}
+
+fn write_column(writer: &mut ColumnWriter, Column { present, values }: &Column) -> Result<()> {
+    let levels: Vec<i16> = present.iter().map(|present| i16::from(*present)).collect();
+    let rows = || (0..present.len()).filter(|row| present[*row]);
+    match (writer, values) {
+        (ColumnWriter::Int64ColumnWriter(writer), Values::Numbers(numbers)) => {
+            writer.write_batch(&rows().map(|row| numbers[row] as i64).collect::<Vec<_>>(), Some(&levels), None)?
+        }
+        (ColumnWriter::BoolColumnWriter(writer), Values::Numbers(flags)) => {
+            writer.write_batch(&rows().map(|row| flags[row] != 0).collect::<Vec<_>>(), Some(&levels), None)?
+        }
+        (ColumnWriter::ByteArrayColumnWriter(writer), Values::Bytes { data, ends }) => {
+            let data = Bytes::copy_from_slice(data);
+            let value = |row: usize| ByteArray::from(data.slice(row.checked_sub(1).map_or(0, |i| ends[i])..ends[row]));
+            writer.write_batch(&rows().map(value).collect::<Vec<_>>(), Some(&levels), None)?
+        }
+        _ => unreachable!("the schema and the batch come from one dataset"),
+    };
+    Ok(())
+}
+
+impl Encoder for Parquet {
+    fn write(&mut self, batches: &[&Batch]) -> Result<()> {
+        let mut group = self.0.next_row_group()?;
+        let mut index = 0;
+        while let Some(mut column) = group.next_column()? {
+            batches.iter().try_for_each(|batch| write_column(column.untyped(), &batch.columns[index]))?;
+            column.close()?;
+            index += 1;
+        }
+        group.close()?;
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.0.close()?;
+        Ok(())
+    }
+}

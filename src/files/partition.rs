@@ -1,0 +1,82 @@
+//! The files of one partition while they are being written.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rangemap::RangeInclusiveSet;
+use rayon::iter::{IntoParallelRefMutIterator, ParallelIterator};
+use tempfile::NamedTempFile;
+
+use super::{Archive, Encoder};
+use crate::chain::Block;
+use crate::model::{Height, Heights};
+
+/// Rows wait until they take this much memory, and then become one row group of each file.
+const GROUP_BYTES: usize = 24 << 20;
+
+struct Draft {
+    name: String,
+    /// Its dataset's position in a block's rows.
+    index: usize,
+    heights: Heights,
+    file: NamedTempFile,
+    encoder: Box<dyn Encoder>,
+}
+
+/// Dropping it leaves nothing behind.
+pub struct Partition {
+    archive: Arc<Archive>,
+    drafts: Vec<Draft>,
+    waiting: Vec<Arc<Block>>,
+    waiting_bytes: usize,
+}
+
+fn cannot_write(name: &str) -> String {
+    format!("cannot write {name}")
+}
+
+impl Partition {
+    pub fn begin(archive: Arc<Archive>, heights: &Heights) -> Result<Self> {
+        let draft = |(index, dataset, heights)| {
+            let (name, file) = (archive.name(dataset, &heights), archive.shelf.draft()?);
+            let encoder = archive.format.encoder(dataset, file.reopen()?).with_context(|| cannot_write(&name))?;
+            Ok(Draft { name, index, heights, file, encoder })
+        };
+        let drafts = archive.lacking(heights).into_iter().map(draft).collect::<Result<_>>()?;
+        Ok(Self { archive, drafts, waiting: Vec::new(), waiting_bytes: 0 })
+    }
+
+    /// The blocks that some file needs.
+    pub fn needed(&self) -> RangeInclusiveSet<Height> {
+        self.drafts.iter().map(|draft| draft.heights.clone()).collect()
+    }
+
+    /// Takes the next blocks in order. It may encode, so it belongs off the I/O threads.
+    pub fn write(&mut self, blocks: impl Iterator<Item = Arc<Block>>, is_last: bool) -> Result<()> {
+        for block in blocks {
+            self.waiting_bytes += block.bytes();
+            self.waiting.push(block);
+        }
+        if self.waiting_bytes < GROUP_BYTES && !is_last {
+            return Ok(());
+        }
+        let blocks = std::mem::take(&mut self.waiting);
+        self.waiting_bytes = 0;
+        self.drafts.par_iter_mut().try_for_each(|draft| {
+            let inside = blocks.iter().filter(|block| draft.heights.contains(&block.header.height));
+            let batches: Vec<_> = inside.map(|block| &block.rows[draft.index]).filter(|rows| rows.rows() > 0).collect();
+            if batches.is_empty() { Ok(()) } else { draft.encoder.write(&batches).with_context(|| cannot_write(&draft.name)) }
+        })
+    }
+
+    /// Returns the number of files.
+    pub async fn publish(self) -> Result<u64> {
+        let count = self.drafts.len() as u64;
+        let publish = async |Draft { name, file, encoder, .. }| {
+            encoder.finish().with_context(|| cannot_write(&name))?;
+            self.archive.shelf.publish(&name, file).await
+        };
+        futures::future::try_join_all(self.drafts.into_iter().map(publish)).await?;
+        Ok(count)
+    }
+}

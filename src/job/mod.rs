@@ -1,0 +1,49 @@
+//! A job is one chain and one destination. This module owns the loops and wires the other modules together.
+
+mod export;
+mod meter;
+mod relay;
+mod scan;
+mod sink;
+mod source;
+mod tip;
+mod worker;
+
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+pub use self::export::{ExportSpec, export};
+pub use self::relay::{deliver, drained};
+pub use self::scan::{Scan, ScanSpec};
+pub use self::source::{Source, SourceSpec};
+use crate::store::{Member, Store};
+
+/// What the jobs of one process share.
+#[derive(Clone)]
+pub struct Context {
+    /// It waits for a lost database for as long as it takes.
+    store: Store,
+    worker: String,
+    lease_timeout: Duration,
+    stop: CancellationToken,
+}
+
+impl Context {
+    pub fn new(store: &Store, worker: String, lease_timeout: Duration, stop: CancellationToken) -> Self {
+        Self { store: store.with_patience(Duration::MAX), worker, lease_timeout, stop }
+    }
+
+    fn member<'a>(&self, job: &str, settings: impl IntoIterator<Item = (&'a str, String)>) -> Member {
+        let settings = settings.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        Member { job: job.to_owned(), name: self.worker.clone(), lease_timeout: self.lease_timeout, settings }
+    }
+}
+
+/// How a job ended without an error.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    Complete,
+    Stopped,
+    Halted(String),
+}

@@ -1,0 +1,112 @@
+//! A relay's loop: take events from the log, deliver them in order, and commit by moving the cursor.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use tokio::time::{Instant, sleep};
+use tracing::Instrument;
+
+use super::Context;
+use super::worker::{Duty, Worker};
+use crate::model::Event;
+use crate::relay::Relay;
+use crate::runtime::Runtime;
+use crate::store::{Assignment, Report, Store, Wants};
+
+const BATCH: u64 = 500;
+/// The cursor is saved this often at least, which bounds what a kill makes a receiver get twice.
+const COMMIT_PACE: Duration = Duration::from_millis(50);
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+
+struct Courier {
+    relay: Relay,
+    store: Store,
+    runtime: Runtime,
+}
+
+/// Delivers whenever this process holds the relay's post, until it is stopped.
+pub async fn deliver(context: Context, relay: Relay, runtime: Runtime) -> Result<()> {
+    let span = tracing::info_span!("relay", name = %relay.name);
+    let job = context.store.open_relay(&relay.name).await?;
+    let (member, store) = (context.member(&job, [("its filter", relay.filter.to_string())]), context.store.clone());
+    let worker = Worker::join(context, member, None).await?;
+    worker.serve(Arc::new(Courier { relay, store, runtime }), false, async { Ok(()) }).instrument(span).await.map(drop)
+}
+
+/// Waits until these relays have delivered every event that there is now.
+pub async fn drained(context: &Context, relays: &[String]) -> Result<()> {
+    let last = context.store.last_seq().await?;
+    for relay in relays {
+        context.store.open_relay(relay).await?;
+        while context.store.take_events(relay, 1).await?.first().is_some_and(|event| event.seq <= last) {
+            sleep(COMMIT_PACE).await;
+        }
+    }
+    Ok(())
+}
+
+impl Courier {
+    /// Sends events until one fails or it is time to commit. Returns the last `seq` that is dealt with, and the error.
+    async fn send(&self, mut events: &[Event]) -> (Option<u64>, Option<String>) {
+        let (started, mut done) = (Instant::now(), None);
+        while !events.is_empty() && started.elapsed() < COMMIT_PACE {
+            let (part, rest) = events.split_at(events.len().min(self.relay.destination.batch_size()));
+            let wanted: Vec<_> = part.iter().filter(|event| self.relay.filter.admits(event)).collect();
+            if let Err((sent, error)) = self.relay.destination.send(&wanted).await {
+                let before = part.iter().take_while(|event| event.seq < wanted[sent].seq).last();
+                return (before.map(|event| event.seq).or(done), Some(format!("event {}: {error}", wanted[sent].seq)));
+            }
+            (done, events) = (part.last().map(|event| event.seq), rest);
+        }
+        (done, None)
+    }
+}
+
+#[async_trait]
+impl Duty for Courier {
+    fn wants(&self, _running: &[Assignment]) -> Wants {
+        Wants::only_post(true)
+    }
+
+    /// Every send has a timeout, and a receiver that is down is down for other workers too.
+    fn is_progressing(&self, _assignment: &Assignment) -> bool {
+        true
+    }
+
+    fn report(&self) -> Report {
+        Report::default()
+    }
+
+    async fn work(self: Arc<Self>, post: Assignment) -> Result<()> {
+        let (name, mut failures) = (&self.relay.name, 0);
+        let mut events: Vec<Event> = Vec::new();
+        loop {
+            if events.is_empty() {
+                let news = self.store.news();
+                events = self.store.take_events(name, BATCH).await?;
+                if events.is_empty() {
+                    news.await;
+                    continue;
+                }
+            }
+            let (delivered, error) = self.send(&events).await;
+            if !self.store.commit_events(name, &post, delivered, error.clone()).await? {
+                return Ok(());
+            }
+            events.retain(|event| Some(event.seq) > delivered);
+            if delivered.is_some() && std::mem::take(&mut failures) > 2 {
+                tracing::info!("delivering again");
+            }
+            if let Some(error) = error {
+                failures += 1;
+                if failures % 10 == 3 {
+                    tracing::warn!("{error}; it is retried until it is delivered or skipped");
+                }
+                sleep(self.runtime.backoff(failures, FIRST_RETRY, LONGEST_RETRY)).await;
+            }
+        }
+    }
+}

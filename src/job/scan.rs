@@ -1,0 +1,250 @@
+//! A scan: final spans from the backlog and the tip above them, both into the store.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use futures::future::try_join3;
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+use tracing::Instrument;
+
+use super::meter::Meter;
+use super::sink::Sink;
+use super::tip::Tip;
+use super::worker::{Duty, Worker};
+use super::{Context, End, Source};
+use crate::chain::{self, address_format};
+use crate::error::bad_input;
+use crate::model::{Height, Reach, count, describe};
+use crate::pool::{Needs, Urgency};
+use crate::scanner::{Reading, Run, Scanner};
+use crate::store::{Assignment, FailedBlocks, JobSpec, Outcome, Plan, Purpose, Report, Scope, Wants, Work};
+use crate::watch::{AddressFormat, Entries, Filter};
+
+/// The plan is renewed this often even if the chain stands still, since an operator may have rewound it.
+const PLAN_PACE: Duration = Duration::from_secs(1);
+/// How often a span that waits for its turn looks for other workers' commits.
+const TURN_PACE: Duration = Duration::from_millis(200);
+const SEED_RETRY: Duration = Duration::from_secs(5);
+const ADDRESSES_PER_SEEDING: usize = 20_000;
+
+#[derive(Clone, Default)]
+pub struct ScanSpec {
+    pub watch: Option<PathBuf>,
+    pub datasets: Vec<String>,
+    pub seed_coins: bool,
+    /// Whether a halt ends the scan, or it waits for the operator.
+    pub ends_on_halt: bool,
+}
+
+pub struct Scan {
+    source: Source,
+    spec: ScanSpec,
+    worker: Worker,
+    scanner: Scanner,
+    sink: Sink,
+    meter: Meter,
+    filter: Arc<Filter>,
+    format: AddressFormat,
+    failed_at_tip: Mutex<BTreeMap<Height, FailedBlocks>>,
+    seeding: tokio::sync::Mutex<()>,
+}
+
+impl Scan {
+    /// Checks every input, and only then records the job with its first block.
+    pub async fn open(context: Context, source: Source, spec: ScanSpec) -> Result<Arc<Self>> {
+        let (store, name, facts) = (&context.store, &source.name, source.facts());
+        let identity = source.heads.identity.clone();
+        let (datasets, format) = (source.datasets(&spec.datasets)?, address_format(std::slice::from_ref(&identity)));
+        if spec.seed_coins && !facts.confirms_in_order {
+            return Err(bad_input!("--seed-coins is for the Bitcoin family, and {name} has no coins to seed"));
+        }
+        let entries = spec.watch.as_deref().map(|path| Entries::from_file(path, format.clone())).transpose()?;
+        let (from, to) = (source.spec.from, source.spec.to);
+        let default_from = source.start.finalized.unwrap_or(0);
+        let is_new = !store.chains().await?.iter().any(|(stored, _)| stored == name);
+        if let Some(to) = to.filter(|to| is_new && from.is_none() && *to < default_from) {
+            return Err(bad_input!("without --from a new scan starts at the final block {default_from}, above --to {to}"));
+        }
+        let job = JobSpec {
+            name: name.clone(),
+            is_named: source.spec.name.is_some(),
+            identity,
+            id_scheme: facts.id_scheme,
+            confirms_in_order: facts.confirms_in_order,
+            block_time: facts.block_time,
+            from,
+            default_from,
+        };
+        let first = store.open_job(job).await?;
+        if let Some(to) = to.filter(|to| *to < first) {
+            return Err(bad_input!("the scan's first block is {first}, above --to {to}; pass --from to go further back"));
+        }
+        let worker = Worker::join(context.clone(), context.member(name, source.settings(&datasets)), None).await?;
+        if !datasets.is_empty() {
+            store.create_datasets(datasets.clone()).await?;
+        }
+        if let Some(entries) = entries {
+            let listed = entries.len();
+            let added = store.watch(Some(name.clone()), Arc::new(entries), None).await?;
+            tracing::info!("the watch file lists {listed} addresses, of which {added} are new or changed");
+        }
+        let filter = Arc::new(Filter::default());
+        store.refresh(name, &filter).await?;
+        if filter.snapshot().is_empty() {
+            tracing::warn!("no address is watched yet; pass --watch FILE or run `chaintap watch add`");
+        }
+        facts.cautions.iter().for_each(|caution| tracing::warn!("{caution}"));
+        let range = to.map_or(format!("from block {first}"), |to| describe(&(from.unwrap_or(first)..=to)));
+        tracing::info!("scanning {name} ({}), {range}; the head is {}", facts.native_symbol, source.start.head);
+
+        let wants = chain::Wants { chain: name.clone(), watch: Some(filter.clone()), datasets };
+        let (member, assets) = (worker.member.clone(), facts.assets.clone());
+        Ok(Arc::new(Self {
+            scanner: Scanner::new(source.heads.clone(), wants),
+            sink: Sink::new(Scope { member, filter: filter.clone(), format: format.clone(), assets }),
+            meter: Meter::new(),
+            failed_at_tip: Mutex::default(),
+            seeding: tokio::sync::Mutex::default(),
+            source,
+            spec,
+            worker,
+            filter,
+            format,
+        }))
+    }
+
+    pub async fn run(self: Arc<Self>) -> Result<End> {
+        let span = tracing::info_span!("chain", name = %self.source.name);
+        let store = &self.worker.context.store;
+        let beside = async {
+            try_join3(self.sink.drain(store), self.plan(), self.meter.show(&self.source, &self.worker)).await.map(drop)
+        };
+        let end = self.worker.serve(self.clone(), self.spec.ends_on_halt, beside).instrument(span.clone()).await?;
+        let word = if end == End::Complete { "done" } else { "stopped" };
+        span.in_scope(|| tracing::info!("{word}: {} new events from {}", self.sink.events(), self.meter.summary(&self.source)));
+        Ok(end)
+    }
+
+    /// Puts blocks in the backlog as they become final, and keeps up with the watch list. It never returns.
+    async fn plan(&self) -> Result<()> {
+        let (store, progress, to) = (&self.worker.context.store, &self.source.heads.progress, self.source.spec.to);
+        loop {
+            let now = progress.wait_for(Clone::clone).await;
+            let through = now.finalized.map(|finalized| finalized.min(to.unwrap_or(finalized)));
+            let reach = Reach { head: now.head, head_hash: None, finalized: now.finalized };
+            store.refresh(&self.source.name, &self.filter).await?;
+            store.plan(&self.source.name, Plan { reach, through, follows: to.is_none() }).await?;
+            self.worker.wake.notify_one();
+            let _ = timeout(PLAN_PACE, progress.until(|next| next.as_ref() != Some(&now))).await;
+        }
+    }
+
+    /// Looks up the coins of the addresses that have been added, so that their change is not taken for a deposit.
+    async fn seed(&self) -> Result<()> {
+        let (store, name, _one_at_a_time) = (&self.worker.context.store, &self.source.name, self.seeding.lock().await);
+        let (addresses, version) = store.unseeded(name).await?;
+        let owners: Vec<_> = addresses.iter().filter_map(|text| (self.format)(text).ok()).collect();
+        let mut coins = Vec::new();
+        for owners in owners.chunks(ADDRESSES_PER_SEEDING) {
+            loop {
+                match self.source.heads.chain.coins(owners).await {
+                    Ok(found) => break coins.extend(found),
+                    Err(fault) => tracing::warn!("cannot seed coins, so no block is committed yet: {fault}"),
+                }
+                sleep(SEED_RETRY).await;
+            }
+        }
+        if !addresses.is_empty() {
+            tracing::info!("seeded {} coins of {} addresses", coins.len(), owners.len());
+            store.seed(name, coins, version).await?;
+        }
+        Ok(())
+    }
+
+    async fn span(&self, span: Assignment) -> Result<()> {
+        let urgency = if span.purpose == Purpose::Urgent { Urgency::NewlyFinal } else { Urgency::Backlog };
+        let Run { blocks, failures } = self.scanner.read(span.heights.clone(), Reading::Final(urgency)).await;
+        for failure in failures.iter().filter(|_| span.attempts == 0) {
+            tracing::warn!("{} failed and will be retried: {}", describe(&failure.heights), failure.error);
+        }
+        let work = Arc::new(Work { assignment: span.clone(), blocks, failures, undo_from: None });
+        let error = loop {
+            if self.spec.seed_coins {
+                self.seed().await?;
+            }
+            let commits = self.sink.commits.get();
+            match self.sink.deliver(work.clone()).await {
+                Outcome::Committed => break None,
+                Outcome::Fenced => return Ok(()),
+                Outcome::TooEarly => drop(timeout(TURN_PACE, self.sink.commits.until(|now| *now != commits)).await),
+                Outcome::Unreadable(error) => break Some(error),
+                Outcome::Conflict { height, held } => break Some(self.tip().investigate(height, &held).await?),
+            }
+        };
+        if error.is_some() {
+            return self.worker.context.store.finish(&self.worker.member, span, error).await;
+        }
+        self.meter.add(work.blocks.len() as u64);
+        if span.attempts > 0 && work.failures.is_empty() {
+            tracing::info!("{} healed", describe(&span.heights));
+        }
+        Ok(())
+    }
+
+    fn tip(&self) -> Tip<'_> {
+        let (chain, store) = (&self.source.name, &self.worker.context.store);
+        Tip { chain, store, scanner: &self.scanner, sink: &self.sink, failed: &self.failed_at_tip }
+    }
+
+    fn is_able(&self, needs: Needs) -> bool {
+        let lease_timeout = self.worker.member.lease_timeout;
+        self.source.can_serve(needs, lease_timeout) && !self.sink.is_stuck(lease_timeout)
+    }
+}
+
+#[async_trait]
+impl Duty for Scan {
+    fn wants(&self, running: &[Assignment]) -> Wants {
+        let is_able = self.is_able(Needs::Head(0));
+        let in_flight = |is_urgent| {
+            let spans = running.iter().filter(|a| a.purpose != Purpose::Post && (a.purpose == Purpose::Urgent) == is_urgent);
+            spans.map(|span| count(&span.heights)).sum::<u64>()
+        };
+        let (window, span_length) = (self.scanner.window(), self.scanner.run_length());
+        let mut wants = self.source.bounds(is_able);
+        if self.source.facts().confirms_in_order {
+            wants.within = 0..=*wants.within.end();
+        }
+        Wants {
+            post: is_able && self.source.spec.to.is_none(),
+            blocks: window.saturating_sub(in_flight(false)),
+            urgent_blocks: (window / 2).saturating_sub(in_flight(true)),
+            span_length,
+            ..wants
+        }
+    }
+
+    fn is_progressing(&self, assignment: &Assignment) -> bool {
+        match assignment.purpose {
+            Purpose::Post => self.is_able(Needs::Head(0)),
+            _ => self.is_able(Needs::Final(*assignment.heights.end())),
+        }
+    }
+
+    fn report(&self) -> Report {
+        let failed_at_tip = self.failed_at_tip.lock().values().cloned().collect();
+        Report { channel: self.sink.counters(), failed_at_tip, ..self.meter.report(&self.source) }
+    }
+
+    async fn work(self: Arc<Self>, assignment: Assignment) -> Result<()> {
+        match assignment.purpose {
+            Purpose::Post => self.tip().follow(assignment).await,
+            _ => self.span(assignment).await,
+        }
+    }
+}

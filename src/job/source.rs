@@ -1,0 +1,137 @@
+//! A chain as a job reads it: found by asking the endpoints, and watched from then on.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use futures::future::join_all;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::Instrument;
+
+use crate::chain::{self, Facts, Feature, Options};
+use crate::dataset::Dataset;
+use crate::error::bad_input;
+use crate::model::{Height, Identity};
+use crate::pool::{Needs, Node, Pool};
+use crate::runtime::Runtime;
+use crate::scanner::{Heads, Progress};
+use crate::signal::Signal;
+use crate::store::Wants;
+use crate::watch::Assets;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+const PATIENCE_FOR_FINALITY: Duration = Duration::from_secs(4);
+
+#[derive(Clone)]
+pub struct SourceSpec {
+    pub nodes: Vec<Node>,
+    pub request_timeout: Duration,
+    pub quorum: usize,
+    pub options: Options,
+    pub assets: Option<std::path::PathBuf>,
+    pub name: Option<String>,
+    pub from: Option<Height>,
+    pub to: Option<Height>,
+}
+
+pub struct Source {
+    pub heads: Arc<Heads>,
+    pub name: String,
+    pub spec: SourceSpec,
+    /// Where the chain stood at start.
+    pub start: Progress,
+    _watching: AbortOnDropHandle<()>,
+}
+
+/// Of chains that share an id, the one in the store is meant, or else the one that most endpoints serve.
+fn meant(found: &[Option<Identity>], stored: &[(String, Identity)]) -> Option<Identity> {
+    let found = || found.iter().flatten();
+    let rank = |identity: &&Identity| {
+        let is_stored = stored.iter().any(|(_, stored)| stored.may_be(identity));
+        (identity.genesis.is_some(), is_stored, found().filter(|other| other == identity).count())
+    };
+    found().rev().max_by_key(rank).cloned()
+}
+
+impl Source {
+    pub async fn connect(spec: SourceSpec, stored: &[(String, Identity)], runtime: Runtime) -> Result<Self> {
+        let pool = Pool::new(spec.nodes.clone(), spec.request_timeout, runtime);
+        let (family, found) = chain::discover(&pool, spec.quorum).await?;
+        let identity = meant(&found, stored).expect("an endpoint has answered");
+        let mut options = spec.options.clone();
+        if let Some(path) = &spec.assets {
+            options.assets = Assets::from_file(path, &|contract, symbol| family.asset(contract, symbol))?;
+        }
+        let chain = family.open(&identity.id, pool.clone(), options).map_err(|cause| bad_input!("{cause}"))?;
+        let stored_name = stored.iter().find(|(_, stored)| stored.may_be(&identity)).map(|(name, _)| name.clone());
+        let name = spec.name.clone().or(stored_name).unwrap_or_else(|| family.chain_name(&identity.id));
+        if let Some(way_out) = chain.facts().traces {
+            let answering = (0..pool.len()).filter(|endpoint| found[*endpoint].is_some());
+            let offers = join_all(answering.map(|endpoint| chain.offers(endpoint, Feature::Traces))).await;
+            if offers.iter().filter(|offers| **offers != Some(false)).count() < spec.quorum {
+                return Err(bad_input!("too few endpoints offer traces: {way_out}"));
+            }
+        }
+        let (quorum, last_wanted) = (spec.quorum, spec.to);
+        let heads = Arc::new(Heads { pool, family, chain, identity, quorum, last_wanted, progress: Signal::default() });
+        let watched = heads.clone();
+        let watching = async move { watched.watch(found).await }.instrument(tracing::info_span!("chain", name = %name));
+        let _watching = AbortOnDropHandle::new(tokio::spawn(watching));
+        Ok(Self { start: first_progress(&heads).await?, heads, name, spec, _watching })
+    }
+
+    pub fn facts(&self) -> &Facts {
+        self.heads.chain.facts()
+    }
+
+    pub fn datasets(&self, names: &[String]) -> Result<Vec<&'static Dataset>> {
+        let offered = &self.facts().datasets;
+        let is_named = |dataset: &&Dataset| names.iter().any(|name| name.trim().eq_ignore_ascii_case(dataset.name));
+        if let Some(unknown) = names.iter().find(|name| !offered.iter().any(|d| name.trim().eq_ignore_ascii_case(d.name))) {
+            let names: Vec<_> = offered.iter().map(|dataset| dataset.name).collect();
+            let hint = if unknown == "traces" { " (traces needs --traces)" } else { "" };
+            return Err(bad_input!("{} has no dataset {unknown:?}; it has {}{hint}", self.name, names.join(", ")));
+        }
+        Ok(offered.iter().copied().filter(is_named).collect())
+    }
+
+    /// What the workers of any job on this chain must agree on.
+    pub(super) fn settings(&self, datasets: &[&Dataset]) -> Vec<(&'static str, String)> {
+        let facts = self.facts();
+        let or_none = |names: Vec<String>| if names.is_empty() { "none".to_owned() } else { names.join(",") };
+        vec![
+            ("finality", facts.confirmations.map_or("the chain's own".to_owned(), |n| format!("{n} confirmations"))),
+            ("traces", if facts.traces.is_some() { "on" } else { "off" }.to_owned()),
+            ("assets", facts.assets.summary()),
+            ("skip-check", or_none(self.spec.options.checks.skipped.iter().map(|check| check.name()).collect())),
+            ("datasets", or_none(datasets.iter().map(|dataset| dataset.name.to_owned()).collect())),
+        ]
+    }
+
+    /// Whether the endpoints could be asked for such blocks before a lease runs out.
+    pub(super) fn can_serve(&self, needs: Needs, lease_timeout: Duration) -> bool {
+        self.heads.pool.ready_within(needs, lease_timeout) >= self.spec.quorum
+    }
+
+    /// The bounds of what this worker may claim, with no room yet.
+    pub(super) fn bounds(&self, is_able: bool) -> Wants {
+        let lowest = self.spec.from.filter(|_| self.spec.to.is_some()).unwrap_or(0);
+        let finalized = self.heads.progress.get().filter(|_| is_able).and_then(|progress| progress.finalized);
+        Wants { within: lowest..=self.spec.to.unwrap_or(crate::model::MAX_HEIGHT), finalized, ..Wants::only_post(false) }
+    }
+}
+
+async fn first_progress(heads: &Heads) -> Result<Progress> {
+    let Ok(progress) = timeout(PATIENCE, heads.progress.wait_for(Clone::clone)).await else {
+        let errors = heads.pool.status().into_iter().filter_map(|e| Some(format!("{}: {}", e.label, e.last_error?)));
+        bail!("too few endpoints answer for their head: {}", errors.collect::<Vec<_>>().join("; "));
+    };
+    if heads.chain.facts().confirmations.is_some() {
+        return Ok(progress);
+    }
+    let with_finality = heads.progress.wait_for(|progress| progress.clone().filter(|p| p.finalized.is_some()));
+    timeout(PATIENCE_FOR_FINALITY, with_finality).await.map_err(|_| {
+        bad_input!("the node does not say which block is finalized; pass --confirmations N to count N blocks as final")
+    })
+}

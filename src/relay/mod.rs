@@ -1,0 +1,56 @@
+//! Where events can be sent. Each kind of destination is one file.
+
+#[cfg(feature = "kafka")]
+mod kafka;
+mod webhook;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+#[cfg(feature = "kafka")]
+pub use self::kafka::Kafka;
+pub use self::webhook::Webhook;
+use crate::model::{Event, EventType};
+
+#[async_trait]
+pub trait Destination: Send + Sync {
+    /// The most events that one [`Self::send`] should be given.
+    fn batch_size(&self) -> usize;
+
+    /// Sends events in order. On failure it says how many were acknowledged, and why the next was not.
+    async fn send(&self, events: &[&Event]) -> Result<(), (usize, String)>;
+
+    /// Tries the destination without sending an event, and says what it found.
+    async fn probe(&self) -> Result<String, String>;
+}
+
+#[derive(Clone)]
+pub struct Relay {
+    /// Its cursor is kept under this name, so a new address goes on where the old one stopped.
+    pub name: String,
+    pub filter: Filter,
+    pub destination: Arc<dyn Destination>,
+}
+
+/// An empty list admits everything.
+#[derive(Clone, Default)]
+pub struct Filter {
+    pub types: Vec<EventType>,
+    pub chains: Vec<String>,
+}
+
+impl Filter {
+    pub fn admits(&self, event: &Event) -> bool {
+        (self.types.is_empty() || self.types.contains(&event.r#type))
+            && (self.chains.is_empty() || self.chains.contains(&event.chain))
+    }
+}
+
+impl std::fmt::Display for Filter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let mut names: Vec<_> = self.types.iter().copied().map(String::from).chain(self.chains.clone()).collect();
+        names.sort();
+        f.write_str(&if names.is_empty() { "none".to_owned() } else { names.join(",") })
+    }
+}

@@ -1,0 +1,134 @@
+//! Reads one block, and tells a block that has failed from an outage.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use tokio::time::{Instant, sleep};
+
+use super::Scanner;
+use crate::chain::Block;
+use crate::model::{Failure, Height, Heights, describe};
+use crate::pool::{Fault, FaultKind, Needs, Route};
+
+/// A block has failed after so many rounds of calls, or after one round that took this long.
+const ROUNDS: u32 = 3;
+const LONG_ROUND: Duration = Duration::from_secs(10);
+/// Longer than the slowest poll of the head.
+const HEARING: Duration = Duration::from_millis(2500);
+const PAUSE: Duration = Duration::from_millis(100);
+const MISSING_KNOWN_FOR: Duration = Duration::from_secs(10);
+
+/// The range that was last found missing, and when.
+pub type Missing = Option<(Heights, Instant)>;
+
+impl Scanner {
+    async fn decoded(&self, height: Height, route: Route) -> Result<Block, Fault> {
+        let (pool, wants) = (&self.heads.pool, self.wants.clone());
+        let fetched = self.heads.chain.block(height, route).await?;
+        let source = fetched.source;
+        let block = pool.runtime().compute(move || Block::new(fetched, &wants)).await;
+        block.map_err(|fault| if fault.kind == FaultKind::Unprovable { fault } else { pool.blame(source, fault) })
+    }
+
+    /// Where no hash covers a transfer, a quorum of endpoints must give the same whole block.
+    async fn witnessed(&self, height: Height, route: Route) -> Result<Block, Fault> {
+        let (pool, quorum) = (&self.heads.pool, self.heads.quorum);
+        if quorum == 1 || !self.heads.chain.facts().has_unproved_transfers {
+            return self.decoded(height, route).await;
+        }
+        let mut unasked = pool.covering(route.needs).into_iter();
+        let mut camps: Vec<Vec<Block>> = Vec::new();
+        let mut fault = FaultKind::Unreachable.because("too few endpoints cover the block");
+        loop {
+            camps.sort_by_key(Vec::len);
+            let lacking = quorum.saturating_sub(camps.last().map_or(0, Vec::len));
+            if lacking == 0 {
+                let mut agreeing = camps.pop().into_iter().flatten();
+                for dissenter in camps.iter().flatten().filter(|_| matches!(route.needs, Needs::Final(_))) {
+                    pool.set_aside(dissenter.source, &format!("its block {height} has other transfers than the quorum's"));
+                }
+                return agreeing.next().map(|block| block.witnessed_by(agreeing)).ok_or(fault);
+            }
+            let copies = join_all(unasked.by_ref().take(lacking).map(|id| self.decoded(height, route.only(id)))).await;
+            if copies.is_empty() && camps.len() > 1 {
+                let labels: Vec<_> = camps.iter().map(|camp| pool.label(camp[0].source)).collect();
+                return Err(FaultKind::Unknown.because(format!("endpoints {} disagree on its transfers", labels.join(" and "))));
+            } else if copies.is_empty() {
+                return Err(fault);
+            }
+            for copy in copies {
+                match copy {
+                    Ok(copy) => match camps.iter_mut().find(|camp| camp[0].agrees_with(&copy, &self.wants)) {
+                        Some(camp) => camp.push(copy),
+                        None => camps.push(vec![copy]),
+                    },
+                    Err(failure) => fault = failure,
+                }
+            }
+        }
+    }
+
+    /// Repeats a step while it fails for an outage, and a few times more while the endpoints answer for their heads.
+    pub(super) async fn persist<T, F>(&self, needs: Needs, step: impl Fn() -> F) -> Result<T, Fault>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        let (pool, mut rounds) = (&self.heads.pool, 0);
+        loop {
+            let started = Instant::now();
+            let fault = match step().await {
+                Ok(value) => return Ok(value),
+                Err(fault) => fault,
+            };
+            let ended = Instant::now();
+            while !pool.heard_since(needs, ended) && ended.elapsed() < HEARING {
+                sleep(PAUSE).await;
+            }
+            let is_answering = pool.heard_since(needs, ended) && pool.covering(needs).len() >= self.heads.quorum;
+            let is_limited = matches!(fault.kind, FaultKind::Throttled | FaultKind::WarmingUp);
+            rounds = if is_answering && !is_limited { rounds + 1 } else { 0 };
+            if rounds >= ROUNDS || (rounds > 0 && ended - started > LONG_ROUND) {
+                return Err(fault);
+            }
+        }
+    }
+
+    pub(super) async fn fetch(&self, height: Height, route: Route) -> Result<Block, Failure> {
+        let fault = match self.persist(route.needs, || self.witnessed(height, route)).await {
+            Ok(block) => {
+                self.note_size(block.decoded_bytes.max(block.bytes()));
+                return Ok(block);
+            }
+            Err(fault) => fault,
+        };
+        if fault.kind != FaultKind::Absent || !matches!(route.needs, Needs::Final(_)) {
+            return Err(Failure::new(height..=height, fault));
+        }
+        let heights = self.missing_from(height, route).await;
+        let error = format!("no endpoint holds {}, so add one that does ({fault})", describe(&heights));
+        Err(Failure { heights, error, missing_history: true })
+    }
+
+    /// The range of absent blocks around an absent one. Nodes prune from below, so its end can be found by halving.
+    async fn missing_from(&self, height: Height, route: Route) -> Heights {
+        let mut missing = self.missing.lock().await;
+        if let Some((known, _)) = missing.as_mut().filter(|(_, found_at)| found_at.elapsed() < MISSING_KNOWN_FOR)
+            && (known.contains(&height) || height + 1 == *known.start())
+        {
+            *known = height.min(*known.start())..=*known.end();
+            return known.clone();
+        }
+        let is_absent = async |height| {
+            let fetched = self.heads.chain.block(height, Route::new(Needs::Final(height), route.urgency).attempts(2)).await;
+            fetched.is_err_and(|fault| fault.kind == FaultKind::Absent)
+        };
+        let finalized = self.heads.progress.get().and_then(|progress| progress.finalized).unwrap_or(height);
+        let (mut absent, mut held) = (height, finalized.max(height) + 1);
+        while absent + 1 < held {
+            let probe = (absent + (absent - height).max(1)).min(absent.midpoint(held));
+            if is_absent(probe).await { absent = probe } else { held = probe }
+        }
+        *missing = Some((height..=absent, Instant::now()));
+        height..=absent
+    }
+}
