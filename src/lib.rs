@@ -1,1 +1,31 @@
-mod chain; mod channel; mod dataset; mod error; mod model; mod pool; mod redact; mod runtime; mod watch; mod settle; mod store; mod signal; mod terminal; mod scanner; mod job; mod relay; mod files;
+//! chaintap is a program. Its interface is the command line, the config file, the HTTP API, the tables and the files;
+//! these modules are internal. `ARCHITECTURE.md` is the map.
+
+mod api;
+mod chain;
+mod channel;
+mod cli;
+mod config;
+mod dataset;
+mod demo;
+mod error;
+mod files;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+mod job;
+mod model;
+mod pool;
+mod redact;
+mod relay;
+mod runtime;
+mod scanner;
+mod settle;
+mod signal;
+#[cfg(test)]
+mod simulation;
+mod store;
+mod terminal;
+mod watch;
+
+#[doc(hidden)]
+pub use cli::main;

@@ -11,13 +11,19 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 static BARS: OnceLock<MultiProgress> = OnceLock::new();
 
+pub fn above_bars<T>(print: impl FnOnce() -> T) -> T {
+    match BARS.get() {
+        Some(bars) => bars.suspend(print),
+        None => print(),
+    }
+}
+
 struct AboveBars;
 
 impl Write for AboveBars {
     fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
-        let write = || std::io::stderr().write_all(line);
         // A closed terminal is no reason to stop a scan.
-        let _ = BARS.get().map_or_else(write, |bars| bars.suspend(write));
+        let _ = above_bars(|| std::io::stderr().write_all(line));
         Ok(line.len())
     }
 

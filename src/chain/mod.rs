@@ -2,7 +2,7 @@
 
 mod block;
 mod discover;
-pub mod evm;
+mod evm;
 mod jsonrpc;
 mod list;
 

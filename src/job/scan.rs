@@ -72,7 +72,7 @@ impl Scan {
         }
         let job = JobSpec {
             name: name.clone(),
-            is_named: source.spec.name.is_some(),
+            is_named: source.spec.name.is_some() || source.spec.shares_store,
             identity,
             id_scheme: facts.id_scheme,
             confirms_in_order: facts.confirms_in_order,

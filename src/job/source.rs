@@ -31,6 +31,8 @@ pub struct SourceSpec {
     pub options: Options,
     pub assets: Option<std::path::PathBuf>,
     pub name: Option<String>,
+    /// The process scans other chains into the same store.
+    pub shares_store: bool,
     pub from: Option<Height>,
     pub to: Option<Height>,
 }

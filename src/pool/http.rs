@@ -28,9 +28,13 @@ pub fn http_client() -> reqwest::ClientBuilder {
 }
 
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly with a C compiler alone")]
+pub fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 pub fn install_tls() {
     // It fails only if it has been done before.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = tls_provider().install_default();
 }
 
 /// The wait that a `Retry-After` header asks for, in seconds or as a date.

@@ -103,7 +103,7 @@ impl Store {
 fn count_blocks(tx: &mut Tx, job: &str, worker: &str, blocks: u64) -> Result<()> {
     if blocks > 0 {
         tx.execute("UPDATE workers SET blocks = blocks + $3 WHERE job = $1 AND name = $2", &values![job, worker, blocks])?;
-        tx.execute("UPDATE jobs SET committed_at = $2 WHERE name = $1", &values![job, tx.now()])?;
+        tx.execute("UPDATE jobs SET progressed_at = $2 WHERE name = $1", &values![job, tx.now()])?;
     }
     Ok(())
 }

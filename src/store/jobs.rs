@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::backlog::{self, Purpose};
+use super::backlog::{self, Below, Purpose};
 use super::coverage::{self, KEPT_HASHES};
 use super::settlements::Settlements;
 use super::sql::{Tx, from_row, values};
@@ -25,14 +25,14 @@ pub struct Job {
     pub head: Option<Height>,
     pub finalized: Option<Height>,
     pub head_moved_at: Option<i64>,
-    pub committed_at: Option<i64>,
+    pub progressed_at: Option<i64>,
     pub block_millis: u64,
     pub halted: Option<String>,
 }
 
 pub const COLUMNS: &str =
-    "name, in_order, first_block, next_block, head, finalized, head_moved_at, committed_at, block_millis, halted";
-from_row!(Job: name, in_order, first_block, next_block, head, finalized, head_moved_at, committed_at, block_millis, halted);
+    "name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at, block_millis, halted";
+from_row!(Job: name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at, block_millis, halted);
 from_row!(Identity: family, id, genesis);
 
 #[derive(Clone, Copy)]
@@ -172,6 +172,9 @@ impl Store {
                 return Ok(0);
             }
             if let Some(through) = plan.through.filter(|through| *through >= job.next_block) {
+                if backlog::below(tx, &name, job.next_block)? == Below::Nothing {
+                    tx.execute("UPDATE jobs SET progressed_at = $2 WHERE name = $1", &values![name, tx.now()])?;
+                }
                 let urgent = if plan.follows { URGENT_BLOCKS } else { 0 };
                 let first_urgent = (through + 1).saturating_sub(urgent).max(job.next_block);
                 if first_urgent > job.next_block {

@@ -41,6 +41,7 @@ use tokio::time::{Instant, sleep, timeout};
 pub use self::backlog::{Assignment, Purpose};
 pub use self::commit::{Outcome, Scope, Work};
 pub use self::events::EventQuery;
+pub use self::incidents::Incident;
 pub use self::jobs::{JobSpec, Plan};
 pub use self::leases::{Beat, Standing, Wants};
 use self::sql::{Access, Driver, Transient, Tx};

@@ -29,6 +29,7 @@ pub fn rescan(tx: &mut Tx, chain: &str, heights: &Heights) -> Result<u64> {
     // What a block receives may be spent in any later one.
     let heights = if job.in_order { *heights.start()..=MAX_HEIGHT } else { heights.clone() };
     jobs::widen(tx, &job, *heights.start())?;
+    tx.execute("UPDATE jobs SET progressed_at = $2 WHERE name = $1", &values![chain, tx.now()])?;
     let mut again = coverage::held(tx, chain, &heights)?;
     let mut queued = again.iter().map(count).sum();
     // A span in work is matched against the watch list when it commits, so it need not be read again.
@@ -50,6 +51,9 @@ pub fn rescan(tx: &mut Tx, chain: &str, heights: &Heights) -> Result<u64> {
 
 impl Store {
     pub async fn rescan(&self, chain: Option<String>, heights: Heights) -> Result<u64> {
+        if heights.is_empty() || *heights.end() > MAX_HEIGHT {
+            return Err(bad_input!("from must not lie above to, nor to above {MAX_HEIGHT}"));
+        }
         self.write(move |tx| {
             let chain = pick_chain(tx, chain.as_deref())?;
             rescan(tx, &chain, &heights)

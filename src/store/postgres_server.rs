@@ -67,6 +67,7 @@ fn tls(is_used: bool, authority: Option<String>) -> Result<MakeRustlsConnect> {
     };
     let mut roots = rustls::RootCertStore::empty();
     roots.add_parsable_certificates(certificates);
-    crate::pool::install_tls();
-    Ok(MakeRustlsConnect::new(rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()))
+    let config = rustls::ClientConfig::builder_with_provider(crate::pool::tls_provider().into());
+    let config = config.with_safe_default_protocol_versions()?.with_root_certificates(roots);
+    Ok(MakeRustlsConnect::new(config.with_no_client_auth()))
 }

@@ -15,6 +15,12 @@ use crate::model::{Heights, MAX_HEIGHT, count};
 use crate::pool::EndpointStatus;
 
 const MOST_FAILED_SHOWN: u64 = 1000;
+/// The head is stale when it has stood still for a minute and for this many block times.
+const STALE_MILLIS: i64 = 60_000;
+const STALE_BLOCKS: i64 = 12;
+const STUCK_MILLIS: i64 = 120_000;
+/// About two minutes of retries.
+const STUCK_ATTEMPTS: u64 = 9;
 
 /// The first and the last block.
 type Range = [u64; 2];
@@ -56,9 +62,12 @@ pub struct ChainStatus {
     pub blocks_per_second: f64,
     pub block_millis: u64,
     pub head_moved_at: Option<i64>,
-    pub committed_at: Option<i64>,
+    /// When final blocks were last committed, or the backlog was last empty.
+    pub progressed_at: Option<i64>,
     /// Why the chain stands still until an operator rewinds it.
     pub halted: Option<String>,
+    /// What makes `/healthz` fail.
+    pub problem: Option<&'static str>,
     pub workers: Vec<WorkerStatus>,
     pub reassignments: u64,
     pub incidents: Vec<Incident>,
@@ -151,7 +160,7 @@ fn chain(tx: &mut Tx, job: Job) -> Result<ChainStatus> {
         &values![name, MOST_FAILED_SHOWN],
     )?;
     failed.extend(live().flat_map(|report| &report.failed_at_tip).filter(|at| at.block >= job.next_block).cloned());
-    Ok(ChainStatus {
+    let mut status = ChainStatus {
         head: job.head,
         finalized: job.finalized,
         first_block: job.first_block,
@@ -164,13 +173,33 @@ fn chain(tx: &mut Tx, job: Job) -> Result<ChainStatus> {
         blocks_per_second: live().fold(0.0, |sum, report| sum + report.blocks_per_second),
         block_millis: job.block_millis,
         head_moved_at: job.head_moved_at,
-        committed_at: job.committed_at,
+        progressed_at: job.progressed_at,
         halted: job.halted,
+        problem: None,
         workers,
         reassignments: tx.one("SELECT COUNT(*) FROM incidents WHERE job = $1 AND kind = 'reassigned'", &values![name])?,
         incidents: incidents::recent(tx, name)?,
         chain: job.name,
-    })
+    };
+    status.problem = status.find_problem(tx.now());
+    Ok(status)
+}
+
+impl ChainStatus {
+    fn find_problem(&self, now: i64) -> Option<&'static str> {
+        let live = || self.workers.iter().filter(|worker| worker.state == "live");
+        let age = |at: Option<i64>| at.map_or(0, |at| now - at);
+        let waited = age(self.progressed_at);
+        let problems = [
+            (self.halted.is_some(), "halted"),
+            (live().next().is_none(), "no worker is running"),
+            (live().flat_map(|w| &w.report.endpoints).all(|e| e.head.is_none()), "no endpoint answers"),
+            (age(self.head_moved_at) > STALE_MILLIS.max(STALE_BLOCKS * self.block_millis as i64), "the head is stale"),
+            (self.backlog > 0 && waited > STUCK_MILLIS, "the scan is stuck"),
+            (self.failed.iter().any(|failed| failed.attempts >= STUCK_ATTEMPTS), "a block keeps failing"),
+        ];
+        problems.into_iter().find(|(holds, _)| *holds).map(|(_, problem)| problem)
+    }
 }
 
 fn workers(tx: &mut Tx, job: &str, rows: &[Span]) -> Result<Vec<WorkerStatus>> {

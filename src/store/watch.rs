@@ -8,8 +8,10 @@ use utoipa::ToSchema;
 
 use super::sql::{Tx, from_row, values};
 use super::{Store, jobs, operator};
+use crate::chain::address_format;
+use crate::error::bad_input;
 use crate::model::{Height, MAX_HEIGHT};
-use crate::watch::{Entries, Entry};
+use crate::watch::{AddressFormat, Entries, Entry};
 
 const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version";
 /// A row that says nothing new keeps its version, so importing a file again costs running scans nothing.
@@ -63,6 +65,17 @@ fn publish(tx: &mut Tx, version: i64) -> Result<()> {
 }
 
 impl Store {
+    /// Reads the addresses of one of the store's chains, or of any of them.
+    pub async fn address_format(&self, chain: Option<&str>) -> Result<AddressFormat> {
+        let mut chains = self.chains().await?;
+        let names = chains.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
+        chains.retain(|(name, _)| chain.is_none_or(|wanted| wanted == name));
+        if let (Some(name), true) = (chain, chains.is_empty()) {
+            return Err(bad_input!("the store has no chain {name:?} (it has: {names}); scan it first, or name no chain"));
+        }
+        Ok(address_format(&chains.into_iter().map(|(_, identity)| identity).collect::<Vec<_>>()))
+    }
+
     /// Adds addresses, to one chain or to all, and returns how many are new or changed.
     pub async fn watch(&self, chain: Option<String>, entries: Arc<Entries>, since: Option<Height>) -> Result<u64> {
         self.write(move |tx| {
@@ -116,7 +129,7 @@ impl Store {
 
     /// A page of the list. `after` is the cursor of the last entry of the page before, or empty.
     pub async fn watched(&self, after: &str, limit: u64) -> Result<Vec<Watched>> {
-        let after = Position::parse(after).ok_or_else(|| crate::error::bad_input!("this is no cursor of the list"))?;
+        let after = Position::parse(after).ok_or_else(|| bad_input!("this is no cursor of the list"))?;
         self.read(move |tx| {
             let rows: Vec<(Position, String, Option<String>)> = tx.all(
                 "SELECT key, memo, chain, address, label FROM watch WHERE (key, memo, chain) > ($1, $2, $3) \

@@ -21,7 +21,7 @@ CREATE TABLE jobs (
     head BIGINT,
     finalized BIGINT,
     head_moved_at BIGINT,
-    committed_at BIGINT,
+    progressed_at BIGINT,
     block_millis BIGINT NOT NULL DEFAULT 0,
     seeded_version BIGINT NOT NULL DEFAULT 0,
     halted TEXT

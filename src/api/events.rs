@@ -1,0 +1,92 @@
+//! Events by page and as a stream.
+
+use std::convert::Infallible;
+
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Query, State};
+use axum::http::HeaderMap;
+use axum::response::sse::{self, KeepAlive, Sse};
+use futures::{Stream, StreamExt, stream};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::reply::{Problem, Reply, page_size};
+use crate::model::Event;
+use crate::store::{EventQuery, Store};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Search {
+    /// Only events with a higher `seq`.
+    after: Option<u64>,
+    /// 100 by default. A page holds at most 1,000.
+    limit: Option<u64>,
+    /// Only events of this watched address.
+    address: Option<String>,
+    /// Only events of this transaction.
+    #[serde(alias = "tx")]
+    tx_hash: Option<String>,
+    /// Gives the latest events, the newest first. The stream ignores it.
+    newest_first: Option<bool>,
+}
+
+impl Search {
+    async fn query(self, store: &Store) -> Result<EventQuery, Problem> {
+        let address = match self.address {
+            Some(text) => Some(store.address_format(None).await?(text.trim()).map_err(|cause| {
+                Problem::bad_request(format!("address is not valid: {cause}"))
+            })?),
+            None => None,
+        };
+        let tx_hash = self.tx_hash.map(|hash| hash.trim().to_ascii_lowercase());
+        if tx_hash.as_ref().is_some_and(|hash| const_hex::check(hash).is_err()) {
+            return Err(Problem::bad_request("tx_hash is not hex"));
+        }
+        let (after, limit, newest_first) = (self.after.unwrap_or(0), page_size(self.limit)?, self.newest_first == Some(true));
+        Ok(EventQuery { after, limit, address: address.map(|address| address.text), tx_hash, newest_first })
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Events {
+    events: Vec<Event>,
+}
+
+/// A page of events. Pass the last one's `seq` as `after` to get the next.
+#[utoipa::path(get, path = "/v1/events", params(Search), responses((status = 200, body = Events), (status = "default", body = Problem)))]
+pub async fn events(State(store): State<Store>, search: Result<Query<Search>, QueryRejection>) -> Reply<Events> {
+    Ok(Json(Events { events: store.events(search?.0.query(&store).await?).await? }))
+}
+
+/// Server-sent events, each with its `seq` as id. `Last-Event-ID` takes the place of `after`.
+#[utoipa::path(get, path = "/v1/events/stream", params(Search), responses(
+    (status = 200, content_type = "text/event-stream", body = String),
+    (status = "default", body = Problem),
+))]
+pub async fn stream(
+    State(store): State<Store>,
+    headers: HeaderMap,
+    search: Result<Query<Search>, QueryRejection>,
+) -> Result<Sse<impl Stream<Item = Result<sse::Event, Infallible>>>, Problem> {
+    let mut query = EventQuery { newest_first: false, limit: 1000, ..search?.0.query(&store).await? };
+    if let Some(id) = headers.get("last-event-id") {
+        let seq = id.to_str().ok().and_then(|text| text.trim().parse().ok());
+        query.after = seq.ok_or_else(|| Problem::bad_request("Last-Event-ID is not the seq of an event"))?;
+    }
+    // If the store fails, the stream ends, and the client comes back with its last id.
+    let pages = stream::unfold((store, query), async |(store, query)| {
+        loop {
+            let news = store.news();
+            let events = store.events(query.clone()).await.ok()?;
+            match events.last() {
+                Some(last) => break Some((last.seq, events)),
+                None => news.await,
+            }
+        }
+        .map(|(after, events)| (stream::iter(events), (store, EventQuery { after, ..query })))
+    });
+    let events = pages.flatten().map(|event| Ok(sse::Event::default().id(event.seq.to_string()).data(event.to_json())));
+    Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+}

@@ -1,0 +1,81 @@
+//! Who may ask: the holder of the token, or without one, only programs and pages of this machine.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use subtle::ConstantTimeEq;
+
+use super::page;
+use super::reply::Problem;
+use crate::error::bad_input;
+
+const TOKEN_VARIABLE: &str = "CHAINTAP_API_TOKEN";
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
+    frame-ancestors 'none'; base-uri 'none'; form-action 'none'";
+
+#[derive(Clone)]
+pub struct Guard {
+    token: Option<Arc<str>>,
+}
+
+impl Guard {
+    pub fn new(address: SocketAddr) -> Result<Self> {
+        let token = std::env::var(TOKEN_VARIABLE).ok().map(|token| Arc::from(token.trim())).filter(|t: &Arc<str>| !t.is_empty());
+        if token.is_none() && !address.ip().is_loopback() {
+            return Err(bad_input!("to listen on {address}, set {TOKEN_VARIABLE}; without a token only loopback may be bound"));
+        }
+        Ok(Self { token })
+    }
+
+    fn check(&self, path: &str, headers: &HeaderMap) -> Result<(), Problem> {
+        let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or("?"));
+        let is_open = path == "/healthz" || page::is_shell(path);
+        if let Some(token) = &self.token {
+            let given = text("authorization").and_then(|value| value.split_once(' '));
+            let is_right = given.is_some_and(|(scheme, given)| {
+                scheme.eq_ignore_ascii_case("bearer") && given.trim().as_bytes().ct_eq(token.as_bytes()).into()
+            });
+            let refusal = || Problem::new(StatusCode::UNAUTHORIZED, "send the token as Authorization: Bearer TOKEN");
+            return (is_right || is_open).then_some(()).ok_or_else(refusal);
+        }
+        // A page from elsewhere can point its own host's name at loopback, or just send a request there.
+        let host = text("host").unwrap_or_default();
+        if !is_loopback(host) {
+            return Err(Problem::new(StatusCode::FORBIDDEN, "without a token, Host must be localhost or a loopback address"));
+        }
+        let is_foreign = text("origin").is_some_and(|origin| origin.strip_prefix("http://") != Some(host))
+            || (!is_open && matches!(text("sec-fetch-site"), Some("cross-site" | "same-site")));
+        if is_foreign {
+            return Err(Problem::new(StatusCode::FORBIDDEN, "without a token, pages of another origin are refused"));
+        }
+        Ok(())
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    let Ok(authority) = host.parse::<axum::http::uri::Authority>() else { return false };
+    let address = authority.host().trim_matches(['[', ']']).parse::<IpAddr>();
+    authority.host().eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
+}
+
+pub async fn admit(State(guard): State<Guard>, request: Request, next: Next) -> Response {
+    let mut response = match guard.check(request.uri().path(), request.headers()) {
+        Ok(()) => next.run(request).await,
+        Err(problem) => problem.into_response(),
+    };
+    let challenge = (response.status() == StatusCode::UNAUTHORIZED).then_some((header::WWW_AUTHENTICATE, "Bearer"));
+    let fixed = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    for (name, value) in fixed.into_iter().chain(challenge) {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}

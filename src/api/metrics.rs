@@ -1,0 +1,108 @@
+//! The status in Prometheus's terms.
+
+use std::fmt::Result;
+
+use axum::extract::State;
+use axum::http::header;
+use axum::response::IntoResponse;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge};
+use prometheus_client::registry::Registry;
+
+use super::reply::Problem;
+use crate::channel::Counters;
+use crate::pool::EndpointStatus;
+use crate::store::{ChainStatus, Status, Store};
+
+/// Metrics for Prometheus. Every worker gives those of the whole cluster.
+#[utoipa::path(get, path = "/metrics", responses((status = 200, content_type = "text/plain", body = String)))]
+pub async fn metrics(State(store): State<Store>) -> std::result::Result<impl IntoResponse, Problem> {
+    let (mut registry, mut text) = (Registry::with_prefix("chaintap"), String::new());
+    registry.register_collector(Box::new(Snapshot(store.status().await?)));
+    prometheus_client::encoding::text::encode(&mut text, &registry).map_err(anyhow::Error::from)?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+}
+
+#[derive(Debug)]
+struct Snapshot(Status);
+
+/// A name, its type, its help, and how to read it from one row.
+type Metric<'a, T> = (&'a str, MetricType, &'a str, &'a dyn Fn(&T) -> Option<f64>);
+type Labels<'a> = Vec<(&'a str, &'a str)>;
+
+fn encode<T>(encoder: &mut DescriptorEncoder, rows: &[(Labels, &T)], metrics: &[Metric<T>]) -> Result {
+    for (name, kind, help, read) in metrics {
+        let mut metric = encoder.encode_descriptor(name, help, None, *kind)?;
+        for (labels, value) in rows.iter().filter_map(|(labels, row)| Some((labels, read(row)?))) {
+            let mut series = metric.encode_family(labels)?;
+            match kind {
+                Counter => series.encode_counter::<Labels, _, f64>(&value, None)?,
+                _ => series.encode_gauge(&value)?,
+            }
+        }
+    }
+    Ok(())
+}
+
+fn number(value: impl Into<Option<u64>>) -> Option<f64> {
+    value.into().map(|value| value as f64)
+}
+
+impl Collector for Snapshot {
+    #[rustfmt::skip]
+    fn encode(&self, mut encoder: DescriptorEncoder) -> Result {
+        let Status { now, chains, relays, .. } = &self.0;
+        let seconds_since = |at: i64| (now - at) as f64 / 1000.0;
+        encode(&mut encoder, &[(Vec::new(), &self.0)], &[
+            ("events", Counter, "Events in the log.", &|status| number(status.last_seq)),
+        ])?;
+
+        let rows: Vec<_> = chains.iter().map(|chain| (vec![("chain", &*chain.chain)], chain)).collect();
+        let blocks = |ranges: &mut dyn Iterator<Item = [u64; 2]>| number(ranges.map(|[first, last]| last - first + 1).sum::<u64>());
+        encode::<ChainStatus>(&mut encoder, &rows, &[
+            ("head", Gauge, "The chain's highest block.", &|c| number(c.head)),
+            ("finalized", Gauge, "The highest final block.", &|c| number(c.finalized)),
+            ("checkpoint", Gauge, "The highest block with no gap below it.", &|c| number(c.checkpoint)),
+            ("backlog_blocks", Gauge, "Final blocks that are still to be read.", &|c| number(c.backlog)),
+            ("failed_blocks", Gauge, "Blocks that fail and are retried.", &|c| blocks(&mut c.failed.iter().map(|f| [f.block, f.last_block]))),
+            ("skipped_blocks", Gauge, "Blocks that an operator has skipped.", &|c| blocks(&mut c.skipped.iter().copied())),
+            ("blocks_per_second", Gauge, "The speed of all workers together.", &|c| Some(c.blocks_per_second)),
+            ("head_age_seconds", Gauge, "The time since the head last moved.", &|c| c.head_moved_at.map(seconds_since)),
+            ("halted", Gauge, "1 while the chain waits for a rewind.", &|c| Some(c.halted.is_some().into())),
+            ("healthy", Gauge, "0 while the chain makes /healthz fail.", &|c| Some(c.problem.is_none().into())),
+            ("live_workers", Gauge, "Workers that beat.", &|c| Some(c.workers.iter().filter(|w| w.state == "live").count() as f64)),
+            ("reassignments", Counter, "Spans and posts that passed on for being stale.", &|c| number(c.reassignments)),
+        ])?;
+
+        let live = || chains.iter().flat_map(|c| c.workers.iter().filter(|w| w.state == "live").map(move |w| {
+            (vec![("chain", &*c.chain), ("worker", &*w.name)], &w.report)
+        }));
+        let rows: Vec<_> = live().map(|(labels, report)| (labels, &report.channel)).collect();
+        encode::<Counters>(&mut encoder, &rows, &[
+            ("channel_put_attempts", Counter, "Puts that were tried.", &|c| number(c.put_attempts)),
+            ("channel_put_successes", Counter, "Puts that were committed.", &|c| number(c.put_successes)),
+            ("channel_take_attempts", Counter, "Takes that were tried.", &|c| number(c.take_attempts)),
+            ("channel_take_successes", Counter, "Takes that were committed.", &|c| number(c.take_successes)),
+        ])?;
+        let rows: Vec<_> = live().flat_map(|(labels, report)| report.endpoints.iter().map(move |e| {
+            ([&labels[..], &[("endpoint", &*e.label)]].concat(), e)
+        })).collect();
+        encode::<EndpointStatus>(&mut encoder, &rows, &[
+            ("endpoint_up", Gauge, "0 while it is down or set aside.", &|e| Some((e.head.is_some() && e.state != "set aside").into())),
+            ("endpoint_latency_seconds", Gauge, "The mean time of a call.", &|e| Some(e.latency_ms / 1000.0)),
+            ("endpoint_concurrency", Gauge, "The learnt number of calls at once.", &|e| Some(e.concurrency.into())),
+            ("endpoint_calls", Counter, "Calls that were sent.", &|e| number(e.calls)),
+            ("endpoint_faults", Counter, "Calls that failed.", &|e| number(e.faults)),
+            ("endpoint_throttled", Counter, "Calls that were told to slow down.", &|e| number(e.throttled)),
+            ("endpoint_lies", Counter, "Replies that failed a check.", &|e| number(e.lies)),
+        ])?;
+
+        let rows: Vec<_> = relays.iter().map(|relay| (vec![("relay", &*relay.name)], relay)).collect();
+        encode(&mut encoder, &rows, &[
+            ("relay_behind_events", Gauge, "Events that are still to be delivered.", &|r| number(r.behind)),
+            ("relay_failing", Gauge, "1 while its last delivery has failed.", &|r| Some(r.error.is_some().into())),
+            ("relay_cursor", Gauge, "The seq up to which it has delivered.", &|r| number(r.cursor)),
+        ])
+    }
+}

@@ -1,0 +1,140 @@
+//! The watch list, and rescans.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::{Query, State};
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::reply::{Problem, Reply, page_size};
+use crate::model::MAX_HEIGHT;
+use crate::runtime::Runtime;
+use crate::store::{Store, Watched};
+use crate::watch::Entries;
+
+const MAX_ADDRESSES: usize = 100_000;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Page {
+    /// The `next` of the page before.
+    after: Option<String>,
+    /// 100 by default. A page holds at most 1,000.
+    limit: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct WatchList {
+    addresses: Vec<Watched>,
+    /// Null on the last page.
+    next: Option<String>,
+}
+
+/// A page of the watch list.
+#[utoipa::path(get, path = "/v1/watch", params(Page), responses((status = 200, body = WatchList), (status = "default", body = Problem)))]
+pub async fn list(State(store): State<Store>, page: Result<Query<Page>, QueryRejection>) -> Reply<WatchList> {
+    let Page { after, limit } = page?.0;
+    let limit = page_size(limit)?;
+    let addresses = store.watched(after.as_deref().unwrap_or_default(), limit).await?;
+    let next = addresses.last().filter(|_| addresses.len() as u64 == limit).map(|last| last.cursor.clone());
+    Ok(Json(WatchList { addresses, next }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(untagged, deny_unknown_fields, expecting = "expected an address, or an object with address, label and memo")]
+enum Listed {
+    Plain(String),
+    Labelled { address: String, label: Option<String>, memo: Option<String> },
+}
+
+/// One address, or up to 100,000 in `addresses`. If any is wrong, nothing changes.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Change {
+    address: Option<String>,
+    label: Option<String>,
+    memo: Option<String>,
+    #[serde(default)]
+    addresses: Vec<Listed>,
+    /// Without it, every chain on which the address is one.
+    chain: Option<String>,
+    /// When adding: also report what they received and sent from this block on.
+    since: Option<u64>,
+}
+
+impl Change {
+    async fn entries(self, store: &Store) -> Result<Arc<Entries>, Problem> {
+        if !(1..=MAX_ADDRESSES).contains(&(self.addresses.len() + self.address.iter().len())) {
+            return Err(Problem::bad_request(format!("give an address, or 1 to {MAX_ADDRESSES} in addresses")));
+        }
+        let format = store.address_format(self.chain.as_deref()).await?;
+        let read = move || {
+            let (label, memo) = (self.label.as_deref().unwrap_or_default(), self.memo.as_deref().unwrap_or_default());
+            let listed = self.addresses.iter().map(|listed| match listed {
+                Listed::Plain(address) => [address.as_str(), label, memo],
+                Listed::Labelled { address, label: own_label, memo: own_memo } => {
+                    [address.as_str(), own_label.as_deref().unwrap_or(label), own_memo.as_deref().unwrap_or(memo)]
+                }
+            });
+            Entries::from_list(listed.chain(self.address.as_deref().map(|address| [address, label, memo])), format)
+        };
+        Ok(Arc::new(Runtime::real().compute(read).await?))
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Added {
+    /// How many are new or changed.
+    added: u64,
+}
+
+/// Watches addresses, in every block that is committed after the reply.
+#[utoipa::path(post, path = "/v1/watch", request_body = Change, responses((status = 200, body = Added), (status = "default", body = Problem)))]
+pub async fn add(State(store): State<Store>, change: Result<Json<Change>, JsonRejection>) -> Reply<Added> {
+    let change = change?.0;
+    let (chain, since) = (change.chain.clone(), change.since.map(|since| since.min(MAX_HEIGHT)));
+    Ok(Json(Added { added: store.watch(chain, change.entries(&store).await?, since).await? }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Removed {
+    /// How many were watched.
+    removed: u64,
+}
+
+/// Stops watching addresses. One address may be given in the query instead: `?address=…`.
+#[utoipa::path(delete, path = "/v1/watch", request_body = Option<Change>, responses((status = 200, body = Removed), (status = "default", body = Problem)))]
+pub async fn remove(
+    State(store): State<Store>,
+    query: Result<Query<Change>, QueryRejection>,
+    body: Result<Json<Change>, JsonRejection>,
+) -> Reply<Removed> {
+    let query = query?.0;
+    let change = if query.address.is_some() { query } else { body?.0 };
+    Ok(Json(Removed { removed: store.unwatch(change.chain.clone(), change.entries(&store).await?).await? }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Rescan {
+    from: u64,
+    to: u64,
+    /// Needed if the store holds several.
+    chain: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Queued {
+    /// How many of the blocks had been read or skipped.
+    queued: u64,
+}
+
+/// Queues blocks to be read again. Nothing is reported twice.
+#[utoipa::path(post, path = "/v1/rescan", request_body = Rescan, responses((status = 200, body = Queued), (status = "default", body = Problem)))]
+pub async fn rescan(State(store): State<Store>, rescan: Result<Json<Rescan>, JsonRejection>) -> Reply<Queued> {
+    let Rescan { from, to, chain } = rescan?.0;
+    Ok(Json(Queued { queued: store.rescan(chain, from..=to).await? }))
+}

@@ -1,0 +1,268 @@
+//! The commands and their flags. The flags of a chain, a relay and a process are in `config`.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::config::{ChainSettings, Config, DEFAULT_STORE, RelaySettings, height};
+use crate::demo::Shape;
+use crate::files::Format;
+use crate::model::Height;
+
+/// Reports every deposit and withdrawal on EVM, Bitcoin-family and Antelope chains exactly once.
+#[derive(Parser)]
+#[command(version, after_help = "Start with `chaintap demo`, which needs no node.")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// The form of the log on standard error
+    #[arg(long, global = true, env = "CHAINTAP_LOG_FORMAT", hide_env_values = true, default_value = "text")]
+    #[arg(value_name = "FORMAT", help_heading = "Logging")]
+    pub log_format: LogFormat,
+
+    /// error, warn, info or debug
+    #[arg(long, global = true, env = "CHAINTAP_LOG_LEVEL", hide_env_values = true, default_value = "info")]
+    #[arg(value_name = "LEVEL", help_heading = "Logging")]
+    pub log_level: tracing::Level,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Scan a built-in chain whose nodes are slow, fail and lie
+    Demo(DemoArgs),
+    /// Scan one chain for the deposits and withdrawals of the watched addresses
+    Scan(ScanArgs),
+    /// Write a chain's final blocks to Parquet, JSON Lines or CSV files
+    Export(ExportArgs),
+    /// Scan many chains in one process, as a config file says
+    Run {
+        #[arg(long, value_name = "FILE", default_value = "chaintap.toml")]
+        config: PathBuf,
+    },
+    /// Print events as JSON lines
+    Events(EventsArgs),
+    /// Show progress, failed blocks, workers and relays
+    Status {
+        #[command(flatten)]
+        store: StoreArg,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+    /// Change or print the watch list, also while a scan runs
+    Watch {
+        #[command(flatten)]
+        target: Target,
+        #[command(subcommand)]
+        command: WatchCommand,
+    },
+    /// Queue blocks to be read again, by the running or the next scan; nothing is reported twice
+    Rescan {
+        #[command(flatten)]
+        target: Target,
+        /// The first block
+        #[arg(long, value_name = "N", value_parser = height)]
+        from: Height,
+        /// The last block
+        #[arg(long, value_name = "M", value_parser = height)]
+        to: Height,
+    },
+    /// Revert everything above a block, confirmed deposits too, and end a halt
+    Rewind {
+        #[command(flatten)]
+        target: Target,
+        /// The last block to keep
+        #[arg(long, value_name = "N", value_parser = height)]
+        to: Height,
+    },
+    /// Pass over blocks that cannot be read; their deposits are not reported
+    Skip {
+        #[command(flatten)]
+        target: Target,
+        /// The block, or the first of several
+        #[arg(value_parser = height)]
+        block: Height,
+        /// The last block to skip
+        #[arg(long, value_name = "M", value_parser = height)]
+        to: Option<Height>,
+    },
+    /// Move a relay's cursor
+    Relay {
+        #[command(flatten)]
+        store: StoreArg,
+        #[command(subcommand)]
+        command: RelayCommand,
+    },
+    /// Try each endpoint and destination, and say what to change
+    Doctor(DoctorArgs),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Serve the demo's chain on loopback, for the tests and the benchmark
+    #[command(hide = true)]
+    DemoNode {
+        #[command(flatten)]
+        shape: Shape,
+        #[arg(long, default_value_t = 0)]
+        port: u16,
+    },
+}
+
+#[derive(Args)]
+pub struct DemoArgs {
+    /// Keep the events here [default: in memory]
+    #[arg(long)]
+    pub store: Option<String>,
+    /// How many blocks to scan
+    #[arg(long, value_name = "N", default_value_t = 300, value_parser = clap::value_parser!(u64).range(1..=100_000))]
+    pub blocks: u64,
+    /// Keep mining, with reorgs and a node that dies now and then, and serve the status page
+    #[arg(long)]
+    pub follow: bool,
+    /// Where to serve the status page [default with --follow: a free port on loopback]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
+}
+
+#[derive(Args)]
+pub struct ScanArgs {
+    #[command(flatten)]
+    pub chain: ChainSettings,
+    #[command(flatten)]
+    pub process: Config,
+    #[command(flatten)]
+    pub relays: RelaySettings,
+}
+
+impl ScanArgs {
+    pub fn into_config(self) -> Config {
+        Config { chains: vec![self.chain], relays: self.relays.split(), ..self.process }
+    }
+}
+
+fn hidden(arg: clap::Arg) -> clap::Arg {
+    arg.hide(true)
+}
+
+#[derive(Args)]
+#[command(mut_arg("watch", hidden), mut_arg("assets", hidden), mut_arg("seed_coins", hidden), mut_arg("listen", hidden))]
+#[command(mut_arg("from", |arg| arg.help("The first block [default: the first that the folder holds]")))]
+#[command(mut_arg("datasets", |arg| arg.help("Such as blocks,transactions,logs,transfers [default: all that the chain has]")))]
+#[command(mut_arg("store", |arg| arg.env(None).help("Share the partitions with other workers through this store")))]
+pub struct ExportArgs {
+    /// A folder, or s3://BUCKET/PREFIX with the AWS_… variables set
+    #[arg(long, value_name = "DIR")]
+    pub out: String,
+    /// The files' format
+    #[arg(long, default_value = "parquet")]
+    pub format: Format,
+    /// Blocks in each file; files start at multiples of it
+    #[arg(long, value_name = "N", default_value = "1000")]
+    pub partition_size: NonZeroU32,
+    #[command(flatten)]
+    pub chain: ChainSettings,
+    #[command(flatten)]
+    pub process: Config,
+}
+
+#[derive(Args)]
+pub struct DoctorArgs {
+    /// Try what this file names [default without --rpc: chaintap.toml]
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Try this export folder or bucket too
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<String>,
+    #[command(flatten)]
+    pub scan: ScanArgs,
+}
+
+#[derive(Args)]
+pub struct EventsArgs {
+    #[command(flatten)]
+    pub store: StoreArg,
+    /// Start after the event with this seq
+    #[arg(long, value_name = "SEQ", default_value_t = 0)]
+    pub after: u64,
+    /// Keep printing new events
+    #[arg(long)]
+    pub follow: bool,
+}
+
+#[derive(Args)]
+pub struct StoreArg {
+    /// A SQLite file or a postgres:// URL
+    #[arg(long, global = true, env = "CHAINTAP_STORE", hide_env_values = true, default_value = DEFAULT_STORE)]
+    pub store: String,
+}
+
+#[derive(Args)]
+pub struct Target {
+    #[command(flatten)]
+    pub store: StoreArg,
+    /// The chain's name, in a store that holds several
+    #[arg(long, global = true, alias = "name")]
+    pub chain: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub enum WatchCommand {
+    /// Watch these addresses
+    Add {
+        #[arg(required = true, value_name = "ADDRESS")]
+        addresses: Vec<String>,
+        /// Comes with each of their events
+        #[arg(long)]
+        label: Option<String>,
+        /// Antelope: the label is for deposits with this memo
+        #[arg(long)]
+        memo: Option<String>,
+        /// Also report what they received and sent from this block on
+        #[arg(long, value_name = "N", value_parser = height)]
+        since: Option<Height>,
+    },
+    /// Watch the addresses in a file
+    Import {
+        /// One address a line, or CSV with label and memo columns
+        file: PathBuf,
+        /// Also report what they received and sent from this block on
+        #[arg(long, value_name = "N", value_parser = height)]
+        since: Option<Height>,
+    },
+    /// Stop watching these addresses; what has been seen of them is still settled
+    Remove {
+        #[arg(required = true, value_name = "ADDRESS")]
+        addresses: Vec<String>,
+        /// Remove only this memo
+        #[arg(long)]
+        memo: Option<String>,
+    },
+    /// Print the list as CSV
+    List,
+}
+
+#[derive(Subcommand)]
+pub enum RelayCommand {
+    /// Deliver again from an event on
+    Replay {
+        /// The relay: webhook, kafka, or its name in the config file
+        name: String,
+        /// The first event to deliver again
+        #[arg(long, value_name = "SEQ")]
+        from: u64,
+    },
+    /// Pass over the event at which a relay is stuck
+    Skip {
+        /// The relay: webhook, kafka, or its name in the config file
+        name: String,
+        /// The event, as `chaintap status` shows it
+        seq: u64,
+    },
+}

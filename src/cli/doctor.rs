@@ -1,0 +1,130 @@
+//! `chaintap doctor`: tries everything that the settings name, and says what to change.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use futures::future::join_all;
+use tokio::time::Instant;
+
+use super::args::DoctorArgs;
+use super::operate::open;
+use super::say;
+use crate::chain::{self, Chain, Feature};
+use crate::config::Config;
+use crate::files;
+use crate::job::SourceSpec;
+use crate::model::{Height, Identity};
+use crate::pool::{FaultKind, Needs, Node, Pool, Route, Urgency};
+use crate::runtime::Runtime;
+use crate::store::Location;
+
+/// What was found, or what is wrong and how to mend it.
+type Finding = (&'static str, Result<String, String>);
+
+pub async fn doctor(DoctorArgs { config, out, scan }: DoctorArgs) -> Result<()> {
+    let config = match config.or_else(|| scan.chain.rpc.is_empty().then(|| "chaintap.toml".into())) {
+        Some(path) => Config::from_file(&path)?,
+        None => scan.into_config(),
+    };
+    let mut sections: Vec<(String, Vec<Finding>)> = Vec::new();
+    for settings in &config.chains {
+        let spec = settings.source()?;
+        let examined = join_all(spec.nodes.iter().map(|node| endpoint(node, &spec))).await;
+        let first = examined.iter().find_map(|(identity, _)| identity.clone());
+        for (node, (identity, mut findings)) in spec.nodes.iter().zip(examined) {
+            if let Some((ours, first)) = identity.zip(first.as_ref()).filter(|(ours, first)| !ours.may_be(first)) {
+                findings.push(("agreement", Err(format!("it serves {ours}, but another serves {first}; remove one"))));
+            }
+            sections.push((format!("endpoint {}", node.label), findings));
+        }
+    }
+    let location = config.location()?;
+    sections.push((format!("store {location}"), vec![("access", store(location).await.map_err(|e| format!("{e:#}")))]));
+    for settings in &config.relays {
+        let relay = settings.relay()?;
+        sections.push((format!("relay {}", relay.name), vec![("access", relay.destination.probe().await)]));
+    }
+    if let Some(out) = out {
+        let files = async { files::shelf(&out, true, Runtime::real())?.list("").await };
+        let finding = files.await.map(|names| format!("it can be listed, and has {} entries", names.len()));
+        sections.push((format!("output {out}"), vec![("access", finding.map_err(|error| format!("{error:#}")))]));
+    }
+    let mut problems = 0;
+    for (title, findings) in sections {
+        say!("{title}")?;
+        for (topic, finding) in findings {
+            problems += usize::from(finding.is_err());
+            say!("  {topic:<13} {}", finding.unwrap_or_else(|problem| format!("PROBLEM: {problem}")))?;
+        }
+    }
+    ensure!(problems == 0, "{problems} of the checks found a problem");
+    Ok(say!("No problems.")?)
+}
+
+async fn store(location: Location) -> Result<String> {
+    if let Location::File(path) = &location
+        && !path.exists()
+    {
+        let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
+        return Ok(tempfile::tempfile_in(folder).map(|_| "not there yet; the first scan creates it".to_owned())?);
+    }
+    let status = open(location).await?.status().await?;
+    Ok(format!("it holds {} chains and {} events", status.chains.len(), status.last_seq))
+}
+
+async fn endpoint(node: &Node, spec: &SourceSpec) -> (Option<Identity>, Vec<Finding>) {
+    let pool = Pool::new(vec![node.clone()], spec.request_timeout, Runtime::real());
+    let (family, identity) = match chain::identify(&pool, 0).await {
+        Ok(found) => found,
+        Err(fault) => return (None, vec![("chain", Err(format!("{fault}; check the URL and the credentials")))]),
+    };
+    let mut findings = vec![("chain", Ok(format!("{}: {identity}", family.chain_name(&identity.id))))];
+    let examined = async { examine(&pool, &family.open(&identity.id, pool.clone(), spec.options.clone())?, spec, &mut findings).await };
+    if let Err(problem) = examined.await {
+        findings.push(("head", Err(problem)));
+    }
+    (Some(identity), findings)
+}
+
+async fn examine(pool: &Pool, chain: &Arc<dyn Chain>, spec: &SourceSpec, findings: &mut Vec<Finding>) -> Result<(), String> {
+    let reach = chain.reach(0, None).await.map_err(|fault| fault.message)?;
+    pool.report(0, Some(reach.clone()));
+    let started = Instant::now();
+    chain.reach(0, Some(&reach)).await.map_err(|fault| fault.message)?;
+    findings.push(("latency", Ok(format!("{} ms", started.elapsed().as_millis()))));
+    findings.push(("finality", match (chain.facts().confirmations, reach.finalized) {
+        (Some(count), _) => Ok(format!("{count} confirmations; the head is {}", reach.head)),
+        (None, Some(finalized)) => Ok(format!("block {finalized} is final, {} below the head", reach.head - finalized)),
+        (None, None) => Err("it does not say which block is final; pass --confirmations N".to_owned()),
+    }));
+    if let Some(offers) = chain.offers(0, Feature::BlockReceipts).await {
+        let text = if offers { "a block's in one call" } else { "one call a transaction; eth_getBlockReceipts would be far faster" };
+        findings.push(("receipts", Ok(text.to_owned())));
+    }
+    if let Some(offers) = chain.offers(0, Feature::Traces).await {
+        findings.push(("traces", match (offers, chain.facts().traces) {
+            (true, Some(_)) => Ok("offered and read".to_owned()),
+            (true, None) => Ok("offered; pass --traces to see internal transfers".to_owned()),
+            (false, Some(way_out)) => Err(format!("not offered; {way_out}")),
+            (false, None) => Ok("not offered, so internal transfers cannot be seen".to_owned()),
+        }));
+    }
+    let route = |height| Route::new(Needs::Head(height), Urgency::Tip).only(0).attempts(3);
+    let recent = reach.finalized.unwrap_or(reach.head);
+    let verified = chain.block(recent, route(recent)).await.map(|_| format!("block {recent} passes"));
+    findings.push(("verification", verified.map_err(|fault| format!("block {recent}: {fault}"))));
+    let (mut oldest, mut held): (Height, Height) = (0, recent);
+    while oldest < held {
+        // Most nodes hold everything, so the first block is tried first.
+        let probe = if oldest == 0 { 1.min(held - 1) } else { oldest.midpoint(held) };
+        match chain.block(probe, route(probe)).await {
+            Err(fault) if fault.kind == FaultKind::Absent => oldest = probe + 1,
+            _ => held = probe,
+        }
+    }
+    findings.push(("oldest block", match spec.from.filter(|from| *from < oldest) {
+        Some(from) => Err(format!("{oldest}, above the first block {from}; add an archive node")),
+        None => Ok(oldest.to_string()),
+    }));
+    Ok(())
+}

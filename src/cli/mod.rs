@@ -1,0 +1,91 @@
+//! Parses the command line, runs the command, and turns its end into an exit status.
+
+mod args;
+mod demo;
+mod doctor;
+mod operate;
+mod serve;
+mod status;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use self::args::{Cli, Command, LogFormat};
+use crate::config::Config;
+use crate::error::BadInput;
+use crate::redact::without_urls;
+use crate::runtime::STACK_BYTES;
+use crate::terminal;
+
+pub fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) if !error.use_stderr() => error.exit(),
+        // The parser quotes what it did not expect, which may be a URL with a key.
+        Err(error) => {
+            let text = error.render().to_string();
+            let quotes_url = std::env::args_os().any(|arg| arg.to_str().is_some_and(|a| a.contains("://") && text.contains(a)));
+            let _ = write!(std::io::stderr(), "{}", if quotes_url { without_urls(&text) } else { text });
+            return ExitCode::from(2);
+        }
+    };
+    terminal::start_logging(cli.log_level, cli.log_format == LogFormat::Json);
+    let Err(error) = start(cli.command) else { return ExitCode::SUCCESS };
+    // A reader such as `head` has had enough.
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    match cli.log_format {
+        LogFormat::Json => tracing::error!("{error:#}"),
+        LogFormat::Text => drop(writeln!(std::io::stderr(), "error: {error:#}")),
+    }
+    ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
+}
+
+fn start(command: Command) -> Result<()> {
+    // Every call in flight is a socket, and the usual limit is 1,024.
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(most.unwrap_or(10_240).min(65_536)), maximum: most });
+    rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global()?;
+    let executor = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
+    let outcome = executor.block_on(run(command));
+    // A write that is still under way is rolled back, as after a kill.
+    executor.shutdown_background();
+    outcome
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Demo(args) => demo::demo(args).await,
+        Command::DemoNode { shape, port } => demo::node(shape, port).await,
+        Command::Scan(args) => serve::scan(args.into_config(), serve::stop_on_signal()?).await,
+        Command::Run { config } => serve::scan(Config::from_file(&config)?, serve::stop_on_signal()?).await,
+        Command::Export(args) => serve::export(args).await,
+        Command::Doctor(args) => doctor::doctor(args).await,
+        Command::Events(args) => operate::events(args).await,
+        Command::Status { store, json } => status::status(store, json).await,
+        Command::Watch { target, command } => operate::watch(target, command).await,
+        Command::Rescan { target, from, to } => operate::rescan(target, from, to).await,
+        Command::Rewind { target, to } => operate::rewind(target, to).await,
+        Command::Skip { target, block, to } => operate::skip(target, block, to).await,
+        Command::Relay { store, command } => operate::relay(store, command).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "chaintap", &mut script);
+            Ok(std::io::stdout().write_all(&script)?)
+        }
+    }
+}
+
+/// As `println!`, but a closed pipe is an error rather than a panic.
+macro_rules! say {
+    ($($text:tt)*) => {{
+        use std::io::Write;
+        writeln!(std::io::stdout(), $($text)*)
+    }};
+}
+use say;

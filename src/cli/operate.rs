@@ -1,0 +1,118 @@
+//! The commands that read or change the store and then end.
+
+use std::io::{BufWriter, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::args::{EventsArgs, RelayCommand, StoreArg, Target, WatchCommand};
+use super::say;
+use crate::error::bad_input;
+use crate::model::Height;
+use crate::runtime::Runtime;
+use crate::store::{EventQuery, Location, Store};
+use crate::watch::{Entries, as_text_cell};
+
+const PAGE: u64 = 5000;
+/// These commands hold no lease. The time bounds how long one that is frozen can keep a lock.
+const LEASE_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub async fn open(location: Location) -> Result<Store> {
+    Store::open(&location, LEASE_TIMEOUT, Runtime::real()).await
+}
+
+pub async fn existing(arg: &StoreArg) -> Result<Store> {
+    open(Location::parse(&arg.store)?.existing()?).await
+}
+
+pub async fn events(EventsArgs { store, mut after, follow }: EventsArgs) -> Result<()> {
+    let mut store = existing(&store).await?;
+    if follow {
+        store = store.with_patience(Duration::MAX);
+    }
+    loop {
+        let events = store.events(EventQuery { after, limit: PAGE, ..EventQuery::default() }).await?;
+        let mut out = BufWriter::new(std::io::stdout());
+        events.iter().try_for_each(|event| writeln!(out, "{}", event.to_json()))?;
+        out.flush()?;
+        after = events.last().map_or(after, |event| event.seq);
+        match (events.len() as u64) < PAGE {
+            true if follow => store.news().await,
+            true => return Ok(()),
+            false => {}
+        }
+    }
+}
+
+pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Result<()> {
+    let store = match command {
+        WatchCommand::Add { .. } | WatchCommand::Import { .. } => open(Location::parse(&store.store)?).await?,
+        WatchCommand::Remove { .. } | WatchCommand::List => existing(&store).await?,
+    };
+    let format = store.address_format(chain.as_deref()).await?;
+    let listed = |addresses: &[String], label: &Option<String>, memo: &Option<String>| {
+        let (label, memo) = (label.as_deref().unwrap_or_default(), memo.as_deref().unwrap_or_default());
+        Entries::from_list(addresses.iter().map(|address| [address, label, memo]), format.clone())
+    };
+    let (entries, since) = match &command {
+        WatchCommand::Add { addresses, label, memo, since } => (listed(addresses, label, memo)?, *since),
+        WatchCommand::Import { file, since } => (Entries::from_file(file, format.clone())?, *since),
+        WatchCommand::Remove { addresses, memo } => {
+            let removed = store.unwatch(chain, Arc::new(listed(addresses, &None, memo)?)).await?;
+            return Ok(say!("removed {removed} of {} addresses", addresses.len())?);
+        }
+        WatchCommand::List => return list(&store, chain).await,
+    };
+    let count = entries.len();
+    let added = store.watch(chain, Arc::new(entries), since).await?;
+    let rescan = since.map_or(String::new(), |since| format!("; the running or the next scan reads from block {since} again"));
+    Ok(say!("watching {count} addresses, of which {added} are new or changed{rescan}")?)
+}
+
+async fn list(store: &Store, chain: Option<String>) -> Result<()> {
+    let (mut after, mut page) = (String::new(), csv::Writer::from_writer(Vec::new()));
+    page.write_record(["address", "label", "memo", "chain"])?;
+    loop {
+        let entries = store.watched(&after, PAGE).await?;
+        for entry in entries.iter().filter(|entry| chain.is_none() || entry.chain.is_none() || entry.chain == chain) {
+            let cells = [Some(&entry.address), entry.label.as_ref(), entry.memo.as_ref(), entry.chain.as_ref()];
+            page.write_record(cells.map(|cell| as_text_cell(cell.map_or("", String::as_str)).into_owned()))?;
+        }
+        std::io::stdout().write_all(&std::mem::replace(&mut page, csv::Writer::from_writer(Vec::new())).into_inner()?)?;
+        let Some(last) = entries.last() else { return Ok(()) };
+        after = last.cursor.clone();
+    }
+}
+
+pub async fn rescan(Target { store, chain }: Target, from: Height, to: Height) -> Result<()> {
+    let queued = existing(&store).await?.rescan(chain, from..=to).await?;
+    Ok(say!("the running or the next scan reads {queued} blocks again, and any of the range that it has not read yet")?)
+}
+
+pub async fn rewind(Target { store, chain }: Target, to: Height) -> Result<()> {
+    let reverted = existing(&store).await?.rewind(chain, to).await?;
+    Ok(say!("rewound to block {to}, which reverted {reverted} deposits and withdrawals")?)
+}
+
+pub async fn skip(Target { store, chain }: Target, block: Height, to: Option<Height>) -> Result<()> {
+    if to.is_some_and(|to| to < block) {
+        return Err(bad_input!("--to lies below the first block to skip"));
+    }
+    let skipped = existing(&store).await?.skip(chain, block..=to.unwrap_or(block)).await?;
+    Ok(say!("skipped {skipped} blocks; their deposits are not reported unless you rescan them")?)
+}
+
+pub async fn relay(store: StoreArg, command: RelayCommand) -> Result<()> {
+    let store = existing(&store).await?;
+    match command {
+        RelayCommand::Replay { name, from } => {
+            store.replay(name.clone(), from).await?;
+            Ok(say!("{name} delivers again from event {from}")?)
+        }
+        RelayCommand::Skip { name, seq } => {
+            store.skip_event(name.clone(), seq).await?;
+            Ok(say!("{name} has passed over event {seq}")?)
+        }
+    }
+}

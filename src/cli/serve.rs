@@ -1,0 +1,149 @@
+//! The commands that keep running: `scan`, `run` and `export`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use futures::future::join_all;
+use parking_lot::Mutex;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::args::ExportArgs;
+use crate::api::Api;
+use crate::config::{ChainSettings, Config};
+use crate::error::{BadInput, bad_input};
+use crate::job::{self, Context, End, ExportSpec, Scan, Source, SourceSpec};
+use crate::runtime::Runtime;
+use crate::store::{Location, Store};
+
+const RESTART_AFTER: Duration = Duration::from_secs(10);
+
+/// The first Ctrl-C or SIGTERM asks for a clean stop. The second ends the process, which is as safe.
+pub fn stop_on_signal() -> Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
+        let (mut signals, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() {
+                if stop.is_cancelled() {
+                    std::process::exit(1);
+                }
+                stop.cancel();
+            }
+        });
+    }
+    Ok(stop)
+}
+
+/// With `--to`, status 0 means that the whole range is held.
+fn ended(end: End, has_last_block: bool) -> Result<()> {
+    match end {
+        End::Halted(reason) => bail!("halted: {reason}"),
+        End::Stopped if has_last_block => bail!("stopped before the last block; run the same command to go on"),
+        End::Stopped | End::Complete => Ok(()),
+    }
+}
+
+pub async fn scan(config: Config, stop: CancellationToken) -> Result<()> {
+    let store = async { Store::open(&config.location()?, config.lease_timeout()?, Runtime::real()).await };
+    scan_into(store, &config, stop).await
+}
+
+/// The store is opened once the settings have been checked, so that a wrong call leaves no file behind.
+pub async fn scan_into(store: impl Future<Output = Result<Store>>, config: &Config, stop: CancellationToken) -> Result<()> {
+    let sources = config.chains.iter().map(ChainSettings::source).collect::<Result<Vec<_>>>()?;
+    let relays = config.relays.iter().map(|settings| settings.relay()).collect::<Result<Vec<_>>>()?;
+    let names: Vec<_> = relays.iter().map(|relay| relay.name.clone()).collect();
+    if names.iter().collect::<BTreeSet<_>>().len() < names.len() {
+        return Err(bad_input!("two relays have the same name; give each a name of its own"));
+    }
+    let (worker, lease_timeout) = (config.worker()?, config.lease_timeout()?);
+    let api = futures::future::OptionFuture::from(config.listen()?.map(Api::bind)).await.transpose()?;
+    let Some(store) = stop.run_until_cancelled(store).await.transpose()? else { return Ok(()) };
+    let ending = stop.child_token();
+    let context = Context::new(&store, worker, lease_timeout, ending.clone());
+    let process = Process { config, store: &store, context: &context, stop: &ending, running: Mutex::default() };
+
+    let scans = async {
+        let scans = config.chains.iter().zip(sources).map(|(settings, source)| process.keep_scanning(settings, source));
+        let mut ends = process.until_all_end(scans).await?;
+        if ends.iter().all(|end| *end == End::Complete) && ending.run_until_cancelled(job::drained(&context, &names)).await.transpose()?.is_none() {
+            ends.fill(End::Stopped);
+        }
+        let has_last_block = config.chains.iter().all(|chain| chain.to.is_some());
+        ends.into_iter().try_for_each(|end| ended(end, has_last_block))
+    };
+    let deliveries = relays.into_iter().map(|relay| job::deliver(context.clone(), relay, Runtime::real()));
+    let deliveries = async { process.until_all_end(deliveries).await.map(drop) };
+    let work = futures::future::join(async { (scans.await, ending.cancel()).0 }, deliveries);
+    let serving = async {
+        match api {
+            Some(api) => api.serve(store.clone()).await,
+            None => std::future::pending().await,
+        }
+    };
+    tokio::select! {
+        (scanned, delivered) = work => delivered.and(scanned),
+        error = serving => Err(error),
+    }
+}
+
+struct Process<'a> {
+    config: &'a Config,
+    store: &'a Store,
+    context: &'a Context,
+    stop: &'a CancellationToken,
+    running: Mutex<BTreeSet<String>>,
+}
+
+impl Process<'_> {
+    /// The first to fail stops everything, and the others get to hand back their work.
+    async fn until_all_end<T>(&self, jobs: impl Iterator<Item = impl Future<Output = Result<T>>>) -> Result<Vec<T>> {
+        join_all(jobs.map(async |job| job.await.inspect_err(|_| self.stop.cancel()))).await.into_iter().collect()
+    }
+
+    /// Among several chains, one whose nodes are away at start is tried again rather than ending the others.
+    async fn keep_scanning(&self, settings: &ChainSettings, mut source: SourceSpec) -> Result<End> {
+        let is_alone = self.config.chains.len() == 1;
+        source.shares_store = !is_alone;
+        let connecting = async {
+            loop {
+                match Source::connect(source.clone(), &self.store.chains().await?, Runtime::real()).await {
+                    Err(error) if !is_alone && !error.is::<BadInput>() => {
+                        tracing::error!("{}: {error:#}; trying again", settings.name.as_deref().unwrap_or("a chain"));
+                        tokio::time::sleep(RESTART_AFTER).await;
+                    }
+                    outcome => break outcome,
+                }
+            }
+        };
+        let opening = async {
+            let source = connecting.await?;
+            if !self.running.lock().insert(source.name.clone()) {
+                return Err(bad_input!("the chain {} is listed twice; give one [[chain]] all its endpoints", source.name));
+            }
+            Scan::open(self.context.clone(), source, settings.scan(is_alone && self.config.listen.is_none())).await
+        };
+        match self.stop.run_until_cancelled(opening).await {
+            Some(scan) => tokio::spawn(scan?.run()).await.map_err(|error| anyhow!(error))?,
+            None => Ok(End::Stopped),
+        }
+    }
+}
+
+pub async fn export(ExportArgs { out, format, partition_size, chain, process }: ExportArgs) -> Result<()> {
+    if chain.watch.is_some() || chain.assets.is_some() || chain.seed_coins || process.listen.is_some() {
+        return Err(bad_input!("--watch, --assets, --seed-coins and --listen belong to scan; an export holds every transfer"));
+    }
+    let (source, stop, is_shared) = (chain.source()?, stop_on_signal()?, process.store.is_some());
+    let location = if is_shared { process.location()? } else { Location::Memory };
+    let store = Store::open(&location, process.lease_timeout()?, Runtime::real()).await?;
+    let context = Context::new(&store, process.worker()?, process.lease_timeout()?, stop.clone());
+    let spec = ExportSpec { out, format, datasets: chain.datasets(), partition_size: partition_size.get().into(), is_shared };
+    let end = match stop.run_until_cancelled(Source::connect(source, &[], Runtime::real())).await {
+        Some(source) => job::export(context, source?, spec).await?,
+        None => End::Stopped,
+    };
+    ended(end, chain.to.is_some())
+}

@@ -1,0 +1,78 @@
+//! `chaintap status`, for people.
+
+use anyhow::Result;
+
+use super::args::StoreArg;
+use super::operate::existing;
+use super::say;
+use crate::model::describe;
+use crate::store::{ChainStatus, Incident};
+
+const MOST_SHOWN: usize = 10;
+
+pub async fn status(store: StoreArg, as_json: bool) -> Result<()> {
+    let status = existing(&store).await?.status().await?;
+    if as_json {
+        return Ok(say!("{}", serde_json::to_string(&status)?)?);
+    }
+    for chain in status.chains.iter().chain(&status.exports) {
+        print_chain(chain, status.now)?;
+    }
+    for relay in &status.relays {
+        let assignee = relay.assignee.as_ref().map_or("not running".to_owned(), |worker| format!("run by {worker}"));
+        say!("relay {}: delivered up to event {}, {} behind, {assignee}", relay.name, relay.cursor, relay.behind)?;
+        relay.error.iter().try_for_each(|error| say!("  error       {error}"))?;
+        print_incidents(&relay.incidents, status.now)?;
+    }
+    Ok(say!("{} events", status.last_seq)?)
+}
+
+fn number(height: Option<u64>) -> String {
+    height.map_or("none".to_owned(), |height| height.to_string())
+}
+
+fn ranges(ranges: &[[u64; 2]]) -> String {
+    let range = |[first, last]: &[u64; 2]| if first == last { first.to_string() } else { format!("{first}-{last}") };
+    let more = (ranges.len() > MOST_SHOWN).then(|| format!("and {} more", ranges.len() - MOST_SHOWN));
+    ranges.iter().take(MOST_SHOWN).map(range).chain(more).collect::<Vec<_>>().join(", ")
+}
+
+fn ago(then: i64, now: i64) -> String {
+    let seconds = (now - then).max(0) as u64 / 1000;
+    format!("{} ago", humantime::format_duration(std::time::Duration::from_secs(seconds)))
+}
+
+fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
+    let [head, finalized, checkpoint] = [chain.head, chain.finalized, chain.checkpoint].map(number);
+    say!("{}: head {head}, finalized {finalized}, checkpoint {checkpoint}", chain.chain)?;
+    chain.halted.iter().try_for_each(|reason| say!("  HALTED      {reason}"))?;
+    for (name, list) in [("held", &chain.covered), ("waiting", &chain.waiting), ("skipped", &chain.skipped)] {
+        if !list.is_empty() {
+            say!("  {name:<11} {}", ranges(list))?;
+        }
+    }
+    for failed in chain.failed.iter().take(MOST_SHOWN) {
+        say!("  failed      {} ({} tries): {}", describe(&(failed.block..=failed.last_block)), failed.attempts, failed.error)?;
+    }
+    if chain.failed.len() > MOST_SHOWN {
+        say!("  failed      {} more, which --json lists", chain.failed.len() - MOST_SHOWN)?;
+    }
+    for worker in &chain.workers {
+        let tip = if worker.follows_tip { ", follows the tip" } else { "" };
+        let spans = if worker.spans.is_empty() { String::new() } else { format!(", reads {}", ranges(&worker.spans)) };
+        let (name, beat) = (&worker.name, ago(worker.last_beat, now));
+        say!("  worker      {name}: {}, {} blocks, last beat {beat}{tip}{spans}", worker.state, worker.blocks)?;
+        for endpoint in worker.report.endpoints.iter().filter(|_| worker.state == "live") {
+            let (label, state, latency) = (&endpoint.label, &endpoint.state, endpoint.latency_ms);
+            say!("    endpoint  {label}: {state}, {latency:.0} ms, {} calls, {} faults", endpoint.calls, endpoint.faults)?;
+        }
+    }
+    if chain.reassignments > 0 {
+        say!("  reassignments: {}", chain.reassignments)?;
+    }
+    print_incidents(&chain.incidents, now)
+}
+
+fn print_incidents(incidents: &[Incident], now: i64) -> Result<()> {
+    Ok(incidents.iter().take(MOST_SHOWN).try_for_each(|i| say!("  {:<11} {}, {}", i.kind, i.detail, ago(i.at, now)))?)
+}

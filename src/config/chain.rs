@@ -1,0 +1,156 @@
+//! The settings of one chain: the flags of `scan` and `export`, and a `[[chain]]` of the file.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+use serde::Deserialize;
+
+use super::{Time, checked_name, height, one_or_many};
+use crate::chain::{Check, Checks, Options};
+use crate::error::bad_input;
+use crate::job::{ScanSpec, SourceSpec};
+use crate::model::{Height, MAX_HEIGHT};
+use crate::pool::{self, Caps, EndpointOptions};
+
+const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
+const DEFAULT_MAX_REPLY_MB: u32 = 256;
+
+#[derive(Clone, Default, Args, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct ChainSettings {
+    /// A node: http(s):// or ws(s)://. Repeat it for failover and speed
+    #[arg(long, value_name = "URL", env = "CHAINTAP_RPC", hide_env_values = true, value_delimiter = ',')]
+    #[serde(deserialize_with = "one_or_many")]
+    pub rpc: Vec<String>,
+
+    /// The first block [default: resume, or start at the final height]
+    #[arg(long, value_name = "N", value_parser = height)]
+    pub from: Option<Height>,
+
+    /// End once every block up to this one is final and held [default: follow the chain]
+    #[arg(long, value_name = "N", value_parser = height)]
+    pub to: Option<Height>,
+
+    /// Add these addresses to the watch list: one a line, or CSV with label and memo columns
+    #[arg(long, value_name = "FILE")]
+    pub watch: Option<PathBuf>,
+
+    /// Report only these tokens: CSV with contract, symbol, decimals and minimum columns
+    #[arg(long, value_name = "FILE")]
+    pub assets: Option<PathBuf>,
+
+    /// Datasets to keep: blocks, transactions, logs, transfers, and what the chain's family adds
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[serde(deserialize_with = "one_or_many")]
+    pub datasets: Vec<String>,
+
+    /// The chain's name in events and ids [default: found from the node]
+    #[arg(long, value_name = "CHAIN")]
+    pub name: Option<String>,
+
+    /// Read traces, to see internal transfers [default on Antelope]
+    #[arg(long, num_args = 0, default_missing_value = "true", conflicts_with = "no_traces")]
+    pub traces: Option<bool>,
+
+    /// Read no traces [default on EVM chains]
+    #[arg(long)]
+    pub no_traces: bool,
+
+    /// Bitcoin family: ask the node for the coins that watched addresses already hold
+    #[arg(long)]
+    pub seed_coins: bool,
+
+    /// Count a block as final when it has N confirmations, itself included [default: the chain's own rule]
+    #[arg(long, value_name = "N", help_heading = "Trust")]
+    pub confirmations: Option<NonZeroU64>,
+
+    /// Confirm nothing until N endpoints agree on its block [default: 1]
+    #[arg(long, value_name = "N", help_heading = "Trust")]
+    pub quorum: Option<NonZeroU32>,
+
+    /// Turn off a check that cannot hold on this chain; events then say verified: false
+    #[arg(long, value_name = "CHECK", value_delimiter = ',', help_heading = "Trust")]
+    pub skip_check: Vec<Check>,
+
+    /// Turn off every check
+    #[arg(long, help_heading = "Trust")]
+    pub no_verify: bool,
+
+    /// Send this with every call, as 'Name: value'
+    #[arg(long, env = "CHAINTAP_RPC_HEADER", hide_env_values = true, help_heading = "Endpoints")]
+    #[serde(deserialize_with = "one_or_many")]
+    pub header: Vec<String>,
+
+    /// Log in with a Bitcoin node's cookie file
+    #[arg(long, value_name = "FILE", help_heading = "Endpoints")]
+    pub cookie: Option<PathBuf>,
+
+    /// The most calls at once to each endpoint [default: learnt]
+    #[arg(long, value_name = "N", help_heading = "Endpoints")]
+    pub max_concurrency: Option<NonZeroU32>,
+
+    /// The most calls a second to each endpoint
+    #[arg(long, value_name = "N", help_heading = "Endpoints")]
+    pub max_rate: Option<NonZeroU32>,
+
+    /// How long one call may take [default: 20s]
+    #[arg(long, value_name = "TIME", help_heading = "Endpoints")]
+    pub request_timeout: Option<Time>,
+
+    /// The largest reply to accept [default: 256]
+    #[arg(long, value_name = "MB", help_heading = "Endpoints")]
+    pub max_reply_mb: Option<NonZeroU32>,
+}
+
+impl ChainSettings {
+    pub fn source(&self) -> Result<SourceSpec> {
+        if self.rpc.is_empty() {
+            return Err(bad_input!("no node is given; pass --rpc URL"));
+        }
+        if self.from.max(self.to) >= Some(MAX_HEIGHT) {
+            return Err(bad_input!("a block's number must be below {MAX_HEIGHT}"));
+        }
+        if let Some((from, to)) = self.from.zip(self.to).filter(|(from, to)| from > to) {
+            return Err(bad_input!("--from {from} lies above --to {to}"));
+        }
+        let endpoints = EndpointOptions {
+            caps: Caps { concurrency: self.max_concurrency, rate: self.max_rate },
+            headers: self.header.clone(),
+            cookie: self.cookie.clone(),
+            max_reply_bytes: (self.max_reply_mb.map_or(DEFAULT_MAX_REPLY_MB, NonZeroU32::get) as usize) << 20,
+        };
+        let (nodes, quorum) = (pool::nodes(&self.rpc, &endpoints)?, self.quorum.map_or(1, NonZeroU32::get) as usize);
+        if quorum > nodes.len() {
+            return Err(bad_input!("a quorum of {quorum} needs as many different endpoints, but there are {}", nodes.len()));
+        }
+        let skipped = if self.no_verify { Check::value_variants() } else { &self.skip_check };
+        let options = Options {
+            confirmations: self.confirmations.map(NonZeroU64::get),
+            traces: if self.no_traces { Some(false) } else { self.traces },
+            checks: Checks { skipped: skipped.iter().copied().collect() },
+            ..Options::default()
+        };
+        Ok(SourceSpec {
+            nodes,
+            request_timeout: self.request_timeout.map_or(DEFAULT_REQUEST_TIMEOUT, |time| time.0),
+            quorum,
+            options,
+            assets: self.assets.clone(),
+            name: self.name.as_deref().map(|name| checked_name("a chain", name)).transpose()?,
+            shares_store: false,
+            from: self.from,
+            to: self.to,
+        })
+    }
+
+    pub fn datasets(&self) -> Vec<String> {
+        self.datasets.iter().flat_map(|list| list.split(',')).map(|name| name.trim().to_ascii_lowercase()).collect()
+    }
+
+    pub fn scan(&self, ends_on_halt: bool) -> ScanSpec {
+        ScanSpec { watch: self.watch.clone(), datasets: self.datasets(), seed_coins: self.seed_coins, ends_on_halt }
+    }
+}

@@ -1,0 +1,69 @@
+//! Reads the config file. No message quotes it, since it may hold secrets.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Result;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use super::Config;
+use crate::error::bad_input;
+use crate::redact::{excerpt, without_urls};
+
+const MAX_BYTES: u64 = 1 << 20;
+
+impl Config {
+    pub fn from_file(path: &Path) -> Result<Self> {
+        let wrong = |cause: String| bad_input!("{}: {cause}", path.display());
+        let file = File::open(path).map_err(|error| wrong(error.to_string()))?;
+        let mut text = String::new();
+        let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+        decoder.take(MAX_BYTES + 1).read_to_string(&mut text).map_err(|error| wrong(format!("{error}; save it as UTF-8")))?;
+        if text.len() as u64 > MAX_BYTES {
+            return Err(wrong("a config file is at most 1 MB".to_owned()));
+        }
+        let mut config: Self = toml::from_str(&text).map_err(|error| {
+            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+            let (line, column) = (before.split('\n').count(), before.rsplit('\n').next().unwrap_or_default().chars().count() + 1);
+            bad_input!("{}, line {line}, column {column}: {}", path.display(), without_values(error.message()))
+        })?;
+        if config.chains.is_empty() {
+            return Err(wrong("there is no [[chain]]".to_owned()));
+        }
+        config.fill_in(path.parent().unwrap_or(Path::new(""))).map_err(wrong)?;
+        Ok(config)
+    }
+
+    /// Replaces `${NAME}` from the environment, and makes paths relative to the file.
+    fn fill_in(&mut self, folder: &Path) -> Result<(), String> {
+        let chains = self.chains.iter_mut().flat_map(|chain| chain.rpc.iter_mut().chain(&mut chain.header));
+        let relays = self.relays.iter_mut().flat_map(|relay| {
+            [&mut relay.webhook, &mut relay.secret, &mut relay.kafka].into_iter().flatten().chain(&mut relay.kafka_option)
+        });
+        for text in [&mut self.store, &mut self.listen, &mut self.worker].into_iter().flatten().chain(chains).chain(relays) {
+            *text = expand(text)?;
+        }
+        for path in self.chains.iter_mut().flat_map(|c| [&mut c.watch, &mut c.assets, &mut c.cookie]).flatten() {
+            *path = folder.join(&*path);
+        }
+        if let Some(store) = self.store.as_mut().filter(|store| !store.contains("://") && !store.is_empty()) {
+            *store = folder.join(&*store).to_string_lossy().into_owned();
+        }
+        Ok(())
+    }
+}
+
+/// The parser quotes a text of the wrong type, as in `invalid type: string "…", expected u64`.
+fn without_values(message: &str) -> String {
+    let parts = message.split_once("string \"").and_then(|(before, rest)| Some((before, rest.rsplit_once('"')?.1)));
+    excerpt(&without_urls(&parts.map_or(message.to_owned(), |(before, after)| format!("{before}a text{after}"))))
+}
+
+fn expand(text: &str) -> Result<String, String> {
+    let Some((before, rest)) = text.split_once("${") else { return Ok(text.to_owned()) };
+    let parts = rest.split_once('}').filter(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
+    let (name, after) = parts.ok_or("a variable is written as ${NAME}")?;
+    let value = std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"))?;
+    Ok(format!("{before}{value}{}", expand(after)?))
+}

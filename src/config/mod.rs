@@ -1,0 +1,131 @@
+//! The settings: one model that flags and the config file both fill.
+
+mod chain;
+mod file;
+mod relay;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use serde::{Deserialize, Deserializer};
+
+pub use self::chain::ChainSettings;
+pub use self::relay::RelaySettings;
+use crate::error::bad_input;
+use crate::model::{Height, MAX_HEIGHT};
+use crate::store::{Location, Member};
+
+pub const DEFAULT_STORE: &str = "chaintap.db";
+const DEFAULT_LEASE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Everything that one process does.
+#[derive(Clone, Default, Args, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Config {
+    /// A SQLite file or a postgres:// URL [default: chaintap.db]
+    #[arg(long, env = "CHAINTAP_STORE", hide_env_values = true, help_heading = "Process")]
+    pub store: Option<String>,
+
+    /// Serve the API, metrics and status page here; any address but loopback needs CHAINTAP_API_TOKEN
+    #[arg(long, value_name = "ADDR", help_heading = "Process")]
+    pub listen: Option<String>,
+
+    /// This process's name in a cluster [default: host and process id]
+    #[arg(long, value_name = "NAME", help_heading = "Process")]
+    pub worker: Option<String>,
+
+    /// How long work may go without progress before it passes to another worker [default: 5s]
+    #[arg(long, value_name = "TIME", help_heading = "Process")]
+    pub lease_timeout: Option<Time>,
+
+    #[arg(skip)]
+    #[serde(rename = "chain")]
+    pub chains: Vec<ChainSettings>,
+
+    #[arg(skip)]
+    #[serde(rename = "relay")]
+    pub relays: Vec<RelaySettings>,
+}
+
+impl Config {
+    pub fn location(&self) -> Result<Location> {
+        Location::parse(self.store.as_deref().unwrap_or(DEFAULT_STORE))
+    }
+
+    pub fn worker(&self) -> Result<String> {
+        self.worker.as_deref().map_or_else(|| Ok(Member::default_name()), |name| checked_name("the worker", name))
+    }
+
+    pub fn lease_timeout(&self) -> Result<Duration> {
+        match self.lease_timeout.map_or(DEFAULT_LEASE_TIMEOUT, |time| time.0) {
+            time if time < Duration::from_millis(500) => Err(bad_input!("the lease timeout must be 500ms at least")),
+            time => Ok(time),
+        }
+    }
+
+    /// A bare port, or `localhost`, means loopback. `:PORT` means every address.
+    pub fn listen(&self) -> Result<Option<SocketAddr>> {
+        let parse = |text: &str| match text.split_once(':') {
+            None => format!("127.0.0.1:{text}").parse(),
+            Some(("localhost", port)) => format!("127.0.0.1:{port}").parse(),
+            Some(("", port)) => format!("0.0.0.0:{port}").parse(),
+            Some(_) => text.parse(),
+        };
+        let address = self.listen.as_deref().map(parse).transpose();
+        address.map_err(|_| bad_input!("the address to listen on should look like 127.0.0.1:8080"))
+    }
+}
+
+/// A name goes into ids, labels of metrics and log lines.
+fn checked_name(what: &str, name: &str) -> Result<String> {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if !is_plain || !(1..=64).contains(&name.len()) {
+        return Err(bad_input!("the name of {what} takes 1 to 64 letters, digits, dots, - and _"));
+    }
+    Ok(name.to_owned())
+}
+
+/// A length of time such as `500ms` or `5s`, from a millisecond to a day.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Time(pub Duration);
+
+impl std::str::FromStr for Time {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let time = humantime::parse_duration(text.trim()).map_err(|_| "a time has a unit, as in 500ms, 5s or 2m")?;
+        let is_sane = (Duration::from_millis(1)..=Duration::from_secs(86_400)).contains(&time);
+        is_sane.then_some(Self(time)).ok_or("a time must lie between 1ms and 24h")
+    }
+}
+
+impl TryFrom<String> for Time {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        text.parse()
+    }
+}
+
+/// Reads a block's number, with or without separators.
+pub fn height(text: &str) -> Result<Height, String> {
+    let height = text.replace('_', "").parse().ok().filter(|height| *height < MAX_HEIGHT);
+    height.ok_or_else(|| format!("a block is a whole number from 0 to {}", MAX_HEIGHT - 1))
+}
+
+/// Lets the file give one value where a list is meant.
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a text in quotes, or a list of them")]
+    enum Texts {
+        One(String),
+        Many(Vec<String>),
+    }
+    Ok(match Texts::deserialize(deserializer)? {
+        Texts::One(text) => vec![text],
+        Texts::Many(texts) => texts,
+    })
+}

@@ -1,0 +1,100 @@
+//! The settings of relays: the flags of `scan`, and a `[[relay]]` of the file.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::Args;
+use serde::Deserialize;
+
+use super::{Time, checked_name, one_or_many};
+use crate::error::bad_input;
+use crate::model::EventType;
+use crate::relay::{Destination, Filter, Relay, Webhook};
+
+const SECRET_VARIABLE: &str = "CHAINTAP_WEBHOOK_SECRET";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Default, Args, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[command(next_help_heading = "Delivery")]
+pub struct RelaySettings {
+    /// Post each event here, signed with CHAINTAP_WEBHOOK_SECRET
+    #[arg(long, value_name = "URL", env = "CHAINTAP_WEBHOOK", hide_env_values = true)]
+    pub webhook: Option<String>,
+
+    /// Allow a webhook without a secret
+    #[arg(long, alias = "unsigned-webhook")]
+    pub webhook_unsigned: bool,
+
+    /// Produce each event to this topic
+    #[arg(long, value_name = "BROKERS/TOPIC")]
+    pub kafka: Option<String>,
+
+    /// A setting of librdkafka, such as security.protocol=SASL_SSL; in the variable, one a line
+    #[arg(long, value_name = "NAME=VALUE", env = "CHAINTAP_KAFKA_OPTIONS", hide_env_values = true, value_delimiter = '\n')]
+    #[serde(deserialize_with = "one_or_many")]
+    pub kafka_option: Vec<String>,
+
+    /// Deliver only these types, such as deposit.confirmed
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub types: Vec<EventType>,
+
+    /// Deliver only the events of these chains
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    #[serde(deserialize_with = "one_or_many")]
+    pub chains: Vec<String>,
+
+    /// How long one delivery may take [default: 15s]
+    #[arg(long, value_name = "TIME")]
+    pub delivery_timeout: Option<Time>,
+
+    /// By default its kind.
+    #[arg(skip)]
+    pub name: Option<String>,
+
+    /// Not a flag, since other users can see a command line.
+    #[arg(skip)]
+    pub secret: Option<String>,
+}
+
+impl RelaySettings {
+    /// The flags can name a webhook and a topic at once, which are two relays.
+    pub fn split(self) -> Vec<Self> {
+        let parts = [Self { kafka: None, ..self.clone() }, Self { webhook: None, ..self }];
+        parts.into_iter().filter(|part| part.webhook.is_some() || part.kafka.is_some()).collect()
+    }
+
+    pub fn relay(&self) -> Result<Relay> {
+        let timeout = self.delivery_timeout.map_or(DEFAULT_TIMEOUT, |time| time.0);
+        let (kind, destination) = match (&self.webhook, &self.kafka) {
+            (Some(url), None) => ("webhook", self.webhook(url, timeout)?),
+            (None, Some(target)) => ("kafka", self.kafka(target, timeout)?),
+            _ => return Err(bad_input!("a relay has either a webhook or a kafka")),
+        };
+        let filter = Filter { types: self.types.clone(), chains: self.chains.clone() };
+        Ok(Relay { name: checked_name("a relay", self.name.as_deref().unwrap_or(kind))?, filter, destination })
+    }
+
+    fn webhook(&self, url: &str, timeout: Duration) -> Result<Arc<dyn Destination>> {
+        let secret = self.secret.clone().or_else(|| std::env::var(SECRET_VARIABLE).ok());
+        let secret = secret.as_deref().map(str::trim).filter(|secret| !secret.is_empty());
+        if secret.is_none() && !self.webhook_unsigned {
+            return Err(bad_input!(
+                "anyone could forge an unsigned deposit: set {SECRET_VARIABLE} to whsec_ and then base64 \
+                 (`openssl rand -base64 32`), or pass --webhook-unsigned"
+            ));
+        }
+        Ok(Arc::new(Webhook::new(url, secret, timeout)?))
+    }
+
+    #[cfg(feature = "kafka")]
+    fn kafka(&self, target: &str, timeout: Duration) -> Result<Arc<dyn Destination>> {
+        Ok(Arc::new(crate::relay::Kafka::new(target, &self.kafka_option, timeout)?))
+    }
+
+    #[cfg(not(feature = "kafka"))]
+    fn kafka(&self, _target: &str, _timeout: Duration) -> Result<Arc<dyn Destination>> {
+        Err(bad_input!("this build has no Kafka; build chaintap with --features kafka"))
+    }
+}
