@@ -35,16 +35,18 @@ pub struct Search {
 impl Search {
     async fn query(self, store: &Store) -> Result<EventQuery, Problem> {
         let address = match self.address {
-            Some(text) => Some(store.address_format(None).await?(text.trim()).map_err(|cause| {
-                Problem::bad_request(format!("address is not valid: {cause}"))
-            })?),
+            Some(text) => Some(
+                store.address_format(None).await?(text.trim())
+                    .map_err(|cause| Problem::bad_request(format!("address is not valid: {cause}")))?,
+            ),
             None => None,
         };
         let tx_hash = self.tx_hash.map(|hash| hash.trim().to_ascii_lowercase());
         if tx_hash.as_ref().is_some_and(|hash| const_hex::check(hash).is_err()) {
             return Err(Problem::bad_request("tx_hash is not hex"));
         }
-        let (after, limit, newest_first) = (self.after.unwrap_or(0), page_size(self.limit)?, self.newest_first == Some(true));
+        let (after, limit, newest_first) =
+            (self.after.unwrap_or(0), page_size(self.limit)?, self.newest_first == Some(true));
         Ok(EventQuery { after, limit, address: address.map(|address| address.text), tx_hash, newest_first })
     }
 }

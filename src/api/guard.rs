@@ -25,9 +25,14 @@ pub struct Guard {
 
 impl Guard {
     pub fn new(address: SocketAddr) -> Result<Self> {
-        let token = std::env::var(TOKEN_VARIABLE).ok().map(|token| Arc::from(token.trim())).filter(|t: &Arc<str>| !t.is_empty());
+        let token = std::env::var(TOKEN_VARIABLE)
+            .ok()
+            .map(|token| Arc::from(token.trim()))
+            .filter(|t: &Arc<str>| !t.is_empty());
         if token.is_none() && !address.ip().is_loopback() {
-            return Err(bad_input!("to listen on {address}, set {TOKEN_VARIABLE}; without a token only loopback may be bound"));
+            return Err(bad_input!(
+                "to listen on {address}, set {TOKEN_VARIABLE}; without a token only loopback may be bound"
+            ));
         }
         Ok(Self { token })
     }
@@ -46,7 +51,10 @@ impl Guard {
         // A page from elsewhere can point its own host's name at loopback, or just send a request there.
         let host = text("host").unwrap_or_default();
         if !is_loopback(host) {
-            return Err(Problem::new(StatusCode::FORBIDDEN, "without a token, Host must be localhost or a loopback address"));
+            return Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                "without a token, Host must be localhost or a loopback address",
+            ));
         }
         let is_foreign = text("origin").is_some_and(|origin| origin.strip_prefix("http://") != Some(host))
             || (!is_open && matches!(text("sec-fetch-site"), Some("cross-site" | "same-site")));

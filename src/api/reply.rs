@@ -61,7 +61,9 @@ impl From<QueryRejection> for Problem {
 impl From<JsonRejection> for Problem {
     fn from(rejection: JsonRejection) -> Self {
         match rejection.status() {
-            status @ StatusCode::PAYLOAD_TOO_LARGE => Self::new(status, format!("a body is at most {} MB", MAX_BODY_BYTES >> 20)),
+            status @ StatusCode::PAYLOAD_TOO_LARGE => {
+                Self::new(status, format!("a body is at most {} MB", MAX_BODY_BYTES >> 20))
+            }
             status @ StatusCode::UNSUPPORTED_MEDIA_TYPE => Self::new(status, rejection.body_text()),
             _ => Self::bad_request(rejection.body_text()),
         }

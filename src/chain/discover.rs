@@ -79,7 +79,9 @@ pub async fn discover(pool: &Pool, needed: usize) -> Result<(&'static dyn Family
         answers.first().ok_or_else(|| anyhow!("no endpoint can be used: {}", silent.join("; ")))?;
     if let Some((other, (_, found))) = answers.iter().find(|(_, (_, found))| !found.same_id(identity)) {
         let (first, other) = (pool.label(*first), pool.label(*other));
-        return Err(bad_input!("the endpoints serve different chains: {first} has {identity}, but {other} has {found}"));
+        return Err(bad_input!(
+            "the endpoints serve different chains: {first} has {identity}, but {other} has {found}"
+        ));
     }
     if answers.len() < needed {
         bail!("the quorum needs {needed} endpoints, but only {} can be used: {}", answers.len(), silent.join("; "));

@@ -12,58 +12,66 @@ use crate::pool::{Fault, FaultKind, Reply, Request};
 
 /// Tried in order, since one code can mean several things and the text decides.
 const PHRASES: &[(FaultKind, &[&str])] = &[
-    (FaultKind::Refused, &[
-        "monthly capacity",
-        "daily request",
-        "quota",
-        "invalid api key",
-        "invalid project id",
-        "must be authenticated",
-        "unauthorized",
-    ]),
-    (FaultKind::TooLarge, &[
-        "batch too large",
-        "batch limit",
-        "batch size",
-        "batch is too",
-        "in a batch",
-        "response too large",
-        "response is too big",
-        "response size",
-    ]),
-    (FaultKind::Throttled, &[
-        "rate limit",
-        "too many requests",
-        "request limit",
-        "compute units",
-        "credits limited",
-        "work queue depth",
-    ]),
-    (FaultKind::Unsupported, &[
-        "method not found",
-        "does not exist/is not available",
-        "unsupported method",
-        "method not allowed",
-        "method is not allowed",
-        "method is not available",
-        "not whitelisted",
-        "is disabled",
-        "not supported",
-    ]),
-    (FaultKind::Absent, &[
-        "pruned",
-        "header not found",
-        "block not found",
-        "unknown block",
-        "block not available",
-        "out of range",
-        "beyond current head",
-        "indexing is in progress",
-        "unfinalized",
-        "invalid block height",
-        "missing trie node",
-        "less receipts than expected",
-    ]),
+    (
+        FaultKind::Refused,
+        &[
+            "monthly capacity",
+            "daily request",
+            "quota",
+            "invalid api key",
+            "invalid project id",
+            "must be authenticated",
+            "unauthorized",
+        ],
+    ),
+    (
+        FaultKind::TooLarge,
+        &[
+            "batch too large",
+            "batch limit",
+            "batch size",
+            "batch is too",
+            "in a batch",
+            "response too large",
+            "response is too big",
+            "response size",
+        ],
+    ),
+    (
+        FaultKind::Throttled,
+        &["rate limit", "too many requests", "request limit", "compute units", "credits limited", "work queue depth"],
+    ),
+    (
+        FaultKind::Unsupported,
+        &[
+            "method not found",
+            "does not exist/is not available",
+            "unsupported method",
+            "method not allowed",
+            "method is not allowed",
+            "method is not available",
+            "not whitelisted",
+            "is disabled",
+            "not supported",
+        ],
+    ),
+    (
+        FaultKind::Absent,
+        &[
+            "pruned",
+            "header not found",
+            "block not found",
+            "unknown block",
+            "block not available",
+            "out of range",
+            "beyond current head",
+            "indexing is in progress",
+            "unfinalized",
+            "invalid block height",
+            "missing trie node",
+            "less receipts than expected",
+        ],
+    ),
 ];
 
 pub fn request(method: &'static str, params: Value) -> Request {
@@ -144,9 +152,11 @@ fn parse<'a, T>(reply: &'a Reply, from_str: impl FnOnce(&'a str) -> serde_json::
     }
     let text = std::str::from_utf8(&reply.body).map_err(malformed)?;
     list::allow_for(text.len());
-    from_str(text).map_err(|error| {
-        if text.trim_start().starts_with(['{', '[']) { malformed(error) } else { http_fault(reply) }
-    })
+    from_str(text).map_err(
+        |error| {
+            if text.trim_start().starts_with(['{', '[']) { malformed(error) } else { http_fault(reply) }
+        },
+    )
 }
 
 /// A reply that holds no JSON error, such as a proxy's page.

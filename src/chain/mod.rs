@@ -1,16 +1,20 @@
 //! What the rest of chaintap asks of a chain. Each family is one folder that alone knows its calls and encodings.
 
+mod antelope;
+mod bitcoin;
 mod block;
 mod discover;
 mod evm;
 mod jsonrpc;
 mod list;
+mod reader;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use clap::ValueEnum;
 use serde::Deserialize;
 
 pub use self::block::{Block, Body, Fetched, Select, Wants};
@@ -20,8 +24,12 @@ use crate::model::{Address, Coin, Header, Height, Identity, Reach};
 use crate::pool::{EndpointId, Fault, FaultKind, Pool, Route};
 use crate::watch::{AddressFormat, Assets};
 
+/// Each family's parsers on arbitrary bytes, which must neither panic nor take much memory.
+#[cfg(any(test, fuzzing))]
+pub const PARSERS: [fn(&[u8]); 3] = [evm::read_anything, bitcoin::read_anything, antelope::read_anything];
+
 /// In the order in which an unknown node is tried.
-static FAMILIES: &[&dyn Family] = &[&evm::Evm];
+static FAMILIES: &[&dyn Family] = &[&evm::Evm, &bitcoin::Bitcoin, &antelope::Antelope];
 
 #[async_trait]
 pub trait Family: Sync {
@@ -105,7 +113,7 @@ pub struct Options {
 }
 
 /// One of the proofs that a block undergoes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Check {
     Header,
@@ -143,6 +151,10 @@ pub struct Checks {
 }
 
 impl Checks {
+    pub fn none() -> Self {
+        Self { skipped: Check::value_variants().iter().copied().collect() }
+    }
+
     fn include(&self, check: Check) -> bool {
         !self.skipped.contains(&check)
     }

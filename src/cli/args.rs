@@ -152,7 +152,12 @@ fn hidden(arg: clap::Arg) -> clap::Arg {
 }
 
 #[derive(Args)]
-#[command(mut_arg("watch", hidden), mut_arg("assets", hidden), mut_arg("seed_coins", hidden), mut_arg("listen", hidden))]
+#[command(
+    mut_arg("watch", hidden),
+    mut_arg("assets", hidden),
+    mut_arg("seed_coins", hidden),
+    mut_arg("listen", hidden)
+)]
 #[command(mut_arg("from", |arg| arg.help("The first block [default: the first that the folder holds]")))]
 #[command(mut_arg("datasets", |arg| arg.help("Such as blocks,transactions,logs,transfers [default: all that the chain has]")))]
 #[command(mut_arg("store", |arg| arg.env(None).help("Share the partitions with other workers through this store")))]

@@ -32,14 +32,18 @@ pub async fn demo(args: DemoArgs) -> Result<()> {
     let store = open(args.store.as_deref().map_or(Ok(Location::Memory), Location::parse)?).await?;
     let is_ours = store.chains().await?.iter().all(|(name, _)| name == "demo");
     ensure!(is_ours, crate::error::BadInput("this store holds a real chain; give the demo one of its own".to_owned()));
-    let node = Node::new(Shape { blocks: args.blocks + FINALITY, txs: 6, finality: FINALITY, watched_share: 0.06, seed: 1 });
+    let node =
+        Node::new(Shape { blocks: args.blocks + FINALITY, txs: 6, finality: FINALITY, watched_share: 0.06, seed: 1 });
     let server = demo::serve(node.clone(), 0).await?;
     let watched = demo::watched();
     let entries = watched.iter().map(|(address, label)| [address.as_str(), label, ""]);
     store.watch(None, Arc::new(Entries::from_list(entries, store.address_format(None).await?)?), None).await?;
     // An earlier --follow has mined and replaced blocks that this chain does not have.
     let was_following = store.tip("demo").await.is_ok_and(|(_, tip)| !tip.is_empty());
-    ensure!(!was_following, crate::error::BadInput("this store has followed an earlier demo; use a new one".to_owned()));
+    ensure!(
+        !was_following,
+        crate::error::BadInput("this store has followed an earlier demo; use a new one".to_owned())
+    );
     say!("Scanning {} blocks through two nodes on loopback. One is slow and fails; the other lies.\n", args.blocks)?;
     let chain = ChainSettings {
         rpc: [FLAKY, LYING].map(|faults| format!("{}{faults}", server.url)).into(),
@@ -114,7 +118,13 @@ async fn report(store: &Store, node: &Node, blocks: u64) -> Result<()> {
     say!("\nFaults survived:")?;
     for e in latest.iter().flat_map(|worker| &worker.report.endpoints) {
         let errors = e.faults + e.throttled - e.lies;
-        say!("  node {}: {} calls, {errors} errors, {} false replies caught, {} sent as hedges", e.label, e.calls, e.lies, e.hedges)?;
+        say!(
+            "  node {}: {} calls, {errors} errors, {} false replies caught, {} sent as hedges",
+            e.label,
+            e.calls,
+            e.lies,
+            e.hedges
+        )?;
     }
     let ours: Vec<_> = demo::watched().into_iter().map(|(address, _)| Some(address)).collect();
     let truth = node.truth(1..=blocks, true).into_iter().filter(|paid| !paid.failed && ours.contains(&paid.to));
@@ -122,6 +132,11 @@ async fn report(store: &Store, node: &Node, blocks: u64) -> Result<()> {
     let mut found: Vec<_> = deposits.into_iter().map(|e| (e.block_number, e.tx_hash, e.to, e.amount)).collect();
     truth.sort();
     found.sort();
-    ensure!(found == truth, "the chain holds {} deposits, but the {} that were reported differ", truth.len(), found.len());
+    ensure!(
+        found == truth,
+        "the chain holds {} deposits, but the {} that were reported differ",
+        truth.len(),
+        found.len()
+    );
     Ok(say!("\nAll {} deposits on the chain were reported: none missed, none invented, none twice.", truth.len())?)
 }

@@ -79,35 +79,54 @@ async fn endpoint(node: &Node, spec: &SourceSpec) -> (Option<Identity>, Vec<Find
         Err(fault) => return (None, vec![("chain", Err(format!("{fault}; check the URL and the credentials")))]),
     };
     let mut findings = vec![("chain", Ok(format!("{}: {identity}", family.chain_name(&identity.id))))];
-    let examined = async { examine(&pool, &family.open(&identity.id, pool.clone(), spec.options.clone())?, spec, &mut findings).await };
+    let examined = async {
+        examine(&pool, &family.open(&identity.id, pool.clone(), spec.options.clone())?, spec, &mut findings).await
+    };
     if let Err(problem) = examined.await {
         findings.push(("head", Err(problem)));
     }
     (Some(identity), findings)
 }
 
-async fn examine(pool: &Pool, chain: &Arc<dyn Chain>, spec: &SourceSpec, findings: &mut Vec<Finding>) -> Result<(), String> {
+async fn examine(
+    pool: &Pool,
+    chain: &Arc<dyn Chain>,
+    spec: &SourceSpec,
+    findings: &mut Vec<Finding>,
+) -> Result<(), String> {
     let reach = chain.reach(0, None).await.map_err(|fault| fault.message)?;
     pool.report(0, Some(reach.clone()));
     let started = Instant::now();
     chain.reach(0, Some(&reach)).await.map_err(|fault| fault.message)?;
     findings.push(("latency", Ok(format!("{} ms", started.elapsed().as_millis()))));
-    findings.push(("finality", match (chain.facts().confirmations, reach.finalized) {
-        (Some(count), _) => Ok(format!("{count} confirmations; the head is {}", reach.head)),
-        (None, Some(finalized)) => Ok(format!("block {finalized} is final, {} below the head", reach.head - finalized)),
-        (None, None) => Err("it does not say which block is final; pass --confirmations N".to_owned()),
-    }));
+    findings.push((
+        "finality",
+        match (chain.facts().confirmations, reach.finalized) {
+            (Some(count), _) => Ok(format!("{count} confirmations; the head is {}", reach.head)),
+            (None, Some(finalized)) => {
+                Ok(format!("block {finalized} is final, {} below the head", reach.head - finalized))
+            }
+            (None, None) => Err("it does not say which block is final; pass --confirmations N".to_owned()),
+        },
+    ));
     if let Some(offers) = chain.offers(0, Feature::BlockReceipts).await {
-        let text = if offers { "a block's in one call" } else { "one call a transaction; eth_getBlockReceipts would be far faster" };
+        let text = if offers {
+            "a block's in one call"
+        } else {
+            "one call a transaction; eth_getBlockReceipts would be far faster"
+        };
         findings.push(("receipts", Ok(text.to_owned())));
     }
     if let Some(offers) = chain.offers(0, Feature::Traces).await {
-        findings.push(("traces", match (offers, chain.facts().traces) {
-            (true, Some(_)) => Ok("offered and read".to_owned()),
-            (true, None) => Ok("offered; pass --traces to see internal transfers".to_owned()),
-            (false, Some(way_out)) => Err(format!("not offered; {way_out}")),
-            (false, None) => Ok("not offered, so internal transfers cannot be seen".to_owned()),
-        }));
+        findings.push((
+            "traces",
+            match (offers, chain.facts().traces) {
+                (true, Some(_)) => Ok("offered and read".to_owned()),
+                (true, None) => Ok("offered; pass --traces to see internal transfers".to_owned()),
+                (false, Some(way_out)) => Err(format!("not offered; {way_out}")),
+                (false, None) => Ok("not offered, so internal transfers cannot be seen".to_owned()),
+            },
+        ));
     }
     let route = |height| Route::new(Needs::Head(height), Urgency::Tip).only(0).attempts(3);
     let recent = reach.finalized.unwrap_or(reach.head);
@@ -122,9 +141,12 @@ async fn examine(pool: &Pool, chain: &Arc<dyn Chain>, spec: &SourceSpec, finding
             _ => held = probe,
         }
     }
-    findings.push(("oldest block", match spec.from.filter(|from| *from < oldest) {
-        Some(from) => Err(format!("{oldest}, above the first block {from}; add an archive node")),
-        None => Ok(oldest.to_string()),
-    }));
+    findings.push((
+        "oldest block",
+        match spec.from.filter(|from| *from < oldest) {
+            Some(from) => Err(format!("{oldest}, above the first block {from}; add an archive node")),
+            None => Ok(oldest.to_string()),
+        },
+    ));
     Ok(())
 }

@@ -28,7 +28,8 @@ pub fn main() -> ExitCode {
         // The parser quotes what it did not expect, which may be a URL with a key.
         Err(error) => {
             let text = error.render().to_string();
-            let quotes_url = std::env::args_os().any(|arg| arg.to_str().is_some_and(|a| a.contains("://") && text.contains(a)));
+            let quotes_url =
+                std::env::args_os().any(|arg| arg.to_str().is_some_and(|a| a.contains("://") && text.contains(a)));
             let _ = write!(std::io::stderr(), "{}", if quotes_url { without_urls(&text) } else { text });
             return ExitCode::from(2);
         }

@@ -66,7 +66,8 @@ pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Re
     };
     let count = entries.len();
     let added = store.watch(chain, Arc::new(entries), since).await?;
-    let rescan = since.map_or(String::new(), |since| format!("; the running or the next scan reads from block {since} again"));
+    let rescan =
+        since.map_or(String::new(), |since| format!("; the running or the next scan reads from block {since} again"));
     Ok(say!("watching {count} addresses, of which {added} are new or changed{rescan}")?)
 }
 
@@ -79,7 +80,8 @@ async fn list(store: &Store, chain: Option<String>) -> Result<()> {
             let cells = [Some(&entry.address), entry.label.as_ref(), entry.memo.as_ref(), entry.chain.as_ref()];
             page.write_record(cells.map(|cell| as_text_cell(cell.map_or("", String::as_str)).into_owned()))?;
         }
-        std::io::stdout().write_all(&std::mem::replace(&mut page, csv::Writer::from_writer(Vec::new())).into_inner()?)?;
+        std::io::stdout()
+            .write_all(&std::mem::replace(&mut page, csv::Writer::from_writer(Vec::new())).into_inner()?)?;
         let Some(last) = entries.last() else { return Ok(()) };
         after = last.cursor.clone();
     }

@@ -51,7 +51,11 @@ pub async fn scan(config: Config, stop: CancellationToken) -> Result<()> {
 }
 
 /// The store is opened once the settings have been checked, so that a wrong call leaves no file behind.
-pub async fn scan_into(store: impl Future<Output = Result<Store>>, config: &Config, stop: CancellationToken) -> Result<()> {
+pub async fn scan_into(
+    store: impl Future<Output = Result<Store>>,
+    config: &Config,
+    stop: CancellationToken,
+) -> Result<()> {
     let sources = config.chains.iter().map(ChainSettings::source).collect::<Result<Vec<_>>>()?;
     let relays = config.relays.iter().map(|settings| settings.relay()).collect::<Result<Vec<_>>>()?;
     let names: Vec<_> = relays.iter().map(|relay| relay.name.clone()).collect();
@@ -68,7 +72,9 @@ pub async fn scan_into(store: impl Future<Output = Result<Store>>, config: &Conf
     let scans = async {
         let scans = config.chains.iter().zip(sources).map(|(settings, source)| process.keep_scanning(settings, source));
         let mut ends = process.until_all_end(scans).await?;
-        if ends.iter().all(|end| *end == End::Complete) && ending.run_until_cancelled(job::drained(&context, &names)).await.transpose()?.is_none() {
+        if ends.iter().all(|end| *end == End::Complete)
+            && ending.run_until_cancelled(job::drained(&context, &names)).await.transpose()?.is_none()
+        {
             ends.fill(End::Stopped);
         }
         let has_last_block = config.chains.iter().all(|chain| chain.to.is_some());
@@ -121,7 +127,10 @@ impl Process<'_> {
         let opening = async {
             let source = connecting.await?;
             if !self.running.lock().insert(source.name.clone()) {
-                return Err(bad_input!("the chain {} is listed twice; give one [[chain]] all its endpoints", source.name));
+                return Err(bad_input!(
+                    "the chain {} is listed twice; give one [[chain]] all its endpoints",
+                    source.name
+                ));
             }
             Scan::open(self.context.clone(), source, settings.scan(is_alone && self.config.listen.is_none())).await
         };
@@ -134,13 +143,16 @@ impl Process<'_> {
 
 pub async fn export(ExportArgs { out, format, partition_size, chain, process }: ExportArgs) -> Result<()> {
     if chain.watch.is_some() || chain.assets.is_some() || chain.seed_coins || process.listen.is_some() {
-        return Err(bad_input!("--watch, --assets, --seed-coins and --listen belong to scan; an export holds every transfer"));
+        return Err(bad_input!(
+            "--watch, --assets, --seed-coins and --listen belong to scan; an export holds every transfer"
+        ));
     }
     let (source, stop, is_shared) = (chain.source()?, stop_on_signal()?, process.store.is_some());
     let location = if is_shared { process.location()? } else { Location::Memory };
     let store = Store::open(&location, process.lease_timeout()?, Runtime::real()).await?;
     let context = Context::new(&store, process.worker()?, process.lease_timeout()?, stop.clone());
-    let spec = ExportSpec { out, format, datasets: chain.datasets(), partition_size: partition_size.get().into(), is_shared };
+    let spec =
+        ExportSpec { out, format, datasets: chain.datasets(), partition_size: partition_size.get().into(), is_shared };
     let end = match stop.run_until_cancelled(Source::connect(source, &[], Runtime::real())).await {
         Some(source) => job::export(context, source?, spec).await?,
         None => End::Stopped,

@@ -52,7 +52,12 @@ fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
         }
     }
     for failed in chain.failed.iter().take(MOST_SHOWN) {
-        say!("  failed      {} ({} tries): {}", describe(&(failed.block..=failed.last_block)), failed.attempts, failed.error)?;
+        say!(
+            "  failed      {} ({} tries): {}",
+            describe(&(failed.block..=failed.last_block)),
+            failed.attempts,
+            failed.error
+        )?;
     }
     if chain.failed.len() > MOST_SHOWN {
         say!("  failed      {} more, which --json lists", chain.failed.len() - MOST_SHOWN)?;
@@ -64,7 +69,11 @@ fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
         say!("  worker      {name}: {}, {} blocks, last beat {beat}{tip}{spans}", worker.state, worker.blocks)?;
         for endpoint in worker.report.endpoints.iter().filter(|_| worker.state == "live") {
             let (label, state, latency) = (&endpoint.label, &endpoint.state, endpoint.latency_ms);
-            say!("    endpoint  {label}: {state}, {latency:.0} ms, {} calls, {} faults", endpoint.calls, endpoint.faults)?;
+            say!(
+                "    endpoint  {label}: {state}, {latency:.0} ms, {} calls, {} faults",
+                endpoint.calls,
+                endpoint.faults
+            )?;
         }
     }
     if chain.reassignments > 0 {

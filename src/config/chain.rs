@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
+use clap::Args;
 use serde::Deserialize;
 
 use super::{Time, checked_name, height, one_or_many};
@@ -124,13 +124,19 @@ impl ChainSettings {
         };
         let (nodes, quorum) = (pool::nodes(&self.rpc, &endpoints)?, self.quorum.map_or(1, NonZeroU32::get) as usize);
         if quorum > nodes.len() {
-            return Err(bad_input!("a quorum of {quorum} needs as many different endpoints, but there are {}", nodes.len()));
+            return Err(bad_input!(
+                "a quorum of {quorum} needs as many different endpoints, but there are {}",
+                nodes.len()
+            ));
         }
-        let skipped = if self.no_verify { Check::value_variants() } else { &self.skip_check };
         let options = Options {
             confirmations: self.confirmations.map(NonZeroU64::get),
             traces: if self.no_traces { Some(false) } else { self.traces },
-            checks: Checks { skipped: skipped.iter().copied().collect() },
+            checks: if self.no_verify {
+                Checks::none()
+            } else {
+                Checks { skipped: self.skip_check.iter().copied().collect() }
+            },
             ..Options::default()
         };
         Ok(SourceSpec {

@@ -19,13 +19,17 @@ impl Config {
         let file = File::open(path).map_err(|error| wrong(error.to_string()))?;
         let mut text = String::new();
         let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-        decoder.take(MAX_BYTES + 1).read_to_string(&mut text).map_err(|error| wrong(format!("{error}; save it as UTF-8")))?;
+        decoder
+            .take(MAX_BYTES + 1)
+            .read_to_string(&mut text)
+            .map_err(|error| wrong(format!("{error}; save it as UTF-8")))?;
         if text.len() as u64 > MAX_BYTES {
             return Err(wrong("a config file is at most 1 MB".to_owned()));
         }
         let mut config: Self = toml::from_str(&text).map_err(|error| {
             let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-            let (line, column) = (before.split('\n').count(), before.rsplit('\n').next().unwrap_or_default().chars().count() + 1);
+            let (line, column) =
+                (before.split('\n').count(), before.rsplit('\n').next().unwrap_or_default().chars().count() + 1);
             bad_input!("{}, line {line}, column {column}: {}", path.display(), without_values(error.message()))
         })?;
         if config.chains.is_empty() {
@@ -39,9 +43,14 @@ impl Config {
     fn fill_in(&mut self, folder: &Path) -> Result<(), String> {
         let chains = self.chains.iter_mut().flat_map(|chain| chain.rpc.iter_mut().chain(&mut chain.header));
         let relays = self.relays.iter_mut().flat_map(|relay| {
-            [&mut relay.webhook, &mut relay.secret, &mut relay.kafka].into_iter().flatten().chain(&mut relay.kafka_option)
+            [&mut relay.webhook, &mut relay.secret, &mut relay.kafka]
+                .into_iter()
+                .flatten()
+                .chain(&mut relay.kafka_option)
         });
-        for text in [&mut self.store, &mut self.listen, &mut self.worker].into_iter().flatten().chain(chains).chain(relays) {
+        for text in
+            [&mut self.store, &mut self.listen, &mut self.worker].into_iter().flatten().chain(chains).chain(relays)
+        {
             *text = expand(text)?;
         }
         for path in self.chains.iter_mut().flat_map(|c| [&mut c.watch, &mut c.assets, &mut c.cookie]).flatten() {

@@ -32,7 +32,13 @@ pub struct RelaySettings {
     pub kafka: Option<String>,
 
     /// A setting of librdkafka, such as security.protocol=SASL_SSL; in the variable, one a line
-    #[arg(long, value_name = "NAME=VALUE", env = "CHAINTAP_KAFKA_OPTIONS", hide_env_values = true, value_delimiter = '\n')]
+    #[arg(
+        long,
+        value_name = "NAME=VALUE",
+        env = "CHAINTAP_KAFKA_OPTIONS",
+        hide_env_values = true,
+        value_delimiter = '\n'
+    )]
     #[serde(deserialize_with = "one_or_many")]
     pub kafka_option: Vec<String>,
 

@@ -64,7 +64,8 @@ impl Block {
         };
         self.transactions_root = root(self.transactions.iter().map(|tx| tx.encode(true)));
         self.receipts_root = root(self.transactions.iter().zip(1..).map(receipt));
-        self.withdrawals_root = root([list(&[&self.number, &1_u8, &self.withdrawal.0, &self.withdrawal.1])].into_iter());
+        self.withdrawals_root =
+            root([list(&[&self.number, &1_u8, &self.withdrawal.0, &self.withdrawal.1])].into_iter());
         self.bloom = self.transactions.iter().fold(Bloom::ZERO, |all, tx| all | tx.bloom);
         #[rustfmt::skip]
         let header = list(&[
@@ -106,7 +107,11 @@ impl Chain {
 
     /// A chain that shares only the first blocks with this one.
     pub fn forgery(&self) -> Self {
-        Self { blocks: self.blocks.iter().take(3).cloned().collect(), shape: self.shape, rng: Rng::with_seed(!self.shape.seed) }
+        Self {
+            blocks: self.blocks.iter().take(3).cloned().collect(),
+            shape: self.shape,
+            rng: Rng::with_seed(!self.shape.seed),
+        }
     }
 
     pub fn head(&self) -> u64 {

@@ -41,7 +41,8 @@ impl Faults {
     /// Reads a URL's path, such as `/latency=100/errors=0.1`. Other parts, such as a key, are passed over.
     pub fn parse(path: &str) -> Self {
         let number = |name: &str| {
-            let value = path.split('/').find_map(|part| part.strip_prefix(name)?.strip_prefix('=')?.parse::<f64>().ok());
+            let value =
+                path.split('/').find_map(|part| part.strip_prefix(name)?.strip_prefix('=')?.parse::<f64>().ok());
             value.unwrap_or(0.0)
         };
         Self {
@@ -103,7 +104,13 @@ fn lie(rng: &mut Rng, block: &mut Block) {
 impl Provider {
     pub fn new(node: Arc<Node>, faults: Faults, seed: u64) -> Arc<Self> {
         let (faults, rng) = (Mutex::new(faults), Mutex::new(Rng::with_seed(seed)));
-        Arc::new(Self { node, faults, rng, in_flight: Arc::default(), allowance: Mutex::new((f64::MAX, Instant::now())) })
+        Arc::new(Self {
+            node,
+            faults,
+            rng,
+            in_flight: Arc::default(),
+            allowance: Mutex::new((f64::MAX, Instant::now())),
+        })
     }
 
     fn is_over_limit(&self, faults: &Faults, calls: usize) -> bool {
@@ -128,7 +135,7 @@ impl Provider {
         }
         let _slots = vec![self.in_flight.clone(); calls.len()];
         let extra = [(faults.tail, TAIL), (faults.hangs, HANG)].into_iter().filter(|(share, _)| rng.f64() < *share);
-        let delay = faults.latency + extra.map(|(_, time)| time).sum();
+        let delay = faults.latency + extra.map(|(_, time)| time).sum::<Duration>();
         if !delay.is_zero() {
             sleep(delay).await;
         }
@@ -152,7 +159,11 @@ impl Provider {
             }
         };
         match self.node.answer(faults.view, call, tamper) {
-            Ok(result) => format!(r#"{{"jsonrpc":"2.0","id":{},"result":{}}}"#, call["id"], if is_null { "null" } else { &result }),
+            Ok(result) => format!(
+                r#"{{"jsonrpc":"2.0","id":{},"result":{}}}"#,
+                call["id"],
+                if is_null { "null" } else { &result }
+            ),
             Err((code, message)) => error(&call["id"], code, message),
         }
     }

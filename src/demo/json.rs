@@ -28,15 +28,21 @@ pub fn block(block: &Block, is_full: bool) -> String {
             return write!(out, r#""{hash}""#);
         }
         write!(out, r#"{{{},"hash":"{hash}","type":"0x2","chainId":"{CHAIN_ID:#x}","#, place(block, index))?;
-        write!(out, r#""from":"{from:#x}","to":"{to:#x}","nonce":"{nonce:#x}","value":"{value:#x}","input":"{input}","#)?;
+        write!(
+            out,
+            r#""from":"{from:#x}","to":"{to:#x}","nonce":"{nonce:#x}","value":"{value:#x}","input":"{input}","#
+        )?;
         write!(out, r#""gas":"{GAS:#x}","gasPrice":"{FEE:#x}","maxFeePerGas":"{FEE:#x}","accessList":[],"#)?;
         write!(out, r#""maxPriorityFeePerGas":"{FEE:#x}","v":"{v:#x}","yParity":"{v:#x}","r":"{r:#x}","s":"{s:#x}"}}"#)
     });
-    let Block { number, hash, parent, state_root, transactions_root, receipts_root, withdrawals_root, bloom, .. } = block;
+    let Block { number, hash, parent, state_root, transactions_root, receipts_root, withdrawals_root, bloom, .. } =
+        block;
     let (uncles, miner, mix, nonce) = (keccak256([0xc0]), Address::ZERO, B256::ZERO, B64::ZERO);
     let (gas_used, timestamp, (payee, gwei)) = (block.gas_used(), block.timestamp(), block.withdrawal);
     [
-        format!(r#"{{"number":"{number:#x}","hash":"{hash}","parentHash":"{parent}","sha3Uncles":"{uncles}","uncles":[],"#),
+        format!(
+            r#"{{"number":"{number:#x}","hash":"{hash}","parentHash":"{parent}","sha3Uncles":"{uncles}","uncles":[],"#
+        ),
         format!(r#""miner":"{miner}","stateRoot":"{state_root}","transactionsRoot":"{transactions_root}","#),
         format!(r#""receiptsRoot":"{receipts_root}","withdrawalsRoot":"{withdrawals_root}","logsBloom":"{bloom}","#),
         format!(r#""difficulty":"0x0","totalDifficulty":"0x0","gasLimit":"{GAS_LIMIT:#x}","gasUsed":"{gas_used:#x}","#),
@@ -60,7 +66,8 @@ fn write_log(out: &mut String, block: &Block, index: usize, position: usize) -> 
 
 pub fn logs(blocks: &[std::sync::Arc<Block>]) -> String {
     let transactions = blocks.iter().flat_map(|block| (0..block.transactions.len()).map(move |index| (block, index)));
-    let logs = transactions.flat_map(|(block, i)| (0..block.transactions[i].logs.len()).map(move |log| (block, i, log)));
+    let logs =
+        transactions.flat_map(|(block, i)| (0..block.transactions[i].logs.len()).map(move |log| (block, i, log)));
     array(logs, |out, (block, index, position)| write_log(out, block, index, position))
 }
 
@@ -68,7 +75,8 @@ pub fn receipt(block: &Block, index: usize) -> String {
     let Transaction { hash, from, to, succeeded, logs, .. } = &block.transactions[index];
     let place = format!(r#"{},"transactionHash":"{hash}""#, place(block, index));
     let logs = array(0..logs.len(), |out, position| write_log(out, block, index, position));
-    let (status, total, bloom) = (u8::from(*succeeded), GAS_USED * (index as u64 + 1), &block.transactions[index].bloom);
+    let (status, total, bloom) =
+        (u8::from(*succeeded), GAS_USED * (index as u64 + 1), &block.transactions[index].bloom);
     [
         format!(r#"{{{place},"type":"0x2","from":"{from:#x}","to":"{to:#x}","status":"{status:#x}","#),
         format!(r#""contractAddress":null,"gasUsed":"{GAS_USED:#x}","cumulativeGasUsed":"{total:#x}","#),
@@ -87,7 +95,8 @@ pub fn traces(block: &Block) -> String {
         format!(r#""type":"CALL","from":"{from:#x}","to":"{to:#x}","value":"{value:#x}"{error}"#)
     };
     array(&block.transactions, |out, tx| {
-        let calls = array(&tx.calls, |out, call| write!(out, "{{{}}}", frame(tx.to, call.to, call.value, call.reverted)));
+        let calls =
+            array(&tx.calls, |out, call| write!(out, "{{{}}}", frame(tx.to, call.to, call.value, call.reverted)));
         let root = frame(tx.from, tx.to, tx.value, !tx.succeeded);
         write!(out, r#"{{"txHash":"{}","result":{{{root},"calls":{calls}}}}}"#, tx.hash)
     })

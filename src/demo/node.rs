@@ -63,6 +63,7 @@ impl Node {
         self.state.lock().chain.head()
     }
 
+    #[cfg(test)]
     pub fn finalized(&self) -> u64 {
         self.head().saturating_sub(self.finality)
     }
@@ -94,7 +95,12 @@ impl Node {
     }
 
     /// The head, and the block that a tag, a number, a block's hash or a transaction's hash names.
-    fn find(&self, view: View, which: &str, is_transaction: bool) -> Result<(u64, Option<Arc<Block>>), (i64, &'static str)> {
+    fn find(
+        &self,
+        view: View,
+        which: &str,
+        is_transaction: bool,
+    ) -> Result<(u64, Option<Arc<Block>>), (i64, &'static str)> {
         let mut state = self.state.lock();
         if view.is_forged {
             let lacking = state.chain.head().saturating_sub(state.forged.head());
@@ -108,26 +114,38 @@ impl Node {
             ("latest", _) => at(head),
             ("finalized", _) if view.has_no_finality => return Err((-32602, "invalid block tag")),
             ("finalized", _) => at(head.saturating_sub(self.finality)),
-            (_, Ok(hash)) if is_transaction => chain.blocks.iter().find(|b| b.transactions.iter().any(|tx| tx.hash == hash)),
+            (_, Ok(hash)) if is_transaction => {
+                chain.blocks.iter().find(|b| b.transactions.iter().any(|tx| tx.hash == hash))
+            }
             (_, Ok(hash)) => state.by_hash.get(&hash),
             _ => u64::from_str_radix(which.trim_start_matches("0x"), 16).ok().and_then(at),
         };
         match block.filter(|block| block.number <= head) {
             Some(block) if block.number < view.pruned => Err((4444, "pruned history unavailable")),
-            Some(block) if which.starts_with("0x") && state.poisoned.contains(&block.number) => Err((-32000, "internal error")),
+            Some(block) if which.starts_with("0x") && state.poisoned.contains(&block.number) => {
+                Err((-32000, "internal error"))
+            }
             block => Ok((head, block.cloned())),
         }
     }
 
     /// The result of one call as JSON text, or an error's code and message. `tamper` may change the block first.
-    pub(super) fn answer(&self, view: View, call: &Value, tamper: impl FnOnce(&mut Arc<Block>)) -> Result<String, (i64, &'static str)> {
+    pub(super) fn answer(
+        &self,
+        view: View,
+        call: &Value,
+        tamper: impl FnOnce(&mut Arc<Block>),
+    ) -> Result<String, (i64, &'static str)> {
         const UNKNOWN: (i64, &str) = (-32601, "the method does not exist/is not available");
-        let (method, which) = (call["method"].as_str().unwrap_or_default(), call["params"][0].as_str().unwrap_or("latest"));
+        let (method, which) =
+            (call["method"].as_str().unwrap_or_default(), call["params"][0].as_str().unwrap_or("latest"));
         let (head, block) = self.find(view, which, method == "eth_getTransactionReceipt")?;
         let write: &dyn Fn(&Block) -> Option<String> = match method {
             "eth_chainId" => return Ok(format!(r#""{CHAIN_ID:#x}""#)),
             "eth_blockNumber" => return Ok(format!(r#""{head:#x}""#)),
-            "eth_getBlockByNumber" | "eth_getBlockByHash" => &|block| Some(json::block(block, call["params"][1] == true)),
+            "eth_getBlockByNumber" | "eth_getBlockByHash" => {
+                &|block| Some(json::block(block, call["params"][1] == true))
+            }
             "eth_getBlockReceipts" if !view.is_old => &|block| Some(json::receipts(block)),
             "eth_getTransactionReceipt" => &|block| {
                 Some(json::receipt(block, block.transactions.iter().position(|tx| tx.hash.to_string() == which)?))

@@ -48,8 +48,11 @@ impl Server {
 
 pub async fn serve(node: Arc<Node>, port: u16) -> std::io::Result<Server> {
     let listener = TcpListener::bind(("127.0.0.1", port)).await?;
-    let (url, shared) = (format!("http://{}", listener.local_addr()?), Arc::new(Shared { node, providers: Mutex::default() }));
-    let watch_file = || async { watched().iter().fold("address,label\n".to_owned(), |csv, (a, label)| format!("{csv}{a},{label}\n")) };
+    let (url, shared) =
+        (format!("http://{}", listener.local_addr()?), Arc::new(Shared { node, providers: Mutex::default() }));
+    let watch_file = || async {
+        watched().iter().fold("address,label\n".to_owned(), |csv, (a, label)| format!("{csv}{a},{label}\n"))
+    };
     let routes = Router::new().route("/watched.csv", get(watch_file)).route("/truth", get(truth));
     let routes = routes.route("/control", post(control)).fallback(call).with_state(shared.clone());
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));

@@ -33,7 +33,8 @@ fn account(number: u64) -> Address {
 
 /// The addresses of the made-up exchange, with their labels.
 pub fn watched() -> Vec<(String, String)> {
-    let wallets = SENDERS[..WATCHED_SENDERS].iter().zip(1..).map(|((_, address), n)| (*address, format!("hot wallet {n}")));
+    let wallets =
+        SENDERS[..WATCHED_SENDERS].iter().zip(1..).map(|((_, address), n)| (*address, format!("hot wallet {n}")));
     let customers = (0..CUSTOMERS).map(|number| (account(number), format!("customer {number}")));
     wallets.chain(customers).map(|(address, label)| (format!("{address:#x}"), label)).collect()
 }
@@ -96,7 +97,8 @@ pub fn recipient(rng: &mut Rng, watched_share: f64) -> Address {
 impl Transaction {
     pub fn random(rng: &mut Rng, watched_share: f64) -> Self {
         let is_ours = rng.f64() < watched_share / 3.0;
-        let (key, from) = SENDERS[if is_ours { rng.usize(..WATCHED_SENDERS) } else { rng.usize(WATCHED_SENDERS..SENDERS.len()) }];
+        let (key, from) =
+            SENDERS[if is_ours { rng.usize(..WATCHED_SENDERS) } else { rng.usize(WATCHED_SENDERS..SENDERS.len()) }];
         let amount = |rng: &mut Rng| U256::from(rng.u64(1..5000)) * U256::from(1_000_000_000_000_000_u64);
         let mut tx = Self {
             hash: B256::ZERO,
@@ -125,7 +127,8 @@ impl Transaction {
         }
         let digest = Message::from_digest(keccak256(tx.encode(false)).0);
         let (parity, compact) = CURVE.sign_ecdsa_recoverable(&digest, &key).serialize_compact();
-        tx.signature = (parity.to_i32() as u8, U256::from_be_slice(&compact[..32]), U256::from_be_slice(&compact[32..]));
+        tx.signature =
+            (parity.to_i32() as u8, U256::from_be_slice(&compact[..32]), U256::from_be_slice(&compact[32..]));
         (tx.hash, tx.bloom) = (keccak256(tx.encode(true)), alloy_primitives::logs_bloom(&tx.logs));
         tx
     }
@@ -154,8 +157,20 @@ impl Transaction {
 
     pub fn encode(&self, is_signed: bool) -> Vec<u8> {
         let (no_access_list, (parity, r, s)) = (Vec::<u64>::new(), &self.signature);
-        let fields: [&dyn Encodable; 12] =
-            [&CHAIN_ID, &self.nonce, &FEE, &FEE, &GAS, &self.to, &self.value, &self.input, &no_access_list, parity, r, s];
+        let fields: [&dyn Encodable; 12] = [
+            &CHAIN_ID,
+            &self.nonce,
+            &FEE,
+            &FEE,
+            &GAS,
+            &self.to,
+            &self.value,
+            &self.input,
+            &no_access_list,
+            parity,
+            r,
+            s,
+        ];
         [vec![2], list(&fields[..if is_signed { 12 } else { 9 }])].concat()
     }
 
@@ -171,8 +186,12 @@ impl Transaction {
             failed: !self.succeeded,
         };
         let own = (!self.value.is_zero()).then(|| payment("native", None, self.from, self.to, self.value));
-        let tokens = self.tokens.iter().map(|(kind, token, to, amount)| payment(kind, Some(*token), self.from, *to, *amount));
+        let tokens =
+            self.tokens.iter().map(|(kind, token, to, amount)| payment(kind, Some(*token), self.from, *to, *amount));
         let calls = self.calls.iter().filter(|call| !call.reverted);
-        own.into_iter().chain(tokens).chain(calls.map(|call| payment("internal", None, self.to, call.to, call.value))).collect()
+        own.into_iter()
+            .chain(tokens)
+            .chain(calls.map(|call| payment("internal", None, self.to, call.to, call.value)))
+            .collect()
     }
 }

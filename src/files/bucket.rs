@@ -44,7 +44,9 @@ impl Bucket {
     fn failure(&self, error: Error) -> anyhow::Error {
         let message = format!("the bucket: {}", self.secrets.scrub(&with_causes(&error)));
         match error {
-            Error::PermissionDenied { .. } | Error::Unauthenticated { .. } | Error::NotFound { .. } => anyhow::anyhow!(message),
+            Error::PermissionDenied { .. } | Error::Unauthenticated { .. } | Error::NotFound { .. } => {
+                anyhow::anyhow!(message)
+            }
             _ => Unavailable(message).into(),
         }
     }
@@ -53,7 +55,8 @@ impl Bucket {
 #[async_trait]
 impl Shelf for Bucket {
     async fn list(&self, folder: &str) -> Result<Vec<String>> {
-        let listed = self.store.list_with_delimiter(Some(&self.path(folder))).await.map_err(|error| self.failure(error))?;
+        let listed =
+            self.store.list_with_delimiter(Some(&self.path(folder))).await.map_err(|error| self.failure(error))?;
         Ok(listed.objects.iter().filter_map(|object| object.location.filename()).map(str::to_owned).collect())
     }
 

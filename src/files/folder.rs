@@ -35,7 +35,10 @@ impl Folder {
                 }
             }
             Err(TryLockError::WouldBlock) if !is_shared => {
-                return Err(bad_input!("another export writes to {}; to share the work, give both one --store", root.display()));
+                return Err(bad_input!(
+                    "another export writes to {}; to share the work, give both one --store",
+                    root.display()
+                ));
             }
             // Some network file systems have no locks. A published file is still never replaced.
             Err(_) => {}

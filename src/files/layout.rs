@@ -45,7 +45,8 @@ impl Manifest {
 
     /// How a folder with this manifest differs from what `ours` would write.
     fn difference(&self, ours: &Self) -> Option<String> {
-        let other_columns = ours.columns.iter().find(|(name, c)| self.columns.get(*name).is_some_and(|theirs| theirs != *c));
+        let other_columns =
+            ours.columns.iter().find(|(name, c)| self.columns.get(*name).is_some_and(|theirs| theirs != *c));
         Some(if self.version > ours.version {
             "was written by a newer chaintap".to_owned()
         } else if !self.identity().may_be(&ours.identity()) {
@@ -79,7 +80,9 @@ impl Archive {
     pub async fn claim(shelf: &dyn Shelf, ours: &Manifest) -> Result<()> {
         if shelf.read(MANIFEST).await?.is_none() {
             for dataset in ours.columns.keys() {
-                if shelf.list(dataset).await?.iter().any(|name| !name.starts_with('.')) && shelf.read(MANIFEST).await?.is_none() {
+                if shelf.list(dataset).await?.iter().any(|name| !name.starts_with('.'))
+                    && shelf.read(MANIFEST).await?.is_none()
+                {
                     return Err(bad_input!("the folder holds files in {dataset}/ but no {MANIFEST}; use an empty one"));
                 }
             }
@@ -89,13 +92,18 @@ impl Archive {
         }
         let theirs: Manifest = serde_json::from_slice(&shelf.read(MANIFEST).await?.unwrap_or_default())
             .map_err(|error| bad_input!("the folder's {MANIFEST} is damaged or of another version: {error}"))?;
-        theirs.difference(ours).map_or(Ok(()), |difference| Err(bad_input!("the folder {difference}; use another --out")))
+        theirs
+            .difference(ours)
+            .map_or(Ok(()), |difference| Err(bad_input!("the folder {difference}; use another --out")))
     }
 
     pub async fn list(shelf: Arc<dyn Shelf>, format: Format, datasets: &[&'static Dataset]) -> Result<Self> {
         let mut held = Vec::new();
         for dataset in datasets {
-            held.push((*dataset, shelf.list(dataset.name).await?.iter().filter_map(|name| heights_of(name, format)).collect()));
+            held.push((
+                *dataset,
+                shelf.list(dataset.name).await?.iter().filter_map(|name| heights_of(name, format)).collect(),
+            ));
         }
         Ok(Self { shelf, format, held })
     }
@@ -103,12 +111,18 @@ impl Archive {
     /// The files that a partition lacks: each with its dataset's position, the dataset, and its blocks.
     pub(super) fn lacking(&self, partition: &Heights) -> Vec<(usize, &'static Dataset, Heights)> {
         let datasets = self.held.iter().enumerate();
-        datasets.flat_map(|(index, (dataset, held))| held.gaps(partition).map(move |gap| (index, *dataset, gap))).collect()
+        datasets
+            .flat_map(|(index, (dataset, held))| held.gaps(partition).map(move |gap| (index, *dataset, gap)))
+            .collect()
     }
 
     /// The first block from `from` on that some dataset lacks.
     pub fn first_lacking(&self, from: Height) -> Height {
-        self.held.iter().map(|(_, held)| held.get(&from).map_or(from, |heights| heights.end() + 1)).min().unwrap_or(from)
+        self.held
+            .iter()
+            .map(|(_, held)| held.get(&from).map_or(from, |heights| heights.end() + 1))
+            .min()
+            .unwrap_or(from)
     }
 
     pub fn first_held(&self) -> Option<Height> {

@@ -94,12 +94,24 @@ pub async fn export(context: Context, source: Source, spec: ExportSpec) -> Resul
         ("partition-size", spec.partition_size.to_string()),
     ]);
     let before = Archive::list(shelf, spec.format, &datasets).await?;
-    let worker = Worker::join(context.clone(), context.member(&name, settings), Some(before.first_lacking(from))).await?;
+    let worker =
+        Worker::join(context.clone(), context.member(&name, settings), Some(before.first_lacking(from))).await?;
     tracing::info!("exporting {} from block {from} to {}", source.name, spec.out);
     let wants = chain::Wants { chain: source.name.clone(), watch: None, datasets };
     let (in_flight, starting, writing, files) = Default::default();
     let (scanner, archive) = (Arc::new(Scanner::new(source.heads.clone(), wants)), Arc::new(before));
-    let job = Arc::new(Export { source, spec, worker, scanner, archive, meter: Meter::new(), in_flight, starting, writing, files });
+    let job = Arc::new(Export {
+        source,
+        spec,
+        worker,
+        scanner,
+        archive,
+        meter: Meter::new(),
+        in_flight,
+        starting,
+        writing,
+        files,
+    });
     let beside = async { try_join(job.plan(), job.meter.show(&job.source, &job.worker)).await.map(drop) };
     let end = job.worker.serve(job.clone(), true, beside).await?;
     let word = if end == End::Complete { "done" } else { "stopped" };

@@ -57,7 +57,8 @@ impl Meter {
         let (within, mut shown) = (source.bounds(true).within, String::new());
         loop {
             sleep(if bar.is_some() { BAR_PACE } else { LOG_PACE }).await;
-            let (checkpoint, left) = worker.context.store.progress(&worker.member.job, *within.start(), *within.end()).await?;
+            let (checkpoint, left) =
+                worker.context.store.progress(&worker.member.job, *within.start(), *within.end()).await?;
             let (done, rate) = (self.blocks(), self.rate());
             let mut text = checkpoint.map_or("no checkpoint yet".to_owned(), |at| format!("checkpoint {at}"));
             match source.heads.progress.get() {

@@ -68,7 +68,9 @@ impl Scan {
         let default_from = source.start.finalized.unwrap_or(0);
         let is_new = !store.chains().await?.iter().any(|(stored, _)| stored == name);
         if let Some(to) = to.filter(|to| is_new && from.is_none() && *to < default_from) {
-            return Err(bad_input!("without --from a new scan starts at the final block {default_from}, above --to {to}"));
+            return Err(bad_input!(
+                "without --from a new scan starts at the final block {default_from}, above --to {to}"
+            ));
         }
         let job = JobSpec {
             name: name.clone(),
@@ -82,7 +84,9 @@ impl Scan {
         };
         let first = store.open_job(job).await?;
         if let Some(to) = to.filter(|to| *to < first) {
-            return Err(bad_input!("the scan's first block is {first}, above --to {to}; pass --from to go further back"));
+            return Err(bad_input!(
+                "the scan's first block is {first}, above --to {to}; pass --from to go further back"
+            ));
         }
         let worker = Worker::join(context.clone(), context.member(name, source.settings(&datasets)), None).await?;
         if !datasets.is_empty() {
@@ -126,7 +130,9 @@ impl Scan {
         };
         let end = self.worker.serve(self.clone(), self.spec.ends_on_halt, beside).instrument(span.clone()).await?;
         let word = if end == End::Complete { "done" } else { "stopped" };
-        span.in_scope(|| tracing::info!("{word}: {} new events from {}", self.sink.events(), self.meter.summary(&self.source)));
+        span.in_scope(|| {
+            tracing::info!("{word}: {} new events from {}", self.sink.events(), self.meter.summary(&self.source))
+        });
         Ok(end)
     }
 
@@ -212,7 +218,8 @@ impl Duty for Scan {
     fn wants(&self, running: &[Assignment]) -> Wants {
         let is_able = self.is_able(Needs::Head(0));
         let in_flight = |is_urgent| {
-            let spans = running.iter().filter(|a| a.purpose != Purpose::Post && (a.purpose == Purpose::Urgent) == is_urgent);
+            let spans =
+                running.iter().filter(|a| a.purpose != Purpose::Post && (a.purpose == Purpose::Urgent) == is_urgent);
             spans.map(|span| count(&span.heights)).sum::<u64>()
         };
         let (window, span_length) = (self.scanner.window(), self.scanner.run_length());

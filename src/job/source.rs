@@ -90,7 +90,9 @@ impl Source {
     pub fn datasets(&self, names: &[String]) -> Result<Vec<&'static Dataset>> {
         let offered = &self.facts().datasets;
         let is_named = |dataset: &&Dataset| names.iter().any(|name| name.trim().eq_ignore_ascii_case(dataset.name));
-        if let Some(unknown) = names.iter().find(|name| !offered.iter().any(|d| name.trim().eq_ignore_ascii_case(d.name))) {
+        if let Some(unknown) =
+            names.iter().find(|name| !offered.iter().any(|d| name.trim().eq_ignore_ascii_case(d.name)))
+        {
             let names: Vec<_> = offered.iter().map(|dataset| dataset.name).collect();
             let hint = if unknown == "traces" { " (traces needs --traces)" } else { "" };
             return Err(bad_input!("{} has no dataset {unknown:?}; it has {}{hint}", self.name, names.join(", ")));
@@ -120,7 +122,11 @@ impl Source {
     pub(super) fn bounds(&self, is_able: bool) -> Wants {
         let lowest = self.spec.from.filter(|_| self.spec.to.is_some()).unwrap_or(0);
         let finalized = self.heads.progress.get().filter(|_| is_able).and_then(|progress| progress.finalized);
-        Wants { within: lowest..=self.spec.to.unwrap_or(crate::model::MAX_HEIGHT), finalized, ..Wants::only_post(false) }
+        Wants {
+            within: lowest..=self.spec.to.unwrap_or(crate::model::MAX_HEIGHT),
+            finalized,
+            ..Wants::only_post(false)
+        }
     }
 }
 

@@ -83,7 +83,9 @@ impl Tip<'_> {
     }
 
     async fn commit(&self, post: &Assignment, run: Run, undo_from: Option<Height>) -> Outcome {
-        self.sink.deliver(Arc::new(Work { assignment: post.clone(), blocks: run.blocks, failures: Vec::new(), undo_from })).await
+        self.sink
+            .deliver(Arc::new(Work { assignment: post.clone(), blocks: run.blocks, failures: Vec::new(), undo_from }))
+            .await
     }
 
     fn run_from(&self, first: Height, head: Height) -> Heights {
@@ -193,10 +195,15 @@ impl Tip<'_> {
             return Ok(format!("an endpoint's chain does not pass through block {height} as it is held"));
         }
         let way_out = match self.last_common_block(height).await? {
-            Some(common) => format!("the last common block is {common}. If the nodes are right, run `chaintap rewind --to {common}`"),
+            Some(common) => format!(
+                "the last common block is {common}. If the nodes are right, run `chaintap rewind --to {common}`"
+            ),
             None => "if the nodes are right, find the last common block N and run `chaintap rewind --to N`".to_owned(),
         };
-        let reason = format!("block {height} is held as final with the hash {held}, but the chain now has {}; {way_out}", others[0].1);
+        let reason = format!(
+            "block {height} is held as final with the hash {held}, but the chain now has {}; {way_out}",
+            others[0].1
+        );
         self.store.halt(self.chain, reason.clone()).await?;
         Ok(reason)
     }

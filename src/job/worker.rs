@@ -46,7 +46,12 @@ impl Worker {
     }
 
     /// Serves until the job ends or `beside` fails, then hands back what it holds.
-    pub async fn serve(&self, duty: Arc<impl Duty>, ends_on_halt: bool, beside: impl Future<Output = Result<()>>) -> Result<End> {
+    pub async fn serve(
+        &self,
+        duty: Arc<impl Duty>,
+        ends_on_halt: bool,
+        beside: impl Future<Output = Result<()>>,
+    ) -> Result<End> {
         let end = tokio::select! {
             biased;
             () = self.context.stop.cancelled() => Ok(End::Stopped),
@@ -54,7 +59,10 @@ impl Worker {
             Err(error) = beside => Err(error),
         };
         let store = self.context.store.with_patience(PATIENCE_TO_LEAVE);
-        if !matches!(tokio::time::timeout(PATIENCE_TO_LEAVE * 2, store.leave(&self.member, &duty.report())).await, Ok(Ok(()))) {
+        if !matches!(
+            tokio::time::timeout(PATIENCE_TO_LEAVE * 2, store.leave(&self.member, &duty.report())).await,
+            Ok(Ok(()))
+        ) {
             tracing::warn!("could not hand back the work; it passes on after the lease timeout");
         }
         end
@@ -80,7 +88,9 @@ impl Worker {
                 }
                 standing.assignments.clear();
             }
-            for (_, (_, task)) in running.extract_if(.., |_, (assignment, _)| !standing.assignments.contains(assignment)) {
+            for (_, (_, task)) in
+                running.extract_if(.., |_, (assignment, _)| !standing.assignments.contains(assignment))
+            {
                 task.abort();
             }
             for assignment in &standing.assignments {

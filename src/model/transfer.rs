@@ -57,6 +57,8 @@ pub struct Transfer {
     pub verified: bool,
     /// The transaction failed, so nothing moved.
     pub failed: bool,
+    /// It is one half of a swap of an account's own funds.
+    pub is_conversion: bool,
     /// The head from which the funds can be spent.
     pub matures_at: Option<Height>,
     /// The output that this transfer creates, on a chain that spends outputs.
@@ -79,6 +81,7 @@ impl Transfer {
             memo: None,
             verified: true,
             failed: false,
+            is_conversion: false,
             matures_at: None,
             coin: None,
         }

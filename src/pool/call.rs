@@ -130,7 +130,8 @@ impl Pool {
         let limit = if is_quick_probe { self.request_timeout / 4 } else { self.request_timeout * request.patience };
         let started = Instant::now();
         let outcome = timeout(limit, self.nodes[permit.endpoint].transport.send(request)).await;
-        let outcome = outcome.unwrap_or_else(|_| Err(FaultKind::TimedOut.because(format!("no reply within {limit:?}"))));
+        let outcome =
+            outcome.unwrap_or_else(|_| Err(FaultKind::TimedOut.because(format!("no reply within {limit:?}"))));
         Sent { permit, took: started.elapsed(), outcome }
     }
 
@@ -155,7 +156,8 @@ impl Pool {
         let endpoint = permit.endpoint;
         // Probes are lighter than real work, and would make the node look overloaded by it.
         let is_work = route.needs != Needs::Nothing;
-        let served = || self.queue.update(|s, now| s.endpoints[endpoint].served(request.method, request.calls, took, now));
+        let served =
+            || self.queue.update(|s, now| s.endpoints[endpoint].served(request.method, request.calls, took, now));
         let verdict = match outcome {
             Ok(reply) if reply.status != 200 || reply.body.len() <= CHECKED_IN_PLACE => {
                 let retry_after = reply.retry_after;

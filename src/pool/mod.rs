@@ -197,7 +197,8 @@ impl Pool {
     fn count_against(&self, endpoint: EndpointId, mut fault: Fault, method: &'static str, calls: u32) -> Fault {
         let node = &self.nodes[endpoint];
         fault.message = node.secrets.scrub(&fault.message);
-        fault.retry_after = fault.retry_after.map(|wait| wait.saturating_add(Duration::from_millis(self.runtime.random() % 100)));
+        fault.retry_after =
+            fault.retry_after.map(|wait| wait.saturating_add(Duration::from_millis(self.runtime.random() % 100)));
         self.queue.update(|state, now| state.endpoints[endpoint].failed(&fault, method, calls, now));
         fault.message = format!("endpoint {}: {}", node.label, fault.message);
         fault.endpoint = Some(endpoint);

@@ -68,7 +68,8 @@ impl State {
         able.retain(|candidate| Some(rank(candidate)) == best);
         able.sort_by_key(|(_, endpoint)| endpoint.limiter.latency() * (1 + endpoint.limiter.in_flight()));
         let order: Vec<_> = able.into_iter().map(|(id, _)| id).collect();
-        let has_room = |id: &EndpointId| self.endpoints[*id].limiter.has_room(wish.calls, is_probe || wish.is_hedge, now);
+        let has_room =
+            |id: &EndpointId| self.endpoints[*id].limiter.has_room(wish.calls, is_probe || wish.is_hedge, now);
         order.into_iter().find(has_room).map_or(Choice::Wait, Choice::Send)
     }
 }

@@ -30,6 +30,13 @@ pub struct Reply {
     pub body: Vec<u8>,
 }
 
+#[cfg(any(test, fuzzing))]
+impl Reply {
+    pub fn ok(body: impl Into<Vec<u8>>) -> Self {
+        Self { status: 200, retry_after: None, body: body.into() }
+    }
+}
+
 #[async_trait]
 pub trait Transport: Send + Sync {
     /// Dropping the future cancels the request.

@@ -80,7 +80,9 @@ impl Destination for Kafka {
         for event in events {
             let headers = OwnedHeaders::new().insert(Header { key: "event-id", value: Some(&event.id) });
             let body = event.to_json();
-            match producer.send_result(FutureRecord::to(&self.topic).key(&event.address).payload(&body).headers(headers)) {
+            match producer
+                .send_result(FutureRecord::to(&self.topic).key(&event.address).payload(&body).headers(headers))
+            {
                 Ok(delivery) => pending.push(delivery),
                 Err((error, _)) => {
                     refusal = Some((pending.len(), self.describe(error)));
@@ -89,7 +91,9 @@ impl Destination for Kafka {
             }
         }
         for (sent, delivery) in futures::future::join_all(pending).await.into_iter().enumerate() {
-            delivery.map_err(|error| (sent, self.describe(error)))?.map_err(|(error, _)| (sent, self.describe(error)))?;
+            delivery
+                .map_err(|error| (sent, self.describe(error)))?
+                .map_err(|(error, _)| (sent, self.describe(error)))?;
         }
         refusal.map_or(Ok(()), Err)
     }
@@ -97,7 +101,8 @@ impl Destination for Kafka {
     async fn probe(&self) -> Result<String, String> {
         let (producer, topic, timeout) = (self.producer.lock().clone(), self.topic.clone(), self.timeout);
         let fetch = move || {
-            let metadata = producer.client().fetch_metadata(Some(&topic), timeout).map_err(|error| error.to_string())?;
+            let metadata =
+                producer.client().fetch_metadata(Some(&topic), timeout).map_err(|error| error.to_string())?;
             match metadata.topics().first().map(|found| (found.error(), found.partitions().len())) {
                 Some((None, partitions)) => Ok(format!("the topic {topic} has {partitions} partitions")),
                 _ => Err(format!("the brokers answer, but not for the topic {topic}; create it or allow access")),

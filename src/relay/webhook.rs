@@ -57,7 +57,9 @@ impl Webhook {
         }
         match status {
             _ if status.is_success() => Ok(()),
-            _ if status.is_redirection() => Err(format!("the receiver answered {status}, and redirects are not followed")),
+            _ if status.is_redirection() => {
+                Err(format!("the receiver answered {status}, and redirects are not followed"))
+            }
             _ => Err(format!("the receiver answered {status}")),
         }
     }

@@ -45,14 +45,19 @@ impl Scanner {
             if lacking == 0 {
                 let mut agreeing = camps.pop().into_iter().flatten();
                 for dissenter in camps.iter().flatten().filter(|_| matches!(route.needs, Needs::Final(_))) {
-                    pool.set_aside(dissenter.source, &format!("its block {height} has other transfers than the quorum's"));
+                    pool.set_aside(
+                        dissenter.source,
+                        &format!("its block {height} has other transfers than the quorum's"),
+                    );
                 }
                 return agreeing.next().map(|block| block.witnessed_by(agreeing)).ok_or(fault);
             }
             let copies = join_all(unasked.by_ref().take(lacking).map(|id| self.decoded(height, route.only(id)))).await;
             if copies.is_empty() && camps.len() > 1 {
                 let labels: Vec<_> = camps.iter().map(|camp| pool.label(camp[0].source)).collect();
-                return Err(FaultKind::Unknown.because(format!("endpoints {} disagree on its transfers", labels.join(" and "))));
+                return Err(
+                    FaultKind::Unknown.because(format!("endpoints {} disagree on its transfers", labels.join(" and ")))
+                );
             } else if copies.is_empty() {
                 return Err(fault);
             }
@@ -119,7 +124,8 @@ impl Scanner {
             return known.clone();
         }
         let is_absent = async |height| {
-            let fetched = self.heads.chain.block(height, Route::new(Needs::Final(height), route.urgency).attempts(2)).await;
+            let fetched =
+                self.heads.chain.block(height, Route::new(Needs::Final(height), route.urgency).attempts(2)).await;
             fetched.is_err_and(|fault| fault.kind == FaultKind::Absent)
         };
         let finalized = self.heads.progress.get().and_then(|progress| progress.finalized).unwrap_or(height);

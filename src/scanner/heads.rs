@@ -93,7 +93,8 @@ impl Heads {
         let mut last: Option<Reach> = None;
         let (mut moved_at, mut asked_all_at, mut misses) = (Instant::now(), Instant::now(), 0);
         loop {
-            let recent = last.as_ref().filter(|last| last.finalized.is_some() && asked_all_at.elapsed() < FINALITY_POLL);
+            let recent =
+                last.as_ref().filter(|last| last.finalized.is_some() && asked_all_at.elapsed() < FINALITY_POLL);
             if recent.is_none() {
                 asked_all_at = Instant::now();
             }
@@ -109,13 +110,16 @@ impl Heads {
                     self.report(endpoint, last.clone());
                 }
                 Err(fault) if fault.kind == FaultKind::Throttled => {}
-                Err(fault) if misses == 0 && !matches!(fault.kind, FaultKind::Refused | FaultKind::TimedOut) => misses += 1,
+                Err(fault) if misses == 0 && !matches!(fault.kind, FaultKind::Refused | FaultKind::TimedOut) => {
+                    misses += 1
+                }
                 Err(fault) => {
                     tracing::warn!("{fault}; it is taken to be down");
                     return self.report(endpoint, None);
                 }
             }
-            let is_past_the_end = self.last_wanted.is_some() && last.as_ref().and_then(|r| r.finalized) >= self.last_wanted;
+            let is_past_the_end =
+                self.last_wanted.is_some() && last.as_ref().and_then(|r| r.finalized) >= self.last_wanted;
             let pace = if is_past_the_end { SLOWEST_POLL } else { (block_time / 4).clamp(QUICKEST_POLL, SLOWEST_POLL) };
             let _ = timeout(if misses > 0 { QUICKEST_POLL } else { pace }, hint.notified()).await;
         }

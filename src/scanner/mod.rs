@@ -59,7 +59,13 @@ impl Scanner {
     fn note_size(&self, bytes: usize) {
         let mean = self.block_bytes.load(Ordering::Relaxed);
         // It rises quickly and falls slowly, since too large a window costs memory.
-        let mean = if mean == 0 { bytes } else if bytes > mean { (3 * mean + bytes) / 4 } else { (15 * mean + bytes) / 16 };
+        let mean = if mean == 0 {
+            bytes
+        } else if bytes > mean {
+            (3 * mean + bytes) / 4
+        } else {
+            (15 * mean + bytes) / 16
+        };
         self.block_bytes.store(mean, Ordering::Relaxed);
     }
 
@@ -72,7 +78,9 @@ impl Scanner {
 
     /// How many blocks to keep in flight: enough to keep the endpoints busy while some wait to be committed.
     pub fn window(&self) -> u64 {
-        (u64::from(self.heads.pool.concurrency()) * 3).max(3 * SHORTEST_RUN_OF_SMALL_BLOCKS).min(self.affordable_blocks())
+        (u64::from(self.heads.pool.concurrency()) * 3)
+            .max(3 * SHORTEST_RUN_OF_SMALL_BLOCKS)
+            .min(self.affordable_blocks())
     }
 
     pub fn run_length(&self) -> u64 {
@@ -154,7 +162,8 @@ impl Scanner {
             && let (Some(highest), Some(lowest)) = (above.first(), above.last())
         {
             let heights = lowest.header.height..=highest.header.height;
-            failures.push(Failure::new(heights, format!("they do not link to block {height} as the endpoints have it")));
+            failures
+                .push(Failure::new(heights, format!("they do not link to block {height} as the endpoints have it")));
             above.clear();
         }
         let agreed = agreed.map_err(failed)?;

@@ -62,14 +62,19 @@ impl Scanner {
                 }
                 Ok(hash.clone())
             }
-            Some((_, votes)) if votes < ballots.len() => Err(FaultKind::Unknown.because(self.disagreement(height, &ballots))),
+            Some((_, votes)) if votes < ballots.len() => {
+                Err(FaultKind::Unknown.because(self.disagreement(height, &ballots)))
+            }
             _ => Err(fault.unwrap_or_else(|| FaultKind::Unreachable.because("too few endpoints cover the block"))),
         }
     }
 
     fn disagreement(&self, height: Height, ballots: &Ballots) -> String {
         let ballot = |(endpoint, hash): &(_, String)| format!("{} has {hash}", self.heads.pool.label(*endpoint));
-        format!("the endpoints disagree on block {height}: {}", ballots.iter().map(ballot).collect::<Vec<_>>().join(", "))
+        format!(
+            "the endpoints disagree on block {height}: {}",
+            ballots.iter().map(ballot).collect::<Vec<_>>().join(", ")
+        )
     }
 
     pub fn set_aside_dissenters(&self, height: Height, agreed: &str, ballots: &Ballots) {
@@ -80,7 +85,8 @@ impl Scanner {
 
     /// What every endpoint that answers has at a height.
     pub async fn ballots(&self, height: Height, route: Route) -> Ballots {
-        let asked = self.heads.pool.covering(route.needs).into_iter().map(|endpoint| self.vouch(height, route, endpoint));
+        let asked =
+            self.heads.pool.covering(route.needs).into_iter().map(|endpoint| self.vouch(height, route, endpoint));
         join_all(asked).await.into_iter().flatten().collect()
     }
 }

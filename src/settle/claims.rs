@@ -39,7 +39,8 @@ pub fn spends(movements: &Movements, coins: &BTreeMap<CoinId, Coin>) -> Vec<Tran
     let mut found = Vec::new();
     for spender in &movements.spenders {
         for (index, coin) in spender.inputs.iter().enumerate().filter_map(|(index, id)| Some((index, coins.get(id)?))) {
-            let transfer = Transfer::native(Some(spender.tx_hash.clone()), format!("in:{index}"), U256::from(coin.amount));
+            let transfer =
+                Transfer::native(Some(spender.tx_hash.clone()), format!("in:{index}"), U256::from(coin.amount));
             found.push(Transfer { from: Some(coin.owner.clone()), verified: spender.verified, ..transfer });
         }
     }
@@ -73,6 +74,7 @@ pub fn claims(
         for (direction, address) in ends {
             let Some((address, watcher)) = address.and_then(|at| Some((at, watchers.get(&at.key)?))) else { continue };
             let own_funds = match direction {
+                _ if transfer.is_conversion => true,
                 Direction::Deposit => is_watched(watchers, from) || spending.contains(&transfer.tx_hash),
                 Direction::Withdrawal => is_watched(watchers, to) || (to.is_none() && pays_only_us(&transfer.tx_hash)),
             };
@@ -102,7 +104,12 @@ pub fn claims(
                 own_funds,
                 verified: transfer.verified,
             };
-            claims.push(Claim { event, failed: transfer.failed, lapsed: watcher.removed, matures_at: transfer.matures_at });
+            claims.push(Claim {
+                event,
+                failed: transfer.failed,
+                lapsed: watcher.removed,
+                matures_at: transfer.matures_at,
+            });
         }
     }
     claims

@@ -74,7 +74,10 @@ pub fn remove(tx: &mut Tx, span: &Assignment) -> Result<()> {
 
 pub fn open_post(tx: &mut Tx, job: &str) -> Result<()> {
     if tx.first::<i64>("SELECT id FROM backlog WHERE job = $1 AND first_block = -1", &values![job])?.is_none() {
-        tx.execute("INSERT INTO backlog (job, purpose, first_block, last_block) VALUES ($1, 'post', -1, -1)", &values![job])?;
+        tx.execute(
+            "INSERT INTO backlog (job, purpose, first_block, last_block) VALUES ($1, 'post', -1, -1)",
+            &values![job],
+        )?;
     }
     Ok(())
 }

@@ -43,7 +43,10 @@ pub enum Outcome {
     /// It must wait for the blocks just below it.
     TooEarly,
     /// The store holds another hash as final at this height.
-    Conflict { height: Height, held: String },
+    Conflict {
+        height: Height,
+        held: String,
+    },
     /// A block could not be matched against the watch list as it is now.
     Unreadable(String),
 }
@@ -67,7 +70,8 @@ impl Store {
             // The lock holds a change of the list back until this commit is over.
             let version = tx.one("SELECT value FROM counters WHERE name = 'watch' FOR KEY SHARE", &[])?;
             matching::refresh(tx, chain, &scope.filter, version)?;
-            let mut commit = Commit { tx: &mut *tx, scope: &scope, job: &job, settlements: Settlements::new(chain), blocks: 0 };
+            let mut commit =
+                Commit { tx: &mut *tx, scope: &scope, job: &job, settlements: Settlements::new(chain), blocks: 0 };
             let outcomes = works.iter().map(|work| commit.work(work)).collect::<Result<_>>()?;
             let Commit { settlements, blocks, .. } = commit;
             count_blocks(tx, chain, name, blocks)?;
@@ -102,7 +106,10 @@ impl Store {
 
 fn count_blocks(tx: &mut Tx, job: &str, worker: &str, blocks: u64) -> Result<()> {
     if blocks > 0 {
-        tx.execute("UPDATE workers SET blocks = blocks + $3 WHERE job = $1 AND name = $2", &values![job, worker, blocks])?;
+        tx.execute(
+            "UPDATE workers SET blocks = blocks + $3 WHERE job = $1 AND name = $2",
+            &values![job, worker, blocks],
+        )?;
         tx.execute("UPDATE jobs SET progressed_at = $2 WHERE name = $1", &values![job, tx.now()])?;
     }
     Ok(())
@@ -136,7 +143,8 @@ impl Commit<'_, '_, '_> {
         }
         if span.purpose == Purpose::Post {
             self.tip(work)?;
-        } else if self.job.in_order && backlog::below(self.tx, &self.job.name, *span.heights.start())? == Below::InWork {
+        } else if self.job.in_order && backlog::below(self.tx, &self.job.name, *span.heights.start())? == Below::InWork
+        {
             return Ok(Outcome::TooEarly);
         } else {
             self.span(work)?;
@@ -186,7 +194,8 @@ impl Commit<'_, '_, '_> {
     fn tip(&mut self, Work { blocks, undo_from, .. }: &Work) -> Result<()> {
         let chain = &self.job.name;
         if let Some(from) = *undo_from {
-            let stays = |height, hash: &str| blocks.iter().any(|b| (b.header.height, &*b.header.hash) == (height, hash));
+            let stays =
+                |height, hash: &str| blocks.iter().any(|b| (b.header.height, &*b.header.hash) == (height, hash));
             for (height, hash) in coverage::hashes(self.tx, chain, &(from..=MAX_HEIGHT), false)?.into_iter().rev() {
                 if !stays(height, &hash) {
                     self.undo(height)?;
@@ -248,7 +257,9 @@ impl Commit<'_, '_, '_> {
         transfers.extend(spends.iter().flatten());
         let watchers = matching::watchers(self.tx, chain, &scope.format, &transfers)?;
         let claims: Vec<_> = (blocks.iter().zip(&movements).zip(&spends))
-            .map(|((block, found), spends)| settle::claims(chain, &block.header, (found, spends), &watchers, &scope.assets))
+            .map(|((block, found), spends)| {
+                settle::claims(chain, &block.header, (found, spends), &watchers, &scope.assets)
+            })
             .collect();
         self.settlements.load_seen(self.tx, heights)?;
         self.settlements.load_claimed(self.tx, claims.iter().flatten())?;

@@ -51,7 +51,8 @@ pub fn append(tx: &mut Tx, events: &[Event]) -> Result<u64> {
         // A store that is restored from a backup gives a seq again, but not to the same id unless it is the same event.
         let digest = Sha256::digest(format!("{store} {seq} {kind} {} {}", e.transfer_id, e.block_hash));
         let id = format!("evt_{}", const_hex::encode(&digest[..16]));
-        let block = values![seq, id, kind, e.transfer_id, e.chain, e.block_number, e.block_hash, e.timestamp, e.tx_hash];
+        let block =
+            values![seq, id, kind, e.transfer_id, e.chain, e.block_number, e.block_hash, e.timestamp, e.tx_hash];
         let transfer = values![e.kind, e.asset, e.from, e.to, e.amount, e.token_id];
         let matched = values![e.address, e.label, e.memo, e.own_funds, e.verified];
         block.into_iter().chain(transfer).chain(matched).collect()
@@ -71,7 +72,10 @@ pub fn select(tx: &mut Tx, query: &EventQuery) -> Result<Vec<Event>> {
     // A transaction has few events. Hiding seq from the planner keeps it from walking the whole log in that order.
     let seq = if query.tx_hash.is_some() { "e.seq + 0" } else { "e.seq" };
     let order = if query.newest_first { "DESC" } else { "ASC" };
-    tx.all(&format!("SELECT {SELECTED} FROM events e WHERE {seq} > $1{conditions} ORDER BY {seq} {order} LIMIT $2"), &params)
+    tx.all(
+        &format!("SELECT {SELECTED} FROM events e WHERE {seq} > $1{conditions} ORDER BY {seq} {order} LIMIT $2"),
+        &params,
+    )
 }
 
 impl Store {

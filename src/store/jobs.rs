@@ -63,7 +63,10 @@ pub fn widen(tx: &mut Tx, job: &Job, from: Height) -> Result<()> {
         if next > from {
             backlog::add(tx, &job.name, Purpose::New, &(from..=job.first_block - 1))?;
         }
-        tx.execute("UPDATE jobs SET first_block = $2, next_block = $3 WHERE name = $1", &values![job.name, from, next])?;
+        tx.execute(
+            "UPDATE jobs SET first_block = $2, next_block = $3 WHERE name = $1",
+            &values![job.name, from, next],
+        )?;
     }
     Ok(())
 }
@@ -212,7 +215,8 @@ impl Store {
     pub async fn progress(&self, job: &str, lowest: Height, highest: Height) -> Result<(Option<Height>, u64)> {
         let name = job.to_owned();
         self.read(move |tx| {
-            let first = tx.first("SELECT first_block FROM jobs WHERE name = $1", &values![name])?.context("no such job")?;
+            let first =
+                tx.first("SELECT first_block FROM jobs WHERE name = $1", &values![name])?.context("no such job")?;
             let spans: Vec<(Purpose, crate::model::Heights)> = tx.all(
                 "SELECT purpose, first_block, last_block FROM backlog WHERE job = $1 AND first_block >= 0",
                 &values![name],

@@ -85,7 +85,8 @@ impl Store {
                  (SELECT job, name FROM workers WHERE job = $1 AND name = $2 FOR UPDATE SKIP LOCKED)",
                 &values![job, name, now, wants.post, lowest, highest, report],
             )?;
-            let statement = format!("SELECT {COLUMNS} FROM backlog WHERE job = $1 AND assignee = $2 ORDER BY first_block");
+            let statement =
+                format!("SELECT {COLUMNS} FROM backlog WHERE job = $1 AND assignee = $2 ORDER BY first_block");
             let assignments = tx.all(&statement, &values![job, name])?;
             let left = "SELECT id FROM backlog WHERE job = $1 \
                 AND (purpose = 'rescan' OR (last_block >= $2 AND first_block <= $3)) LIMIT 1";
@@ -141,7 +142,8 @@ fn reassign_stale(tx: &mut Tx, member: &Member, luck: u64) -> Result<()> {
 }
 
 fn assign(tx: &mut Tx, span: &Assignment, worker: &str) -> Result<()> {
-    let statement = "UPDATE backlog SET assignee = $2, assigned_at = $3, renewed_at = $3, token = token + 1 WHERE id = $1";
+    let statement =
+        "UPDATE backlog SET assignee = $2, assigned_at = $3, renewed_at = $3, token = token + 1 WHERE id = $1";
     tx.execute(statement, &values![span.id, worker, tx.now()]).map(drop)
 }
 
@@ -210,7 +212,8 @@ impl Claimer<'_> {
 
     fn first_part(&self, span: &Assignment) -> Heights {
         let Wants { span_length, aligned, within, .. } = self.wants;
-        let wanted = if span.purpose == Purpose::Rescan { span.heights.clone() } else { overlap(&span.heights, within) };
+        let wanted =
+            if span.purpose == Purpose::Rescan { span.heights.clone() } else { overlap(&span.heights, within) };
         let (first, last) = (*wanted.start(), self.finalized.min(*wanted.end()));
         if *aligned {
             return first..=(first - first % span_length + span_length - 1).min(*wanted.end());

@@ -64,7 +64,8 @@ pub fn watchers(tx: &mut Tx, chain: &str, format: &AddressFormat, transfers: &[&
         labels.extend(found.into_iter().map(|(memo, label)| (memo.into_bytes(), label)));
         // On a chain without memos, the column is only a note beside the label.
         if watcher.label.is_none() && transfers.iter().all(|transfer| transfer.memo.is_none()) {
-            let found: Vec<(String, Option<String>)> = tx.all(&format!("{rows} AND memo > '' LIMIT 2"), &values![key, chain])?;
+            let found: Vec<(String, Option<String>)> =
+                tx.all(&format!("{rows} AND memo > '' LIMIT 2"), &values![key, chain])?;
             watcher.label = if let [(_, label)] = &found[..] { label.clone() } else { None };
         }
     }

@@ -67,7 +67,9 @@ impl Location {
     pub fn parse(text: &str) -> Result<Self> {
         match text.split_once("://") {
             Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(text.to_owned())),
-            None if !text.is_empty() && text != ":memory:" && !text.contains("password=") => Ok(Self::File(text.into())),
+            None if !text.is_empty() && text != ":memory:" && !text.contains("password=") => {
+                Ok(Self::File(text.into()))
+            }
             _ => Err(bad_input!("a store is the path of a SQLite file or a postgres:// URL")),
         }
     }

@@ -83,7 +83,12 @@ impl Store {
             let mut settlements = Settlements::new(&chain);
             settlements.revert_above(tx, height)?;
             let reverted = settlements.save(tx)?;
-            incidents::record(tx, &chain, "rewind", &format!("to block {height}, which reverted {reverted} transfers"))?;
+            incidents::record(
+                tx,
+                &chain,
+                "rewind",
+                &format!("to block {height}, which reverted {reverted} transfers"),
+            )?;
             Ok(reverted)
         })
         .await

@@ -102,7 +102,11 @@ impl Driver for Postgres {
 #[error("another process holds a lock")]
 struct LockWait;
 
-fn wait<T>(handle: &Handle, server: &Server, call: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
+fn wait<T>(
+    handle: &Handle,
+    server: &Server,
+    call: impl Future<Output = Result<T, tokio_postgres::Error>>,
+) -> Result<T> {
     let error = match handle.block_on(async { tokio::time::timeout(SILENCE, call).await }) {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(error)) => error,
@@ -132,7 +136,9 @@ impl Connection {
         let begin = match access {
             Access::Read => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
             Access::Write => "BEGIN ISOLATION LEVEL READ COMMITTED",
-            Access::Schema => "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('chaintap'))",
+            Access::Schema => {
+                "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('chaintap'))"
+            }
         };
         for message in self.wait(self.client.simple_query(&format!("{begin}; {NOW}")))? {
             if let SimpleQueryMessage::Row(row) = message {
@@ -199,7 +205,8 @@ impl Sql for Connection {
     fn insert(&mut self, table: &str, columns: &str, rows: Rows, on_conflict: &str) -> Result<u64> {
         let types = self.types(table, columns)?;
         let arrays: Vec<_> = (1..).zip(&types).map(|(number, kind)| format!("${number}::{}[]", kind.name())).collect();
-        let statement = format!("INSERT INTO {table} ({columns}) SELECT * FROM unnest({}) {on_conflict}", arrays.join(","));
+        let statement =
+            format!("INSERT INTO {table} ({columns}) SELECT * FROM unnest({}) {on_conflict}", arrays.join(","));
         let mut written = 0;
         loop {
             let mut lists = vec![Vec::new(); types.len()];

@@ -44,8 +44,10 @@ impl Server {
         wants_tls |= authority.is_some();
         passed_on.push(format!("sslmode={}", if wants_tls { "require" } else { "disable" }));
         url.set_query(Some(&passed_on.join("&")));
-        let mut config: Config =
-            url.as_str().parse().map_err(|error| bad_input!("the store's URL is not valid: {}", with_causes(&error)))?;
+        let mut config: Config = url
+            .as_str()
+            .parse()
+            .map_err(|error| bad_input!("the store's URL is not valid: {}", with_causes(&error)))?;
         if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
             config.password(password);
         }

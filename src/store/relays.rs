@@ -41,7 +41,10 @@ impl Store {
             let job = job_of(&relay);
             tx.execute("INSERT INTO jobs (name) VALUES ($1) ON CONFLICT DO NOTHING", &values![job])?;
             jobs::lock(tx, &job, Lock::Commit)?;
-            tx.execute("INSERT INTO relays VALUES ($1, 0, $2, NULL) ON CONFLICT DO NOTHING", &values![relay, tx.now()])?;
+            tx.execute(
+                "INSERT INTO relays VALUES ($1, 0, $2, NULL) ON CONFLICT DO NOTHING",
+                &values![relay, tx.now()],
+            )?;
             backlog::open_post(tx, &job)?;
             Ok(job)
         })

@@ -81,8 +81,16 @@ impl<'a> Settlements<'a> {
         let row = |(Settlement { state, event, matures_at }, index): (&Settlement, Option<usize>)| {
             let seq = index.map_or(event.seq, |index| first_seq + index as u64);
             let state = STATES.iter().find(|(known, _)| known == state).map(|(_, name)| *name);
-            values![event.transfer_id, event.r#type.direction.name(), self.chain, event.block_number, state, matures_at, seq]
-                .into()
+            values![
+                event.transfer_id,
+                event.r#type.direction.name(),
+                self.chain,
+                event.block_number,
+                state,
+                matures_at,
+                seq
+            ]
+            .into()
         };
         tx.insert(
             "settlements",

@@ -72,7 +72,9 @@ fn classify(error: rusqlite::Error) -> anyhow::Error {
 
 impl Driver for Sqlite {
     fn transact(&self, access: Access, work: &mut dyn FnMut(&mut Tx) -> Result<()>) -> Result<()> {
-        let (Some(path), Access::Read) = (&self.path, access) else { return self.run(&self.writer.lock(), access, work) };
+        let (Some(path), Access::Read) = (&self.path, access) else {
+            return self.run(&self.writer.lock(), access, work);
+        };
         let idle = self.readers.lock().pop();
         let reader = idle.map_or_else(|| connect(path), Ok)?;
         self.run(&reader, access, work)?;
@@ -99,7 +101,8 @@ impl Session<'_> {
     ) -> Result<()> {
         const LOCKS: [&str; 4] = [" SKIP LOCKED", " FOR UPDATE", " FOR NO KEY UPDATE", " FOR KEY SHARE"];
         let unlocked = LOCKS.iter().fold(statement.to_owned(), |text, lock| text.replace(lock, ""));
-        let mut prepared = self.db.prepare_cached(&unlocked.replace("ANY(", "(").replace('$', "?")).map_err(classify)?;
+        let mut prepared =
+            self.db.prepare_cached(&unlocked.replace("ANY(", "(").replace('$', "?")).map_err(classify)?;
         let mut bound: Vec<_> = params.iter().collect();
         for (position, param) in params.iter().enumerate() {
             if let Value::List(items) = param {

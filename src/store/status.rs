@@ -177,7 +177,8 @@ fn chain(tx: &mut Tx, job: Job) -> Result<ChainStatus> {
         halted: job.halted,
         problem: None,
         workers,
-        reassignments: tx.one("SELECT COUNT(*) FROM incidents WHERE job = $1 AND kind = 'reassigned'", &values![name])?,
+        reassignments: tx
+            .one("SELECT COUNT(*) FROM incidents WHERE job = $1 AND kind = 'reassigned'", &values![name])?,
         incidents: incidents::recent(tx, name)?,
         chain: job.name,
     };

@@ -48,7 +48,8 @@ impl Position {
     fn parse(cursor: &str) -> Option<Self> {
         let mut parts = cursor.split('-').map(|part| const_hex::decode(part).ok());
         let key = parts.next()??;
-        let mut text = || String::from_utf8(parts.next().unwrap_or(Some(Vec::new()))?).ok().filter(|t| !t.contains('\0'));
+        let mut text =
+            || String::from_utf8(parts.next().unwrap_or(Some(Vec::new()))?).ok().filter(|t| !t.contains('\0'));
         Some(Self { key, memo: text()?, chain: text()? })
     }
 }
@@ -71,7 +72,9 @@ impl Store {
         let names = chains.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
         chains.retain(|(name, _)| chain.is_none_or(|wanted| wanted == name));
         if let (Some(name), true) = (chain, chains.is_empty()) {
-            return Err(bad_input!("the store has no chain {name:?} (it has: {names}); scan it first, or name no chain"));
+            return Err(bad_input!(
+                "the store has no chain {name:?} (it has: {names}); scan it first, or name no chain"
+            ));
         }
         Ok(address_format(&chains.into_iter().map(|(_, identity)| identity).collect::<Vec<_>>()))
     }
@@ -94,7 +97,8 @@ impl Store {
             tx.insert("watch", COLUMNS, &mut with_memos.iter().map(|entry| row(entry, "", &None, true)), MERGE)?;
             match since {
                 Some(since) if jobs::chains(tx)?.is_empty() => {
-                    let statement = "UPDATE counters SET value = $1 WHERE name = 'since' AND (value IS NULL OR value > $1)";
+                    let statement =
+                        "UPDATE counters SET value = $1 WHERE name = 'since' AND (value IS NULL OR value > $1)";
                     tx.execute(statement, &values![since])?;
                 }
                 Some(since) => {
@@ -137,8 +141,12 @@ impl Store {
                 &values![after.key, after.memo, after.chain, limit],
             )?;
             let filled = |text: String| Some(text).filter(|text| !text.is_empty());
-            let watched = |(at, address, label): (Position, _, _)| {
-                Watched { address, label, cursor: at.cursor(), memo: filled(at.memo), chain: filled(at.chain) }
+            let watched = |(at, address, label): (Position, _, _)| Watched {
+                address,
+                label,
+                cursor: at.cursor(),
+                memo: filled(at.memo),
+                chain: filled(at.chain),
             };
             Ok(rows.into_iter().map(watched).collect())
         })

@@ -59,11 +59,18 @@ pub fn check_settings(tx: &mut Tx, member: &Member) -> Result<bool> {
     for (name, settings) in &others {
         let theirs: BTreeMap<String, String> = serde_json::from_str(settings)?;
         let difference = |(key, ours): (&String, &String)| {
-            theirs.get(key).filter(|theirs| *theirs != ours).map(|theirs| format!("{key} is {theirs} there, but {ours} here"))
+            theirs
+                .get(key)
+                .filter(|theirs| *theirs != ours)
+                .map(|theirs| format!("{key} is {theirs} there, but {ours} here"))
         };
         let differences: Vec<_> = member.settings.iter().filter_map(difference).collect();
         if !differences.is_empty() {
-            return Err(bad_input!("worker {name} runs {} with other settings: {}", member.job, differences.join("; ")));
+            return Err(bad_input!(
+                "worker {name} runs {} with other settings: {}",
+                member.job,
+                differences.join("; ")
+            ));
         }
     }
     Ok(!others.is_empty())

@@ -70,7 +70,9 @@ impl Entries {
     pub fn from_list<'a>(list: impl IntoIterator<Item = [&'a str; 3]>, format: AddressFormat) -> Result<Self> {
         let mut entries = Self::new(format);
         for (number, [address, label, memo]) in (1..).zip(list) {
-            entries.push(number, address.trim(), label, memo).map_err(|cause| bad_input!("address {number}: {cause}"))?;
+            entries
+                .push(number, address.trim(), label, memo)
+                .map_err(|cause| bad_input!("address {number}: {cause}"))?;
         }
         entries.finish().map_err(|(first, second, cause)| bad_input!("address {second}: {cause} as address {first}"))
     }
@@ -86,7 +88,8 @@ impl Entries {
         let mut order = [0; 8];
         order.iter_mut().zip(&address.key).for_each(|(slot, byte)| *slot = *byte);
         let cells = [address.text.as_str(), memo, label];
-        let (start, line) = u32::try_from(self.text.len()).ok().zip(line.try_into().ok()).ok_or("too many addresses")?;
+        let (start, line) =
+            u32::try_from(self.text.len()).ok().zip(line.try_into().ok()).ok_or("too many addresses")?;
         self.slots.push(Slot { order: u64::from_be_bytes(order), start, line, lengths: cells.map(|c| c.len() as u16) });
         self.text.extend(cells);
         Ok(())

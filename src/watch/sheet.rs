@@ -188,7 +188,8 @@ impl Layout<'_> {
             return Ok(());
         }
         // An open quote would swallow the rows below it, and their addresses would go unwatched.
-        let swallowed = |cell: &&str| cell.contains('\n') && cell.lines().skip(1).any(|line| self.holds_key(line, shape));
+        let swallowed =
+            |cell: &&str| cell.contains('\n') && cell.lines().skip(1).any(|line| self.holds_key(line, shape));
         if cells.iter().any(swallowed) {
             return Err("a quote opens here and swallows the rows below; close or remove it".to_owned());
         }
@@ -196,7 +197,9 @@ impl Layout<'_> {
             return Err(format!("a cell is longer than {MAX_CELL_BYTES} bytes"));
         }
         if shape.width.is_some_and(|width| cells.iter().skip(width).any(|cell| !cell.is_empty())) {
-            return Err("the row has more cells than the header; put quotes around text that holds the delimiter".into());
+            return Err(
+                "the row has more cells than the header; put quotes around text that holds the delimiter".into()
+            );
         }
         row(&picked)
     }

@@ -35,7 +35,8 @@ impl Block {
         let header = Header::verified(block, rules)?;
         let listed = block.transactions.as_deref().ok_or_else(|| malformed("a block without a transaction list"))?;
         let input_bytes = listed.iter().map(|tx| tx.input.digits().map_or(0, str::len) / 2).sum();
-        let (mut inputs, mut rlp) = (Vec::with_capacity(input_bytes), Rlp::with_capacity(input_bytes + 128 * listed.len()));
+        let (mut inputs, mut rlp) =
+            (Vec::with_capacity(input_bytes), Rlp::with_capacity(input_bytes + 128 * listed.len()));
         let mut transactions = Vec::with_capacity(listed.len());
         for tx in listed {
             transactions.push(Transaction::read(tx, rules.profile.dialect, &mut inputs, &mut rlp)?);
@@ -81,7 +82,9 @@ impl Block {
         }
         let encoded: Vec<_> = self.rooted().iter().map(|tx| &self.encodings[tx.encoded.clone()]).collect();
         if let Some((tx, _)) = self.rooted().iter().zip(hash_all(&encoded)).find(|(tx, hash)| tx.hash != *hash) {
-            return Err(Check::Transactions.failed(format!("the fields of transaction {} do not give its hash", tx.hash)));
+            return Err(
+                Check::Transactions.failed(format!("the fields of transaction {} do not give its hash", tx.hash))
+            );
         }
         if Some(ordered_root(&encoded)) != self.header.transactions_root {
             return Err(Check::Transactions.failed("the transactions do not give the header's transactions root"));
@@ -99,7 +102,10 @@ impl Block {
     }
 
     pub fn bytes(&self) -> usize {
-        self.inputs.len() + self.encodings.len() + size_of_val(&self.transactions[..]) + size_of_val(&self.withdrawals[..])
+        self.inputs.len()
+            + self.encodings.len()
+            + size_of_val(&self.transactions[..])
+            + size_of_val(&self.withdrawals[..])
     }
 }
 

@@ -58,12 +58,17 @@ impl Client {
                 jsonrpc::result::<Hex>(reply)?.append_to(&mut raw)?;
                 (keccak256(&raw) == hash).then_some(raw).ok_or_else(|| Check::Transactions.failed("wrong raw bytes"))
             };
-            match self.pool.call(route, request("eth_getRawTransactionByHash", json!([hash.to_string()])), check).await {
+            match self.pool.call(route, request("eth_getRawTransactionByHash", json!([hash.to_string()])), check).await
+            {
                 Ok(raw) => block.supply_raw(*index, &raw.value),
                 Err(fault) => return Err(Check::Transactions.impossible(format!("no raw bytes of {hash}: {fault}"))),
             }
         }
-        if opaque.is_empty() { Ok(()) } else { block.check_transactions(&self.rules).map_err(|f| self.pool.blame(source, f)) }
+        if opaque.is_empty() {
+            Ok(())
+        } else {
+            block.check_transactions(&self.rules).map_err(|f| self.pool.blame(source, f))
+        }
     }
 
     async fn receipts(&self, block: &Arc<Block>, route: Route) -> Result<Receipts, Fault> {
@@ -91,7 +96,12 @@ impl Client {
     }
 
     /// The whole set comes from one endpoint, since only the whole can be proved.
-    async fn receipts_by_transaction(&self, block: &Arc<Block>, endpoint: EndpointId, route: Route) -> Result<Receipts, Fault> {
+    async fn receipts_by_transaction(
+        &self,
+        block: &Arc<Block>,
+        endpoint: EndpointId,
+        route: Route,
+    ) -> Result<Receipts, Fault> {
         let mut found: Vec<Option<Box<RawValue>>> = vec![None; block.transactions.len()];
         loop {
             let missing: Vec<_> = (0..found.len()).filter(|index| found[*index].is_none()).collect();
@@ -134,7 +144,8 @@ impl Client {
             Err(fault) => fault,
         };
         let parts = (block.clone(), receipts.clone());
-        let check = move |reply: &Reply| Traces::from_flat(&jsonrpc::result::<List<FlatTrace>>(reply)?, &parts.0, &parts.1);
+        let check =
+            move |reply: &Reply| Traces::from_flat(&jsonrpc::result::<List<FlatTrace>>(reply)?, &parts.0, &parts.1);
         match self.pool.call(route, flat_tracer(block.header.number), check).await {
             Ok(answer) => Ok(answer.value),
             Err(other) => Err(if fault.kind == FaultKind::Unsupported { other } else { fault }),
@@ -200,7 +211,8 @@ impl Chain for Client {
             let block = Block::verified(&jsonrpc::result(reply)?, &rules)?;
             expect_height(height, block.header.number).map(|()| block)
         };
-        let answer = self.pool.call(route, request("eth_getBlockByNumber", json!([quantity(height), true])), check).await?;
+        let answer =
+            self.pool.call(route, request("eth_getBlockByNumber", json!([quantity(height), true])), check).await?;
         let (mut block, source) = (answer.value, answer.endpoint);
         self.supply_opaque(&mut block, source, route).await?;
         let block = Arc::new(block);

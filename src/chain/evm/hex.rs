@@ -61,7 +61,8 @@ impl<'a> Hex<'a> {
 
     pub fn fixed<const N: usize, T: From<FixedBytes<N>>>(self) -> Result<T, Fault> {
         let mut bytes = FixedBytes::ZERO;
-        const_hex::decode_to_slice(self.digits()?, &mut bytes.0).map_err(|_| malformed(format!("not {N} bytes of hex")))?;
+        const_hex::decode_to_slice(self.digits()?, &mut bytes.0)
+            .map_err(|_| malformed(format!("not {N} bytes of hex")))?;
         Ok(bytes.into())
     }
 

@@ -91,12 +91,17 @@ impl Family for Evm {
         let digits = text.strip_prefix("0x").or(text.strip_prefix("0X"));
         let digits = digits.ok_or("an EVM address is 0x and 40 hex digits")?;
         if digits.len() != 40 || !digits.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-            return Err(format!("0x must be followed by 40 hex digits, not by these {} characters", digits.chars().count()));
+            return Err(format!(
+                "0x must be followed by 40 hex digits, not by these {} characters",
+                digits.chars().count()
+            ));
         }
         let address: alloy_primitives::Address = digits.parse().map_err(|error| format!("{error}"))?;
         let has = |case: fn(&u8) -> bool| digits.as_bytes().iter().any(case);
         if has(u8::is_ascii_lowercase) && has(u8::is_ascii_uppercase) && address.to_checksum(None)[2..] != *digits {
-            return Err("its EIP-55 checksum (the mix of capitals) is wrong, which points to a typing mistake".to_owned());
+            return Err(
+                "its EIP-55 checksum (the mix of capitals) is wrong, which points to a typing mistake".to_owned()
+            );
         }
         Ok(transfers::canonical(address))
     }
@@ -107,5 +112,38 @@ impl Family for Evm {
 
     fn asset(&self, contract: &str, _symbol: &str) -> Result<String, String> {
         Ok(self.address(None, contract)?.text)
+    }
+}
+
+/// Takes the replies for a block, its receipts and its traces, with a NUL after each.
+#[cfg(any(test, fuzzing))]
+pub fn read_anything(data: &[u8]) {
+    use super::list::List;
+    use super::{Body, Select, jsonrpc};
+
+    let mut replies = data.split(|byte| *byte == 0).chain([&[][..]; 2]).map(crate::pool::Reply::ok);
+    let [block, receipts, traces] = std::array::from_fn(|_| replies.next().expect("three parts"));
+    let _ = jsonrpc::batch_results(&block, 3);
+    let id = ["1", "10", "42161", "137", "43114", "100", "324"][data.len() % 7];
+    for checks in [Checks::default(), Checks::none()] {
+        let rules = Arc::new(Rules { profile: Profile::of(id), checks });
+        let _ = (|| {
+            let block = block::Block::verified(&jsonrpc::result(&block)?, &rules)?;
+            let receipts = receipts::Receipts::verified(&jsonrpc::result::<List<_>>(&receipts)?, &block, &rules)?;
+            let calls = jsonrpc::deep_result::<List<_>>(&traces)
+                .and_then(|t| traces::Traces::from_calls(&t, &block, &receipts));
+            let flat = || traces::Traces::from_flat(&jsonrpc::result::<List<_>>(&traces)?, &block, &receipts);
+            let traces = calls.or_else(|_| flat()).unwrap_or_default();
+            let body = body::Executed::new(rules.clone(), Arc::new(block), Arc::new(receipts), traces);
+            let all = [
+                &datasets::BLOCKS,
+                &datasets::TRANSACTIONS,
+                &datasets::LOGS,
+                &datasets::WITHDRAWALS,
+                &datasets::TRACES,
+            ];
+            let _ = all.map(|dataset| body.rows(dataset));
+            body.movements(Select::Everything)
+        })();
     }
 }

@@ -120,7 +120,11 @@ impl Receipts {
                     None => rlp.number(receipt.status)?,
                 };
                 rlp.number(receipt.cumulative_gas_used)?;
-                if receipt.logs_bloom.is_present() { rlp.data(receipt.logs_bloom)? } else { rlp.string(&bloom(logs)[..]) };
+                if receipt.logs_bloom.is_present() {
+                    rlp.data(receipt.logs_bloom)?
+                } else {
+                    rlp.string(&bloom(logs)[..])
+                };
                 rlp.list_of(logs, |rlp, log| {
                     rlp.list(|rlp| {
                         rlp.string(&log.address[..]).list_of(log.topics(), |rlp, topic| Ok(rlp.string(&topic[..])))?;

@@ -110,7 +110,8 @@ impl Traces {
                 return Err(untrue(format!("another trace stands in place of {}", tx.hash)));
             }
             let root = trace.result.as_ref();
-            let root = root.ok_or_else(|| FaultKind::Unknown.because(format!("the node could not trace {}", tx.hash)))?;
+            let root =
+                root.ok_or_else(|| FaultKind::Unknown.because(format!("the node could not trace {}", tx.hash)))?;
             let (mut frames, mut pending) = (Vec::new(), vec![(root, 0, false)]);
             while let Some((call, depth, is_undone)) = pending.pop() {
                 let frame = all.frame(call, depth, is_undone)?;

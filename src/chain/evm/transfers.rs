@@ -70,7 +70,8 @@ impl<'a> Finder<'a> {
         self.found.push(Transfer {
             from: from.map(canonical),
             to: to.map(canonical),
-            verified: self.executed.rules.checks.are_complete() && tx.is_none_or(|tx| tx.role != Role::UnrootedStateSync),
+            verified: self.executed.rules.checks.are_complete()
+                && tx.is_none_or(|tx| tx.role != Role::UnrootedStateSync),
             ..Transfer::native(tx.map(|tx| tx.hash.to_string()), place(), amount)
         });
         self.found.last_mut()

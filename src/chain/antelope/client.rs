@@ -1,0 +1,127 @@
+//! The calls of an Antelope node.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::block::{self, Transaction};
+use super::header::{Header, hash};
+use super::{Rules, body, wire};
+use crate::chain::{Chain, Facts, Feature, Fetched, confirmed_height, expect_height};
+use crate::model::{self, Height, Reach};
+use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
+
+const RAW_BLOCK: &str = "/v1/chain/get_raw_block";
+const DECODED_BLOCK: &str = "/v1/chain/get_block";
+
+pub struct Client {
+    pub pool: Arc<Pool>,
+    pub rules: Arc<Rules>,
+    pub facts: Facts,
+}
+
+fn request(path: &'static str, body: Value) -> Request {
+    Request { method: path, path, body: body.to_string().into(), calls: 1, patience: 1 }
+}
+
+fn trace_request(height: Height) -> Request {
+    request("/v1/trace_api/get_block", json!({ "block_num": height }))
+}
+
+/// The chain's id, and how far the node has come by the chain's own rule.
+pub async fn info(pool: &Pool, endpoint: EndpointId) -> Result<(String, Reach), Fault> {
+    let check = |reply: &Reply| {
+        let info: wire::Info = wire::parse(reply)?;
+        let (head, finalized) = (info.head_block_num, info.last_irreversible_block_num.min(info.head_block_num));
+        let head_hash = Some(const_hex::encode(hash(info.head_block_id)?));
+        Ok((
+            const_hex::encode(hash(info.chain_id)?),
+            Reach { head: head.into(), head_hash, finalized: Some(finalized.into()) },
+        ))
+    };
+    Ok(pool.call(Route::probe(endpoint), request("/v1/chain/get_info", json!({})), check).await?.value)
+}
+
+impl Client {
+    /// The raw call spares the node the decoding and keeps the header's bytes, but older nodes lack it.
+    async fn read<T: Send + 'static>(
+        &self,
+        height: Height,
+        route: Route,
+        verify: impl Fn(&wire::Block, &Rules) -> Result<T, Fault> + Copy + Send + Sync + 'static,
+    ) -> Result<Answer<T>, Fault> {
+        let call = |path| {
+            let rules = self.rules.clone();
+            let check = move |reply: &Reply| verify(&wire::parse(reply)?, &rules);
+            self.pool.call(route, request(path, json!({ "block_num_or_id": height.to_string() })), check)
+        };
+        match call(RAW_BLOCK).await {
+            Err(fault) if fault.kind != FaultKind::TimedOut => call(DECODED_BLOCK).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn traced(
+        &self,
+        header: Arc<Header>,
+        packed: Vec<Transaction>,
+        route: Route,
+    ) -> Result<Vec<Transaction>, Fault> {
+        let request = trace_request(header.summary.height);
+        let check = move |reply: &Reply| block::with_trace(&header, &packed, &wire::parse(reply)?);
+        Ok(self.pool.call(route, request, check).await?.value)
+    }
+}
+
+#[async_trait]
+impl Chain for Client {
+    fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    async fn reach(&self, endpoint: EndpointId, _last: Option<&Reach>) -> Result<Reach, Fault> {
+        let (_, reach) = info(&self.pool, endpoint).await?;
+        let finalized = self.facts.confirmations.map_or(reach.finalized, |count| confirmed_height(reach.head, count));
+        Ok(Reach { finalized, ..reach })
+    }
+
+    async fn header(&self, height: Height, route: Route) -> Result<model::Header, Fault> {
+        let verify = move |block: &wire::Block, rules: &Rules| {
+            let header = Header::verified(block, &rules.checks)?.summary;
+            expect_height(height, header.height).map(|()| header)
+        };
+        Ok(self.read(height, route, verify).await?.value)
+    }
+
+    async fn block(&self, height: Height, route: Route) -> Result<Fetched, Fault> {
+        let verify = move |block: &wire::Block, rules: &Rules| {
+            let (header, transactions) = block::verified(block, &rules.checks)?;
+            expect_height(height, header.summary.height).map(|()| (Arc::new(header), transactions))
+        };
+        let Answer { value: (header, mut transactions), endpoint: source } = self.read(height, route, verify).await?;
+        // The first block is never applied, and so has no trace.
+        if self.facts.traces.is_some() && height > 1 {
+            transactions = self.traced(header.clone(), transactions, route).await?;
+        }
+        let summary = header.summary.clone();
+        Ok(Fetched {
+            header: summary,
+            body: Box::new(body::Block { rules: self.rules.clone(), header, transactions }),
+            source,
+        })
+    }
+
+    async fn offers(&self, endpoint: EndpointId, feature: Feature) -> Option<bool> {
+        if feature != Feature::Traces {
+            return None;
+        }
+        let check = |reply: &Reply| match wire::parse::<IgnoredAny>(reply) {
+            Err(fault) if fault.kind != FaultKind::Absent => Err(fault),
+            _ => Ok(()),
+        };
+        let outcome = self.pool.call(Route::probe(endpoint).attempts(2), trace_request(2), check).await;
+        Some(!outcome.is_err_and(|fault| fault.kind == FaultKind::Unsupported))
+    }
+}

@@ -1,0 +1,143 @@
+//! Antelope: EOS (Vaulta), WAX and Telos.
+
+mod block;
+mod body;
+mod client;
+mod header;
+mod name;
+#[cfg(test)]
+mod tests;
+mod wire;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use self::client::Client;
+use self::name::Name;
+use super::{Chain, Checks, Facts, Family, Options};
+use crate::dataset::TRANSFERS;
+use crate::model::{Address, Identity};
+use crate::pool::{EndpointId, Fault, Pool};
+use crate::watch::{Asset, Assets};
+
+/// The start of a chain's id, its name, and its own tokens with their precision.
+type Profile = (&'static str, &'static str, &'static [(&'static str, u8)]);
+
+const PROFILES: [Profile; 4] = [
+    ("aca376f206b8fc25", "eos", &[("eosio.token:EOS", 4), ("core.vaulta:A", 4)]),
+    ("1064487b3cd1a897", "wax", &[("eosio.token:WAX", 8)]),
+    ("4667b205c6838ef7", "telos", &[("eosio.token:TLOS", 4)]),
+    // Any other chain, most likely one for tests.
+    ("", "", &[("eosio.token:EOS", 4), ("eosio.token:SYS", 4), ("core.vaulta:A", 4)]),
+];
+
+fn profile(id: &str) -> &'static Profile {
+    PROFILES.iter().find(|(start, ..)| id.starts_with(start)).expect("the last profile fits every id")
+}
+
+fn is_symbol(text: &str) -> bool {
+    (1..=7).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_uppercase())
+}
+
+/// How the blocks of one chain are read.
+struct Rules {
+    checks: Checks,
+    /// The contracts whose tokens are reported.
+    contracts: BTreeSet<Name>,
+}
+
+pub struct Antelope;
+
+#[async_trait]
+impl Family for Antelope {
+    fn name(&self) -> &'static str {
+        "antelope"
+    }
+
+    async fn identify(&self, pool: &Pool, endpoint: EndpointId) -> Result<Identity, Fault> {
+        Ok(Identity { family: self.name().to_owned(), id: client::info(pool, endpoint).await?.0, genesis: None })
+    }
+
+    fn chain_name(&self, id: &str) -> String {
+        match profile(id) {
+            (_, "", _) => format!("antelope-{id:.8}"),
+            (_, name, _) => (*name).to_owned(),
+        }
+    }
+
+    fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
+        let ((_, name, tokens), traces) = (profile(id), options.traces.unwrap_or(true));
+        let own = tokens
+            .iter()
+            .map(|(asset, precision)| ((*asset).to_owned(), Asset { decimals: Some(*precision), ..Asset::default() }));
+        let cautions = [
+            (
+                !traces,
+                "without traces, inline and deferred transfers (payouts by contracts, multisigs, swaps) are not covered",
+            ),
+            (
+                name.is_empty() && options.assets.reports_all(),
+                "this chain is not built in, so only EOS, SYS and A are reported; list its tokens with --assets",
+            ),
+        ];
+        let assets = if options.assets.reports_all() { Assets::only(own) } else { options.assets };
+        let contracts = assets.names().filter_map(|asset| Name::parse(asset.split_once(':')?.0)).collect();
+        let facts = Facts {
+            native_symbol: tokens[0].0.trim_start_matches("eosio.token:"),
+            block_time: Duration::from_millis(500),
+            confirmations: options.confirmations,
+            traces: traces
+                .then_some("use a node with the trace_api plugin, or pass --no-traces to read top-level actions only"),
+            confirms_in_order: false,
+            has_unproved_transfers: traces || !options.checks.are_complete(),
+            // An action's position among a transaction's differs with inline ones and without.
+            id_scheme: if traces { "with traces" } else { "with --no-traces" },
+            subscription: None,
+            assets,
+            datasets: vec![&body::BLOCKS, &body::TRANSACTIONS, &body::ACTIONS, &TRANSFERS],
+            cautions: cautions.into_iter().filter_map(|(applies, caution)| applies.then_some(caution)).collect(),
+        };
+        Ok(Arc::new(Client { pool, rules: Arc::new(Rules { checks: options.checks, contracts }), facts }))
+    }
+
+    fn address(&self, _id: Option<&str>, text: &str) -> Result<Address, String> {
+        let name = Name::parse(&text.to_ascii_lowercase()).filter(|_| !text.is_empty() && !text.ends_with('.'));
+        name.map(Name::address)
+            .ok_or_else(|| "an account has up to 12 of a to z, 1 to 5 and dots, with no dot last".to_owned())
+    }
+
+    fn resembles_address(&self, text: &str) -> bool {
+        text.len() < 20 && !text.starts_with("0x")
+    }
+
+    fn asset(&self, contract: &str, symbol: &str) -> Result<String, String> {
+        let (contract, symbol) = contract.split_once(':').unwrap_or((contract, symbol));
+        match symbol.to_ascii_uppercase() {
+            symbol if is_symbol(&symbol) => Ok(format!("{}:{symbol}", self.address(None, contract)?.text)),
+            _ => Err("one contract can hold many tokens, so it needs a symbol of 1 to 7 letters beside it".to_owned()),
+        }
+    }
+}
+
+/// Takes a block's JSON, and after a NUL its trace's.
+#[cfg(any(test, fuzzing))]
+pub fn read_anything(data: &[u8]) {
+    use super::{Body, Select};
+
+    let mut replies = data.split(|byte| *byte == 0).map(crate::pool::Reply::ok);
+    let (block, trace) = (replies.next().expect("a first part"), replies.next());
+    for checks in [Checks::default(), Checks::none()] {
+        let Ok((header, packed)) = wire::parse(&block).and_then(|block| block::verified(&block, &checks)) else {
+            continue;
+        };
+        let traced =
+            trace.as_ref().and_then(|trace| block::with_trace(&header, &packed, &wire::parse(trace).ok()?).ok());
+        let rules = Arc::new(Rules { checks, contracts: BTreeSet::new() });
+        let body = body::Block { rules, header: Arc::new(header), transactions: traced.unwrap_or(packed) };
+        let _ = body.movements(Select::Everything);
+        let _ = [&body::BLOCKS, &body::TRANSACTIONS, &body::ACTIONS].map(|dataset| body.rows(dataset));
+    }
+}

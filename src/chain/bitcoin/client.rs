@@ -1,0 +1,128 @@
+//! The calls of Bitcoin Core and its forks.
+
+use std::sync::Arc;
+
+use alloy_primitives::utils::parse_units;
+use async_trait::async_trait;
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::block::Header;
+use super::body::{Block, coin_id};
+use super::network::Network;
+use crate::chain::jsonrpc::{self, request};
+use crate::chain::list::List;
+use crate::chain::reader::Reader;
+use crate::chain::{Chain, Checks, Facts, Feature, Fetched, checked_height, confirmed_height, malformed};
+use crate::model::{self, Address, Coin, Height, Reach};
+use crate::pool::{EndpointId, Fault, FaultKind, Needs, Pool, Reply, Request, Route, Urgency};
+
+/// The node reads every unspent output of the chain, which takes minutes.
+const SCAN_PATIENCE: u32 = 90;
+
+pub struct Client {
+    pub pool: Arc<Pool>,
+    pub network: &'static Network,
+    pub checks: Checks,
+    pub facts: Facts,
+}
+
+fn hash(text: &str) -> Result<String, Fault> {
+    const_hex::decode_to_array::<_, 32>(text).map(const_hex::encode).map_err(malformed)
+}
+
+pub async fn hash_at(pool: &Pool, height: Height, route: Route) -> Result<String, Fault> {
+    Ok(pool.call(route, request("getblockhash", json!([height])), |reply| hash(jsonrpc::result(reply)?)).await?.value)
+}
+
+#[derive(Deserialize)]
+struct ChainInfo<'a> {
+    blocks: u64,
+    bestblockhash: &'a str,
+}
+
+#[derive(Deserialize)]
+struct Scanned<'a> {
+    success: bool,
+    #[serde(borrow)]
+    unspents: List<Unspent<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Unspent<'a> {
+    txid: &'a str,
+    vout: u32,
+    #[serde(rename = "scriptPubKey")]
+    script: &'a str,
+    /// Whole coins, whose digits must not pass through a float.
+    amount: &'a RawValue,
+}
+
+pub fn unspent_coins(reply: &Reply, network: &Network) -> Result<Vec<Coin>, Fault> {
+    let scanned: Scanned = jsonrpc::result(reply)?;
+    let coin = |unspent: &Unspent| {
+        let mut transaction = const_hex::decode_to_array::<_, 32>(unspent.txid).ok()?;
+        transaction.reverse();
+        let digits = Some(unspent.amount.get())
+            .filter(|text| text.len() < 30 && text.bytes().all(|b| b"0123456789.".contains(&b)))?;
+        let amount = parse_units(digits, 8).ok()?.get_absolute().try_into().ok()?;
+        let owner = network.address(&const_hex::decode(unspent.script).ok()?)?;
+        Some(Coin { id: coin_id(&transaction, unspent.vout), owner, amount })
+    };
+    if !scanned.success {
+        return Err(FaultKind::Unknown.because("the scan of unspent outputs was aborted"));
+    }
+    scanned.unspents.iter().map(|unspent| coin(unspent).ok_or_else(|| malformed("an unspent output"))).collect()
+}
+
+#[async_trait]
+impl Chain for Client {
+    fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    async fn reach(&self, endpoint: EndpointId, _last: Option<&Reach>) -> Result<Reach, Fault> {
+        let confirmations = self.facts.confirmations.unwrap_or(1);
+        let check = move |reply: &Reply| {
+            let info: ChainInfo = jsonrpc::result(reply)?;
+            let head = checked_height(info.blocks)?;
+            Ok(Reach {
+                head,
+                head_hash: Some(hash(info.bestblockhash)?),
+                finalized: confirmed_height(head, confirmations),
+            })
+        };
+        Ok(self.pool.call(Route::probe(endpoint), request("getblockchaininfo", json!([])), check).await?.value)
+    }
+
+    async fn header(&self, height: Height, route: Route) -> Result<model::Header, Fault> {
+        let (hash, checks) = (hash_at(&self.pool, height, route).await?, self.checks.clone());
+        let request = request("getblockheader", json!([hash, false]));
+        let check = move |reply: &Reply| {
+            let raw = const_hex::decode(jsonrpc::result::<&str>(reply)?).map_err(malformed)?;
+            Header::read(&mut Reader::new(&raw))?.checked(height, &hash, &checks)
+        };
+        Ok(self.pool.call(route, request, check).await?.value)
+    }
+
+    async fn block(&self, height: Height, route: Route) -> Result<Fetched, Fault> {
+        let (hash, network, checks) = (hash_at(&self.pool, height, route).await?, self.network, self.checks.clone());
+        // Every node of the family takes `false` for raw bytes; not all take 0.
+        let request = request("getblock", json!([hash, false]));
+        let check = move |reply: &Reply| Block::verified(jsonrpc::result(reply)?, height, &hash, network, &checks);
+        let answer = self.pool.call(route, request, check).await?;
+        Ok(Fetched { header: answer.value.summary.clone(), body: Box::new(answer.value), source: answer.endpoint })
+    }
+
+    async fn offers(&self, _endpoint: EndpointId, _feature: Feature) -> Option<bool> {
+        None
+    }
+
+    async fn coins(&self, owners: &[Address]) -> Result<Vec<Coin>, Fault> {
+        let scripts: Vec<_> = owners.iter().map(|owner| format!("raw({})", const_hex::encode(&owner.key))).collect();
+        let request = Request { patience: SCAN_PATIENCE, ..request("scantxoutset", json!(["start", scripts])) };
+        let (route, network) = (Route::new(Needs::Head(0), Urgency::NewlyFinal).attempts(2), self.network);
+        Ok(self.pool.call(route, request, move |reply| unspent_coins(reply, network)).await?.value)
+    }
+}
