@@ -3,6 +3,8 @@
 mod antelope;
 mod bitcoin;
 mod block;
+#[cfg(test)]
+mod corpus;
 mod discover;
 mod evm;
 mod jsonrpc;

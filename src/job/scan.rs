@@ -126,7 +126,9 @@ impl Scan {
         let span = tracing::info_span!("chain", name = %self.source.name);
         let store = &self.worker.context.store;
         let beside = async {
-            try_join3(self.sink.drain(store), self.plan(), self.meter.show(&self.source, &self.worker)).await.map(drop)
+            try_join3(self.sink.drain(store, &self.meter), self.plan(), self.meter.show(&self.source, &self.worker))
+                .await
+                .map(drop)
         };
         let end = self.worker.serve(self.clone(), self.spec.ends_on_halt, beside).instrument(span.clone()).await?;
         let word = if end == End::Complete { "done" } else { "stopped" };
@@ -195,7 +197,6 @@ impl Scan {
         if error.is_some() {
             return self.worker.context.store.finish(&self.worker.member, span, error).await;
         }
-        self.meter.add(work.blocks.len() as u64);
         if span.attempts > 0 && work.failures.is_empty() {
             tracing::info!("{} healed", describe(&span.heights));
         }

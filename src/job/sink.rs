@@ -8,9 +8,10 @@ use anyhow::Result;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
+use super::meter::Meter;
 use crate::channel::{Channel, Counters, Limits};
 use crate::signal::Signal;
-use crate::store::{Outcome, Scope, Store, Work};
+use crate::store::{Committed, Outcome, Scope, Store, Work};
 
 const RETRY: Duration = Duration::from_millis(200);
 const RETRIES_BETWEEN_WARNINGS: u32 = 50;
@@ -45,7 +46,7 @@ impl Sink {
     }
 
     /// Runs until the store fails for good.
-    pub async fn drain(&self, store: &Store) -> Result<()> {
+    pub async fn drain(&self, store: &Store, meter: &Meter) -> Result<()> {
         let (store, mut failures) = (store.with_patience(Duration::ZERO), 0);
         loop {
             let mut take = self.channel.begin_take();
@@ -58,9 +59,10 @@ impl Sink {
             let committed = store.commit(self.scope.clone(), batch.iter().map(|d| d.work.clone()).collect()).await;
             *self.writing_since.lock() = None;
             match committed {
-                Ok((outcomes, events)) => {
+                Ok(Committed { outcomes, blocks, events }) => {
                     take.commit();
                     failures = 0;
+                    meter.add(blocks);
                     self.events.fetch_add(events, Ordering::Relaxed);
                     self.commits.update(|count| *count += u64::from(outcomes.contains(&Outcome::Committed)));
                     batch.iter().zip(outcomes).for_each(|(delivery, outcome)| delivery.outcome.set(Some(outcome)));

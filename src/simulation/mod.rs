@@ -1,1 +1,60 @@
+//! Drives the real scanner, channel, store and relays on a paused clock through a seeded schedule of faults.
+//!
+//! `CHAINTAP_SEEDS=17..18` replays one seed, and `CHAINTAP_SEEDS=0..10000` runs many.
 
+mod model;
+mod world;
+
+use std::panic::catch_unwind;
+use std::time::Duration;
+
+use rayon::iter::{IntoParallelIterator, ParallelIterator};
+use tokio::time::{Instant, sleep};
+
+use self::world::World;
+use crate::model::Event;
+
+const FAULTY_FOR: Duration = Duration::from_secs(10);
+/// Longer than any back-off, rest or freeze.
+const TIME_TO_FINISH: Duration = Duration::from_secs(120);
+
+fn run(seed: u64) -> Vec<Event> {
+    let executor = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    executor.block_on(async {
+        let (mut world, started) = (World::new(seed).await, Instant::now());
+        while started.elapsed() < FAULTY_FOR {
+            sleep(Duration::from_millis(world.rng.u64(..600))).await;
+            world.misbehave().await;
+            world.revive();
+        }
+        world.calm_down();
+        let calm_since = Instant::now();
+        while let Err(unfinished) = model::is_finished(&world).await {
+            assert!(calm_since.elapsed() < TIME_TO_FINISH, "it does not finish: {unfinished}");
+            sleep(Duration::from_millis(500)).await;
+            world.revive();
+        }
+        model::check(&world).await
+    })
+}
+
+#[test]
+fn the_promises_hold_under_every_schedule() {
+    let seeds = std::env::var("CHAINTAP_SEEDS").unwrap_or("0..200".to_owned());
+    let (first, end) = seeds.split_once("..").expect("seeds look like 0..200");
+    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    // A pool of its own, since the other tests' CPU work must not wait behind these runs.
+    let pool = rayon::ThreadPoolBuilder::new().stack_size(crate::runtime::STACK_BYTES).build().unwrap();
+    let failed: Vec<_> =
+        pool.install(|| seeds.into_par_iter().filter(|seed| catch_unwind(|| run(*seed)).is_err()).collect());
+    assert!(failed.is_empty(), "{} seeds failed; replay one with CHAINTAP_SEEDS=N..N+1: {failed:?}", failed.len());
+}
+
+#[test]
+fn a_seed_replays_its_run() {
+    for seed in [1, 2] {
+        let events = run(seed);
+        assert!(events.len() > 10);
+        assert_eq!(events, run(seed));
+    }
+}

@@ -51,6 +51,14 @@ pub enum Outcome {
     Unreadable(String),
 }
 
+pub struct Committed {
+    /// One for each piece of work.
+    pub outcomes: Vec<Outcome>,
+    /// The final blocks that are now held.
+    pub blocks: u64,
+    pub events: u64,
+}
+
 impl Store {
     /// Brings a scan's filter up to date, which saves matching its blocks again when they commit.
     pub async fn refresh(&self, chain: &str, filter: &Arc<Filter>) -> Result<()> {
@@ -62,8 +70,7 @@ impl Store {
         .await
     }
 
-    /// Returns an outcome for each piece of work, and the number of new events.
-    pub async fn commit(&self, scope: Arc<Scope>, works: Vec<Arc<Work>>) -> Result<(Vec<Outcome>, u64)> {
+    pub async fn commit(&self, scope: Arc<Scope>, works: Vec<Arc<Work>>) -> Result<Committed> {
         let committing = self.write(move |tx| {
             let Member { job: chain, name, .. } = &scope.member;
             let job = jobs::lock(tx, chain, Lock::Commit)?;
@@ -75,13 +82,13 @@ impl Store {
             let outcomes = works.iter().map(|work| commit.work(work)).collect::<Result<_>>()?;
             let Commit { settlements, blocks, .. } = commit;
             count_blocks(tx, chain, name, blocks)?;
-            Ok((outcomes, settlements.save(tx)?))
+            Ok(Committed { outcomes, blocks, events: settlements.save(tx)? })
         });
-        let (outcomes, events) = committing.await?;
-        if events > 0 {
+        let committed = committing.await?;
+        if committed.events > 0 {
             self.appended.notify_waiters();
         }
-        Ok((outcomes, events))
+        Ok(committed)
     }
 
     /// Ends a span whose blocks went elsewhere than the store, or that failed as a whole.

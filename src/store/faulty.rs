@@ -1,1 +1,89 @@
+//! A store that fails on cue, for the simulation.
 
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
+
+use super::Store;
+use super::sql::{Access, Driver, Rows, Sql, Transient, Tx, Value};
+use crate::runtime::Runtime;
+
+#[derive(Default)]
+pub struct StoreFaults {
+    /// The process dies at this statement or commit, counted from now, and never reaches the store again.
+    pub crash_in: Option<u32>,
+    /// So many writes are rolled back with an error.
+    pub refusals: u32,
+    /// So many writes commit, but seem to have failed.
+    pub lost_replies: u32,
+}
+
+impl StoreFaults {
+    fn step(&mut self) -> Result<()> {
+        self.crash_in = self.crash_in.map(|steps| steps.saturating_sub(1));
+        if self.crash_in == Some(0) { Err(anyhow!("a simulated crash")) } else { Ok(()) }
+    }
+}
+
+fn happens(count: &mut u32) -> bool {
+    std::mem::replace(count, count.saturating_sub(1)) > 0
+}
+
+impl Store {
+    /// The same database as another process sees it.
+    pub fn faulty(&self, runtime: Runtime, faults: Arc<Mutex<StoreFaults>>) -> Self {
+        Self { driver: Arc::new(Faulty { inner: self.driver.clone(), faults }), runtime, ..self.clone() }
+    }
+}
+
+struct Faulty {
+    inner: Arc<dyn Driver>,
+    faults: Arc<Mutex<StoreFaults>>,
+}
+
+impl Driver for Faulty {
+    fn transact(&self, access: Access, work: &mut dyn FnMut(&mut Tx) -> Result<()>) -> Result<()> {
+        let is_write = access != Access::Read;
+        self.inner.transact(access, &mut |tx| {
+            work(&mut Counted { tx, faults: &self.faults })?;
+            self.faults.lock().step()?;
+            let is_refused = is_write && happens(&mut self.faults.lock().refusals);
+            if is_refused { Err(Transient("a simulated refusal".to_owned()).into()) } else { Ok(()) }
+        })?;
+        self.faults.lock().step()?;
+        let is_lost = is_write && happens(&mut self.faults.lock().lost_replies);
+        if is_lost { Err(Transient("a simulated lost reply".to_owned()).into()) } else { Ok(()) }
+    }
+}
+
+struct Counted<'a, 'tx> {
+    tx: &'a mut Tx<'tx>,
+    faults: &'a Mutex<StoreFaults>,
+}
+
+impl Sql for Counted<'_, '_> {
+    fn now(&self) -> i64 {
+        self.tx.now()
+    }
+
+    fn define(&mut self, script: &str) -> Result<()> {
+        self.tx.define(script)
+    }
+
+    fn columns(&mut self, table: &str) -> Result<Vec<String>> {
+        self.tx.columns(table)
+    }
+
+    fn execute(&mut self, statement: &str, params: &[Value]) -> Result<u64> {
+        self.faults.lock().step().and_then(|()| self.tx.execute(statement, params))
+    }
+
+    fn query(&mut self, statement: &str, params: &[Value]) -> Result<Vec<Vec<Value>>> {
+        self.faults.lock().step().and_then(|()| self.tx.query(statement, params))
+    }
+
+    fn insert(&mut self, table: &str, columns: &str, rows: Rows, on_conflict: &str) -> Result<u64> {
+        self.faults.lock().step().and_then(|()| self.tx.insert(table, columns, rows, on_conflict))
+    }
+}

@@ -39,8 +39,10 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::backlog::{Assignment, Purpose};
-pub use self::commit::{Outcome, Scope, Work};
+pub use self::commit::{Committed, Outcome, Scope, Work};
 pub use self::events::EventQuery;
+#[cfg(test)]
+pub use self::faulty::StoreFaults;
 pub use self::incidents::Incident;
 pub use self::jobs::{JobSpec, Plan};
 pub use self::leases::{Beat, Standing, Wants};

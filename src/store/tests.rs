@@ -1,1 +1,85 @@
+//! One suite for both stores. The PostgreSQL half needs `CHAINTAP_TEST_POSTGRES`, which `.ci/servers` sets.
 
+mod bench;
+mod cases;
+
+use std::time::Duration;
+
+use self::bench::Bench;
+use super::{Location, Store};
+use crate::runtime::Runtime;
+
+macro_rules! on_both_stores {
+    ($($case:ident),* $(,)?) => {
+        mod on_sqlite {
+            $(#[tokio::test(flavor = "multi_thread")]
+            async fn $case() {
+                let folder = tempfile::tempdir().unwrap();
+                super::cases::$case(super::Bench::new(super::Location::File(folder.path().join("store.db"))).await).await;
+            })*
+        }
+
+        mod on_postgres {
+            $(#[tokio::test(flavor = "multi_thread")]
+            #[ignore = "needs PostgreSQL"]
+            async fn $case() {
+                super::cases::$case(super::Bench::new(super::new_schema()).await).await;
+            })*
+        }
+    };
+}
+
+on_both_stores!(
+    events_and_coverage_commit_together_and_once,
+    a_failed_block_becomes_a_span_of_its_own_and_heals,
+    missing_history_is_one_range_until_it_is_skipped,
+    stale_work_passes_to_another_and_the_old_token_is_refused,
+    workers_with_other_settings_and_other_chains_are_refused,
+    a_reorg_takes_back_events_and_rows,
+    a_block_that_does_not_link_is_refused_until_a_rewind,
+    a_change_of_the_list_reaches_blocks_that_were_already_matched,
+    memos_pick_labels_and_the_list_pages,
+    coins_are_confirmed_in_order_and_when_mature,
+    a_relay_moves_its_cursor_only_under_its_token,
+    a_store_from_a_newer_version_is_refused,
+);
+
+fn new_schema() -> Location {
+    let url = std::env::var("CHAINTAP_TEST_POSTGRES").expect("CHAINTAP_TEST_POSTGRES names a server");
+    Location::Postgres(format!("{url}?schema=test_{}", fastrand::u64(..)))
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn workers_that_start_at_once_migrate_once() {
+    let location = new_schema();
+    let opening = (0..6).map(|_| Store::open(&location, Duration::from_secs(5), Runtime::real()));
+    let stores = futures::future::try_join_all(opening).await.unwrap();
+    assert_eq!(stores[0].read(|tx| tx.one::<u64>("SELECT COUNT(*) FROM chaintap_format", &[])).await.unwrap(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL"]
+async fn a_worker_frozen_in_a_transaction_loses_its_locks_and_its_commit() {
+    let store = Store::open(&new_schema(), Duration::from_secs(1), Runtime::real()).await.unwrap();
+    let (has_locked, thaw) =
+        (std::sync::Arc::new(tokio::sync::Notify::new()), std::sync::Arc::new(std::sync::Barrier::new(2)));
+    let add = |tx: &mut super::sql::Tx, amount: i64| {
+        tx.execute("UPDATE counters SET value = value + $1 WHERE name = 'seq'", &super::sql::values![amount])
+    };
+    let (locked, thawed, impatient) = (has_locked.clone(), thaw.clone(), store.with_patience(Duration::ZERO));
+    let frozen = impatient.write(move |tx| {
+        add(tx, 100)?;
+        locked.notify_one();
+        Ok(thawed.wait())
+    });
+    let other = async {
+        has_locked.notified().await;
+        let added = store.write(move |tx| add(tx, 1)).await;
+        thaw.wait();
+        added
+    };
+    let (frozen, other) = tokio::join!(frozen, other);
+    assert!(Store::may_pass(&frozen.unwrap_err()) && other.is_ok());
+    assert_eq!(store.last_seq().await.unwrap(), 1);
+}

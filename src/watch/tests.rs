@@ -1,1 +1,93 @@
+use alloy_primitives::U256;
 
+use super::*;
+use crate::chain::{address_format, family};
+use crate::model::{Identity, Transfer};
+
+const A: &str = "0x5aaeb6053f3e94c9b9a09f33669435e7ef1beaed";
+const A_CHECKSUMMED: &str = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed";
+const B: &str = "0xfb6916095ca1df60bb79ce92ce3ea74c37c5d359";
+
+fn file(content: impl AsRef<[u8]>) -> tempfile::NamedTempFile {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, content).unwrap();
+    file
+}
+
+fn read(family: &str, content: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
+    let format = address_format(&[Identity { family: family.to_owned(), id: "1".to_owned(), genesis: None }]);
+    let entries = Entries::from_file(file(content).path(), format).map_err(|error| error.to_string())?;
+    let line = |e: Entry| format!("{}|{}|{}", e.address.text, e.label.unwrap_or_default(), e.memo.unwrap_or_default());
+    Ok(entries.iter().map(line).collect())
+}
+
+#[test]
+fn every_way_of_saving_a_list_reads_the_same() {
+    let clean = format!("address,label\n{A},Zoë\n{B},bob\n");
+    let utf16: Vec<u8> =
+        format!("\u{feff}{}", clean.replace(',', "\t")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let variants = [
+        format!("\u{feff}{}", clean.replace('\n', "\r\n")),
+        clean.replace('\n', "\r"),
+        clean.replace(',', ";"),
+        format!("{A},Zoë\n{B},bob"),
+        format!(
+            "Deposit addresses, March\n\nLABEL ; Address\n Zoë ; {A_CHECKSUMMED}\n;\n\"bob\";{}\n",
+            B.to_uppercase()
+        ),
+        format!("id,Address,Label\n1,{A},Zoë\n2,{B},bob\n3,{A_CHECKSUMMED},\n"),
+    ];
+    for content in variants.map(String::into_bytes).into_iter().chain([clean.clone().into_bytes(), utf16]) {
+        assert_eq!(
+            read("evm", &content),
+            Ok(vec![format!("{A}|Zoë|"), format!("{B}|bob|")]),
+            "{}",
+            content.escape_ascii()
+        );
+    }
+}
+
+#[test]
+fn a_bad_row_is_named_with_its_line_and_cause() {
+    for (row, cause) in [
+        (A_CHECKSUMMED.replace("5aA", "5aa"), "checksum"),
+        ("1.2E+47".to_owned(), "spreadsheet"),
+        (A[..41].to_owned(), "40 hex digits"),
+        (",carol".to_owned(), "missing"),
+        (format!("{B},another"), "another label"),
+        (format!("{A},\"open\n{A},x"), "quote"),
+    ] {
+        let error = read("evm", format!("address,label\r\n{B},bob\r\n\r\n{row}\r\n")).unwrap_err();
+        assert!(error.contains("line 4") && error.contains(cause), "{error}");
+    }
+    assert!(read("evm", format!("{}\n{B}\n", &A[..41])).unwrap_err().contains("line 1"));
+}
+
+#[test]
+fn an_account_can_have_many_memos() {
+    let listed = read("antelope", "Account,Memo,Label\nexchange,007,alice\nEXCHANGE,8,bob\n");
+    assert_eq!(listed, Ok(vec!["exchange|bob|8".to_owned(), "exchange|alice|007".to_owned()]));
+    assert!(read("antelope", "account,memo\nexchange,1.2E+17\n").unwrap_err().contains("spreadsheet"));
+}
+
+#[test]
+fn a_label_that_looks_like_a_formula_is_written_as_text_and_read_back() {
+    for label in ["=1+1", "'=1+1", "@x", "-2", "'plain"] {
+        assert!(!as_text_cell(label).starts_with(['=', '@', '-']));
+        assert_eq!(read("evm", format!("{A},{}\n", as_text_cell(label))), Ok(vec![format!("{A}|{label}|")]));
+    }
+}
+
+#[test]
+fn assets_admit_only_what_is_listed_from_its_minimum_on() {
+    let load = |text: String| {
+        Assets::from_file(file(text).path(), &|contract, symbol| family("evm").unwrap().asset(contract, symbol))
+    };
+    let assets = load(format!("Symbol;Minimum;Contract\nUSDC;1000;{A_CHECKSUMMED}\n")).unwrap();
+    let admits = |asset: &str, amount: u64| {
+        assets
+            .admits(&Transfer { asset: asset.to_owned(), ..Transfer::native(None, String::new(), U256::from(amount)) })
+    };
+    assert_eq!([admits(A, 1000), admits(A, 999), admits(B, 1000), admits("native", 1)], [true, false, false, true]);
+    assert!(load(format!("contract,minimum\n{A},0.5\n")).unwrap_err().to_string().contains("smallest unit"));
+}

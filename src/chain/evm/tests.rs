@@ -1,1 +1,159 @@
+use serde_json::{Value, json};
 
+use super::block::Block;
+use super::body::Executed;
+use super::receipts::Receipts;
+use super::traces::Traces;
+use super::*;
+use crate::chain::list::List;
+use crate::chain::{Body, Select, corpus, jsonrpc};
+use crate::demo::{Faults, Node, Provider, Shape};
+use crate::model::Transfer;
+use crate::pool::Reply;
+
+fn reply(result: &Value) -> Reply {
+    Reply::ok(json!({ "result": result }).to_string())
+}
+
+/// A block of the demo chain, its receipts and its traces.
+async fn recorded() -> [Value; 3] {
+    let node = Node::new(Shape { blocks: 1, txs: 40, finality: 0, watched_share: 0.5, seed: 1 });
+    let provider = Provider::new(node, Faults::default(), 1);
+    let ask = async |method| {
+        let body = json!({ "method": method, "params": ["0x1", true] }).to_string();
+        serde_json::from_slice::<Value>(&provider.respond(body.as_bytes()).await.unwrap().body).unwrap()["result"]
+            .take()
+    };
+    [ask("eth_getBlockByNumber").await, ask("eth_getBlockReceipts").await, ask("debug_traceBlockByHash").await]
+}
+
+fn transfers([block, receipts, traces]: &[Value; 3], id: &str, checks: Checks) -> Result<Vec<Transfer>, Fault> {
+    let rules = Arc::new(Rules { profile: Profile::of(id), checks });
+    let block = Block::verified(&jsonrpc::result(&reply(block))?, &rules)?;
+    let receipts = Receipts::verified(&jsonrpc::result::<List<_>>(&reply(receipts))?, &block, &rules)?;
+    let traces = Traces::from_calls(&jsonrpc::deep_result::<List<_>>(&reply(traces))?, &block, &receipts)?;
+    Ok(Executed::new(rules, Arc::new(block), Arc::new(receipts), traces).movements(Select::Everything)?.transfers)
+}
+
+fn position(list: &Value, holds: impl Fn(&Value) -> bool) -> usize {
+    list.as_array().unwrap().iter().position(holds).unwrap()
+}
+
+#[tokio::test]
+async fn every_change_to_a_block_fails_the_check_that_covers_it() {
+    let whole = recorded().await;
+    assert!(transfers(&whole, "1337", Checks::default()).unwrap().len() > 40);
+    let other = json!("0x00000000000000000000000000000000000000aa");
+    let logging = position(&whole[1], |receipt| receipt["logs"][0]["data"].as_str().is_some_and(|data| data.len() > 2));
+    let is_paying =
+        |index: &usize| whole[0]["transactions"][index]["value"] != "0x0" && whole[1][index]["status"] == "0x1";
+    let paying = (0..40).find(is_paying).unwrap();
+    for (part, pointer, value, check) in [
+        (0, "/timestamp".to_owned(), json!("0x1"), "header"),
+        (0, format!("/transactions/{paying}/value"), json!("0x1"), "transactions"),
+        (0, format!("/transactions/{paying}/to"), other.clone(), "transactions"),
+        (0, format!("/transactions/{paying}/from"), other.clone(), "senders"),
+        (0, "/transactions".to_owned(), json!(whole[0]["transactions"].as_array().unwrap()[1..]), "transactions"),
+        (0, "/withdrawals/0/address".to_owned(), other.clone(), "withdrawals"),
+        (1, format!("/{paying}/status"), json!("0x0"), "receipts"),
+        (1, format!("/{logging}/logs/0/data"), json!(format!("0x{:064x}", 1)), "receipts"),
+        (1, format!("/{logging}/logs"), json!([]), "receipts"),
+    ] {
+        let mut changed = whole.clone();
+        *changed[part].pointer_mut(&pointer).unwrap() = value;
+        let fault = transfers(&changed, "1337", Checks::default()).unwrap_err();
+        assert!(fault.message.contains(&format!("--skip-check {check}")), "{pointer}: {fault}");
+    }
+    assert!(transfers(&whole, "1337", Checks::none()).unwrap().iter().all(|transfer| !transfer.verified));
+}
+
+#[tokio::test]
+async fn only_frames_that_moved_value_are_internal_transfers() {
+    let mut parts = recorded().await;
+    let index = position(&parts[2], |trace| trace["result"]["calls"][0].is_object());
+    let frame = |kind: &str, value: u8, error: Option<&str>, calls: Value| {
+        let (from, to) = (format!("0x{:040x}", 1), format!("0x{:040x}", 2));
+        json!({ "type": kind, "from": from, "to": to, "value": format!("{value:#x}"), "error": error, "calls": calls })
+    };
+    parts[2][index]["result"]["calls"] = json!([
+        frame("CALL", 1, Some("reverted"), json!([frame("CALL", 2, None, json!([]))])),
+        frame("DELEGATECALL", 3, None, json!([frame("CALL", 4, None, json!([]))])),
+        frame("CALLCODE", 5, None, json!([])),
+        frame("CREATE2", 6, None, json!([frame("SELFDESTRUCT", 7, None, json!([]))])),
+    ]);
+    let mut found = transfers(&parts, "1337", Checks::default()).unwrap();
+    found.retain(|transfer| transfer.tx_hash.as_deref() == parts[2][index]["txHash"].as_str());
+    let found: Vec<_> = found.iter().map(|t| format!("{} {} {}", t.place, t.amount, t.verified)).collect();
+    assert_eq!(found, ["call:0 4 false", "call:1 6 false", "call:2 7 false"]);
+}
+
+#[tokio::test]
+async fn logs_that_mirror_native_value_do_not_count_twice() {
+    for (id, contract, natives) in [
+        ("137", "1010", 1),
+        ("324", "800a", 1),
+        ("1337", "fffffffffffffffffffffffffffffffffffffffe", 1),
+        ("1337", "aa", 2),
+    ] {
+        let mut parts = recorded().await;
+        let is_paying =
+            |index: &usize| parts[0]["transactions"][index]["value"] != "0x0" && parts[1][index]["status"] == "0x1";
+        let index = (0..40).find(is_paying).unwrap();
+        let tx = parts[0]["transactions"][index].clone();
+        let word = |field: &str| format!("0x{:0>64}", &tx[field].as_str().unwrap()[2..]);
+        let topics =
+            [alloy_primitives::keccak256("Transfer(address,address,uint256)").to_string(), word("from"), word("to")];
+        parts[1][index]["logs"] =
+            json!([{ "address": format!("0x{contract:0>40}"), "topics": topics, "data": word("value") }]);
+        let found = transfers(&parts, id, Checks::none()).unwrap();
+        assert_eq!(found.iter().filter(|t| t.tx_hash.as_deref() == tx["hash"].as_str()).count(), natives, "{contract}");
+    }
+}
+
+#[test]
+fn traces_may_nest_as_deep_as_the_evm_and_no_deeper() {
+    let parse = |depth: usize| {
+        let text =
+            format!(r#"{{"result":[{{"result":{}{{}}{}}}]}}"#, r#"{"calls":["#.repeat(depth), "]}".repeat(depth));
+        let parse = move || jsonrpc::deep_result::<List<traces::CallTrace>>(&Reply::ok(text)).map(drop);
+        std::thread::Builder::new().stack_size(crate::runtime::STACK_BYTES).spawn(parse).unwrap().join().unwrap()
+    };
+    assert!(parse(1025).is_ok());
+    assert!(parse(100_000).unwrap_err().message.contains("nest more than"));
+    let flood = Reply::ok(format!(r#"{{"result":[{}{{}}]}}"#, "{},".repeat(100_000)));
+    assert!(jsonrpc::result::<List<wire::Receipt>>(&flood).err().unwrap().message.contains("too many"));
+}
+
+#[tokio::test]
+async fn damaged_replies_never_panic() {
+    let whole = recorded().await.map(|part| reply(&part).body).join(&0);
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..30 {
+        let mut damaged = whole.clone();
+        damaged[rng.usize(..whole.len())] = rng.choice(*b"0f\"[x").unwrap();
+        assert!(std::panic::catch_unwind(|| crate::chain::PARSERS.map(|parse| parse(&damaged))).is_ok());
+    }
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn recorded_blocks_without_receipts_give_their_hash_and_roots() {
+    let ethereum = [12965000, 15537394, 19426587, 22431083, 22431084, 22431085, 22431086, 24784163];
+    let others = [
+        ("base-sepolia-42348318", "84532"),
+        ("avalanche-fuji-58119344", "43113"),
+        ("gnosis-20000000", "100"),
+        ("gnosis-40000000", "100"),
+    ];
+    for (case, id) in ethereum
+        .map(|n| (format!("ethereum-{n}"), "1"))
+        .into_iter()
+        .chain(others.map(|(case, id)| (case.to_owned(), id)))
+    {
+        let rules = Rules { profile: Profile::of(id), checks: Checks::default() };
+        let reply =
+            Reply::ok(format!(r#"{{"result":{}}}"#, corpus::unzipped(&format!("evm/{case}/block.json")).unwrap()));
+        let block = Block::verified(&jsonrpc::result(&reply).unwrap(), &rules).expect(&case);
+        assert!(block.transactions.iter().all(|tx| block.check_sender(tx, &rules).is_ok()), "{case}");
+    }
+}

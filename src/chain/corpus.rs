@@ -1,0 +1,15 @@
+//! The recorded blocks that `CHAINTAP_CORPUS` points to.
+
+use std::io::Read;
+use std::path::PathBuf;
+
+pub fn path(name: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("CHAINTAP_CORPUS").expect("CHAINTAP_CORPUS names the corpus")).join(name)
+}
+
+/// `None` if the case has no such file.
+pub fn unzipped(name: &str) -> Option<String> {
+    let (file, mut text) = (std::fs::File::open(path(&format!("{name}.gz"))).ok()?, String::new());
+    flate2::read::GzDecoder::new(file).read_to_string(&mut text).unwrap();
+    Some(text)
+}

@@ -1,0 +1,183 @@
+//! A store with a made-up chain, and short ways to drive it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use alloy_primitives::U256;
+
+use crate::chain::{self, Block, Body, Fetched, Select, address_format};
+use crate::dataset::{Batch, Dataset, TRANSFERS};
+use crate::model::{Failure, Header, Height, Heights, Identity, Movements, Reach, Transfer};
+use crate::pool::Fault;
+use crate::runtime::Runtime;
+use crate::store::*;
+use crate::watch::{Entries, Filter};
+
+pub const LEASE: Duration = Duration::from_secs(2);
+
+struct Made(Movements);
+
+impl Body for Made {
+    fn movements(&self, select: Select) -> Result<Movements, Fault> {
+        let mut found = self.0.clone();
+        found
+            .transfers
+            .retain(|transfer| [&transfer.from, &transfer.to].into_iter().flatten().any(|end| select.wants(&end.key)));
+        Ok(found)
+    }
+
+    fn rows(&self, dataset: &'static Dataset) -> Batch {
+        Batch::new(dataset, 0)
+    }
+
+    fn bytes(&self) -> usize {
+        0
+    }
+}
+
+pub fn pay(tx: &str, to: &str) -> Transfer {
+    Transfer { to: address_format(&[])(to).ok(), ..Transfer::native(Some(tx.to_owned()), "0".to_owned(), U256::MAX) }
+}
+
+pub struct Bench {
+    pub location: Location,
+    pub store: Store,
+    filter: Arc<Filter>,
+}
+
+impl Bench {
+    pub async fn new(location: Location) -> Self {
+        let store = Store::open(&location, LEASE, Runtime::real()).await.unwrap();
+        store.create_datasets(vec![&TRANSFERS]).await.unwrap();
+        Self { location, store, filter: Arc::default() }
+    }
+
+    pub fn job(&self, id: &str, confirms_in_order: bool) -> JobSpec {
+        let identity = Identity { family: "antelope".to_owned(), id: id.to_owned(), genesis: None };
+        let (name, block_time) = ("c".to_owned(), LEASE);
+        JobSpec {
+            name,
+            is_named: false,
+            identity,
+            id_scheme: "",
+            confirms_in_order,
+            block_time,
+            from: Some(1),
+            default_from: 0,
+        }
+    }
+
+    pub fn member(&self, name: &str) -> Member {
+        Member { job: "c".to_owned(), name: name.to_owned(), lease_timeout: LEASE, settings: Default::default() }
+    }
+
+    /// Starts a scan from block 1 by the worker `w`, which watches `ours`.
+    pub async fn start(&self, finalized: Height, confirms_in_order: bool) {
+        self.store.open_job(self.job("1", confirms_in_order)).await.unwrap();
+        self.store.join(&self.member("w"), None).await.unwrap();
+        self.watch([["ours", "", ""]], None).await;
+        self.plan(finalized).await;
+    }
+
+    pub async fn plan(&self, finalized: Height) {
+        let reach = Reach { head: finalized + 5, head_hash: None, finalized: Some(finalized) };
+        self.store.plan("c", Plan { reach, through: Some(finalized), follows: false }).await.unwrap();
+    }
+
+    pub fn entries<const N: usize>(&self, list: [[&str; 3]; N]) -> Arc<Entries> {
+        Arc::new(Entries::from_list(list, address_format(&[])).unwrap())
+    }
+
+    pub async fn watch<const N: usize>(&self, list: [[&str; 3]; N], since: Option<Height>) -> u64 {
+        self.store.watch(None, self.entries(list), since).await.unwrap()
+    }
+
+    /// Beats without renewing, and returns all that the worker then holds.
+    pub async fn beat(&self, member: Member, blocks: u64, post: bool) -> Vec<Assignment> {
+        let wants = Wants { within: 0..=1000, finalized: Some(1000), blocks, span_length: 4, ..Wants::only_post(post) };
+        self.store.beat(Beat { member, renew: Vec::new(), wants, report: Report::default() }).await.unwrap().assignments
+    }
+
+    pub async fn claim(&self, blocks: u64) -> Vec<Assignment> {
+        self.beat(self.member("w"), blocks, false).await
+    }
+
+    /// Blocks on a fork, such as `a`, with movements at some heights. The first one's parent is on `parent_fork`.
+    pub fn blocks(
+        &self,
+        heights: Heights,
+        [parent_fork, fork]: [&str; 2],
+        moved: &[(Height, Movements)],
+    ) -> Vec<Arc<Block>> {
+        let wants =
+            chain::Wants { chain: "c".to_owned(), watch: Some(self.filter.clone()), datasets: vec![&TRANSFERS] };
+        let block = |height: Height| {
+            let parent = format!("{}{}", height - 1, if height == *heights.start() { parent_fork } else { fork });
+            let header = Header { height, hash: format!("{height}{fork}"), parent, timestamp: 1_700_000_000 };
+            let movements =
+                moved.iter().find(|(at, _)| *at == height).map(|(_, moved)| moved.clone()).unwrap_or_default();
+            Arc::new(Block::new(Fetched { header, body: Box::new(Made(movements)), source: 0 }, &wants).unwrap())
+        };
+        heights.clone().map(block).collect()
+    }
+
+    pub fn work(&self, span: &Assignment, moved: &[(Height, Movements)]) -> Work {
+        let blocks = self.blocks(span.heights.clone(), ["a", "a"], moved);
+        Work { assignment: span.clone(), blocks, failures: Vec::new(), undo_from: None }
+    }
+
+    pub fn failing(&self, span: &Assignment, failure: Failure) -> Work {
+        let mut work = self.work(span, &[]);
+        work.blocks.retain(|block| !failure.heights.contains(&block.header.height));
+        Work { failures: vec![failure], ..work }
+    }
+
+    pub async fn commit(&self, work: Work) -> Outcome {
+        let scope = Scope {
+            member: self.member("w"),
+            filter: self.filter.clone(),
+            format: address_format(&[]),
+            assets: Default::default(),
+        };
+        self.store.commit(Arc::new(scope), vec![Arc::new(work)]).await.unwrap().outcomes.remove(0)
+    }
+
+    /// Claims and commits one span after another, until one comes that it can.
+    pub async fn read_next(&self, moved: &[(Height, Movements)]) -> Heights {
+        loop {
+            if let Some(span) = self.claim(1).await.first() {
+                assert_eq!(self.commit(self.work(span, moved)).await, Outcome::Committed);
+                return span.heights.clone();
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    pub async fn status(&self) -> ChainStatus {
+        self.store.status().await.unwrap().chains.remove(0)
+    }
+
+    pub async fn events(&self) -> Vec<crate::model::Event> {
+        self.store.events(EventQuery { limit: 100, ..EventQuery::default() }).await.unwrap()
+    }
+
+    pub async fn story(&self) -> Vec<String> {
+        self.events()
+            .await
+            .into_iter()
+            .map(|e| format!("{} {} {}", String::from(e.r#type), e.tx_hash.unwrap(), e.block_hash))
+            .collect()
+    }
+
+    /// The block's hash and the amount of each row of the `transfers` table.
+    pub async fn rows(&self) -> Vec<(String, String)> {
+        self.store
+            .read(|tx| tx.all("SELECT block_hash, CAST(amount AS TEXT) FROM transfers ORDER BY block_number", &[]))
+            .await
+            .unwrap()
+    }
+}
+
+pub fn at<const N: usize>(height: Height, transfers: [Transfer; N]) -> (Height, Movements) {
+    (height, Movements { transfers: transfers.into(), spenders: Vec::new() })
+}

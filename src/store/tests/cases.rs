@@ -1,0 +1,210 @@
+use std::time::Duration;
+
+use alloy_primitives::U256;
+
+use super::bench::{Bench, LEASE, at, pay};
+use crate::model::{Failure, Spender, Transfer};
+use crate::runtime::Runtime;
+use crate::store::*;
+
+pub async fn events_and_coverage_commit_together_and_once(b: Bench) {
+    b.start(12, false).await;
+    let (spans, moved) =
+        (b.claim(12).await, [at(2, [pay("t", "ours")]), at(10, [pay("u", "ours"), pay("v", "theirs")])]);
+    for (index, outcome) in [(2, Outcome::Committed), (0, Outcome::Committed), (2, Outcome::Fenced)] {
+        assert_eq!(b.commit(b.work(&spans[index], &moved)).await, outcome);
+    }
+    let status = b.status().await;
+    assert_eq!((status.covered, status.checkpoint, status.workers[0].blocks), (vec![[1, 4], [9, 12]], Some(4), 8));
+    b.commit(b.work(&spans[1], &moved)).await;
+    assert_eq!(b.store.rescan(None, 2..=3).await.unwrap(), 2);
+    assert_eq!(b.read_next(&moved).await, 2..=3);
+    assert_eq!(b.status().await.covered, [[1, 12]]);
+    assert_eq!(b.story().await, ["deposit.confirmed u 10a", "deposit.confirmed t 2a"]);
+    assert_eq!(b.events().await[0].amount, U256::MAX.to_string());
+    assert_eq!(b.rows().await, ["2a", "10a", "10a"].map(|hash| (hash.to_owned(), U256::MAX.to_string())));
+}
+
+pub async fn a_failed_block_becomes_a_span_of_its_own_and_heals(b: Bench) {
+    b.start(4, false).await;
+    b.commit(b.failing(&b.claim(4).await[0], Failure::new(2..=2, "bad"))).await;
+    let status = b.status().await;
+    assert_eq!((status.covered, status.checkpoint), (vec![[1, 1], [3, 4]], Some(1)));
+    assert_eq!(status.failed.iter().map(|f| (f.block, f.attempts, &*f.error)).collect::<Vec<_>>(), [(2, 1, "bad")]);
+    assert_eq!(b.read_next(&[]).await, 2..=2);
+    let status = b.status().await;
+    assert_eq!((status.checkpoint, status.failed.len(), &*status.incidents[0].kind), (Some(4), 0, "healed"));
+}
+
+pub async fn missing_history_is_one_range_until_it_is_skipped(b: Bench) {
+    b.start(100, false).await;
+    for span in b.claim(8).await {
+        b.commit(b.failing(&span, Failure { heights: 1..=96, error: "pruned".to_owned(), missing_history: true }))
+            .await;
+    }
+    assert_eq!(b.status().await.failed.iter().map(|f| (f.block, f.last_block)).collect::<Vec<_>>(), [(1, 96)]);
+    assert_eq!(b.store.skip(None, 1..=96).await.unwrap(), 96);
+    assert_eq!(b.read_next(&[]).await, 97..=100);
+    let status = b.status().await;
+    assert_eq!((status.skipped, status.covered, status.checkpoint), (vec![[1, 96]], vec![[97, 100]], Some(100)));
+    assert!(b.store.skip(None, 98..=98).await.is_err());
+    b.store.rescan(None, 96..=96).await.unwrap();
+    assert_eq!((b.read_next(&[]).await, b.status().await.skipped), (96..=96, vec![[1, 95]]));
+}
+
+pub async fn stale_work_passes_to_another_and_the_old_token_is_refused(b: Bench) {
+    b.start(4, false).await;
+    let old = b.claim(4).await.remove(0);
+    b.store.join(&b.member("other"), None).await.unwrap();
+    // The first worker keeps beating, but makes no progress.
+    let new = loop {
+        b.claim(0).await;
+        match b.beat(b.member("other"), 4, false).await.pop() {
+            Some(span) => break span,
+            None => tokio::time::sleep(LEASE / 20).await,
+        }
+    };
+    assert!(new.heights == old.heights && new.token > old.token);
+    assert_eq!(b.commit(b.work(&old, &[])).await, Outcome::Fenced);
+    b.store.leave(&b.member("other"), &Report::default()).await.unwrap();
+    assert_eq!(b.commit(b.work(&new, &[])).await, Outcome::Fenced);
+    assert_eq!((b.read_next(&[]).await, b.status().await.reassignments), (1..=4, 1));
+}
+
+pub async fn workers_with_other_settings_and_other_chains_are_refused(b: Bench) {
+    b.start(4, false).await;
+    let with =
+        |name, traces: &str| Member { settings: [("traces".to_owned(), traces.to_owned())].into(), ..b.member(name) };
+    b.store.join(&with("w", "on"), None).await.unwrap();
+    let refusal = b.store.join(&with("x", "off"), None).await.unwrap_err().to_string();
+    assert!(refusal.contains("traces is on there, but off here"), "{refusal}");
+    b.store.leave(&b.member("w"), &Report::default()).await.unwrap();
+    b.store.join(&with("x", "off"), None).await.unwrap();
+
+    let named = |name: &str, id, is_named| JobSpec { name: name.to_owned(), is_named, ..b.job(id, false) };
+    for (job, cause) in [
+        (named("c", "2", true), "wrong chain"),
+        (named("d", "2", false), "wrong chain"),
+        (named("d", "1", true), "twice"),
+        (JobSpec { id_scheme: "other", ..named("c", "1", true) }, "transfer ids differ"),
+    ] {
+        assert!(b.store.open_job(job).await.unwrap_err().to_string().contains(cause), "{cause}");
+    }
+    b.store.open_job(named("d", "2", true)).await.unwrap();
+}
+
+pub async fn a_reorg_takes_back_events_and_rows(b: Bench) {
+    b.start(0, false).await;
+    let post = b.beat(b.member("w"), 0, true).await.remove(0);
+    let tip = |blocks, undo_from| Work { assignment: post.clone(), blocks, failures: Vec::new(), undo_from };
+    b.commit(tip(b.blocks(1..=3, ["a", "x"], &[at(2, [pay("t", "ours")]), at(3, [pay("u", "ours")])]), None)).await;
+    let again = [at(1, [pay("u", "ours")])];
+    for _lost_reply in 0..2 {
+        assert_eq!(b.commit(tip(b.blocks(1..=2, ["a", "a"], &again), Some(1))).await, Outcome::Committed);
+    }
+    assert_eq!(b.rows().await.iter().map(|(hash, _)| hash).collect::<Vec<_>>(), ["1a"]);
+    b.plan(2).await;
+    b.commit(b.work(&b.claim(2).await[1], &again)).await;
+    let story = ["seen t 2x", "seen u 3x", "reverted u 3x", "reverted t 2x", "seen u 1a", "confirmed u 1a"];
+    assert_eq!(b.story().await, story.map(|step| format!("deposit.{step}")));
+    assert_eq!((b.rows().await.len(), b.store.tip("c").await.unwrap().1.len()), (1, 0));
+}
+
+pub async fn a_block_that_does_not_link_is_refused_until_a_rewind(b: Bench) {
+    b.start(8, false).await;
+    b.read_next(&[at(2, [pay("t", "ours")]), at(4, [pay("u", "ours")])]).await;
+    let span = b.claim(4).await.remove(0);
+    let forked = Work { blocks: b.blocks(5..=8, ["b", "b"], &[]), ..b.work(&span, &[]) };
+    assert_eq!(b.commit(forked).await, Outcome::Conflict { height: 4, held: "4a".to_owned() });
+    b.store.halt("c", "too deep".to_owned()).await.unwrap();
+    assert_eq!(b.commit(b.work(&span, &[])).await, Outcome::Fenced);
+    assert_eq!(b.store.rewind(None, 3).await.unwrap(), 1);
+    assert_eq!((b.status().await.covered, b.status().await.halted, b.rows().await.len()), (vec![[1, 3]], None, 1));
+    b.plan(7).await;
+    let span = b.claim(4).await.remove(0);
+    b.commit(Work { blocks: b.blocks(4..=7, ["a", "b"], &[at(6, [pay("u", "ours")])]), ..b.work(&span, &[]) }).await;
+    let story = ["confirmed t 2a", "confirmed u 4a", "reverted u 4a", "confirmed u 6b"];
+    assert_eq!(b.story().await, story.map(|step| format!("deposit.{step}")));
+}
+
+pub async fn a_change_of_the_list_reaches_blocks_that_were_already_matched(b: Bench) {
+    b.start(8, false).await;
+    let moved = [at(1, [pay("t", "late"), pay("u", "ours")]), at(5, [pay("v", "late"), pay("w", "ours")])];
+    b.read_next(&moved).await;
+    let matched = b.work(&b.claim(4).await[0], &moved);
+    b.watch([["late", "", ""]], Some(1)).await;
+    assert_eq!(b.store.unwatch(None, b.entries([["ours", "", ""], ["never", "", ""]])).await.unwrap(), 1);
+    b.commit(matched).await;
+    assert_eq!(b.read_next(&moved).await, 1..=4);
+    assert_eq!(b.story().await, ["u 1a", "v 5a", "t 1a"].map(|step| format!("deposit.confirmed {step}")));
+}
+
+pub async fn memos_pick_labels_and_the_list_pages(b: Bench) {
+    b.start(4, false).await;
+    let list = [["shared", "alice", "1"], ["shared", "bob'; --", "2"], ["shared", "house", ""]];
+    assert_eq!((b.watch(list, None).await, b.watch(list, None).await), (3, 0));
+    b.store.unwatch(None, b.entries([["shared", "", "1"]])).await.unwrap();
+    let with_memo = |memo: &str| Transfer { memo: Some(memo.into()), ..pay(&format!("t{}", memo.len()), "shared") };
+    b.read_next(&[
+        at(1, [with_memo("2")]),
+        at(2, [with_memo("2\0")]),
+        at(3, [Transfer { place: "1".to_owned(), ..with_memo("1") }]),
+    ])
+    .await;
+    assert_eq!(
+        b.events().await.into_iter().map(|e| e.label).collect::<Vec<_>>(),
+        [Some("bob'; --".to_owned()), None, None]
+    );
+    let first = b.store.watched("", 2).await.unwrap();
+    let pages = [first.clone(), b.store.watched(&first[1].cursor, 2).await.unwrap()].concat();
+    let listed: Vec<_> = pages.iter().map(|entry| (&*entry.address, entry.memo.as_deref())).collect();
+    assert_eq!(listed, [("ours", None), ("shared", None), ("shared", Some("2"))]);
+}
+
+pub async fn coins_are_confirmed_in_order_and_when_mature(b: Bench) {
+    b.start(8, true).await;
+    let coin = |tx, id| Transfer { coin: Some([id; 36]), amount: U256::from(5), ..pay(tx, "ours") };
+    let mut spend = at(6, [coin("change", 2)]);
+    spend.1.spenders.push(Spender { tx_hash: "change".to_owned(), inputs: vec![[1; 36]], payees: 2, verified: true });
+    let moved = [at(2, [coin("funding", 1)]), spend, at(7, [Transfer { matures_at: Some(20), ..coin("mined", 3) }])];
+    let spans = b.claim(8).await;
+    assert_eq!(b.commit(b.work(&spans[1], &moved)).await, Outcome::TooEarly);
+    b.commit(b.failing(&spans[0], Failure::new(2..=2, "bad"))).await;
+    b.commit(b.work(&spans[1], &moved)).await;
+    assert_eq!(b.story().await, ["deposit.seen change 6a", "deposit.seen mined 7a"]);
+    while b.status().await.checkpoint < Some(8) {
+        b.read_next(&moved).await;
+    }
+    b.plan(14).await;
+    assert_eq!(
+        b.story().await[2..],
+        ["deposit.confirmed funding 2a", "withdrawal.confirmed change 6a", "deposit.confirmed change 6a"]
+    );
+    assert_eq!(b.events().await[2..].iter().map(|event| event.own_funds).collect::<Vec<_>>(), [false, false, true]);
+    b.plan(15).await;
+    assert_eq!(b.story().await[5..], ["deposit.confirmed mined 7a"]);
+}
+
+pub async fn a_relay_moves_its_cursor_only_under_its_token(b: Bench) {
+    b.start(4, false).await;
+    b.read_next(&[at(1, [pay("t", "ours"), pay("u", "ours"), pay("v", "ours")])]).await;
+    let member = Member { job: b.store.open_relay("r").await.unwrap(), ..b.member("w") };
+    b.store.join(&member, None).await.unwrap();
+    let post = b.beat(member, 0, true).await.remove(0);
+    let next = async || b.store.take_events("r", 1).await.unwrap()[0].seq;
+    assert_eq!((next().await, next().await), (1, 1));
+    assert!(b.store.commit_events("r", &post, Some(1), None).await.unwrap());
+    assert!(b.store.skip_event("r".to_owned(), 3).await.is_err() && b.store.replay("r".to_owned(), 3).await.is_err());
+    b.store.skip_event("r".to_owned(), 2).await.unwrap();
+    assert_eq!(next().await, 3);
+    b.store.replay("r".to_owned(), 1).await.unwrap();
+    assert!(!b.store.commit_events("r", &post, Some(3), None).await.unwrap());
+    assert_eq!((next().await, b.store.status().await.unwrap().relays[0].incidents.len()), (1, 2));
+}
+
+pub async fn a_store_from_a_newer_version_is_refused(b: Bench) {
+    b.store.write(|tx| tx.execute("UPDATE chaintap_format SET version = 99", &[])).await.unwrap();
+    let refusal = Store::open(&b.location, Duration::from_secs(5), Runtime::real()).await.err().unwrap();
+    assert!(format!("{refusal:#}").contains("newer chaintap"));
+    assert_eq!(b.store.read(|tx| tx.one::<u64>("SELECT version FROM chaintap_format", &[])).await.unwrap(), 99);
+}
