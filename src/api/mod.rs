@@ -16,7 +16,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::StatusCode;
 use axum::routing::get;
 use axum::serve::ListenerExt;
-use axum::{Json, Router, middleware};
+use axum::{Extension, Json, Router, middleware};
 use tokio::net::TcpListener;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -24,6 +24,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use self::guard::Guard;
+pub use self::health::Starting;
 use self::reply::{MAX_BODY_BYTES, Problem};
 use crate::store::Store;
 
@@ -50,12 +51,13 @@ impl Api {
     }
 
     /// Returns only if it fails.
-    pub async fn serve(self, store: Store) -> anyhow::Error {
+    pub async fn serve(self, store: Store, starting: Starting) -> anyhow::Error {
         if let Ok(address) = self.listener.local_addr() {
             tracing::info!("the status page and the API are at http://{address}/");
         }
         let listener = self.listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let served = axum::serve(listener, router(store.with_patience(PATIENCE), self.guard)).await;
+        let served =
+            axum::serve(listener, router(store.with_patience(PATIENCE), self.guard).layer(Extension(starting))).await;
         served.err().map_or_else(|| anyhow::anyhow!("the API has stopped"), Into::into)
     }
 }

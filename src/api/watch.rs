@@ -113,7 +113,12 @@ pub async fn remove(
     body: Result<Json<Change>, JsonRejection>,
 ) -> Reply<Removed> {
     let query = query?.0;
-    let change = if query.address.is_some() { query } else { body?.0 };
+    let change = if query.address.is_some() {
+        query
+    } else {
+        let body = body?.0;
+        Change { chain: body.chain.or(query.chain), memo: body.memo.or(query.memo), ..body }
+    };
     Ok(Json(Removed { removed: store.unwatch(change.chain.clone(), change.entries(&store).await?).await? }))
 }
 

@@ -184,6 +184,10 @@ fn classify(status: u16, code: Option<i64>, text: &str) -> Fault {
             FaultKind::Throttled
         }
         (Some((kind, _)), _, _) => *kind,
+        // Bitcoin Core says this much of a call that is not on its list, which may be that of another family.
+        (_, 403, _) if text.is_empty() => {
+            return FaultKind::Unsupported.because("refused the credentials or this call (HTTP 403)");
+        }
         (_, 401..=403, _) => FaultKind::Refused,
         (_, 429, _) | (_, _, Some(429 | 1015 | -32005 | -32007 | -32009 | -32012 | -32090)) => FaultKind::Throttled,
         (_, 413, _) | (_, _, Some(-32003 | -32020 | -32614)) => FaultKind::TooLarge,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::config::{ChainSettings, Config, DEFAULT_STORE, RelaySettings, height};
+use crate::config::{ChainSettings, Config, DEFAULT_STORE, RelaySettings, STORE_VARIABLE, height};
 use crate::demo::Shape;
 use crate::files::Format;
 use crate::model::Height;
@@ -158,7 +158,7 @@ fn hidden(arg: clap::Arg) -> clap::Arg {
     mut_arg("seed_coins", hidden),
     mut_arg("listen", hidden)
 )]
-#[command(mut_arg("from", |arg| arg.help("The first block [default: the first that the folder holds]")))]
+#[command(mut_arg("from", |arg| arg.required(true).help("The first block")))]
 #[command(mut_arg("datasets", |arg| arg.help("Such as blocks,transactions,logs,transfers [default: all that the chain has]")))]
 #[command(mut_arg("store", |arg| arg.env(None).help("Share the partitions with other workers through this store")))]
 pub struct ExportArgs {
@@ -204,7 +204,7 @@ pub struct EventsArgs {
 #[derive(Args)]
 pub struct StoreArg {
     /// A SQLite file or a postgres:// URL
-    #[arg(long, global = true, env = "CHAINTAP_STORE", hide_env_values = true, default_value = DEFAULT_STORE)]
+    #[arg(long, global = true, env = STORE_VARIABLE, hide_env_values = true, default_value = DEFAULT_STORE)]
     pub store: String,
 }
 

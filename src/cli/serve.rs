@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use futures::future::join_all;
 use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::args::ExportArgs;
-use crate::api::Api;
+use crate::api::{Api, Starting};
 use crate::config::{ChainSettings, Config};
 use crate::error::{BadInput, bad_input};
 use crate::job::{self, Context, End, ExportSpec, Scan, Source, SourceSpec};
@@ -64,10 +64,21 @@ pub async fn scan_into(
     }
     let (worker, lease_timeout) = (config.worker()?, config.lease_timeout()?);
     let api = futures::future::OptionFuture::from(config.listen()?.map(Api::bind)).await.transpose()?;
-    let Some(store) = stop.run_until_cancelled(store).await.transpose()? else { return Ok(()) };
+    let has_last_block = config.chains.iter().all(|chain| chain.to.is_some());
+    let Some(store) = stop.run_until_cancelled(store).await.transpose()? else {
+        return ended(End::Stopped, has_last_block);
+    };
     let ending = stop.child_token();
     let context = Context::new(&store, worker, lease_timeout, ending.clone());
-    let process = Process { config, store: &store, context: &context, stop: &ending, running: Mutex::default() };
+    let process = Process {
+        config,
+        store: &store,
+        context: &context,
+        stop: &ending,
+        running: Mutex::default(),
+        starting: Starting::default(),
+    };
+    process.starting.set(config.chains.len());
 
     let scans = async {
         let scans = config.chains.iter().zip(sources).map(|(settings, source)| process.keep_scanning(settings, source));
@@ -77,7 +88,7 @@ pub async fn scan_into(
         {
             ends.fill(End::Stopped);
         }
-        let has_last_block = config.chains.iter().all(|chain| chain.to.is_some());
+
         ends.into_iter().try_for_each(|end| ended(end, has_last_block))
     };
     let deliveries = relays.into_iter().map(|relay| job::deliver(context.clone(), relay, Runtime::real()));
@@ -85,7 +96,7 @@ pub async fn scan_into(
     let work = futures::future::join(async { (scans.await, ending.cancel()).0 }, deliveries);
     let serving = async {
         match api {
-            Some(api) => api.serve(store.clone()).await,
+            Some(api) => api.serve(store.clone(), process.starting.clone()).await,
             None => std::future::pending().await,
         }
     };
@@ -101,6 +112,7 @@ struct Process<'a> {
     context: &'a Context,
     stop: &'a CancellationToken,
     running: Mutex<BTreeSet<String>>,
+    starting: Starting,
 }
 
 impl Process<'_> {
@@ -135,7 +147,10 @@ impl Process<'_> {
             Scan::open(self.context.clone(), source, settings.scan(is_alone && self.config.listen.is_none())).await
         };
         match self.stop.run_until_cancelled(opening).await {
-            Some(scan) => tokio::spawn(scan?.run()).await.map_err(|error| anyhow!(error))?,
+            Some(scan) => {
+                self.starting.update(|chains| *chains -= 1);
+                tokio::spawn(scan?.run()).await?
+            }
             None => Ok(End::Stopped),
         }
     }

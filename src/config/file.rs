@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Result;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::Config;
+use super::{Config, STORE_VARIABLE};
 use crate::error::bad_input;
 use crate::redact::{excerpt, without_urls};
 
@@ -36,6 +36,7 @@ impl Config {
             return Err(wrong("there is no [[chain]]".to_owned()));
         }
         config.fill_in(path.parent().unwrap_or(Path::new(""))).map_err(wrong)?;
+        config.store = config.store.or_else(|| std::env::var(STORE_VARIABLE).ok());
         Ok(config)
     }
 

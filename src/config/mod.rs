@@ -17,6 +17,7 @@ use crate::error::bad_input;
 use crate::model::{Height, MAX_HEIGHT};
 use crate::store::{Location, Member};
 
+pub const STORE_VARIABLE: &str = "CHAINTAP_STORE";
 pub const DEFAULT_STORE: &str = "chaintap.db";
 const DEFAULT_LEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -25,7 +26,7 @@ const DEFAULT_LEASE_TIMEOUT: Duration = Duration::from_secs(5);
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
     /// A SQLite file or a postgres:// URL [default: chaintap.db]
-    #[arg(long, env = "CHAINTAP_STORE", hide_env_values = true, help_heading = "Process")]
+    #[arg(long, env = STORE_VARIABLE, hide_env_values = true, help_heading = "Process")]
     pub store: Option<String>,
 
     /// Serve the API, metrics and status page here; any address but loopback needs CHAINTAP_API_TOKEN

@@ -15,6 +15,7 @@ use crate::runtime::Runtime;
 
 /// Drafts are hidden and have no format's extension, so no reader's pattern finds them.
 const DRAFT_PREFIX: &str = ".draft-";
+const LOCK_POLL: std::time::Duration = std::time::Duration::from_millis(20);
 
 pub struct Folder {
     root: PathBuf,
@@ -27,24 +28,29 @@ impl Folder {
         let unusable = |error| bad_input!("cannot use the folder {}: {error}", root.display());
         fs::create_dir_all(&root).map_err(unusable)?;
         let lock = File::open(&root).map_err(unusable)?;
-        match lock.try_lock() {
-            Ok(()) => {
-                let entries = fs::read_dir(&root).map_err(unusable)?.flatten();
-                for draft in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX)) {
-                    fs::remove_file(draft.path()).map_err(unusable)?;
-                }
+        // Some network file systems have no locks. A published file is still never replaced.
+        let is_taken = |outcome| matches!(outcome, Err(TryLockError::WouldBlock));
+        let is_alone = !is_taken(lock.try_lock());
+        if is_alone && !is_shared {
+            let entries = fs::read_dir(&root).map_err(unusable)?.flatten();
+            for draft in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX)) {
+                fs::remove_file(draft.path()).map_err(unusable)?;
             }
-            Err(TryLockError::WouldBlock) if !is_shared => {
-                return Err(bad_input!(
-                    "another export writes to {}; to share the work, give both one --store",
-                    root.display()
-                ));
-            }
-            // Some network file systems have no locks. A published file is still never replaced.
-            Err(_) => {}
         }
-        if is_shared {
-            let _ = lock.lock_shared();
+        // A worker that starts at the same time holds the whole lock for a moment.
+        let can_share = || {
+            (0..20).any(|_| {
+                !is_taken(lock.try_lock_shared()) || {
+                    std::thread::sleep(LOCK_POLL);
+                    false
+                }
+            })
+        };
+        if !(if is_shared { can_share() } else { is_alone }) {
+            return Err(bad_input!(
+                "another export writes to {}; to share the work, give both one --store",
+                root.display()
+            ));
         }
         Ok(Self { root, runtime, _lock: lock })
     }

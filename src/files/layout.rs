@@ -18,6 +18,8 @@ const LAYOUT_VERSION: u32 = 1;
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
     version: u32,
+    /// Workers know by it that they write to one place, however each spells the path.
+    id: String,
     chain: String,
     family: String,
     chain_id: String,
@@ -36,7 +38,17 @@ impl Manifest {
             (dataset.name.to_owned(), dataset.columns.iter().map(|(name, kind)| format!("{name} {kind:?}")).collect())
         };
         let columns = datasets.iter().map(schema).collect();
-        Self { version: LAYOUT_VERSION, chain: chain.to_owned(), family, chain_id, genesis, format, traces, columns }
+        Self {
+            version: LAYOUT_VERSION,
+            id: format!("{:016x}", fastrand::u64(..)),
+            chain: chain.to_owned(),
+            family,
+            chain_id,
+            genesis,
+            format,
+            traces,
+            columns,
+        }
     }
 
     fn identity(&self) -> Identity {
@@ -76,8 +88,8 @@ fn heights_of(name: &str, format: Format) -> Option<Heights> {
 }
 
 impl Archive {
-    /// Writes the manifest of a new folder, and refuses a folder of another chain or schema.
-    pub async fn claim(shelf: &dyn Shelf, ours: &Manifest) -> Result<()> {
+    /// Writes the manifest of a new folder, and refuses a folder of another chain or schema. Returns its id.
+    pub async fn claim(shelf: &dyn Shelf, ours: &Manifest) -> Result<String> {
         if shelf.read(MANIFEST).await?.is_none() {
             for dataset in ours.columns.keys() {
                 if shelf.list(dataset).await?.iter().any(|name| !name.starts_with('.'))
@@ -94,7 +106,7 @@ impl Archive {
             .map_err(|error| bad_input!("the folder's {MANIFEST} is damaged or of another version: {error}"))?;
         theirs
             .difference(ours)
-            .map_or(Ok(()), |difference| Err(bad_input!("the folder {difference}; use another --out")))
+            .map_or(Ok(theirs.id), |difference| Err(bad_input!("the folder {difference}; use another --out")))
     }
 
     pub async fn list(shelf: Arc<dyn Shelf>, format: Format, datasets: &[&'static Dataset]) -> Result<Self> {
@@ -123,10 +135,6 @@ impl Archive {
             .map(|(_, held)| held.get(&from).map_or(from, |heights| heights.end() + 1))
             .min()
             .unwrap_or(from)
-    }
-
-    pub fn first_held(&self) -> Option<Height> {
-        self.held.iter().filter_map(|(_, held)| Some(*held.first()?.start())).min()
     }
 
     pub(super) fn name(&self, dataset: &Dataset, heights: &Heights) -> String {

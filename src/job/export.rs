@@ -18,13 +18,13 @@ use super::worker::{Duty, Worker};
 use super::{Context, End, Source};
 use crate::chain::{self, Block};
 use crate::channel::{Channel, Limits};
-use crate::error::bad_input;
+
 use crate::files::{self, Archive, Format, Manifest, Partition, Unavailable};
 use crate::model::{Height, Heights, Reach, count, describe};
 use crate::pool::{Needs, Urgency};
 use crate::scanner::{Reading, Run, Scanner};
 use crate::signal::Signal;
-use crate::store::{Assignment, JobSpec, Plan, Report, Wants};
+use crate::store::{Assignment, Edges, JobSpec, Plan, Report, Wants};
 
 /// One partition is read while the one before it is finished and published.
 const PARTITIONS_AT_ONCE: usize = 3;
@@ -68,13 +68,8 @@ pub async fn export(context: Context, source: Source, spec: ExportSpec) -> Resul
     let shelf = files::shelf(&spec.out, spec.is_shared, runtime)?;
     let identity = source.heads.identity.clone();
     let manifest = Manifest::new(&source.name, &identity, spec.format, facts.traces.is_some(), &facts.datasets);
-    Archive::claim(&*shelf, &manifest).await?;
-    let from = match source.spec.from {
-        Some(from) => from,
-        None => (Archive::list(shelf.clone(), spec.format, &datasets).await?.first_held())
-            .ok_or_else(|| bad_input!("an export into a new folder needs --from"))?,
-    };
-    let name = format!("export/{}/{}", source.name, spec.out.trim_end_matches('/'));
+    let name = format!("export/{}/{}", source.name, Archive::claim(&*shelf, &manifest).await?);
+    let from = source.spec.from.unwrap_or(0);
     let job = JobSpec {
         name: name.clone(),
         is_named: true,
@@ -82,8 +77,7 @@ pub async fn export(context: Context, source: Source, spec: ExportSpec) -> Resul
         id_scheme: "",
         confirms_in_order: false,
         block_time: facts.block_time,
-        from: None,
-        default_from: from,
+        first: from,
     };
     context.store.open_job(job).await?;
     // No token can fence a bucket, so workers must cut the same partitions.
@@ -146,7 +140,7 @@ impl Export {
                 _ => ((finalized + 1) / size * size).checked_sub(1),
             });
             let reach = Reach { head: now.head, head_hash: None, finalized: now.finalized };
-            self.worker.context.store.plan(&self.worker.member.job, Plan { reach, through, follows: false }).await?;
+            self.worker.context.store.plan(&self.worker.member.job, Plan { reach, through, urgent: 0 }).await?;
             self.worker.wake.notify_one();
             let _ = timeout(Duration::from_secs(5), progress.until(|next| next.as_ref() != Some(&now))).await;
         }
@@ -196,11 +190,16 @@ impl Export {
     }
 
     /// The sink: a take commits once its blocks are with the encoders.
-    async fn write(&self, span: &Assignment, mut partition: Partition, channel: &Channel<Block>) -> Result<()> {
+    async fn write(&self, span: &Assignment, mut partition: Partition, channel: &Channel<Block>) -> Result<Edges> {
+        let mut edges = Edges::default();
         let mut left: u64 = partition.needed().iter().map(count).sum();
         while left > 0 {
             let mut take = channel.begin_take();
             let blocks = take.take().await;
+            for header in blocks.iter().map(|block| &block.header) {
+                edges.0 = edges.0.or_else(|| (header.height == *span.heights.start()).then(|| header.parent.clone()));
+                edges.1 = (header.height == *span.heights.end()).then(|| header.hash.clone());
+            }
             let taken = blocks.len() as u64;
             left -= taken;
             self.writing.lock().insert(span.id, Instant::now());
@@ -210,8 +209,23 @@ impl Export {
             take.commit();
             self.meter.add(taken);
         }
+        self.check_links(&span.heights, &edges).await?;
         self.writing.lock().insert(span.id, Instant::now());
         self.files.fetch_add(partition.publish().await?, Ordering::Relaxed);
+        Ok(edges)
+    }
+
+    async fn check_links(&self, heights: &Heights, (parent, hash): &Edges) -> Result<()> {
+        let below = heights.start().saturating_sub(1);
+        let held = self.worker.context.store.final_hashes(&self.worker.member.job, below..=*heights.end()).await?;
+        for (height, ours) in [(below, parent), (*heights.end(), hash)] {
+            if held.get(&height).zip(ours.as_ref()).is_some_and(|(held, ours)| held != ours) {
+                let cause = format!(
+                    "block {height} does not link to the published file beside it, which may be of a fork that was not final"
+                );
+                return Err(Unread(cause).into());
+            }
+        }
         Ok(())
     }
 }
@@ -225,7 +239,13 @@ impl Duty for Export {
         let most = PARTITIONS_AT_ONCE.max((self.scanner.window() / size).min(32) as usize);
         let room = most.saturating_sub(running.len()) as u64 * size;
         let blocks = if self.starting.get() == 0 { room.min(free.max(1)) } else { 0 };
-        Wants { blocks, span_length: size, aligned: true, ..self.source.bounds(is_able) }
+        Wants {
+            blocks,
+            retry_blocks: blocks.min(u64::from(running.iter().all(|span| span.attempts == 0))),
+            span_length: size,
+            aligned: true,
+            ..self.source.bounds(is_able)
+        }
     }
 
     fn is_progressing(&self, span: &Assignment) -> bool {
@@ -243,13 +263,13 @@ impl Duty for Export {
         let needed = partition.needed().into_iter().collect();
         let outcome = try_join(self.fetch(needed, &channel), self.write(&span, partition, &channel)).await;
         self.writing.lock().remove(&span.id);
-        let error = match outcome {
+        let outcome = match outcome {
             Err(error) if error.is::<Unread>() || error.is::<Unavailable>() => {
                 tracing::warn!("{} will be tried again: {error:#}", describe(&span.heights));
-                Some(format!("{error:#}"))
+                Err(format!("{error:#}"))
             }
-            outcome => outcome.map(|_| None)?,
+            outcome => Ok(outcome?.1),
         };
-        self.worker.context.store.finish(&self.worker.member, span, error).await
+        self.worker.context.store.finish(&self.worker.member, span, outcome).await
     }
 }

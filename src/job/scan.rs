@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use futures::future::try_join3;
+use futures::future::try_join4;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
@@ -20,7 +20,7 @@ use super::{Context, End, Source};
 use crate::chain::{self, address_format};
 use crate::error::bad_input;
 use crate::model::{Height, Reach, count, describe};
-use crate::pool::{Needs, Urgency};
+use crate::pool::{FaultKind, Needs, Urgency};
 use crate::scanner::{Reading, Run, Scanner};
 use crate::store::{Assignment, FailedBlocks, JobSpec, Outcome, Plan, Purpose, Report, Scope, Wants, Work};
 use crate::watch::{AddressFormat, Entries, Filter};
@@ -29,6 +29,9 @@ use crate::watch::{AddressFormat, Entries, Filter};
 const PLAN_PACE: Duration = Duration::from_secs(1);
 /// How often a span that waits for its turn looks for other workers' commits.
 const TURN_PACE: Duration = Duration::from_millis(200);
+/// Blocks that have just become final go before the backlog. A longer step is a gap, of which only the last few do.
+const LONGEST_STEP: u64 = 4096;
+const URGENT_AFTER_DOWNTIME: u64 = 8;
 const SEED_RETRY: Duration = Duration::from_secs(5);
 const ADDRESSES_PER_SEEDING: usize = 20_000;
 
@@ -79,10 +82,10 @@ impl Scan {
             id_scheme: facts.id_scheme,
             confirms_in_order: facts.confirms_in_order,
             block_time: facts.block_time,
-            from,
-            default_from,
+            first: from.unwrap_or(default_from),
         };
-        let first = store.open_job(job).await?;
+        let stored_first = store.open_job(job).await?;
+        let first = stored_first.min(from.unwrap_or(stored_first));
         if let Some(to) = to.filter(|to| *to < first) {
             return Err(bad_input!(
                 "the scan's first block is {first}, above --to {to}; pass --from to go further back"
@@ -96,6 +99,10 @@ impl Scan {
             let listed = entries.len();
             let added = store.watch(Some(name.clone()), Arc::new(entries), None).await?;
             tracing::info!("the watch file lists {listed} addresses, of which {added} are new or changed");
+        }
+        // Only now, or workers that are running would read these blocks without the new addresses.
+        if first < stored_first {
+            store.rescan(Some(name.clone()), first..=stored_first - 1).await?;
         }
         let filter = Arc::new(Filter::default());
         store.refresh(name, &filter).await?;
@@ -126,9 +133,14 @@ impl Scan {
         let span = tracing::info_span!("chain", name = %self.source.name);
         let store = &self.worker.context.store;
         let beside = async {
-            try_join3(self.sink.drain(store, &self.meter), self.plan(), self.meter.show(&self.source, &self.worker))
-                .await
-                .map(drop)
+            try_join4(
+                self.sink.drain(store, &self.meter),
+                self.plan(),
+                self.keep_seeding(),
+                self.meter.show(&self.source, &self.worker),
+            )
+            .await
+            .map(drop)
         };
         let end = self.worker.serve(self.clone(), self.spec.ends_on_halt, beside).instrument(span.clone()).await?;
         let word = if end == End::Complete { "done" } else { "stopped" };
@@ -141,15 +153,30 @@ impl Scan {
     /// Puts blocks in the backlog as they become final, and keeps up with the watch list. It never returns.
     async fn plan(&self) -> Result<()> {
         let (store, progress, to) = (&self.worker.context.store, &self.source.heads.progress, self.source.spec.to);
+        let mut planned = None;
         loop {
             let now = progress.wait_for(Clone::clone).await;
             let through = now.finalized.map(|finalized| finalized.min(to.unwrap_or(finalized)));
             let reach = Reach { head: now.head, head_hash: None, finalized: now.finalized };
             store.refresh(&self.source.name, &self.filter).await?;
-            store.plan(&self.source.name, Plan { reach, through, follows: to.is_none() }).await?;
+            let step =
+                through.zip(std::mem::replace(&mut planned, through)).map(|(now, before)| now.saturating_sub(before));
+            let urgent = step.filter(|step| *step <= LONGEST_STEP).unwrap_or(URGENT_AFTER_DOWNTIME);
+            store
+                .plan(&self.source.name, Plan { reach, through, urgent: if to.is_none() { urgent } else { 0 } })
+                .await?;
             self.worker.wake.notify_one();
             let _ = timeout(PLAN_PACE, progress.until(|next| next.as_ref() != Some(&now))).await;
         }
+    }
+
+    /// The node knows only what is unspent now, so an address is seeded as soon as it has been added.
+    async fn keep_seeding(&self) -> Result<()> {
+        while self.spec.seed_coins {
+            self.seed().await?;
+            sleep(PLAN_PACE).await;
+        }
+        Ok(())
     }
 
     /// Looks up the coins of the addresses that have been added, so that their change is not taken for a deposit.
@@ -162,6 +189,9 @@ impl Scan {
             loop {
                 match self.source.heads.chain.coins(owners).await {
                     Ok(found) => break coins.extend(found),
+                    Err(fault) if fault.kind == FaultKind::Unsupported => {
+                        return Err(bad_input!("--seed-coins needs a node with scantxoutset: {fault}"));
+                    }
                     Err(fault) => tracing::warn!("cannot seed coins, so no block is committed yet: {fault}"),
                 }
                 sleep(SEED_RETRY).await;
@@ -194,8 +224,8 @@ impl Scan {
                 Outcome::Conflict { height, held } => break Some(self.tip().investigate(height, &held).await?),
             }
         };
-        if error.is_some() {
-            return self.worker.context.store.finish(&self.worker.member, span, error).await;
+        if let Some(error) = error {
+            return self.worker.context.store.finish(&self.worker.member, span, Err(error)).await;
         }
         if span.attempts > 0 && work.failures.is_empty() {
             tracing::info!("{} healed", describe(&span.heights));
@@ -206,6 +236,11 @@ impl Scan {
     fn tip(&self) -> Tip<'_> {
         let (chain, store) = (&self.source.name, &self.worker.context.store);
         Tip { chain, store, scanner: &self.scanner, sink: &self.sink, failed: &self.failed_at_tip }
+    }
+
+    /// A node that has stopped syncing still answers, but must leave the tip to a worker whose nodes have not.
+    fn can_follow(&self) -> bool {
+        self.source.spec.to.is_none() && self.is_able(Needs::Head(self.worker.standing.get().finalized.unwrap_or(0)))
     }
 
     fn is_able(&self, needs: Needs) -> bool {
@@ -229,7 +264,10 @@ impl Duty for Scan {
             wants.within = 0..=*wants.within.end();
         }
         Wants {
-            post: is_able && self.source.spec.to.is_none(),
+            post: self.can_follow(),
+            // Retries get half of the window at most, so that many bad blocks cannot hold up the good ones.
+            retry_blocks: (window / 2)
+                .saturating_sub(running.iter().filter(|a| a.attempts > 0).map(|a| count(&a.heights)).sum()),
             blocks: window.saturating_sub(in_flight(false)),
             urgent_blocks: (window / 2).saturating_sub(in_flight(true)),
             span_length,
@@ -239,7 +277,7 @@ impl Duty for Scan {
 
     fn is_progressing(&self, assignment: &Assignment) -> bool {
         match assignment.purpose {
-            Purpose::Post => self.is_able(Needs::Head(0)),
+            Purpose::Post => self.can_follow(),
             _ => self.is_able(Needs::Final(*assignment.heights.end())),
         }
     }

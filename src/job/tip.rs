@@ -188,7 +188,7 @@ impl Tip<'_> {
 
     /// Finds out who is wrong when a block does not fit a hash that is held as final, and says what was found.
     pub async fn investigate(&self, height: Height, held: &str) -> Result<String> {
-        let ballots = self.scanner.ballots(height, Route::new(Needs::Head(height), Urgency::Tip)).await;
+        let ballots = self.scanner.ballots(height, Route::new(Needs::Final(height), Urgency::Tip)).await;
         let (agreeing, others): (Vec<_>, Vec<_>) = ballots.iter().partition(|(_, hash)| hash == held);
         if others.len() <= agreeing.len() || others.len() < self.scanner.heads.quorum {
             self.scanner.set_aside_dissenters(height, held, &ballots);

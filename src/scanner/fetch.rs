@@ -90,8 +90,8 @@ impl Scanner {
                 sleep(PAUSE).await;
             }
             let is_answering = pool.heard_since(needs, ended) && pool.covering(needs).len() >= self.heads.quorum;
-            let is_limited = matches!(fault.kind, FaultKind::Throttled | FaultKind::WarmingUp);
-            rounds = if is_answering && !is_limited { rounds + 1 } else { 0 };
+
+            rounds = if is_answering && fault.kind != FaultKind::WarmingUp { rounds + 1 } else { 0 };
             if rounds >= ROUNDS || (rounds > 0 && ended - started > LONG_ROUND) {
                 return Err(fault);
             }

@@ -51,6 +51,9 @@ pub enum Outcome {
     Unreadable(String),
 }
 
+/// The parent of a span's first block and the hash of its last, where they were read.
+pub type Edges = (Option<String>, Option<String>);
+
 pub struct Committed {
     /// One for each piece of work.
     pub outcomes: Vec<Outcome>,
@@ -92,7 +95,7 @@ impl Store {
     }
 
     /// Ends a span whose blocks went elsewhere than the store, or that failed as a whole.
-    pub async fn finish(&self, member: &Member, span: Assignment, error: Option<String>) -> Result<()> {
+    pub async fn finish(&self, member: &Member, span: Assignment, outcome: Result<Edges, String>) -> Result<()> {
         let Member { job, name, .. } = member.clone();
         self.write(move |tx| {
             jobs::lock(tx, &job, Lock::Commit)?;
@@ -100,10 +103,11 @@ impl Store {
                 return Ok(());
             }
             backlog::remove(tx, &span)?;
-            if let Some(error) = &error {
-                return backlog::fail(tx, &job, &name, &span, &Failure::new(span.heights.clone(), error));
-            }
-            coverage::add(tx, &job, (span.heights.clone(), None, None))?;
+            let (parent, hash) = match outcome.clone() {
+                Ok(edges) => edges,
+                Err(error) => return backlog::fail(tx, &job, &name, &span, &Failure::new(span.heights.clone(), error)),
+            };
+            coverage::add(tx, &job, (span.heights.clone(), parent, hash))?;
             backlog::heal(tx, &job, &span, &span.heights)?;
             count_blocks(tx, &job, &name, count(&span.heights))
         })

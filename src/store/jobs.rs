@@ -12,8 +12,6 @@ use super::{Store, incidents};
 use crate::error::bad_input;
 use crate::model::{Height, Identity, Reach};
 
-/// So many of the newest final blocks go before the gap below them.
-const URGENT_BLOCKS: u64 = 8;
 /// Workers' endpoints differ in lag, so a lower head counts only when no higher one has come for this long.
 const HIGHEST_HEAD_HOLDS_MILLIS: i64 = 30_000;
 
@@ -80,9 +78,8 @@ pub struct JobSpec {
     pub id_scheme: &'static str,
     pub confirms_in_order: bool,
     pub block_time: Duration,
-    pub from: Option<Height>,
-    /// The first block of a new job without `from`.
-    pub default_from: Height,
+    /// The first block, if the job is new.
+    pub first: Height,
 }
 
 /// Refuses a node of another chain than the store has under this name.
@@ -111,8 +108,8 @@ pub struct Plan {
     pub reach: Reach,
     /// The last block to put in the backlog.
     pub through: Option<Height>,
-    /// Whether the newest blocks go first.
-    pub follows: bool,
+    /// So many of the last of them go before the gap below them.
+    pub urgent: u64,
 }
 
 impl Store {
@@ -129,7 +126,7 @@ impl Store {
                 check_identity(tx, &spec)?;
             }
             let Identity { family, id, genesis } = &spec.identity;
-            let first = spec.from.unwrap_or(spec.default_from).min(since.filter(|_| is_scan).unwrap_or(Height::MAX));
+            let first = spec.first.min(since.filter(|_| is_scan).unwrap_or(Height::MAX));
             let millis = spec.block_time.as_millis() as u64;
             tx.execute(
                 "INSERT INTO jobs (name, family, chain_id, genesis, id_scheme, in_order, block_millis, first_block, \
@@ -146,13 +143,12 @@ impl Store {
                 ));
             }
             let job = lock(tx, &spec.name, Lock::Commit)?;
-            let from = spec.from.unwrap_or(job.first_block);
-            widen(tx, &job, from)?;
+
             if is_scan {
                 tx.execute("UPDATE counters SET value = NULL WHERE name = 'since'", &[])?;
                 backlog::open_post(tx, &spec.name)?;
             }
-            Ok(job.first_block.min(from))
+            Ok(job.first_block)
         })
         .await
     }
@@ -178,8 +174,8 @@ impl Store {
                 if backlog::below(tx, &name, job.next_block)? == Below::Nothing {
                     tx.execute("UPDATE jobs SET progressed_at = $2 WHERE name = $1", &values![name, tx.now()])?;
                 }
-                let urgent = if plan.follows { URGENT_BLOCKS } else { 0 };
-                let first_urgent = (through + 1).saturating_sub(urgent).max(job.next_block);
+
+                let first_urgent = (through + 1).saturating_sub(plan.urgent).max(job.next_block);
                 if first_urgent > job.next_block {
                     backlog::add(tx, &name, Purpose::New, &(job.next_block..=first_urgent - 1))?;
                 }

@@ -20,6 +20,8 @@ pub struct Wants {
     pub finalized: Option<Height>,
     pub blocks: u64,
     pub urgent_blocks: u64,
+    /// The part of `blocks` that may go to blocks that have failed.
+    pub retry_blocks: u64,
     pub span_length: u64,
     /// Spans end on multiples of `span_length`, and are never made shorter to share them out.
     pub aligned: bool,
@@ -27,7 +29,16 @@ pub struct Wants {
 
 impl Wants {
     pub fn only_post(post: bool) -> Self {
-        Self { post, within: 0..=0, finalized: None, blocks: 0, urgent_blocks: 0, span_length: 1, aligned: false }
+        Self {
+            post,
+            within: 0..=0,
+            finalized: None,
+            blocks: 0,
+            urgent_blocks: 0,
+            retry_blocks: 0,
+            span_length: 1,
+            aligned: false,
+        }
     }
 }
 
@@ -46,8 +57,8 @@ pub struct Standing {
     pub halted: Option<String>,
     /// Every block within the worker's bounds has been planned, and none is left in the backlog.
     pub is_complete: bool,
-    /// How many blocks the worker has committed.
-    pub blocks: u64,
+    /// The highest final block that any worker has reported.
+    pub finalized: Option<Height>,
 }
 
 impl Store {
@@ -56,10 +67,10 @@ impl Store {
         self.write(move |tx| {
             let (Beat { member, wants, .. }, now) = (&beat, tx.now());
             let (job, name) = (&member.job, &member.name);
-            let statement = "SELECT next_block, halted FROM jobs WHERE name = $1 FOR KEY SHARE";
-            let (next_block, halted): (Height, Option<String>) = tx.one(statement, &values![job])?;
-            let statement = "SELECT beat_at, blocks FROM workers WHERE job = $1 AND name = $2";
-            let (last_beat, blocks): (i64, u64) = tx.first(statement, &values![job, name])?.unwrap_or_default();
+            let statement = "SELECT next_block, finalized, halted FROM jobs WHERE name = $1 FOR KEY SHARE";
+            let (next_block, finalized, halted): (Height, _, Option<String>) = tx.one(statement, &values![job])?;
+            let statement = "SELECT beat_at FROM workers WHERE job = $1 AND name = $2";
+            let last_beat: i64 = tx.first(statement, &values![job, name])?.unwrap_or_default();
             let lease = member.lease_timeout.as_millis() as i64;
             if now - last_beat > lease {
                 // Others may have joined with other settings while this worker seemed dead.
@@ -92,7 +103,7 @@ impl Store {
                 AND (purpose = 'rescan' OR (last_block >= $2 AND first_block <= $3)) LIMIT 1";
             let is_complete = next_block > *wants.within.end()
                 && tx.first::<i64>(left, &values![job, wants.within.start(), wants.within.end()])?.is_none();
-            Ok(Standing { assignments, halted, is_complete, blocks })
+            Ok(Standing { assignments, halted, is_complete, finalized })
         })
         .await
     }
@@ -161,8 +172,8 @@ fn claim(tx: &mut Tx, member: &Member, wants: &Wants) -> Result<()> {
     let workers = tx.one::<u64>(&statement, &values![member.job, tx.now()])?.max(1);
     let claimer = Claimer { member, wants, finalized, workers };
     claimer.claim(tx, "purpose = 'urgent'", wants.urgent_blocks)?;
-    // Retries get at most half of the room, so that many bad blocks cannot hold up the good ones.
-    let retried = claimer.claim(tx, "attempts > 0", wants.blocks.div_ceil(2))?;
+
+    let retried = claimer.claim(tx, "attempts > 0", wants.retry_blocks.min(wants.blocks))?;
     let unblocked = "attempts = 0 AND (purpose <> 'parked' OR NOT EXISTS (SELECT 1 FROM backlog AS lower \
         WHERE lower.job = $1 AND lower.first_block < backlog.first_block AND lower.attempts > 0))";
     claimer.claim(tx, unblocked, wants.blocks.saturating_sub(retried)).map(drop)

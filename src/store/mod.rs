@@ -39,7 +39,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::backlog::{Assignment, Purpose};
-pub use self::commit::{Committed, Outcome, Scope, Work};
+pub use self::commit::{Committed, Edges, Outcome, Scope, Work};
 pub use self::events::EventQuery;
 #[cfg(test)]
 pub use self::faulty::StoreFaults;

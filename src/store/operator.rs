@@ -105,7 +105,8 @@ impl Store {
                 let part = backlog::cut(tx, &span, &heights)?;
                 passed += count(&part);
                 incidents::record(tx, &chain, "skip", &describe(&part))?;
-                if coverage::held(tx, &chain, &part)?.is_empty() {
+                // Blocks that were only to be read again stay held.
+                for part in coverage::held(tx, &chain, &part)?.gaps(&part) {
                     for key in settlements.load_seen(tx, &part)? {
                         settlements.ledger.set(&key, State::Reverted);
                     }

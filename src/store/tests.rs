@@ -39,6 +39,7 @@ on_both_stores!(
     a_block_that_does_not_link_is_refused_until_a_rewind,
     a_change_of_the_list_reaches_blocks_that_were_already_matched,
     memos_pick_labels_and_the_list_pages,
+    one_key_is_watched_on_each_coin_that_it_was_added_for,
     coins_are_confirmed_in_order_and_when_mature,
     a_relay_moves_its_cursor_only_under_its_token,
     a_store_from_a_newer_version_is_refused,

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::sql::{Tx, from_row, values};
+use super::sql::{Tx, from_row, list, values};
 use super::{Store, jobs, operator};
 use crate::chain::address_format;
 use crate::error::bad_input;
@@ -15,8 +15,8 @@ use crate::watch::{AddressFormat, Entries, Entry};
 
 const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version";
 /// A row that says nothing new keeps its version, so importing a file again costs running scans nothing.
-const MERGE: &str = "ON CONFLICT (key, memo, chain) DO UPDATE SET removed = FALSE, version = excluded.version, \
-    address = excluded.address, has_memos = excluded.has_memos OR (watch.has_memos AND NOT watch.removed), \
+const MERGE: &str = "ON CONFLICT (key, memo, chain, address) DO UPDATE SET removed = FALSE, version = excluded.version, \
+    has_memos = excluded.has_memos OR (watch.has_memos AND NOT watch.removed), \
     label = COALESCE(excluded.label, CASE WHEN watch.removed THEN NULL ELSE watch.label END) \
     WHERE watch.removed OR excluded.has_memos > watch.has_memos OR excluded.label <> COALESCE(watch.label, '')";
 
@@ -36,13 +36,16 @@ struct Position {
     key: Vec<u8>,
     memo: String,
     chain: String,
+    address: String,
 }
 
-from_row!(Position: key, memo, chain);
+from_row!(Position: key, memo, chain, address);
 
 impl Position {
     fn cursor(&self) -> String {
-        [&self.key[..], self.memo.as_bytes(), self.chain.as_bytes()].map(const_hex::encode).join("-")
+        [&self.key[..], self.memo.as_bytes(), self.chain.as_bytes(), self.address.as_bytes()]
+            .map(const_hex::encode)
+            .join("-")
     }
 
     fn parse(cursor: &str) -> Option<Self> {
@@ -50,7 +53,7 @@ impl Position {
         let key = parts.next()??;
         let mut text =
             || String::from_utf8(parts.next().unwrap_or(Some(Vec::new()))?).ok().filter(|t| !t.contains('\0'));
-        Some(Self { key, memo: text()?, chain: text()? })
+        Some(Self { key, memo: text()?, chain: text()?, address: text()? })
     }
 }
 
@@ -118,10 +121,13 @@ impl Store {
         self.write(move |tx| {
             let (version, mut removed) = (begin_change(tx)?, 0);
             for Entry { address, memo, .. } in entries.iter() {
+                let statement = "SELECT address FROM watch WHERE key = $1 AND memo = ''";
+                let mut spellings: Vec<String> = tx.all(statement, &values![address.key])?;
+                spellings.retain(|spelling| entries.format()(spelling).is_ok_and(|read| read == address));
                 let rows = tx.execute(
-                    "UPDATE watch SET removed = TRUE WHERE key = $1 AND NOT removed \
-                     AND memo = COALESCE($2, memo) AND chain = COALESCE($3, chain)",
-                    &values![address.key, memo, chain],
+                    "UPDATE watch SET removed = TRUE WHERE key = $1 AND address = ANY($2) AND NOT removed \
+                     AND memo = COALESCE($3, memo) AND chain = COALESCE($4, chain)",
+                    &values![address.key, list(spellings), memo, chain],
                 )?;
                 removed += rows.min(1);
             }
@@ -135,18 +141,14 @@ impl Store {
     pub async fn watched(&self, after: &str, limit: u64) -> Result<Vec<Watched>> {
         let after = Position::parse(after).ok_or_else(|| bad_input!("this is no cursor of the list"))?;
         self.read(move |tx| {
-            let rows: Vec<(Position, String, Option<String>)> = tx.all(
-                "SELECT key, memo, chain, address, label FROM watch WHERE (key, memo, chain) > ($1, $2, $3) \
-                 AND NOT removed AND (NOT has_memos OR label IS NOT NULL) ORDER BY key, memo, chain LIMIT $4",
-                &values![after.key, after.memo, after.chain, limit],
+            let rows: Vec<(Position, Option<String>)> = tx.all(
+                "SELECT key, memo, chain, address, label FROM watch WHERE (key, memo, chain, address) > ($1, $2, $3, $4) \
+                 AND NOT removed AND (NOT has_memos OR label IS NOT NULL) ORDER BY key, memo, chain, address LIMIT $5",
+                &values![after.key, after.memo, after.chain, after.address, limit],
             )?;
             let filled = |text: String| Some(text).filter(|text| !text.is_empty());
-            let watched = |(at, address, label): (Position, _, _)| Watched {
-                address,
-                label,
-                cursor: at.cursor(),
-                memo: filled(at.memo),
-                chain: filled(at.chain),
+            let watched = |(at, label): (Position, _)| {
+                Watched { label, cursor: at.cursor(), address: at.address, memo: filled(at.memo), chain: filled(at.chain) }
             };
             Ok(rows.into_iter().map(watched).collect())
         })

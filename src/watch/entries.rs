@@ -112,6 +112,10 @@ impl Entries {
         clash.map_or(Ok(self), Err)
     }
 
+    pub fn format(&self) -> &AddressFormat {
+        &self.format
+    }
+
     pub fn len(&self) -> usize {
         self.slots.len()
     }

@@ -3,7 +3,6 @@
 use std::io::Read;
 
 use flate2::read::ZlibDecoder;
-use sha2::{Digest, Sha256};
 
 use super::header::{Hash, Header, Packer, bytes, hash};
 use super::name::Name;
@@ -45,20 +44,53 @@ struct Budget {
     actions: usize,
 }
 
-fn read_actions(reader: &mut Reader, budget: &mut Budget) -> Result<Vec<Action>, Fault> {
-    let count = reader.varuint()?;
-    budget.actions =
-        budget.actions.checked_sub(count).ok_or_else(|| malformed(format!("over {MAX_ACTIONS} actions")))?;
-    let mut actions = Vec::new();
-    for _ in 0..count {
-        let (account, name) = (Name(reader.u64()?), Name(reader.u64()?));
-        let authorization = (0..reader.varuint()?).map(|_| Ok((Name(reader.u64()?), Name(reader.u64()?))));
-        let authorization = authorization.collect::<Result<_, Fault>>()?;
-        let length = reader.varuint()?;
-        let data = reader.take(length)?.to_vec();
-        actions.push(Action { account, name, authorization, data, global_sequence: None, is_proved: true });
+/// Reads a packed transaction, and hashes it as a node would write it again. Its id is that of the plain form, and
+/// anyone can send one with padded numbers or with bytes at the end.
+struct Unpacker<'a> {
+    reader: Reader<'a>,
+    plain: Packer,
+}
+
+impl<'a> Unpacker<'a> {
+    fn take(&mut self, length: usize) -> Result<&'a [u8], Fault> {
+        self.reader.take(length).inspect(|bytes| _ = self.plain.raw(bytes))
     }
-    Ok(actions)
+
+    fn varuint(&mut self) -> Result<usize, Fault> {
+        self.reader.varuint().inspect(|number| _ = self.plain.varuint(*number))
+    }
+
+    fn name(&mut self) -> Result<Name, Fault> {
+        Reader::new(self.take(8)?).u64().map(Name)
+    }
+
+    fn counted(&mut self) -> Result<&'a [u8], Fault> {
+        self.varuint().and_then(|length| self.take(length))
+    }
+
+    fn actions(&mut self, budget: &mut Budget) -> Result<Vec<Action>, Fault> {
+        let count = self.varuint()?;
+        budget.actions =
+            budget.actions.checked_sub(count).ok_or_else(|| malformed(format!("over {MAX_ACTIONS} actions")))?;
+        let mut actions = Vec::new();
+        for _ in 0..count {
+            let (account, name) = (self.name()?, self.name()?);
+            let authorization = (0..self.varuint()?).map(|_| Ok((self.name()?, self.name()?)));
+            let (authorization, data) = (authorization.collect::<Result<_, Fault>>()?, self.counted()?.to_vec());
+            actions.push(Action { account, name, authorization, data, global_sequence: None, is_proved: true });
+        }
+        Ok(actions)
+    }
+
+    fn transaction(mut self, budget: &mut Budget) -> Result<(Hash, Vec<Action>), Fault> {
+        let (_expiration_and_reference, _net, _cpu, _delay) =
+            (self.take(10)?, self.varuint()?, self.take(1)?, self.varuint()?);
+        let (_context_free, actions) = (self.actions(budget)?, self.actions(budget)?);
+        for _extension in 0..self.varuint()? {
+            self.take(2).and_then(|_| self.counted())?;
+        }
+        Ok((self.plain.finish(), actions))
+    }
 }
 
 /// The transaction's id and actions, and the digest of its packed form.
@@ -81,11 +113,8 @@ fn unpack(packed: &wire::Packed, budget: &mut Budget) -> Result<(Hash, Vec<Actio
             left.ok_or_else(|| malformed(format!("over {} MB when inflated", MAX_INFLATED_BYTES >> 20)))?;
         plain = inflated;
     }
-    let mut reader = Reader::new(&plain);
-    // The expiration and the reference block; the limits on net and CPU; the delay; the context-free actions.
-    let _passed_over =
-        (reader.take(10)?, reader.varuint()?, reader.u8()?, reader.varuint()?, read_actions(&mut reader, budget)?);
-    Ok((Sha256::digest(&plain).into(), read_actions(&mut reader, budget)?, digest))
+    let (id, actions) = Unpacker { reader: Reader::new(&plain), plain: Packer::default() }.transaction(budget)?;
+    Ok((id, actions, digest))
 }
 
 pub fn verified(block: &wire::Block, checks: &Checks) -> Result<(Header, Vec<Transaction>), Fault> {

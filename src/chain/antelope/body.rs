@@ -113,23 +113,23 @@ impl Block {
     }
 }
 
-/// Whether two payments are the halves of one swap by one account.
-fn is_swap((_, first, paid): &(usize, &Action, Payment), (_, second, repaid): &(usize, &Action, Payment)) -> bool {
-    let contracts = [first.account, second.account];
-    (paid.to, repaid.from, repaid.to, repaid.amount) == (SWAPPER, SWAPPER, paid.from, paid.amount)
-        && (contracts == [SYSTEM_TOKEN, SWAPPER] || contracts == [SWAPPER, SYSTEM_TOKEN])
+/// Whether a payment is an account's own funds on their way to or from the other token.
+fn is_conversion(tx: &Transaction, action: &Action, payment: &Payment) -> bool {
+    let asked_for_it =
+        || tx.actions.iter().flat_map(|action| &action.authorization).any(|(actor, _)| *actor == payment.to);
+    [SYSTEM_TOKEN, SWAPPER].contains(&action.account)
+        && (payment.to == SWAPPER || (payment.from == SWAPPER && asked_for_it()))
 }
 
 impl Body for Block {
     fn movements(&self, select: Select) -> Result<Movements, Fault> {
         let mut transfers = Vec::new();
         for tx in &self.transactions {
-            let payments = self.payments(tx)?;
-            for (position, (index, action, payment)) in payments.iter().enumerate() {
+            for (index, action, payment) in self.payments(tx)? {
                 if !select.wants(&payment.from.key()) && !select.wants(&payment.to.key()) {
                     continue;
                 }
-                let mut pairs = payments[position.saturating_sub(1)..].windows(2).take(2.min(position + 1));
+
                 transfers.push(Transfer {
                     kind: Kind::Token,
                     asset: format!("{}:{}", action.account, payment.symbol),
@@ -138,7 +138,7 @@ impl Body for Block {
                     to: Some(payment.to.address()),
                     memo: Some(payment.memo.to_vec()),
                     verified: action.is_proved && self.rules.checks.are_complete(),
-                    is_conversion: pairs.any(|pair| is_swap(&pair[0], &pair[1])),
+                    is_conversion: is_conversion(tx, action, &payment),
                     ..Transfer::native(
                         Some(const_hex::encode(tx.id)),
                         format!("action:{index}"),

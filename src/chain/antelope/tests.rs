@@ -30,8 +30,12 @@ fn eos(from: &str, to: &str) -> Action {
 fn receipt(status: &str, actions: &[Action]) -> (Value, String) {
     let mut packed = [&[0; 14][..], &[actions.len() as u8]].concat();
     for (contract, data) in actions {
-        packed.extend([&name(contract)[..], &name("transfer"), &[0, data.len() as u8], data].concat());
+        packed.extend(
+            [&name(contract)[..], &name("transfer"), &[1], &data[..8], &name("active"), &[data.len() as u8], data]
+                .concat(),
+        );
     }
+    packed.push(0);
     let trx = json!({ "signatures": [], "compression": "none", "packed_context_free_data": "", "packed_trx": const_hex::encode(&packed) });
     (
         json!({ "status": status, "cpu_usage_us": 1, "net_usage_words": 1, "trx": [1, trx] }),
@@ -100,6 +104,14 @@ fn a_trace_adds_inline_and_deferred_transfers_but_no_notifications() {
 }
 
 #[test]
+fn padding_changes_no_transaction_id() {
+    let (mut receipt, id) = receipt("executed", &[eos("a", "b")]);
+    let plain = receipt["trx"][1]["packed_trx"].as_str().unwrap().to_owned();
+    receipt["trx"][1]["packed_trx"] = json!(format!("{}8000{}ff", &plain[..20], &plain[22..]));
+    assert_eq!(transfers(&[&receipt], None).unwrap()[0].tx_hash, Some(id));
+}
+
+#[test]
 fn a_token_is_its_contract_symbol_and_precision() {
     let (mut other_precision, mut trailing) = (eos("a", "b"), transfer("eosio.token", "a", "b", "EOS", b"\xff7"));
     other_precision.1[24] = 8;
@@ -123,7 +135,7 @@ fn converting_own_funds_is_marked_and_being_paid_by_a_swap_is_not() {
             eos("x", "exchange"),
         ];
         let found = transfers(&[&receipt("executed", &actions).0], None).unwrap();
-        assert_eq!(found.iter().map(|t| t.is_conversion).collect::<Vec<_>>(), [is_conversion, is_conversion, false]);
+        assert_eq!(found.iter().map(|t| t.is_conversion).collect::<Vec<_>>(), [true, is_conversion, false]);
     }
 }
 

@@ -134,7 +134,7 @@ CREATE TABLE coins (
 ) {clustered};
 
 -- An empty chain means every chain. An address with memos also has a row with the empty memo.
--- A removed address keeps its row, so that what was seen of it is still settled.
+-- One key can be an address on several coins. A removed address keeps its row, so that what was seen of it is still settled.
 CREATE TABLE watch (
     key {bytes} NOT NULL,
     memo TEXT NOT NULL,
@@ -144,7 +144,7 @@ CREATE TABLE watch (
     has_memos BOOLEAN NOT NULL,
     removed BOOLEAN NOT NULL,
     version BIGINT NOT NULL,
-    PRIMARY KEY (key, memo, chain)
+    PRIMARY KEY (key, memo, chain, address)
 ) {clustered};
 CREATE INDEX watch_by_version ON watch (version, key, chain) WHERE memo = '';
 

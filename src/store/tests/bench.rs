@@ -55,16 +55,7 @@ impl Bench {
     pub fn job(&self, id: &str, confirms_in_order: bool) -> JobSpec {
         let identity = Identity { family: "antelope".to_owned(), id: id.to_owned(), genesis: None };
         let (name, block_time) = ("c".to_owned(), LEASE);
-        JobSpec {
-            name,
-            is_named: false,
-            identity,
-            id_scheme: "",
-            confirms_in_order,
-            block_time,
-            from: Some(1),
-            default_from: 0,
-        }
+        JobSpec { name, is_named: false, identity, id_scheme: "", confirms_in_order, block_time, first: 1 }
     }
 
     pub fn member(&self, name: &str) -> Member {
@@ -81,7 +72,7 @@ impl Bench {
 
     pub async fn plan(&self, finalized: Height) {
         let reach = Reach { head: finalized + 5, head_hash: None, finalized: Some(finalized) };
-        self.store.plan("c", Plan { reach, through: Some(finalized), follows: false }).await.unwrap();
+        self.store.plan("c", Plan { reach, through: Some(finalized), urgent: 0 }).await.unwrap();
     }
 
     pub fn entries<const N: usize>(&self, list: [[&str; 3]; N]) -> Arc<Entries> {
@@ -94,7 +85,14 @@ impl Bench {
 
     /// Beats without renewing, and returns all that the worker then holds.
     pub async fn beat(&self, member: Member, blocks: u64, post: bool) -> Vec<Assignment> {
-        let wants = Wants { within: 0..=1000, finalized: Some(1000), blocks, span_length: 4, ..Wants::only_post(post) };
+        let wants = Wants {
+            within: 0..=1000,
+            finalized: Some(1000),
+            blocks,
+            retry_blocks: blocks,
+            span_length: 4,
+            ..Wants::only_post(post)
+        };
         self.store.beat(Beat { member, renew: Vec::new(), wants, report: Report::default() }).await.unwrap().assignments
     }
 

@@ -208,3 +208,14 @@ pub async fn a_store_from_a_newer_version_is_refused(b: Bench) {
     assert!(format!("{refusal:#}").contains("newer chaintap"));
     assert_eq!(b.store.read(|tx| tx.one::<u64>("SELECT version FROM chaintap_format", &[])).await.unwrap(), 99);
 }
+
+pub async fn one_key_is_watched_on_each_coin_that_it_was_added_for(b: Bench) {
+    let [bitcoin, litecoin] =
+        ["bc1qw508d6qejxtdg4y5r3zarvary0c5xw7kv8f3t4", "ltc1qw508d6qejxtdg4y5r3zarvary0c5xw7kgmn4n9"];
+    assert_eq!(b.watch([[bitcoin, "", ""], [litecoin, "", ""]], None).await, 2);
+    b.store.unwatch(None, b.entries([[bitcoin, "", ""]])).await.unwrap();
+    assert_eq!(
+        b.store.watched("", 9).await.unwrap().iter().map(|entry| &entry.address).collect::<Vec<_>>(),
+        [litecoin]
+    );
+}
