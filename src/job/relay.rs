@@ -29,7 +29,7 @@ struct Courier {
 
 /// Delivers whenever this process holds the relay's post, until it is stopped.
 pub async fn deliver(context: Context, relay: Relay, runtime: Runtime) -> Result<()> {
-    let span = tracing::info_span!("relay", name = %relay.name);
+    let span = tracing::info_span!("job", relay = %relay.name);
     let job = context.store.open_relay(&relay.name).await?;
     let (member, store) = (context.member(&job, [("its filter", relay.filter.to_string())]), context.store.clone());
     let worker = Worker::join(context, member, None).await?;

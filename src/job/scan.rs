@@ -130,7 +130,7 @@ impl Scan {
     }
 
     pub async fn run(self: Arc<Self>) -> Result<End> {
-        let span = tracing::info_span!("chain", name = %self.source.name);
+        let span = tracing::info_span!("job", chain = %self.source.name);
         let store = &self.worker.context.store;
         let beside = async {
             try_join4(

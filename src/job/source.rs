@@ -78,7 +78,7 @@ impl Source {
         let (quorum, last_wanted) = (spec.quorum, spec.to);
         let heads = Arc::new(Heads { pool, family, chain, identity, quorum, last_wanted, progress: Signal::default() });
         let watched = heads.clone();
-        let watching = async move { watched.watch(found).await }.instrument(tracing::info_span!("chain", name = %name));
+        let watching = async move { watched.watch(found).await }.instrument(tracing::info_span!("job", chain = %name));
         let _watching = AbortOnDropHandle::new(tokio::spawn(watching));
         Ok(Self { start: first_progress(&heads).await?, heads, name, spec, _watching })
     }

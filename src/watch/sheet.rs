@@ -162,7 +162,8 @@ impl Layout<'_> {
                 break;
             }
             let inner_breaks = record.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
-            let line = records.position().line().saturating_sub(1 + inner_breaks).max(1);
+            // A quote that is never closed takes in the last line's end too.
+            let line = records.position().line().saturating_sub(u64::from(!records.is_done()) + inner_breaks).max(1);
             if index < shape.records_before {
                 header.clone_from(&record);
             } else if record != header {

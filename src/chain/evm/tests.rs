@@ -113,8 +113,8 @@ async fn logs_that_mirror_native_value_do_not_count_twice() {
 #[test]
 fn traces_may_nest_as_deep_as_the_evm_and_no_deeper() {
     let parse = |depth: usize| {
-        let text =
-            format!(r#"{{"result":[{{"result":{}{{}}{}}}]}}"#, r#"{"calls":["#.repeat(depth), "]}".repeat(depth));
+        let frame = format!(r#"{{"from":"0x{0:040x}","to":"0x{0:040x}","calls":["#, 1);
+        let text = format!(r#"{{"result":[{{"result":{}{{}}{}}}]}}"#, frame.repeat(depth), "]}".repeat(depth));
         let parse = move || jsonrpc::deep_result::<List<traces::CallTrace>>(&Reply::ok(text)).map(drop);
         std::thread::Builder::new().stack_size(crate::runtime::STACK_BYTES).spawn(parse).unwrap().join().unwrap()
     };

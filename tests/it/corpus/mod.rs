@@ -1,0 +1,69 @@
+//! Recorded blocks of real chains, served as a pruned node that holds one block would serve them.
+
+mod antelope;
+mod bitcoin;
+mod evm;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::support::{Place, serve, text, variable, wait_for};
+
+/// The cases of a family that have this file.
+fn cases(family: &str, file: &str) -> Vec<(String, PathBuf)> {
+    let entries = std::fs::read_dir(Path::new(&variable("CHAINTAP_CORPUS")).join(family)).unwrap().map(Result::unwrap);
+    let mut found: Vec<_> = entries.map(|entry| (entry.file_name().into_string().unwrap(), entry.path())).collect();
+    found.retain(|(_, path)| path.join(file).exists());
+    found.sort();
+    assert!(found.len() > 5);
+    found
+}
+
+fn read(case: &Path, name: &str) -> Option<String> {
+    let Ok(zipped) = std::fs::File::open(case.join(format!("{name}.gz"))) else {
+        return std::fs::read_to_string(case.join(name)).ok();
+    };
+    let mut text = String::new();
+    flate2::read::GzDecoder::new(zipped).read_to_string(&mut text).unwrap();
+    Some(text)
+}
+
+/// Null if the case has no such file.
+fn read_json(case: &Path, name: &str) -> Value {
+    read(case, name).map_or(Value::Null, |text| serde_json::from_str(&text).unwrap())
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// `answer` gives a call's result, or an error's code and message.
+fn serve_json_rpc(
+    answer: impl Fn(&str, &Value) -> Result<Value, (i64, &'static str)> + Send + Sync + 'static,
+) -> String {
+    serve(move |path, _, body| {
+        match answer(
+            text(&serde_json::from_slice::<Value>(body).unwrap()["method"]),
+            &serde_json::from_slice::<Value>(body).unwrap()["params"],
+        ) {
+            _ if path != "/" => (404, String::new()),
+            Ok(result) => (200, json!({ "result": result }).to_string()),
+            Err((code, message)) => (500, json!({ "error": { "code": code, "message": message } }).to_string()),
+        }
+    })
+}
+
+fn one_block(url: &str, height: u64) -> String {
+    format!("--rpc {url} --from {height} --to {height} --confirmations 1")
+}
+
+/// Why a scan refuses the block, which must leave no event.
+fn refusal(arguments: &str) -> String {
+    let place = Place::new();
+    let _scan = place.start(&format!("scan {arguments}"));
+    let error = wait_for("the refusal", || place.status()["failed"][0]["error"].as_str().map(str::to_owned));
+    assert!(place.events().is_empty() && place.status()["covered"] == json!([]));
+    error
+}

@@ -1,0 +1,121 @@
+//! Webhooks, and the example ledger.
+
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use serde_json::Value;
+
+use crate::support::{Node, Place, Process, free_port, pause, serve, text, wait_until};
+
+const SECRET: &str = "whsec_c2lnbmluZyBrZXkgb2YgdGhlIHRlc3Rz";
+
+/// Keeps each request that the specification's own verifier accepts, and answers with what `status` says.
+pub fn receiver(
+    place: &mut Place,
+    status: impl Fn(usize, &Value) -> u16 + Send + Sync + 'static,
+) -> (String, Arc<Mutex<Vec<Value>>>) {
+    place.env.insert("CHAINTAP_WEBHOOK_SECRET", SECRET.to_owned());
+    let received = Arc::new(Mutex::new(Vec::new()));
+    let kept = received.clone();
+    let url = serve(move |path, headers, body| {
+        standardwebhooks::Webhook::new(SECRET).unwrap().verify(body, headers).unwrap();
+        let event: Value = serde_json::from_slice(body).unwrap();
+        assert_eq!((path, headers["webhook-id"].to_str().unwrap()), ("/", text(&event["id"])));
+        let mut kept = kept.lock().unwrap();
+        kept.push(event.clone());
+        (status(kept.len(), &event), String::new())
+    });
+    (url, received)
+}
+
+#[track_caller]
+pub fn assert_delivered_in_order(received: &[Value], events: &[Value]) {
+    let mut highest = 0;
+    for event in received {
+        let seq = event["seq"].as_u64().unwrap() as usize;
+        assert!(seq <= highest + 1 && *event == events[seq - 1]);
+        highest = highest.max(seq);
+    }
+    assert_eq!(highest, events.len());
+}
+
+#[test]
+fn every_event_arrives_signed_and_in_order_through_failures_and_kills() {
+    let mut place = Place::new();
+    let node = Node::start(&place, 60);
+    let (url, received) = receiver(&mut place, |count, _| [500, 204, 200, 307, 200, 200][count % 6]);
+    let scan = format!("scan --rpc {} --from 1 --to 50 --watch watch.csv --webhook {url}", node.url);
+    for life in 0..5 {
+        let _killed = place.start(&scan);
+        pause(200 + 70 * life);
+    }
+    place.run(&scan);
+    assert_delivered_in_order(&received.lock().unwrap(), &place.events());
+}
+
+#[test]
+fn a_stuck_relay_holds_up_no_scan_and_can_skip_and_replay() {
+    let mut place = Place::new();
+    let node = Node::start(&place, 40);
+    let command = format!("scan --rpc {} --from 1 --to 30 --watch watch.csv --types deposit.confirmed", node.url);
+    place.fails(&format!("{command} --webhook http://127.0.0.1:1"), 2, "--webhook-unsigned");
+    let refused = Mutex::new(Value::Null);
+    let (url, received) = receiver(&mut place, move |count, event| {
+        let mut refused = refused.lock().unwrap();
+        if count == 1 {
+            *refused = event.clone();
+        }
+        if *refused == *event { 400 } else { 200 }
+    });
+    let command = format!("{command} --webhook {url}");
+    let mut scan = place.start(&command);
+    place.wait_for_checkpoint(30);
+    wait_until("the error", || place.run("status").contains("400 Bad Request"));
+    let deposits: Vec<_> = place.events().into_iter().filter(|event| event["type"] == "deposit.confirmed").collect();
+    place.run(&format!("relay skip webhook {}", deposits[0]["seq"]));
+    assert_eq!(scan.exit_code(), Some(0));
+    received.lock().unwrap().dedup();
+    assert_eq!(*received.lock().unwrap(), deposits);
+    place.run(&format!("relay replay webhook --from {}", deposits[5]["seq"]));
+    place.run(&command);
+    assert_eq!(received.lock().unwrap()[deposits.len()..], deposits[5..]);
+}
+
+#[test]
+fn the_example_ledger_credits_each_deposit_once_by_cursor_and_by_webhook() {
+    let mut place = Place::new();
+    let node = Node::start(&place, 60);
+    place.env.insert("CHAINTAP_WEBHOOK_SECRET", SECRET.to_owned());
+    let program = std::path::Path::new(env!("CARGO_BIN_EXE_chaintap")).with_file_name("examples/ledger");
+    let ledger = |file, way, address: &str| {
+        Process::start(
+            Command::new(&program).args([way, address, file, "native"]).current_dir(place.path("")).envs(&place.env),
+        )
+    };
+    let address = format!("127.0.0.1:{}", free_port());
+    let _pushed = ledger("pushed.db", "webhook", &address);
+    let scan = place
+        .start(&format!("scan --rpc {} --from 1 --watch watch.csv --listen 0 --webhook http://{address}", node.url));
+    let _pulled = ledger("pulled.db", "cursor", &scan.api());
+    place.wait_for_checkpoint(50);
+    wait_until("the delivery", || place.run("status").contains(" 0 behind"));
+    place.run("relay replay webhook --from 1");
+    wait_until("the replay", || place.run("status").contains(" 0 behind"));
+    let is_credit = |event: &Value| {
+        event["type"] == "deposit.confirmed" && event["asset"] == "native" && event["own_funds"] == false
+    };
+    let due: u128 =
+        place.events().into_iter().filter(is_credit).map(|event| text(&event["amount"]).parse::<u128>().unwrap()).sum();
+    for file in ["pushed.db", "pulled.db"] {
+        let db = rusqlite::Connection::open(place.path(file)).unwrap();
+        let mut amounts = db.prepare("SELECT amount FROM credits").unwrap();
+        wait_until(file, || {
+            amounts
+                .query_map([], |row| row.get::<_, String>(0))
+                .unwrap()
+                .map(|a| a.unwrap().parse::<u128>().unwrap())
+                .sum::<u128>()
+                == due
+        });
+    }
+}

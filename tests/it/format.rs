@@ -1,0 +1,87 @@
+//! What is released stays: the interface is compared with snapshots, and what format 1 stored still opens.
+//!
+//! `CHAINTAP_BLESS=1` rewrites the snapshots. The files in `format1/` are never written again.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::json;
+
+use crate::export::parquet_rows;
+use crate::support::{Node, Place, get, json_lines};
+
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
+}
+
+#[track_caller]
+fn assert_snapshot(name: &str, actual: &str) {
+    let path = fixture(&format!("snapshots/{name}"));
+    if std::env::var_os("CHAINTAP_BLESS").is_some() {
+        fs::write(&path, actual).unwrap();
+    }
+    assert!(
+        fs::read_to_string(path).unwrap() == actual,
+        "{name} has changed; if nothing breaks by it, run with CHAINTAP_BLESS=1"
+    );
+}
+
+#[test]
+fn the_help_is_as_released() {
+    let place = Place::new();
+    let commands = ",demo,scan,export,run,events,status,watch,watch add,watch import,watch remove,watch list,rescan,rewind,\
+        skip,relay,relay replay,relay skip,doctor,completions";
+    let help = |command| format!("$ chaintap {command} --help\n{}\n", place.run(&format!("{command} --help")));
+    assert_snapshot("help.txt", &commands.split(',').map(help).collect::<String>());
+    assert_eq!(place.run("--version"), format!("chaintap {}\n", env!("CARGO_PKG_VERSION")));
+    assert!(place.run("completions bash").contains("--lease-timeout"));
+}
+
+#[test]
+fn the_events_and_the_api_are_as_released() {
+    let place = Place::new();
+    let node = Node::start(&place, 16);
+    let scan = place.start(&format!("scan --rpc {} --from 1 --to 99 --watch watch.csv --traces --listen 0", node.url));
+    place.wait_for_checkpoint(6);
+    assert_snapshot("openapi.json", &format!("{:#}\n", get(&format!("{}/openapi.json", scan.api()))));
+    let mut events = place.events();
+    events.iter_mut().for_each(|event| (event["id"], event["seq"]) = (json!("evt_…"), json!(0)));
+    events.sort_by_key(ToString::to_string);
+    assert_snapshot("events.jsonl", &events.iter().map(|event| format!("{event}\n")).collect::<String>());
+}
+
+/// The store scanned the test chain with 30 blocks, and was stopped with its tip open.
+pub fn assert_opens_whole_and_goes_on(place: &Place, events: &str) {
+    let stored = json_lines(&fs::read_to_string(fixture(events)).unwrap());
+    assert_eq!((place.events(), &place.status()["covered"]), (stored.clone(), &json!([[1, 20]])));
+    assert_eq!(place.run("watch list").lines().count(), 43);
+    let node = Node::start(place, 60);
+    place.run(&format!("scan --rpc {} --to 50 --traces --datasets blocks,transfers", node.url));
+    assert_eq!(place.events()[..stored.len()], stored);
+    node.assert_reported(&place.events(), 1, 50, true);
+}
+
+#[test]
+fn a_sqlite_store_of_format_1_opens() {
+    let place = Place::new();
+    fs::copy(fixture("format1/sqlite.db"), place.path("chaintap.db")).unwrap();
+    assert_opens_whole_and_goes_on(&place, "format1/sqlite-events.jsonl");
+}
+
+#[test]
+fn an_export_of_format_1_is_read_and_widened() {
+    let place = Place::new();
+    let copied =
+        std::process::Command::new("cp").arg("-R").arg(fixture("format1/export")).arg(place.path("out")).status();
+    assert!(copied.unwrap().success());
+    let node = Node::start(&place, 30);
+    place.run(&format!("export --rpc {} --traces --from 1 --to 9 --out out", node.url));
+    place.run(&format!("export --rpc {} --traces --from 1 --to 9 --out fresh", node.url));
+    for dataset in &place.files("out")[1..] {
+        let rows = |out: &str| -> Vec<_> {
+            let files = place.files(&format!("{out}/{dataset}"));
+            files.iter().flat_map(|file| parquet_rows(&place.path(&format!("{out}/{dataset}/{file}")))).collect()
+        };
+        assert!(place.files(&format!("out/{dataset}")).len() == 2 && rows("out") == rows("fresh"), "{dataset}");
+    }
+}

@@ -1,0 +1,12 @@
+//! Tests of the binary, as its users run it. Those in `servers` and `corpus` are ignored here and run by `.ci/servers`.
+
+mod api;
+mod config;
+mod corpus;
+mod delivery;
+mod export;
+mod format;
+mod scan;
+mod servers;
+mod support;
+mod tip;

@@ -1,0 +1,75 @@
+//! HTTP on loopback, for tests that do not want to be async.
+
+use std::sync::{Arc, LazyLock};
+
+use axum::body::Bytes;
+use axum::http::{HeaderMap, StatusCode, Uri};
+use serde_json::Value;
+use tokio::runtime::Runtime;
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+#[allow(deprecated, reason = "the client wants a TLS provider, even for plain HTTP")]
+static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    rustls::crypto::ring::default_provider().install_default().unwrap();
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).build().unwrap()
+});
+
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// The status, and the body up to its end or to the first `until`. `None` if nothing listens.
+pub fn try_request(
+    method: &str,
+    url: &str,
+    headers: &[(&str, &str)],
+    body: &Value,
+    until: Option<&str>,
+) -> Option<(u16, String)> {
+    let mut request = CLIENT.request(method.parse().unwrap(), url).timeout(super::PATIENCE);
+    if !body.is_null() {
+        request = request.header("content-type", "application/json").body(body.to_string());
+    }
+    request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+    RUNTIME.block_on(async {
+        let (mut response, mut body) = (request.send().await.ok()?, Vec::new());
+        while until.is_none_or(|end| !String::from_utf8_lossy(&body).contains(end))
+            && let Some(chunk) = response.chunk().await.ok()?
+        {
+            body.extend(chunk);
+        }
+        Some((response.status().as_u16(), String::from_utf8_lossy(&body).into_owned()))
+    })
+}
+
+/// A body that is no JSON comes back as a string.
+pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &Value) -> (u16, Value) {
+    let (status, body) = try_request(method, url, headers, body, None).unwrap();
+    (status, serde_json::from_str(&body).unwrap_or(Value::String(body)))
+}
+
+#[track_caller]
+pub fn post(url: &str, body: &Value) -> Value {
+    let (status, reply) = request(if body.is_null() { "GET" } else { "POST" }, url, &[], body);
+    assert_eq!(status, 200, "{reply}");
+    reply
+}
+
+#[track_caller]
+pub fn get(url: &str) -> Value {
+    post(url, &Value::Null)
+}
+
+/// Answers every request from its path, headers and body, until the tests end. Returns the URL.
+pub fn serve(answer: impl Fn(&str, &HeaderMap, &[u8]) -> (u16, String) + Send + Sync + 'static) -> String {
+    let answer = Arc::new(answer);
+    let handler = move |uri: Uri, headers: HeaderMap, body: Bytes| {
+        let (status, text) = answer(uri.path(), &headers, &body);
+        std::future::ready((StatusCode::from_u16(status).unwrap(), [("location", "/elsewhere")], text))
+    };
+    let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    RUNTIME.spawn(axum::serve(listener, axum::Router::new().fallback(handler)).into_future());
+    url
+}

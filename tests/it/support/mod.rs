@@ -1,0 +1,191 @@
+//! Runs the binary in a folder of its own, and waits for what it should do.
+
+mod http;
+mod node;
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+pub use self::http::{free_port, get, post, request, serve, try_request};
+pub use self::node::Node;
+
+/// Far above what anything takes, even on a busy machine. No test measures speed.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(value) = found() {
+            return value;
+        }
+        assert!(started.elapsed() < PATIENCE, "waited in vain for {what}");
+        pause(40);
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}
+
+pub fn pause(millis: u64) {
+    std::thread::sleep(Duration::from_millis(millis));
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+pub fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run these tests with .ci/servers"))
+}
+
+/// It is killed when it is dropped, and its log is shown if the test has failed.
+pub struct Process {
+    child: Child,
+    output: tempfile::TempDir,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let output = tempfile::tempdir().unwrap();
+        let [stdout, stderr] = ["stdout", "stderr"].map(|name| File::create(output.path().join(name)).unwrap());
+        let child = command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn();
+        Self {
+            child: child.unwrap_or_else(|error| panic!("cannot start {:?}: {error}", command.get_program())),
+            output,
+        }
+    }
+
+    pub fn stdout(&self) -> String {
+        fs::read_to_string(self.output.path().join("stdout")).unwrap()
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.output.path().join("stderr")).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, phrase: &str) {
+        wait_until(phrase, || self.log().contains(phrase));
+    }
+
+    /// The address at which it serves the API.
+    pub fn api(&self) -> String {
+        wait_for("the API", || Some(self.log().split_once("API are at ")?.1.split_once("/\n")?.0.to_owned()))
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    #[track_caller]
+    pub fn exit_code(&mut self) -> Option<i32> {
+        wait_for("the process to end", || self.child.try_wait().unwrap()).code()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = (self.child.kill(), self.child.wait());
+        if std::thread::panicking() {
+            eprintln!("{}", self.log());
+        }
+    }
+}
+
+/// A folder, and the environment of the commands that run in it.
+pub struct Place {
+    folder: tempfile::TempDir,
+    pub env: BTreeMap<&'static str, String>,
+}
+
+impl Place {
+    pub fn new() -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), env: BTreeMap::new() }
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    /// `line` holds the arguments, with spaces between them.
+    pub fn start(&self, line: &str) -> Process {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_chaintap"));
+        Process::start(command.args(line.split_whitespace()).current_dir(&self.folder).env_clear().envs(&self.env))
+    }
+
+    #[track_caller]
+    pub fn run(&self, line: &str) -> String {
+        let mut process = self.start(line);
+        assert_eq!(process.exit_code(), Some(0), "{line}");
+        process.stdout()
+    }
+
+    /// Returns the log, which must name the cause.
+    #[track_caller]
+    pub fn fails(&self, line: &str, code: i32, cause: &str) -> String {
+        let mut process = self.start(line);
+        assert_eq!(process.exit_code(), Some(code), "{line}");
+        assert!(process.log().contains(cause), "{line} does not say {cause:?}");
+        process.log()
+    }
+
+    /// Checks on the way that `seq` has no holes.
+    pub fn events(&self) -> Vec<Value> {
+        let events = json_lines(&self.run("events"));
+        assert!(events.iter().zip(1..).all(|(event, seq)| event["seq"] == seq));
+        events
+    }
+
+    /// The first chain's status, or null before the scan has begun.
+    pub fn status(&self) -> Value {
+        let mut process = self.start("status --json");
+        process.exit_code();
+        serde_json::from_str::<Value>(&process.stdout()).unwrap_or_default()["chains"][0].clone()
+    }
+
+    #[track_caller]
+    pub fn wait_for_checkpoint(&self, height: u64) {
+        wait_until(&format!("the checkpoint {height}"), || self.status()["checkpoint"].as_u64() >= Some(height));
+    }
+
+    /// The rows of a dataset that was exported to `out` as JSON Lines.
+    pub fn rows(&self, dataset: &str) -> Vec<Value> {
+        let read =
+            |name: &String| json_lines(&fs::read_to_string(self.path(&format!("out/{dataset}/{name}"))).unwrap());
+        self.files(&format!("out/{dataset}")).iter().flat_map(read).collect()
+    }
+
+    pub fn files(&self, folder: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(folder)).into_iter().flatten();
+        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+}
+
+/// The stages that each deposit and withdrawal has gone through.
+pub fn stories(events: &[Value]) -> BTreeMap<String, Vec<&str>> {
+    let mut stories: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for event in events {
+        let (direction, stage) = text(&event["type"]).split_once('.').unwrap();
+        stories.entry(format!("{direction} {}", text(&event["transfer_id"]))).or_default().push(stage);
+    }
+    stories
+}
