@@ -139,10 +139,10 @@ impl Node {
         const UNKNOWN: (i64, &str) = (-32601, "the method does not exist/is not available");
         let (method, which) =
             (call["method"].as_str().unwrap_or_default(), call["params"][0].as_str().unwrap_or("latest"));
-        let (head, block) = self.find(view, which, method == "eth_getTransactionReceipt")?;
+        let found = self.find(view, which, method == "eth_getTransactionReceipt");
         let write: &dyn Fn(&Block) -> Option<String> = match method {
             "eth_chainId" => return Ok(format!(r#""{CHAIN_ID:#x}""#)),
-            "eth_blockNumber" => return Ok(format!(r#""{head:#x}""#)),
+            "eth_blockNumber" => return Ok(format!(r#""{:#x}""#, found?.0)),
             "eth_getBlockByNumber" | "eth_getBlockByHash" => {
                 &|block| Some(json::block(block, call["params"][1] == true))
             }
@@ -151,7 +151,7 @@ impl Node {
                 Some(json::receipt(block, block.transactions.iter().position(|tx| tx.hash.to_string() == which)?))
             },
             "debug_traceBlockByHash" if !view.is_old => {
-                let Some(mut block) = block else { return Ok("null".to_owned()) };
+                let Some(mut block) = found?.1 else { return Ok("null".to_owned()) };
                 if view.inflates_traces {
                     let calls = Arc::make_mut(&mut block).transactions.iter_mut().flat_map(|tx| &mut tx.calls);
                     calls.for_each(|call| call.value *= U256::from(2));
@@ -161,7 +161,7 @@ impl Node {
             "eth_getLogs" => return Ok(self.logs(&call["params"][0])),
             _ => return Err(UNKNOWN),
         };
-        let text = block.and_then(|mut block| {
+        let text = found?.1.and_then(|mut block| {
             tamper(&mut block);
             write(&block)
         });

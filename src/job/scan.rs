@@ -77,7 +77,7 @@ impl Scan {
         }
         let job = JobSpec {
             name: name.clone(),
-            is_named: source.spec.name.is_some() || source.spec.shares_store,
+            is_named: source.spec.is_named(),
             identity,
             id_scheme: facts.id_scheme,
             confirms_in_order: facts.confirms_in_order,

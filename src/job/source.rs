@@ -17,7 +17,7 @@ use crate::pool::{Needs, Node, Pool};
 use crate::runtime::Runtime;
 use crate::scanner::{Heads, Progress};
 use crate::signal::Signal;
-use crate::store::Wants;
+use crate::store::{Wants, check_identity};
 use crate::watch::Assets;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -35,6 +35,13 @@ pub struct SourceSpec {
     pub shares_store: bool,
     pub from: Option<Height>,
     pub to: Option<Height>,
+}
+
+impl SourceSpec {
+    /// Whether the user means the store to hold other chains too.
+    pub fn is_named(&self) -> bool {
+        self.name.is_some() || self.shares_store
+    }
 }
 
 pub struct Source {
@@ -68,6 +75,7 @@ impl Source {
         let chain = family.open(&identity.id, pool.clone(), options).map_err(|cause| bad_input!("{cause}"))?;
         let stored_name = stored.iter().find(|(_, stored)| stored.may_be(&identity)).map(|(name, _)| name.clone());
         let name = spec.name.clone().or(stored_name).unwrap_or_else(|| family.chain_name(&identity.id));
+        check_identity(stored, &name, spec.is_named(), &identity)?;
         if let Some(way_out) = chain.facts().traces {
             let answering = (0..pool.len()).filter(|endpoint| found[*endpoint].is_some());
             let offers = join_all(answering.map(|endpoint| chain.offers(endpoint, Feature::Traces))).await;

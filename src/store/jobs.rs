@@ -83,9 +83,8 @@ pub struct JobSpec {
 }
 
 /// Refuses a node of another chain than the store has under this name.
-fn check_identity(tx: &mut Tx, spec: &JobSpec) -> Result<()> {
-    let (chains, ours) = (chains(tx)?, &spec.identity);
-    let same_name = chains.iter().find(|(name, _)| *name == spec.name);
+pub fn check_identity(chains: &[(String, Identity)], our_name: &str, is_named: bool, ours: &Identity) -> Result<()> {
+    let same_name = chains.iter().find(|(name, _)| name == our_name);
     let same_chain = chains.iter().find(|(_, stored)| stored.may_be(ours));
     match (same_name, same_chain, chains.first()) {
         (Some((name, stored)), ..) if !stored.may_be(ours) => {
@@ -94,10 +93,9 @@ fn check_identity(tx: &mut Tx, spec: &JobSpec) -> Result<()> {
         (None, Some((name, _)), _) => {
             Err(bad_input!("the store holds this chain as {name}; a second name would report every deposit twice"))
         }
-        (None, None, Some((name, stored))) if !spec.is_named => Err(bad_input!(
+        (None, None, Some((name, stored))) if !is_named => Err(bad_input!(
             "wrong chain: the store holds {name} ({stored}), but the node serves {ours}; \
-             to keep both in one store, pass --name {}",
-            spec.name
+             to keep both in one store, pass --name {our_name}"
         )),
         _ => Ok(()),
     }
@@ -123,7 +121,7 @@ impl Store {
             let since: Option<Height> = tx.one("SELECT value FROM counters WHERE name = 'since' FOR UPDATE", &[])?;
             let is_scan = !spec.name.contains('/');
             if is_scan {
-                check_identity(tx, &spec)?;
+                check_identity(&chains(tx)?, &spec.name, spec.is_named, &spec.identity)?;
             }
             let Identity { family, id, genesis } = &spec.identity;
             let first = spec.first.min(since.filter(|_| is_scan).unwrap_or(Height::MAX));

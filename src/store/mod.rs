@@ -44,7 +44,7 @@ pub use self::events::EventQuery;
 #[cfg(test)]
 pub use self::faulty::StoreFaults;
 pub use self::incidents::Incident;
-pub use self::jobs::{JobSpec, Plan};
+pub use self::jobs::{JobSpec, Plan, check_identity};
 pub use self::leases::{Beat, Standing, Wants};
 use self::sql::{Access, Driver, Transient, Tx};
 pub use self::status::{ChainStatus, FailedBlocks, Report, Status};

@@ -163,7 +163,8 @@ impl Layout<'_> {
             }
             let inner_breaks = record.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
             // A quote that is never closed takes in the last line's end too.
-            let line = records.position().line().saturating_sub(u64::from(!records.is_done()) + inner_breaks).max(1);
+            let own_break = u64::from(!records.get_ref().has_ended);
+            let line = records.position().line().saturating_sub(own_break + inner_breaks).max(1);
             if index < shape.records_before {
                 header.clone_from(&record);
             } else if record != header {
@@ -215,11 +216,12 @@ impl Layout<'_> {
 struct LineEnds<R> {
     inner: R,
     previous: u8,
+    has_ended: bool,
 }
 
 impl<R> LineEnds<R> {
     fn new(inner: R) -> Self {
-        Self { inner, previous: b'\n' }
+        Self { inner, previous: b'\n', has_ended: false }
     }
 }
 
@@ -229,6 +231,7 @@ impl<R: Read> Read for LineEnds<R> {
             let read = self.inner.read(buffer)?;
             if read == 0 {
                 let is_open = !matches!(std::mem::replace(&mut self.previous, b'\n'), b'\r' | b'\n');
+                self.has_ended = !is_open;
                 return (&b"\n"[..usize::from(is_open)]).read(buffer);
             }
             let mut kept = 0;

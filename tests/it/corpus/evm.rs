@@ -112,7 +112,11 @@ fn every_whole_case_verifies_and_agrees_with_what_its_source_expects() {
         if case.join("traces-geth.json.gz").exists() {
             let traced = transfers(&format!("{arguments} --traces"));
             assert!(traced.iter().filter(|row| row["kind"] != "internal").eq(&found), "{name}");
-            let paid = of_kind(&traced, &["native", "internal"]);
+            let mut paid = of_kind(&traced, &["native", "internal"]);
+            // Before Bedrock, OP Mainnet's bridge minted ether as a token.
+            paid.extend(
+                traced.iter().filter(|row| row["asset"] == "0xdeaddeaddeaddeaddeaddeaddeaddeaddead0000").cloned(),
+            );
             let paid: BTreeSet<_> =
                 paid.iter().map(|row| ["to_address", "amount"].map(|field| text(&row[field]).to_owned())).collect();
             assert!(

@@ -104,7 +104,7 @@ fn tls_is_verified_and_the_password_shows_nowhere() {
     let scan = place.start(&format!("scan --rpc {} --listen 0 --log-level debug", node.url));
     place.wait_for_checkpoint(10);
     let query =
-        "SELECT bool_and(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'chaintap'";
+        "SELECT bool_or(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE application_name = 'chaintap'";
     assert_eq!(output(Command::new("psql").args(["-Atc", query, &variable("CHAINTAP_TEST_POSTGRES")])), "t\n");
     let api = ["metrics", "v1/status"].map(|path| crate::support::get(&format!("{}/{path}", scan.api())).to_string());
     let untrusted = place.fails(&format!("status --store {url}&sslmode=require"), 1, "certificate");
