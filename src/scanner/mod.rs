@@ -20,10 +20,10 @@ use crate::model::{Failure, Height, Heights};
 use crate::pool::{Fault, FaultKind, Needs, Route, Urgency};
 
 /// The memory for blocks in flight, as they are once decoded. Their replies take about three times as much.
-const WINDOW_BYTES: usize = 24 << 20;
+const WINDOW_BYTES: usize = 16 << 20;
 /// The memory for blocks of the tip, which need not be fetched again when they become final.
 const RECENT_BYTES: usize = 32 << 20;
-const RUNS_IN_WINDOW: u64 = 4;
+const RUNS_IN_WINDOW: u64 = 6;
 const LONGEST_RUN: u64 = 128;
 /// Each run costs one more call and a commit.
 const SHORTEST_RUN_OF_SMALL_BLOCKS: u64 = 16;
@@ -78,7 +78,7 @@ impl Scanner {
 
     /// How many blocks to keep in flight: enough to keep the endpoints busy while some wait to be committed.
     pub fn window(&self) -> u64 {
-        (u64::from(self.heads.pool.concurrency()) * 3)
+        (u64::from(self.heads.pool.concurrency()) * 4)
             .max(3 * SHORTEST_RUN_OF_SMALL_BLOCKS)
             .min(self.affordable_blocks())
     }

@@ -4,8 +4,13 @@ use alloy_primitives::B256;
 use keccak::{Backend, BackendClosure, Keccak, ParState1600, State1600};
 
 const RATE: usize = 136;
+/// Fewer inputs than this would leave lanes idle.
+const LANES: usize = 4;
 
 pub fn hash_all(inputs: &[&[u8]]) -> Vec<B256> {
+    if inputs.len() < LANES {
+        return inputs.iter().map(alloy_primitives::keccak256).collect();
+    }
     let mut hashes = vec![B256::ZERO; inputs.len()];
     Keccak::new().with_backend(Sponges { inputs, hashes: &mut hashes });
     hashes

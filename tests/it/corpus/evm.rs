@@ -73,7 +73,7 @@ fn expected_tokens(case: &Path) -> Option<Vec<[String; 3]>> {
 
 /// Who was paid how much of the chain's coin, by the case's Rosetta file.
 fn expected_payments(case: &Path) -> Option<BTreeSet<[String; 2]>> {
-    let rosetta: Value = serde_json::from_str(&read(case, "expected-rosetta.json")?).unwrap();
+    let rosetta = Some(read_json(case, "expected-rosetta.json")).filter(Value::is_object)?;
     let operations =
         items(&rosetta.get("block").unwrap_or(&rosetta)["transactions"]).iter().flat_map(|tx| items(&tx["operations"]));
     let is_payment = |op: &&Value| {

@@ -32,7 +32,10 @@ fn read(case: &Path, name: &str) -> Option<String> {
 
 /// Null if the case has no such file.
 fn read_json(case: &Path, name: &str) -> Value {
-    read(case, name).map_or(Value::Null, |text| serde_json::from_str(&text).unwrap())
+    let text = read(case, name).unwrap_or("null".to_owned());
+    let mut deserializer = serde_json::Deserializer::from_str(&text);
+    deserializer.disable_recursion_limit();
+    serde::Deserialize::deserialize(&mut deserializer).unwrap()
 }
 
 fn items(list: &Value) -> &[Value] {
