@@ -1,0 +1,69 @@
+"""Runs processes on loopback and measures them."""
+
+import json
+import os
+import subprocess
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+CHAINTAP = str(Path(__file__).resolve().parent.parent / "target/release/chaintap")
+
+
+@dataclass(order=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.2f} s, {self.cpu_seconds:.2f} CPU-s, {self.megabytes:.0f} MB"
+
+
+def measure(*command: str) -> Cost:
+    started = time.monotonic()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        raise RuntimeError(f"{command} failed")
+    return Cost(time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def command(line: str) -> list[str]:
+    return [CHAINTAP, *line.split(), "--log-level", "error"]
+
+
+def chaintap(line: str) -> Cost:
+    return measure(*command(line))
+
+
+@contextmanager
+def running(line: str) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen(command(line), stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def node(shape: str) -> Iterator[str]:
+    """Serves the built-in chain, and writes its watched addresses to watch.csv."""
+    with running(f"demo-node {shape}") as process:
+        assert process.stdout
+        url = process.stdout.readline().strip()
+        Path("watch.csv").write_bytes(fetch(f"{url}/watched.csv"))
+        yield url
+
+
+def fetch(url: str) -> bytes:
+    with urllib.request.urlopen(url) as response:
+        return bytes(response.read())
+
+
+def status(store: str) -> Any:
+    return json.loads(subprocess.check_output(command(f"status --json --store {store}")))
