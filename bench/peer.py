@@ -33,7 +33,7 @@ def plain(value: Any) -> Any:
 def compare(theirs: str, ours: str) -> None:
     from pathlib import Path
 
-    import pyarrow.parquet as parquet
+    from pyarrow import parquet
 
     for dataset in DATASETS:
         left = parquet.read_table(sorted(Path(theirs).glob(f"*__{dataset}__*.parquet")))

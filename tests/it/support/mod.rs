@@ -16,7 +16,7 @@ pub use self::http::{free_port, get, post, request, serve, try_request};
 pub use self::node::Node;
 
 /// Far above what anything takes, even on a busy machine. No test measures speed.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(90);
 
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
