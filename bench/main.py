@@ -3,6 +3,7 @@
 import os
 import random
 import socket
+import sqlite3
 import statistics
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
-from contextlib import chdir, suppress
+from contextlib import chdir, closing, suppress
 from pathlib import Path
 
 from antelope import Node as AntelopeNode
@@ -48,8 +49,8 @@ def export() -> None:
 
 def scan() -> None:
     """the cost of scanning mainnet-sized blocks"""
-    with node(f"--blocks 5010 {MAINNET_SIZED}") as url:
-        for blocks in (500, 5000):
+    with node(f"--blocks 3010 {MAINNET_SIZED}") as url:
+        for blocks in (300, 3000):
             cost = chaintap(f"scan --rpc {url} --from 1 --to {blocks} --watch watch.csv --store {blocks}.db")
             print(f"  {blocks} blocks: {cost}, {1000 * cost.cpu_seconds / blocks:.1f} ms of CPU a block")
 
@@ -119,11 +120,31 @@ def accept_events(listener: socket.socket) -> None:
                 connection.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
 
 
-def serving(blocks: int) -> None:
-    with node(f"--blocks {blocks + 10} --txs 200 --watched-share 1") as url:
-        for last in (blocks // 10, blocks - blocks // 10, blocks):
-            cost = chaintap(f"scan --rpc {url} --from 1 --to {last} --watch watch.csv")
-            print(f"  on to {status('chaintap.db')['last_seq']:,} events: {cost}")
+def fill(count: int) -> None:
+    """Appends copies of the first events under new ids, which spread evenly over the indexes as real ones do."""
+    with closing(sqlite3.connect("chaintap.db")) as db:
+        (first,) = db.execute("SELECT MAX(seq) FROM events").fetchone()
+        db.executescript(f"""
+            PRAGMA journal_mode = OFF; PRAGMA cache_size = -1000000;
+            WITH RECURSIVE new(seq) AS (SELECT {first + 1} UNION ALL SELECT seq + 1 FROM new WHERE seq < {count}),
+                hashed AS (SELECT seq, printf('0x%08x%056x', seq * {2**32 // count}, seq) AS hash FROM new)
+            INSERT INTO events SELECT h.seq, 'evt_' || h.seq, type, chain || ':' || hash || ':value', chain,
+                block_number, block_hash, timestamp, hash, kind, asset, "from", "to", amount, token_id, address, label,
+                memo, own_funds, verified FROM hashed h CROSS JOIN events e ON e.seq = 1 + h.seq % {first};
+            INSERT INTO settlements SELECT transfer_id, 'deposit', chain, block_number, 'confirmed', NULL, seq
+                FROM events WHERE seq > {first};
+            UPDATE counters SET value = {count} WHERE name = 'seq';
+            PRAGMA journal_mode = WAL;
+        """)
+    os.sync()
+
+
+def serving(count: int) -> None:
+    with node(f"--blocks 1010 {MAINNET_SIZED}") as url:
+        line = f"scan --rpc {url} --from 1 --watch watch.csv --to"
+        print(f"  500 blocks into an empty store: {chaintap(f'{line} 500')}")
+        fill(count)
+        print(f"  500 blocks onto {count:,} events: {chaintap(f'{line} 1000')}")
         with socket.create_server(("127.0.0.1", 0)) as spare:
             port = spare.getsockname()[1]
         listener = socket.create_server(("127.0.0.1", 0))
@@ -150,11 +171,11 @@ def median_millis(url: str) -> float:
 
 def events() -> None:
     """the API and a webhook with a million events stored"""
-    serving(3000)
+    serving(1_000_000)
 
 
 def scale() -> None:
-    """ten times the usual size; it takes a quarter of an hour, 12 GB of disk and 8 GB of memory"""
+    """ten times the usual size; it takes ten minutes, 12 GB of disk and 4 GB of memory"""
     with node("--blocks 1000010 --txs 1 --watched-share 0.1") as url:
         for last in (100_000, 900_000, 1_000_000):
             cost = chaintap(f"scan --rpc {url} --from 1 --to {last} --watch watch.csv --store long.db")
@@ -162,7 +183,7 @@ def scale() -> None:
     watching(10_000_000)
     os.mkdir("events")
     with chdir("events"):
-        serving(30_000)
+        serving(10_000_000)
 
 
 BENCHMARKS: list[Callable[[], None]] = [export, scan, catch_up, antelope, cluster, addresses, events, scale]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::list::{self, List};
 use super::malformed;
-use crate::pool::{Fault, FaultKind, Reply, Request};
+use crate::pool::{EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
 
 /// Tried in order, since one code can mean several things and the text decides.
 const PHRASES: &[(FaultKind, &[&str])] = &[
@@ -76,6 +76,23 @@ const PHRASES: &[(FaultKind, &[&str])] = &[
 
 pub fn request(method: &'static str, params: Value) -> Request {
     Request { method, path: "", body: call(1, method, params).to_string().into(), calls: 1, patience: 1 }
+}
+
+/// The first call to a node of an unknown kind. One that has no JSON-RPC at all is not asked again.
+pub async fn introduce(
+    pool: &Pool,
+    endpoint: EndpointId,
+    method: &'static str,
+    params: Value,
+) -> Result<String, Fault> {
+    let check = |reply: &Reply| match result(reply) {
+        Err(fault) if matches!(reply.status, 404 | 405) => Err(Fault { kind: FaultKind::Unsupported, ..fault }),
+        outcome => outcome,
+    };
+    Ok(pool
+        .call(Route::probe(endpoint), Request { method: "introduction", ..request(method, params) }, check)
+        .await?
+        .value)
 }
 
 /// One call for each set of parameters, numbered from 0.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use bytes::Bytes;
-use parquet::basic::{Compression, Encoding, LogicalType, Repetition, TimeUnit, Type as Physical, ZstdLevel};
+use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical, ZstdLevel};
 use parquet::column::writer::ColumnWriter;
 use parquet::data_type::ByteArray;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -14,6 +14,9 @@ use parquet::schema::types::{ColumnPath, Type as Schema};
 
 use super::Encoder;
 use crate::dataset::{Batch, Column, Dataset, Type, Values};
+
+/// Most bytes are hashes or padding, on which slower levels gain little.
+const ZSTD_LEVEL: i32 = -1;
 
 pub struct Parquet(SerializedFileWriter<File>);
 
@@ -34,7 +37,7 @@ impl Parquet {
         let fields = dataset.columns.iter().map(field).collect::<Result<_>>()?;
         let schema = Schema::group_type_builder(dataset.name).with_fields(fields).build()?;
         let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::try_new(1)?))
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
             .set_dictionary_enabled(false)
             .set_data_page_row_count_limit(usize::MAX)
             .set_statistics_enabled(EnabledStatistics::None);
@@ -42,8 +45,7 @@ impl Parquet {
             let path = ColumnPath::from(*name);
             // Readers skip row groups by block and by time. The bounds of hashes would tell them nothing.
             if matches!(kind, Type::Count | Type::Time) {
-                properties = properties.set_column_statistics_enabled(path.clone(), EnabledStatistics::Chunk);
-                properties = properties.set_column_encoding(path, Encoding::PLAIN);
+                properties = properties.set_column_statistics_enabled(path, EnabledStatistics::Chunk);
             }
         }
         Ok(Self(SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties.build()))?))

@@ -69,6 +69,12 @@ impl Source {
         let (family, found) = chain::discover(&pool, spec.quorum).await?;
         let identity = meant(&found, stored).expect("an endpoint has answered");
         let mut options = spec.options.clone();
+        if !options.checks.are_complete() {
+            tracing::warn!(
+                "these checks are off, so transfers are the node's word: {}",
+                skipped_checks(&options).join(", ")
+            );
+        }
         if let Some(path) = &spec.assets {
             options.assets = Assets::from_file(path, &|contract, symbol| family.asset(contract, symbol))?;
         }
@@ -116,7 +122,7 @@ impl Source {
             ("finality", facts.confirmations.map_or("the chain's own".to_owned(), |n| format!("{n} confirmations"))),
             ("traces", if facts.traces.is_some() { "on" } else { "off" }.to_owned()),
             ("assets", facts.assets.summary()),
-            ("skip-check", or_none(self.spec.options.checks.skipped.iter().map(|check| check.name()).collect())),
+            ("skip-check", or_none(skipped_checks(&self.spec.options))),
             ("datasets", or_none(datasets.iter().map(|dataset| dataset.name.to_owned()).collect())),
         ]
     }
@@ -136,6 +142,10 @@ impl Source {
             ..Wants::only_post(false)
         }
     }
+}
+
+fn skipped_checks(options: &Options) -> Vec<String> {
+    options.checks.skipped.iter().map(|check| check.name()).collect()
 }
 
 async fn first_progress(heads: &Heads) -> Result<Progress> {

@@ -28,7 +28,7 @@ pub struct Client {
     pub facts: Facts,
 }
 
-fn hash(text: &str) -> Result<String, Fault> {
+pub fn hash(text: &str) -> Result<String, Fault> {
     const_hex::decode_to_array::<_, 32>(text).map(const_hex::encode).map_err(malformed)
 }
 

@@ -11,10 +11,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde_json::json;
 
-use self::client::{Client, hash_at};
+use self::client::{Client, hash, hash_at};
 use self::network::{NETWORKS, Network};
-use super::{Chain, Facts, Family, Options};
+use super::{Chain, Facts, Family, Options, jsonrpc};
 use crate::dataset::TRANSFERS;
 use crate::model::{Address, Height, Identity};
 use crate::pool::{EndpointId, Fault, FaultKind, Pool, Route};
@@ -31,7 +32,7 @@ impl Family for Bitcoin {
     }
 
     async fn identify(&self, pool: &Pool, endpoint: EndpointId) -> Result<Identity, Fault> {
-        let genesis = hash_at(pool, 0, Route::probe(endpoint)).await?;
+        let genesis = hash(&jsonrpc::introduce(pool, endpoint, "getblockhash", json!([0])).await?)?;
         let mut id = Network::with_genesis(&genesis).map_or("unknown", |network| network.name);
         if id == "bitcoin" {
             match hash_at(pool, AFTER_THE_SPLIT.0, Route::probe(endpoint).attempts(2)).await {

@@ -44,7 +44,7 @@ pub async fn tagged(pool: &Pool, tag: &str, route: Route) -> Result<Header, Faul
     Ok(pool.call(route, request("eth_getBlockByNumber", json!([tag, false])), check).await?.value)
 }
 
-pub async fn number(pool: &Pool, method: &'static str, route: Route) -> Result<u64, Fault> {
+async fn number(pool: &Pool, method: &'static str, route: Route) -> Result<u64, Fault> {
     Ok(pool.call(route, request(method, json!([])), |reply| jsonrpc::result::<Hex>(reply)?.count()).await?.value)
 }
 

@@ -24,10 +24,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use serde_json::json;
 
 use self::client::Client;
 use self::profile::{Dialect, Profile};
-use super::{Chain, Checks, Facts, Family, Options};
+use super::{Chain, Checks, Facts, Family, Options, jsonrpc, malformed};
 use crate::dataset::TRANSFERS;
 use crate::model::{Address, Identity};
 use crate::pool::{EndpointId, Fault, Pool, Route};
@@ -49,7 +50,8 @@ impl Family for Evm {
     }
 
     async fn identify(&self, pool: &Pool, endpoint: EndpointId) -> Result<Identity, Fault> {
-        let id = client::number(pool, "eth_chainId", Route::probe(endpoint)).await?;
+        let id = jsonrpc::introduce(pool, endpoint, "eth_chainId", json!([])).await?;
+        let id = id.parse::<alloy_primitives::U64>().map_err(malformed)?;
         let genesis = client::tagged(pool, "0x0", Route::probe(endpoint).attempts(3)).await.ok();
         let genesis = genesis.filter(|header| header.number == 0).map(|header| header.hash.to_string());
         Ok(Identity { family: self.name().to_owned(), id: id.to_string(), genesis })
@@ -119,7 +121,7 @@ impl Family for Evm {
 #[cfg(any(test, fuzzing))]
 pub fn read_anything(data: &[u8]) {
     use super::list::List;
-    use super::{Body, Select, jsonrpc};
+    use super::{Body, Select};
 
     let mut replies = data.split(|byte| *byte == 0).chain([&[][..]; 2]).map(crate::pool::Reply::ok);
     let [block, receipts, traces] = std::array::from_fn(|_| replies.next().expect("three parts"));

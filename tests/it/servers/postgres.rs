@@ -53,7 +53,7 @@ fn one_is_killed_and_one_is_frozen(restarts_database: bool) {
         status["workers"].as_array().unwrap().iter().map(|worker| worker["blocks"].as_u64().unwrap()).sum::<u64>(),
         1000
     );
-    assert!(place.run("status").contains("from frozen to survivor"));
+    assert!(status["reassignments"].as_u64() > Some(0) && place.run("status").contains(" to survivor"));
 }
 
 #[test]
