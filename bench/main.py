@@ -11,6 +11,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir, closing, suppress
 from pathlib import Path
 
@@ -86,12 +87,12 @@ def cluster() -> None:
     if "CHAINTAP_TEST_POSTGRES" not in os.environ:
         print("  not run, since the variable is not set")
         return
-    with node(f"--blocks 40010 {LIGHT}") as url:
-        one, four = (workers(count, f"{url}/latency=50/rate=100", 4000) for count in (1, 4))
+    with node(f"--blocks 20010 {LIGHT}") as url:
+        one, four = (workers(count, f"{url}/latency=50/rate=100", 3000) for count in (1, 4))
         print(
             f"  each limited to 100 calls/s: one takes {one:.1f} s, four {four:.1f} s, {one / four:.2f} times the speed"
         )
-        print(f"  four without limits: {40000 / workers(4, url, 40000):.0f} blocks/s")
+        print(f"  four without limits: {20000 / workers(4, url, 20000):.0f} blocks/s")
 
 
 def write_addresses(count: int) -> str:
@@ -143,7 +144,9 @@ def serving(count: int) -> None:
     with node(f"--blocks 1010 {MAINNET_SIZED}") as url:
         line = f"scan --rpc {url} --from 1 --watch watch.csv --to"
         print(f"  500 blocks into an empty store: {chaintap(f'{line} 500')}")
-        fill(count)
+        # In a process of its own, since a child's peak memory starts from its parent's.
+        with ProcessPoolExecutor(1) as executor:
+            executor.submit(fill, count).result()
         print(f"  500 blocks onto {count:,} events: {chaintap(f'{line} 1000')}")
         with socket.create_server(("127.0.0.1", 0)) as spare:
             port = spare.getsockname()[1]

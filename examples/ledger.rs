@@ -35,7 +35,8 @@ impl Ledger {
     fn open(path: &str, assets: &[String]) -> Result<Self> {
         let db = Connection::open(path)?;
         db.execute_batch(
-            "CREATE TABLE IF NOT EXISTS credits (transfer_id TEXT PRIMARY KEY, customer TEXT, chain TEXT, asset TEXT, amount TEXT);
+            "CREATE TABLE IF NOT EXISTS credits
+                 (transfer_id TEXT PRIMARY KEY, customer TEXT, chain TEXT, asset TEXT, amount TEXT);
              CREATE TABLE IF NOT EXISTS cursor AS SELECT 0 AS seq",
         )?;
         Ok(Self { db, assets: assets.to_vec() })

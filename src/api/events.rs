@@ -57,7 +57,10 @@ pub struct Events {
 }
 
 /// A page of events. Pass the last one's `seq` as `after` to get the next.
-#[utoipa::path(get, path = "/v1/events", params(Search), responses((status = 200, body = Events), (status = "default", body = Problem)))]
+#[utoipa::path(get, path = "/v1/events", params(Search), responses(
+    (status = 200, body = Events),
+    (status = "default", body = Problem),
+))]
 pub async fn events(State(store): State<Store>, search: Result<Query<Search>, QueryRejection>) -> Reply<Events> {
     Ok(Json(Events { events: store.events(search?.0.query(&store).await?).await? }))
 }

@@ -13,7 +13,10 @@ use crate::store::{Status, Store};
 pub type Starting = std::sync::Arc<crate::signal::Signal<usize>>;
 
 /// Progress, failed blocks, workers, endpoints and relays of every chain.
-#[utoipa::path(get, path = "/v1/status", responses((status = 200, body = Status), (status = "default", body = Problem)))]
+#[utoipa::path(get, path = "/v1/status", responses(
+    (status = 200, body = Status),
+    (status = "default", body = Problem),
+))]
 pub async fn status(State(store): State<Store>) -> Reply<Status> {
     Ok(Json(store.status().await?))
 }
@@ -25,7 +28,10 @@ pub struct Health {
 }
 
 /// Fails if a chain's head is stale, its scan is stuck, or it has halted. It needs no token.
-#[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = Health), (status = 503, body = Health)))]
+#[utoipa::path(get, path = "/healthz", security(()), responses(
+    (status = 200, body = Health),
+    (status = 503, body = Health),
+))]
 pub async fn health(
     State(store): State<Store>,
     Extension(starting): Extension<Starting>,

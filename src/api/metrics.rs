@@ -59,19 +59,21 @@ impl Collector for Snapshot {
         ])?;
 
         let rows: Vec<_> = chains.iter().map(|chain| (vec![("chain", &*chain.chain)], chain)).collect();
-        let blocks = |ranges: &mut dyn Iterator<Item = [u64; 2]>| number(ranges.map(|[first, last]| last - first + 1).sum::<u64>());
+        let failed = |c: &ChainStatus| number(c.failed.iter().map(|f| f.last_block - f.block + 1).sum::<u64>());
+        let skipped = |c: &ChainStatus| number(c.skipped.iter().map(|[first, last]| last - first + 1).sum::<u64>());
+        let workers = |c: &ChainStatus| Some(c.workers.iter().filter(|w| w.state == "live").count() as f64);
         encode::<ChainStatus>(&mut encoder, &rows, &[
             ("head", Gauge, "The chain's highest block.", &|c| number(c.head)),
             ("finalized", Gauge, "The highest final block.", &|c| number(c.finalized)),
             ("checkpoint", Gauge, "The highest block with no gap below it.", &|c| number(c.checkpoint)),
             ("backlog_blocks", Gauge, "Final blocks that are still to be read.", &|c| number(c.backlog)),
-            ("failed_blocks", Gauge, "Blocks that fail and are retried.", &|c| blocks(&mut c.failed.iter().map(|f| [f.block, f.last_block]))),
-            ("skipped_blocks", Gauge, "Blocks that an operator has skipped.", &|c| blocks(&mut c.skipped.iter().copied())),
+            ("failed_blocks", Gauge, "Blocks that fail and are retried.", &failed),
+            ("skipped_blocks", Gauge, "Blocks that an operator has skipped.", &skipped),
             ("blocks_per_second", Gauge, "The speed of all workers together.", &|c| Some(c.blocks_per_second)),
             ("head_age_seconds", Gauge, "The time since the head last moved.", &|c| c.head_moved_at.map(seconds_since)),
             ("halted", Gauge, "1 while the chain waits for a rewind.", &|c| Some(c.halted.is_some().into())),
             ("healthy", Gauge, "0 while the chain makes /healthz fail.", &|c| Some(c.problem.is_none().into())),
-            ("live_workers", Gauge, "Workers that beat.", &|c| Some(c.workers.iter().filter(|w| w.state == "live").count() as f64)),
+            ("live_workers", Gauge, "Workers that beat.", &workers),
             ("reassignments", Counter, "Spans and posts that passed on for being stale.", &|c| number(c.reassignments)),
         ])?;
 
@@ -88,8 +90,9 @@ impl Collector for Snapshot {
         let rows: Vec<_> = live().flat_map(|(labels, report)| report.endpoints.iter().map(move |e| {
             ([&labels[..], &[("endpoint", &*e.label)]].concat(), e)
         })).collect();
+        let is_up = |e: &EndpointStatus| Some((e.head.is_some() && e.state != "set aside").into());
         encode::<EndpointStatus>(&mut encoder, &rows, &[
-            ("endpoint_up", Gauge, "0 while it is down or set aside.", &|e| Some((e.head.is_some() && e.state != "set aside").into())),
+            ("endpoint_up", Gauge, "0 while it is down or set aside.", &is_up),
             ("endpoint_latency_seconds", Gauge, "The mean time of a call.", &|e| Some(e.latency_ms / 1000.0)),
             ("endpoint_concurrency", Gauge, "The learnt number of calls at once.", &|e| Some(e.concurrency.into())),
             ("endpoint_calls", Counter, "Calls that were sent.", &|e| number(e.calls)),

@@ -33,7 +33,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(OpenApi)]
 #[openapi(
-    info(title = "chaintap", version = "1", description = "Deposits and withdrawals by cursor, the watch list, and status."),
+    info(title = "chaintap", version = "1", description = "Events by cursor, the watch list, and status."),
     security(("token" = [])),
 )]
 struct Document;

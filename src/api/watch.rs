@@ -34,7 +34,10 @@ pub struct WatchList {
 }
 
 /// A page of the watch list.
-#[utoipa::path(get, path = "/v1/watch", params(Page), responses((status = 200, body = WatchList), (status = "default", body = Problem)))]
+#[utoipa::path(get, path = "/v1/watch", params(Page), responses(
+    (status = 200, body = WatchList),
+    (status = "default", body = Problem),
+))]
 pub async fn list(State(store): State<Store>, page: Result<Query<Page>, QueryRejection>) -> Reply<WatchList> {
     let Page { after, limit } = page?.0;
     let limit = page_size(limit)?;
@@ -92,7 +95,10 @@ pub struct Added {
 }
 
 /// Watches addresses, in every block that is committed after the reply.
-#[utoipa::path(post, path = "/v1/watch", request_body = Change, responses((status = 200, body = Added), (status = "default", body = Problem)))]
+#[utoipa::path(post, path = "/v1/watch", request_body = Change, responses(
+    (status = 200, body = Added),
+    (status = "default", body = Problem),
+))]
 pub async fn add(State(store): State<Store>, change: Result<Json<Change>, JsonRejection>) -> Reply<Added> {
     let change = change?.0;
     let (chain, since) = (change.chain.clone(), change.since.map(|since| since.min(MAX_HEIGHT)));
@@ -106,7 +112,10 @@ pub struct Removed {
 }
 
 /// Stops watching addresses. One address may be given in the query instead: `?address=…`.
-#[utoipa::path(delete, path = "/v1/watch", request_body = Option<Change>, responses((status = 200, body = Removed), (status = "default", body = Problem)))]
+#[utoipa::path(delete, path = "/v1/watch", request_body = Option<Change>, responses(
+    (status = 200, body = Removed),
+    (status = "default", body = Problem),
+))]
 pub async fn remove(
     State(store): State<Store>,
     query: Result<Query<Change>, QueryRejection>,
@@ -138,7 +147,10 @@ pub struct Queued {
 }
 
 /// Queues blocks to be read again. Nothing is reported twice.
-#[utoipa::path(post, path = "/v1/rescan", request_body = Rescan, responses((status = 200, body = Queued), (status = "default", body = Problem)))]
+#[utoipa::path(post, path = "/v1/rescan", request_body = Rescan, responses(
+    (status = 200, body = Queued),
+    (status = "default", body = Problem),
+))]
 pub async fn rescan(State(store): State<Store>, rescan: Result<Json<Rescan>, JsonRejection>) -> Reply<Queued> {
     let Rescan { from, to, chain } = rescan?.0;
     Ok(Json(Queued { queued: store.rescan(chain, from..=to).await? }))

@@ -1,7 +1,7 @@
 //! JSON lists whose memory is bounded.
 //!
-//! `{}` takes two bytes in a reply and hundreds in memory. So all lists of one reply share a budget in proportion to its
-//! size, and a limit on how deep they nest.
+//! `{}` takes two bytes in a reply and hundreds in memory. So all lists of one reply share a budget in proportion to
+//! its size, and a limit on how deep they nest.
 
 use std::cell::Cell;
 use std::marker::PhantomData;

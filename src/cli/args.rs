@@ -159,7 +159,7 @@ fn hidden(arg: clap::Arg) -> clap::Arg {
     mut_arg("listen", hidden)
 )]
 #[command(mut_arg("from", |arg| arg.required(true).help("The first block")))]
-#[command(mut_arg("datasets", |arg| arg.help("Such as blocks,transactions,logs,transfers [default: all that the chain has]")))]
+#[command(mut_arg("datasets", |arg| arg.help("Such as blocks,transactions,logs,transfers [default: all]")))]
 #[command(mut_arg("store", |arg| arg.env(None).help("Share the partitions with other workers through this store")))]
 pub struct ExportArgs {
     /// A folder, or s3://BUCKET/PREFIX with the AWS_… variables set

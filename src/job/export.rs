@@ -220,9 +220,8 @@ impl Export {
         let held = self.worker.context.store.final_hashes(&self.worker.member.job, below..=*heights.end()).await?;
         for (height, ours) in [(below, parent), (*heights.end(), hash)] {
             if held.get(&height).zip(ours.as_ref()).is_some_and(|(held, ours)| held != ours) {
-                let cause = format!(
-                    "block {height} does not link to the published file beside it, which may be of a fork that was not final"
-                );
+                let cause =
+                    format!("block {height} does not link to the published file beside it, which may be of a fork");
                 return Err(Unread(cause).into());
             }
         }

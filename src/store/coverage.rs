@@ -20,7 +20,8 @@ fn touching(tx: &mut Tx, job: &str, heights: &Heights) -> Result<Vec<Held>> {
     tx.all(
         "SELECT first_block, last_block, first_parent, last_hash FROM coverage \
          WHERE job = $1 AND last_block + 1 >= $2 AND first_block - 1 <= $3 AND first_block >= \
-         (SELECT COALESCE(MAX(first_block), 0) FROM coverage WHERE job = $1 AND first_block <= $2) ORDER BY first_block",
+         (SELECT COALESCE(MAX(first_block), 0) FROM coverage WHERE job = $1 AND first_block <= $2) \
+         ORDER BY first_block",
         &values![job, heights.start(), heights.end()],
     )
 }

@@ -30,7 +30,8 @@ pub struct Job {
 
 pub const COLUMNS: &str =
     "name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at, block_millis, halted";
-from_row!(Job: name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at, block_millis, halted);
+from_row!(Job: name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at,
+    block_millis, halted);
 from_row!(Identity: family, id, genesis);
 
 #[derive(Clone, Copy)]

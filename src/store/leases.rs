@@ -161,7 +161,8 @@ fn assign(tx: &mut Tx, span: &Assignment, worker: &str) -> Result<()> {
 fn claim(tx: &mut Tx, member: &Member, wants: &Wants) -> Result<()> {
     if wants.post {
         let statement = format!(
-            "SELECT {COLUMNS} FROM backlog WHERE job = $1 AND first_block = -1 AND assignee IS NULL FOR UPDATE SKIP LOCKED"
+            "SELECT {COLUMNS} FROM backlog WHERE job = $1 AND first_block = -1 AND assignee IS NULL \
+             FOR UPDATE SKIP LOCKED"
         );
         if let Some(post) = tx.first(&statement, &values![member.job])? {
             assign(tx, &post, &member.name)?;

@@ -37,7 +37,8 @@ impl<'a> Settlements<'a> {
 
     fn load(&mut self, tx: &mut Tx, condition: &str, params: &[Value]) -> Result<Vec<Key>> {
         let statement = format!(
-            "SELECT s.state, s.matures_at, {SELECTED} FROM settlements s JOIN events e ON e.seq = s.seq WHERE {condition}"
+            "SELECT s.state, s.matures_at, {SELECTED} FROM settlements s JOIN events e ON e.seq = s.seq \
+             WHERE {condition}"
         );
         Ok(tx.all(&statement, params)?.into_iter().map(|settlement| self.ledger.load(settlement)).collect())
     }

@@ -29,7 +29,7 @@ pub trait Sql {
     /// The database's time when the transaction began, in Unix milliseconds.
     fn now(&self) -> i64;
 
-    /// Runs statements without parameters, with `{serial}`, `{bytes}`, `{amount}`, `{time}` and `{clustered}` filled in.
+    /// Runs a script, with `{serial}`, `{bytes}`, `{amount}`, `{time}` and `{clustered}` filled in.
     fn define(&mut self, script: &str) -> Result<()>;
 
     /// Empty if there is no such table.

@@ -76,7 +76,8 @@ impl Family for Antelope {
         let cautions = [
             (
                 !traces,
-                "without traces, inline and deferred transfers (payouts by contracts, multisigs, swaps) are not covered",
+                "without traces, inline and deferred transfers (payouts by contracts, multisigs, swaps) \
+                 are not covered",
             ),
             (
                 name.is_empty() && options.assets.reports_all(),
