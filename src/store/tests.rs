@@ -15,7 +15,8 @@ macro_rules! on_both_stores {
             $(#[tokio::test(flavor = "multi_thread")]
             async fn $case() {
                 let folder = tempfile::tempdir().unwrap();
-                super::cases::$case(super::Bench::new(super::Location::File(folder.path().join("store.db"))).await).await;
+                let location = super::Location::File(folder.path().join("store.db"));
+                super::cases::$case(super::Bench::new(location).await).await;
             })*
         }
 

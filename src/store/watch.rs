@@ -15,8 +15,8 @@ use crate::watch::{AddressFormat, Entries, Entry};
 
 const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version";
 /// A row that says nothing new keeps its version, so importing a file again costs running scans nothing.
-const MERGE: &str = "ON CONFLICT (key, memo, chain, address) DO UPDATE SET removed = FALSE, version = excluded.version, \
-    has_memos = excluded.has_memos OR (watch.has_memos AND NOT watch.removed), \
+const MERGE: &str = "ON CONFLICT (key, memo, chain, address) DO UPDATE SET removed = FALSE, \
+    version = excluded.version, has_memos = excluded.has_memos OR (watch.has_memos AND NOT watch.removed), \
     label = COALESCE(excluded.label, CASE WHEN watch.removed THEN NULL ELSE watch.label END) \
     WHERE watch.removed OR excluded.has_memos > watch.has_memos OR excluded.label <> COALESCE(watch.label, '')";
 
@@ -142,13 +142,15 @@ impl Store {
         let after = Position::parse(after).ok_or_else(|| bad_input!("this is no cursor of the list"))?;
         self.read(move |tx| {
             let rows: Vec<(Position, Option<String>)> = tx.all(
-                "SELECT key, memo, chain, address, label FROM watch WHERE (key, memo, chain, address) > ($1, $2, $3, $4) \
-                 AND NOT removed AND (NOT has_memos OR label IS NOT NULL) ORDER BY key, memo, chain, address LIMIT $5",
+                "SELECT key, memo, chain, address, label FROM watch \
+                 WHERE (key, memo, chain, address) > ($1, $2, $3, $4) AND NOT removed \
+                 AND (NOT has_memos OR label IS NOT NULL) ORDER BY key, memo, chain, address LIMIT $5",
                 &values![after.key, after.memo, after.chain, after.address, limit],
             )?;
             let filled = |text: String| Some(text).filter(|text| !text.is_empty());
             let watched = |(at, label): (Position, _)| {
-                Watched { label, cursor: at.cursor(), address: at.address, memo: filled(at.memo), chain: filled(at.chain) }
+                let cursor = at.cursor();
+                Watched { label, cursor, address: at.address, memo: filled(at.memo), chain: filled(at.chain) }
             };
             Ok(rows.into_iter().map(watched).collect())
         })

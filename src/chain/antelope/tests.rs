@@ -36,7 +36,10 @@ fn receipt(status: &str, actions: &[Action]) -> (Value, String) {
         );
     }
     packed.push(0);
-    let trx = json!({ "signatures": [], "compression": "none", "packed_context_free_data": "", "packed_trx": const_hex::encode(&packed) });
+    let trx = json!({
+        "signatures": [], "compression": "none", "packed_context_free_data": "",
+        "packed_trx": const_hex::encode(&packed),
+    });
     (
         json!({ "status": status, "cpu_usage_us": 1, "net_usage_words": 1, "trx": [1, trx] }),
         const_hex::encode(Sha256::digest(packed)),
@@ -46,7 +49,10 @@ fn receipt(status: &str, actions: &[Action]) -> (Value, String) {
 fn traced(id: &str, status: &str, actions: &[(&str, &Action)]) -> Value {
     let action = |(receiver, (contract, data)): &(&str, &Action)| {
         let data = const_hex::encode(data);
-        json!({ "global_sequence": "9000000000", "receiver": receiver, "account": contract, "action": "transfer", "authorization": [], "data": data })
+        json!({
+            "global_sequence": "9000000000", "receiver": receiver, "account": contract, "action": "transfer",
+            "authorization": [], "data": data,
+        })
     };
     json!({ "id": id, "status": status, "actions": actions.iter().map(action).collect::<Vec<_>>() })
 }

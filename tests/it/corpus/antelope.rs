@@ -8,7 +8,9 @@ const WAX: &str = "1064487b3cd1a897ce03ae5b6a865651747e2e152090f99c1d19d44e01aea
 
 fn replay(name: &str, block: Value, trace: Value) -> String {
     let (height, id) = (block["block_num"].as_u64().unwrap(), if name.starts_with("wax") { WAX } else { EOS });
-    let info = json!({ "chain_id": id, "head_block_num": height, "head_block_id": block["id"], "last_irreversible_block_num": height });
+    let info = json!({
+        "chain_id": id, "head_block_num": height, "head_block_id": block["id"], "last_irreversible_block_num": height,
+    });
     let url = serve(move |path, _, _| match path {
         "/v1/chain/get_info" => (200, info.to_string()),
         "/v1/chain/get_block" => (200, block.to_string()),

@@ -14,7 +14,8 @@ fn satoshis(coins: &Value) -> i64 {
 fn deposits_change_a_reorg_and_mweb_agree_with_the_wallet() {
     let (place, port) = (Place::new(), free_port());
     let options = format!(
-        "-regtest -listen=0 -connect=0 -dnsseed=0 -server -rpcbind=127.0.0.1 -rpcallowip=127.0.0.1 -rpcport={port} -fallbackfee=0.0002"
+        "-regtest -listen=0 -connect=0 -dnsseed=0 -server -rpcbind=127.0.0.1 -rpcallowip=127.0.0.1 \
+         -rpcport={port} -fallbackfee=0.0002"
     );
     let _node = Process::start(
         Command::new("litecoind").args(options.split(' ')).arg(format!("-datadir={}", place.path("").display())),
@@ -50,7 +51,8 @@ fn deposits_change_a_reorg_and_mweb_agree_with_the_wallet() {
         [&legacy, &nested, &segwit, &change, &mined].map(|address| format!("{}\n", text(address))).concat(),
     );
     let command = format!(
-        "scan --rpc http://127.0.0.1:{port} --cookie regtest/.cookie --confirmations 3 --from 112 --watch watch.csv --seed-coins"
+        "scan --rpc http://127.0.0.1:{port} --cookie regtest/.cookie --confirmations 3 --from 112 \
+         --watch watch.csv --seed-coins"
     );
     place.fails(&format!("scan --rpc http://me:wrong@127.0.0.1:{port}"), 1, "credentials");
     let scan = place.start(&command);

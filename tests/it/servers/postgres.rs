@@ -25,7 +25,8 @@ fn one_is_killed_and_one_is_frozen(restarts_database: bool) {
     let place = clustered();
     let node = Node::start(&place, 1010);
     let scan = format!(
-        "scan --rpc {}/latency=30 --max-rate 150 --from 1 --to 1000 --watch watch.csv --lease-timeout 3s --datasets logs",
+        "scan --rpc {}/latency=30 --max-rate 150 --from 1 --to 1000 --watch watch.csv \
+         --lease-timeout 3s --datasets logs",
         node.url
     );
     let [killed, mut frozen, mut survivor] =

@@ -42,8 +42,8 @@ fn workers_share_one_bucket_and_a_late_one_replaces_nothing() {
     ];
     place.env.extend(settings.map(|(name, value)| (name, value.to_owned())));
     let export = format!(
-        "export --rpc {}/latency=20 --max-rate 100 --from 1 --to 400 --partition-size 50 --format jsonl --datasets blocks \
-         --out s3://{bucket}/chain --store {} --lease-timeout 2s",
+        "export --rpc {}/latency=20 --max-rate 100 --from 1 --to 400 --partition-size 50 --format jsonl \
+         --datasets blocks --out s3://{bucket}/chain --store {} --lease-timeout 2s",
         node.url, place.env["CHAINTAP_STORE"]
     );
     let (mut frozen, mut survivor) = (place.start(&export), place.start(&export));
