@@ -178,7 +178,7 @@ def events() -> None:
 
 
 def scale() -> None:
-    """ten times the usual size; it takes ten minutes, 12 GB of disk and 4 GB of memory"""
+    """ten times the usual size; it takes ten minutes, 12 GB of disk and 6 GB of memory"""
     with node("--blocks 1000010 --txs 1 --watched-share 0.1") as url:
         for last in (100_000, 900_000, 1_000_000):
             cost = chaintap(f"scan --rpc {url} --from 1 --to {last} --watch watch.csv --store long.db")
