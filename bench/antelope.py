@@ -63,7 +63,7 @@ class Node(ThreadingHTTPServer):
             case "/v1/chain/get_block":
                 return self.chain[int(body["block_num_or_id"]) - 1][0]
             case "/v1/trace_api/get_block":
-                return self.chain[body["block_num"] - 1][1]
+                return self.chain[int(body["block_num"]) - 1][1]
         return None
 
     def handle_error(self, *_: Any) -> None:

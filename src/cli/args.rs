@@ -147,17 +147,13 @@ impl ScanArgs {
     }
 }
 
-fn hidden(arg: clap::Arg) -> clap::Arg {
-    arg.hide(true)
+fn hide_if_only_for_scans(arg: clap::Arg) -> clap::Arg {
+    let is_only_for_scans = ["watch", "assets", "seed_coins", "listen"].contains(&arg.get_id().as_str());
+    if is_only_for_scans { arg.hide(true) } else { arg }
 }
 
 #[derive(Args)]
-#[command(
-    mut_arg("watch", hidden),
-    mut_arg("assets", hidden),
-    mut_arg("seed_coins", hidden),
-    mut_arg("listen", hidden)
-)]
+#[command(mut_args(hide_if_only_for_scans))]
 #[command(mut_arg("from", |arg| arg.required(true).help("The first block")))]
 #[command(mut_arg("datasets", |arg| arg.help("Such as blocks,transactions,logs,transfers [default: all]")))]
 #[command(mut_arg("store", |arg| arg.env(None).help("Share the partitions with other workers through this store")))]

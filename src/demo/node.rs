@@ -11,6 +11,9 @@ use super::chain::{Block, Chain, Shape};
 use super::json;
 use super::traffic::{CHAIN_ID, Payment, watched};
 
+/// Its code and message.
+type RpcError = (i64, &'static str);
+
 /// What is wrong with the chain as one endpoint shows it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct View {
@@ -95,12 +98,7 @@ impl Node {
     }
 
     /// The head, and the block that a tag, a number, a block's hash or a transaction's hash names.
-    fn find(
-        &self,
-        view: View,
-        which: &str,
-        is_transaction: bool,
-    ) -> Result<(u64, Option<Arc<Block>>), (i64, &'static str)> {
+    fn find(&self, view: View, which: &str, is_transaction: bool) -> Result<(u64, Option<Arc<Block>>), RpcError> {
         let mut state = self.state.lock();
         if view.is_forged {
             let lacking = state.chain.head().saturating_sub(state.forged.head());
@@ -129,14 +127,14 @@ impl Node {
         }
     }
 
-    /// The result of one call as JSON text, or an error's code and message. `tamper` may change the block first.
+    /// The result of one call as JSON text. `tamper` may change the block first.
     pub(super) fn answer(
         &self,
         view: View,
         call: &Value,
         tamper: impl FnOnce(&mut Arc<Block>),
-    ) -> Result<String, (i64, &'static str)> {
-        const UNKNOWN: (i64, &str) = (-32601, "the method does not exist/is not available");
+    ) -> Result<String, RpcError> {
+        const UNKNOWN: RpcError = (-32601, "the method does not exist/is not available");
         let (method, which) =
             (call["method"].as_str().unwrap_or_default(), call["params"][0].as_str().unwrap_or("latest"));
         let found = self.find(view, which, method == "eth_getTransactionReceipt");

@@ -172,11 +172,13 @@ impl Scan {
 
     /// The node knows only what is unspent now, so an address is seeded as soon as it has been added.
     async fn keep_seeding(&self) -> Result<()> {
-        while self.spec.seed_coins {
+        if !self.spec.seed_coins {
+            return Ok(());
+        }
+        loop {
             self.seed().await?;
             sleep(PLAN_PACE).await;
         }
-        Ok(())
     }
 
     /// Looks up the coins of the addresses that have been added, so that their change is not taken for a deposit.

@@ -40,7 +40,8 @@ pub fn watchers(tx: &mut Tx, chain: &str, format: &AddressFormat, transfers: &[&
     if keys.is_empty() {
         return Ok(watchers);
     }
-    let rows: Vec<(Vec<u8>, String, Option<String>, bool, bool)> = tx.all(
+    type Row = (Vec<u8>, String, Option<String>, bool, bool);
+    let rows: Vec<Row> = tx.all(
         "SELECT key, address, label, has_memos, removed FROM watch \
          WHERE key = ANY($1) AND memo = '' AND (chain = '' OR chain = $2) ORDER BY chain",
         &values![list(keys), chain],
