@@ -55,6 +55,9 @@ impl Config {
             *text = expand(text)?;
         }
         for path in self.chains.iter_mut().flat_map(|c| [&mut c.watch, &mut c.assets, &mut c.cookie]).flatten() {
+            if path.as_os_str().is_empty() {
+                return Err("`watch`, `assets` or `cookie` is empty; name a file, or leave the key out".to_owned());
+            }
             *path = folder.join(&*path);
         }
         if let Some(store) = self.store.as_mut().filter(|store| !store.contains("://") && !store.is_empty()) {

@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::entries::explain;
 use super::sheet::Layout;
+use crate::error::bad_input;
 use crate::model::{NATIVE, Transfer};
 
 const COLUMNS: &[&[&str]] = &[
@@ -51,6 +52,13 @@ impl Assets {
                 _ => Ok(()),
             }
         })?;
+        // A failed export would otherwise silence every token's deposits.
+        if listed.is_empty() {
+            return Err(bad_input!(
+                "{}: it lists no contract; for the chain's coin alone, list `{NATIVE}`",
+                path.display()
+            ));
+        }
         Ok(Self(Some(listed)))
     }
 

@@ -130,8 +130,9 @@ impl Entries {
     }
 }
 
-pub(super) fn is_spreadsheet_number(cell: &str) -> bool {
-    cell.to_ascii_uppercase().contains("E+") && cell.replace(',', ".").parse::<f64>().is_ok()
+fn is_spreadsheet_number(cell: &str) -> bool {
+    let is_rewritten = cell.to_ascii_uppercase().contains("E+") || cell.ends_with(".0") || cell.ends_with(",0");
+    is_rewritten && cell.replace(',', ".").parse::<f64>().is_ok()
 }
 
 pub(super) fn explain(cell: &str, cause: &str) -> String {

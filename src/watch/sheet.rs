@@ -189,6 +189,9 @@ impl Layout<'_> {
         if is_comment || cells.iter().all(|cell| cell.is_empty()) {
             return Ok(());
         }
+        if !resembles_address(picked[0]) {
+            self.refuse_stray_words(shape, &cells, picked[0])?;
+        }
         // An open quote would swallow the rows below it, and their addresses would go unwatched.
         let swallowed =
             |cell: &&str| cell.contains('\n') && cell.lines().skip(1).any(|line| self.holds_key(line, shape));
@@ -204,6 +207,17 @@ impl Layout<'_> {
             );
         }
         row(&picked)
+    }
+
+    /// A plain word is a valid Antelope account, so a title or a row of totals can pass for data.
+    fn refuse_stray_words(&self, shape: &Shape, cells: &[&str], key: &str) -> Result<(), String> {
+        if shape.width.is_none() && self.header(cells)?.is_some_and(|positions| positions[0].is_some()) {
+            return Err("this reads as a header, but a row above it reads as data; make a header the first row".into());
+        }
+        if ["total", "totals", "sum"].iter().any(|word| key.eq_ignore_ascii_case(word) && key != *word) {
+            return Err("this reads as a row of totals; remove it, or write the account in lower case".into());
+        }
+        Ok(())
     }
 
     fn holds_key(&self, line: &str, shape: &Shape) -> bool {

@@ -67,7 +67,22 @@ fn a_bad_row_is_named_with_its_line_and_cause() {
 fn an_account_can_have_many_memos() {
     let listed = read("antelope", "Account,Memo,Label\nexchange,007,alice\nEXCHANGE,8,bob\n");
     assert_eq!(listed, Ok(vec!["exchange|bob|8".to_owned(), "exchange|alice|007".to_owned()]));
-    assert!(read("antelope", "account,memo\nexchange,1.2E+17\n").unwrap_err().contains("spreadsheet"));
+    for memo in ["1.2E+17", "10042.0", "10042,0"] {
+        assert!(read("antelope", format!("account;memo\nexchange;{memo}\n")).unwrap_err().contains("spreadsheet"));
+    }
+}
+
+#[test]
+fn a_title_or_a_total_is_not_taken_for_an_account() {
+    for (content, cause) in [
+        ("Deposits\naccount,memo\nexchange,7\n", "line 2: this reads as a header"),
+        ("Details,Values\nlabel,account\nalice,exchange\n", "line 2: this reads as a header"),
+        ("account,memo\nexchange,7\nTotal,7\n", "line 3: this reads as a row of totals"),
+    ] {
+        let error = read("antelope", content).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+    assert_eq!(read("antelope", "account\nwallet\ntotal\n"), Ok(vec!["total||".to_owned(), "wallet||".to_owned()]));
 }
 
 #[test]
@@ -90,4 +105,7 @@ fn assets_admit_only_what_is_listed_from_its_minimum_on() {
     };
     assert_eq!([admits(A, 1000), admits(A, 999), admits(B, 1000), admits("native", 1)], [true, false, false, true]);
     assert!(load(format!("contract,minimum\n{A},0.5\n")).unwrap_err().to_string().contains("smallest unit"));
+    for empty in ["", "contract,symbol\n", "symbol,decimals\nUSDC,6\n"] {
+        assert!(load(empty.to_owned()).unwrap_err().to_string().contains("lists no contract"), "{empty}");
+    }
 }

@@ -46,6 +46,7 @@ fn a_mistake_in_the_file_is_named_with_its_place_and_without_its_secrets() {
         ("[[chain]]\nfrom = 'SECRET'", "line 2, column 8"),
         ("[[chain]]\nrpc = http://n/SECRET", "line 2"),
         ("[[chain]]\nrpc = 'http://n/SECRET${UNSET}'", "UNSET is not set"),
+        ("[[chain]]\nrpc = 'http://n/SECRET'\nwatch = ''", "is empty; name a file"),
         ("store = 'x.db'", "no [[chain]]"),
     ] {
         place.write("chaintap.toml", content);
