@@ -289,6 +289,10 @@ impl Duty for Scan {
         Report { channel: self.sink.counters(), failed_at_tip, ..self.meter.report(&self.source) }
     }
 
+    fn awaits_commit(&self) -> bool {
+        self.sink.is_writing() && !self.sink.is_stuck(self.worker.member.lease_timeout)
+    }
+
     async fn work(self: Arc<Self>, assignment: Assignment) -> Result<()> {
         match assignment.purpose {
             Purpose::Post => self.tip().follow(assignment).await,

@@ -81,6 +81,10 @@ impl Sink {
         }
     }
 
+    pub fn is_writing(&self) -> bool {
+        self.writing_since.lock().is_some()
+    }
+
     pub fn is_stuck(&self, limit: Duration) -> bool {
         self.writing_since.lock().is_some_and(|since| since.elapsed() > limit)
     }

@@ -27,6 +27,11 @@ pub trait Duty: Send + Sync + 'static {
 
     fn report(&self) -> Report;
 
+    /// A beat can see the job complete before the last commit's reply has come and been counted.
+    fn awaits_commit(&self) -> bool {
+        false
+    }
+
     /// An error ends the job. Work that is still assigned when this returns is started again.
     async fn work(self: Arc<Self>, assignment: Assignment) -> Result<()>;
 }
@@ -100,7 +105,7 @@ impl Worker {
             }
             let is_complete = standing.is_complete && standing.halted.is_none();
             self.standing.set(standing);
-            if is_complete {
+            if is_complete && !duty.awaits_commit() {
                 return Ok(End::Complete);
             }
             tokio::select! {

@@ -33,6 +33,20 @@ fn errors_lies_hangs_and_kills_change_nothing() {
 }
 
 #[test]
+fn the_closing_line_counts_all_that_was_committed() {
+    let place = Place::new();
+    let node = Node::start(&place, 210);
+    let mut before = 0;
+    for to in (20..=200).step_by(20) {
+        let mut scan = place.start(&format!("scan --rpc {} --from 1 --to {to} --watch watch.csv", node.url));
+        assert_eq!(scan.exit_code(), Some(0));
+        let events = place.events().len();
+        assert!(scan.log().contains(&format!("done: {} new events from 20 blocks", events - before)), "{}", scan.log());
+        before = events;
+    }
+}
+
+#[test]
 fn receipts_come_in_batches_from_an_old_node() {
     let place = Place::new();
     let node = Node::start(&place, 40);
