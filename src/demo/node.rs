@@ -71,6 +71,14 @@ impl Node {
         self.head().saturating_sub(self.finality)
     }
 
+    /// The hashes of the blocks that are not final.
+    #[cfg(test)]
+    pub fn tip(&self) -> BTreeMap<u64, String> {
+        let state = self.state.lock();
+        let open = state.chain.blocks.iter().rev().take(self.finality as usize);
+        open.map(|block| (block.number, block.hash.to_string())).collect()
+    }
+
     pub fn mine(&self, count: u64) {
         let mut state = self.state.lock();
         state.chain.mine(count);

@@ -72,7 +72,7 @@ impl Tip<'_> {
         tokio::select! {
             biased;
             ended = advance => ended,
-            () = self.retry_failed(&post) => Ok(()),
+            failed = self.retry_failed(&post) => failed,
         }
     }
 
@@ -114,10 +114,12 @@ impl Tip<'_> {
             fork = found;
             match fork {
                 Some(fork) => run = self.scanner.read(self.run_from(fork, now.head), Reading::Tip).await,
-                None if parent.is_some() => return Ok(Step::Failed),
                 None if next > now.head => return Ok(Step::Idle),
                 None => {}
             }
+        }
+        if !self.descends(&run, known).await {
+            return Ok(Step::Failed);
         }
         let (blocks, failures) = (run.blocks.clone(), run.failures.clone());
         match self.commit(post, run, fork).await {
@@ -138,6 +140,23 @@ impl Tip<'_> {
             self.failed.lock().extend(failure.heights.clone().map(|height| (height, failed(height))));
         }
         Ok(Step::Moved)
+    }
+
+    /// Whether each block stands on the nearest one below it, as it may not if a reorg came during the reading.
+    /// The search for a fork stops at the first hash that still holds, and would leave the orphans under it.
+    async fn descends(&self, run: &Run, known: &Known) -> bool {
+        let mut below = run.blocks.first().and_then(|lowest| known.range(..lowest.header.height).next_back());
+        for header in run.blocks.iter().map(|block| &block.header) {
+            let stands = match below.replace((&header.height, &header.hash)) {
+                Some((height, hash)) if height + 1 == header.height => *hash == header.parent,
+                Some((height, hash)) => self.scanner.hash_below(*height, header.height).await.is_ok_and(|h| h == *hash),
+                None => true,
+            };
+            if !stands {
+                return false;
+            }
+        }
+        true
     }
 
     /// The height from which the known blocks have left the chain, if any have. `None` if the endpoints cannot tell.
@@ -161,13 +180,17 @@ impl Tip<'_> {
         Ok(Step::Idle)
     }
 
-    async fn retry_failed(&self, post: &Assignment) {
+    async fn retry_failed(&self, post: &Assignment) -> Result<()> {
         loop {
             sleep(FAILED_BLOCK_RETRY).await;
             let heights: Vec<_> = self.failed.lock().keys().copied().collect();
             for height in heights {
                 let reading = timeout(RECHECK * 6, self.scanner.read(height..=height, Reading::Tip)).await;
                 let Ok(mut run) = reading else { continue };
+                let known = self.store.tip(self.chain).await?.1;
+                if timeout(RECHECK, self.descends(&run, &known)).await != Ok(true) {
+                    continue;
+                }
                 match run.failures.pop() {
                     Some(failure) => {
                         self.failed.lock().entry(height).and_modify(|failed| {

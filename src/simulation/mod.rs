@@ -18,9 +18,22 @@ const FAULTY_FOR: Duration = Duration::from_secs(10);
 /// Longer than any back-off, rest or freeze.
 const TIME_TO_FINISH: Duration = Duration::from_secs(120);
 
+fn on_paused_clock<T>(story: impl Future<Output = T>) -> T {
+    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(story)
+}
+
+async fn finish(world: &mut World) -> Vec<Event> {
+    let calm_since = Instant::now();
+    while let Err(unfinished) = model::is_finished(world).await {
+        assert!(calm_since.elapsed() < TIME_TO_FINISH, "it does not finish: {unfinished}");
+        sleep(Duration::from_millis(500)).await;
+        world.revive();
+    }
+    model::check(world).await
+}
+
 fn run(seed: u64) -> Vec<Event> {
-    let executor = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
-    executor.block_on(async {
+    on_paused_clock(async {
         let (mut world, started) = (World::new(seed).await, Instant::now());
         while started.elapsed() < FAULTY_FOR {
             sleep(Duration::from_millis(world.rng.u64(..600))).await;
@@ -28,13 +41,7 @@ fn run(seed: u64) -> Vec<Event> {
             world.revive();
         }
         world.calm_down();
-        let calm_since = Instant::now();
-        while let Err(unfinished) = model::is_finished(&world).await {
-            assert!(calm_since.elapsed() < TIME_TO_FINISH, "it does not finish: {unfinished}");
-            sleep(Duration::from_millis(500)).await;
-            world.revive();
-        }
-        model::check(&world).await
+        finish(&mut world).await
     })
 }
 
@@ -57,4 +64,18 @@ fn a_seed_replays_its_run() {
         assert!(events.len() > 10);
         assert_eq!(events, run(seed));
     }
+}
+
+#[test]
+fn a_deeper_reorg_is_undone_at_any_moment_of_undoing_another() {
+    on_paused_clock(async {
+        let mut world = World::new(1).await;
+        finish(&mut world).await;
+        for pause in (0..1200).step_by(15) {
+            world.node.reorg(2);
+            sleep(Duration::from_millis(pause)).await;
+            world.node.reorg(4);
+            finish(&mut world).await;
+        }
+    });
 }

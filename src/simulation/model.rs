@@ -54,8 +54,9 @@ pub async fn is_finished(world: &World) -> Result<(), String> {
     if chain.covered != [[1, finalized]] || chain.backlog > 0 {
         return Err(format!("{finalized} is final, but the store has {chain:?}"));
     }
-    if !world.store.tip(&chain.chain).await.unwrap().1.into_keys().eq(finalized + 1..=head) {
-        return Err(format!("the tip does not reach {head}: {chain:?}"));
+    let tip = world.store.tip(&chain.chain).await.unwrap().1;
+    if tip != world.node.tip() {
+        return Err(format!("the tip is {tip:?}, but the chain has {:?}", world.node.tip()));
     }
     let open = truth(world, finalized + 1..=head, &[&world.watched[..], &world.removed].concat());
     if let Some(stale) =
