@@ -35,6 +35,9 @@ async fn finish(world: &mut World) -> Vec<Event> {
 fn run(seed: u64) -> Vec<Event> {
     on_paused_clock(async {
         let (mut world, started) = (World::new(seed).await, Instant::now());
+        if world.rng.bool() {
+            world.start_badly();
+        }
         while started.elapsed() < FAULTY_FOR {
             sleep(Duration::from_millis(world.rng.u64(..600))).await;
             world.misbehave().await;

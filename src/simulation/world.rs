@@ -177,6 +177,17 @@ impl World {
         Process { runtime, faults, stop, task: AbortOnDropHandle::new(tokio::spawn(life)) }
     }
 
+    /// Spoils the catch-up, in which most blocks are read, and which is over too soon for other faults to hit it.
+    pub fn start_badly(&mut self) {
+        for provider in &self.providers {
+            let mut faults = provider.faults.lock();
+            (faults.latency, faults.lies) = (Duration::from_millis(self.rng.u64(20..200)), self.rng.f64() * 0.2);
+        }
+        for process in self.processes.iter().flatten() {
+            process.faults.lock().lost_share = Some((self.rng.fork(), self.rng.f64() * 0.3));
+        }
+    }
+
     pub async fn misbehave(&mut self) {
         let rng = &mut self.rng;
         let (slot, provider) = (rng.usize(..self.processes.len()), &self.providers[rng.usize(..self.providers.len())]);
@@ -222,6 +233,7 @@ impl World {
             *faults = Faults { latency: Duration::from_millis(20), view: faults.view, ..Faults::default() };
             faults.view.behind = 0;
         }
+        self.processes.iter().flatten().for_each(|process| process.faults.lock().lost_share = None);
         self.node.poison([]);
         self.receiver.failures.lock().1 = 0.0;
         self.node.mine(self.rng.u64(..=FINALITY));

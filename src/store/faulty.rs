@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use fastrand::Rng;
 use parking_lot::Mutex;
 
 use super::Store;
@@ -17,12 +18,18 @@ pub struct StoreFaults {
     pub refusals: u32,
     /// So many writes commit, but seem to have failed.
     pub lost_replies: u32,
+    /// So does this share of all writes.
+    pub lost_share: Option<(Rng, f64)>,
 }
 
 impl StoreFaults {
     fn step(&mut self) -> Result<()> {
         self.crash_in = self.crash_in.map(|steps| steps.saturating_sub(1));
         if self.crash_in == Some(0) { Err(anyhow!("a simulated crash")) } else { Ok(()) }
+    }
+
+    fn loses_reply(&mut self) -> bool {
+        happens(&mut self.lost_replies) || self.lost_share.as_mut().is_some_and(|(rng, share)| rng.f64() < *share)
     }
 }
 
@@ -52,7 +59,7 @@ impl Driver for Faulty {
             if is_refused { Err(Transient("a simulated refusal".to_owned()).into()) } else { Ok(()) }
         })?;
         self.faults.lock().step()?;
-        let is_lost = is_write && happens(&mut self.faults.lock().lost_replies);
+        let is_lost = is_write && self.faults.lock().loses_reply();
         if is_lost { Err(Transient("a simulated lost reply".to_owned()).into()) } else { Ok(()) }
     }
 }
