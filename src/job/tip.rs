@@ -45,11 +45,15 @@ impl Tip<'_> {
         self.failed.lock().clear();
         let progress = &self.scanner.heads.progress;
         let advance = async {
+            let mut is_from_store = true;
             loop {
                 let now = progress.wait_for(Clone::clone).await;
                 let start = now.finalized.map_or(0, |finalized| finalized + 1).max(first);
                 known = known.split_off(&start);
                 self.failed.lock().retain(|height, _| *height >= start);
+                if std::mem::take(&mut is_from_store) {
+                    self.adopt_gaps(&known, start);
+                }
                 // Calls for a head that no endpoint has any more would wait for ever.
                 let head_drops = progress.until(|next| next.as_ref().is_none_or(|next| next.head < now.head));
                 let step = tokio::select! {
@@ -57,7 +61,7 @@ impl Tip<'_> {
                     step = self.step(&post, &mut known, start, &now) => step?,
                     () = head_drops => {
                         // Its commit may have gone through.
-                        known = self.settled_hashes(&post).await?;
+                        (known, is_from_store) = (self.settled_hashes(&post).await?, true);
                         Step::Moved
                     }
                 };
@@ -73,6 +77,15 @@ impl Tip<'_> {
             biased;
             ended = advance => ended,
             failed = self.retry_failed(&post) => failed,
+        }
+    }
+
+    /// The store does not record the tip's failures, so those of an earlier assignee show only as gaps.
+    fn adopt_gaps(&self, known: &Known, start: Height) {
+        let top = known.last_key_value().map_or(start, |(height, _)| *height);
+        for block in (start..top).filter(|height| !known.contains_key(height)) {
+            let error = "an earlier reading of the tip left it out".to_owned();
+            self.failed.lock().entry(block).or_insert(FailedBlocks { block, last_block: block, attempts: 1, error });
         }
     }
 

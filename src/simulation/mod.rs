@@ -82,3 +82,21 @@ fn a_deeper_reorg_is_undone_at_any_moment_of_undoing_another() {
         }
     });
 }
+
+#[test]
+fn a_block_that_failed_at_the_tip_is_retried_by_the_next_assignee() {
+    on_paused_clock(async {
+        let mut world = World::new(1).await;
+        finish(&mut world).await;
+        for depth in [2, 5] {
+            world.node.poison([world.node.head() + 6 - depth]);
+            world.node.mine(6);
+            sleep(Duration::from_secs(30)).await;
+            let tip = world.store.tip("evm-1337").await.unwrap().1;
+            assert_eq!((tip.len(), tip.last_key_value()), (5, world.node.tip().last_key_value()));
+            world.crash_all();
+            world.node.poison([]);
+            finish(&mut world).await;
+        }
+    });
+}

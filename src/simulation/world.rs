@@ -145,6 +145,10 @@ impl World {
         }
     }
 
+    pub fn crash_all(&mut self) {
+        self.processes.fill_with(|| None);
+    }
+
     fn start(&self, name: String) -> Process {
         let (runtime, faults, stop) = (self.runtime.sibling(), Arc::default(), CancellationToken::new());
         let context =

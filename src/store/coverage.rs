@@ -97,11 +97,11 @@ pub fn hashes(tx: &mut Tx, chain: &str, heights: &Heights, is_final: bool) -> Re
 }
 
 impl Store {
-    /// The scan's first block, and the hashes of the blocks that the tip has committed.
+    /// The first block that the backlog has not taken on, and the hashes of the blocks that the tip has committed.
     pub async fn tip(&self, chain: &str) -> Result<(Height, BTreeMap<Height, String>)> {
         let chain = chain.to_owned();
         self.read(move |tx| {
-            let first = tx.one("SELECT first_block FROM jobs WHERE name = $1", &values![chain])?;
+            let first = tx.one("SELECT next_block FROM jobs WHERE name = $1", &values![chain])?;
             Ok((first, hashes(tx, &chain, &(0..=MAX_HEIGHT), false)?))
         })
         .await
