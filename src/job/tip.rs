@@ -200,23 +200,18 @@ impl Tip<'_> {
             for height in heights {
                 let reading = timeout(RECHECK * 6, self.scanner.read(height..=height, Reading::Tip)).await;
                 let Ok(mut run) = reading else { continue };
-                let known = self.store.tip(self.chain).await?.1;
-                if timeout(RECHECK, self.descends(&run, &known)).await != Ok(true) {
+                if let Some(failure) = run.failures.pop() {
+                    self.failed.lock().entry(height).and_modify(|failed| {
+                        (failed.attempts, failed.error) = (failed.attempts + 1, failure.error);
+                    });
                     continue;
                 }
-                match run.failures.pop() {
-                    Some(failure) => {
-                        self.failed.lock().entry(height).and_modify(|failed| {
-                            (failed.attempts, failed.error) = (failed.attempts + 1, failure.error);
-                        });
-                    }
-                    // After a reorg the height is read again in its turn.
-                    None if !self.failed.lock().contains_key(&height) => {}
-                    None => {
-                        if self.commit(post, run, None).await == Outcome::Committed {
-                            self.failed.lock().remove(&height);
-                        }
-                    }
+                let known = self.store.tip(self.chain).await?.1;
+                let stands = timeout(RECHECK, self.descends(&run, &known)).await == Ok(true);
+                // After a reorg the height is read again in its turn.
+                let is_wanted = self.failed.lock().contains_key(&height);
+                if stands && is_wanted && self.commit(post, run, None).await == Outcome::Committed {
+                    self.failed.lock().remove(&height);
                 }
             }
         }
