@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use crate::export::parquet_rows;
-use crate::support::{Node, Place, get, json_lines};
+use crate::support::{Node, Place, get};
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
@@ -48,24 +48,6 @@ fn the_events_and_the_api_are_as_released() {
     events.iter_mut().for_each(|event| (event["id"], event["seq"]) = (json!("evt_…"), json!(0)));
     events.sort_by_key(ToString::to_string);
     assert_snapshot("events.jsonl", &events.iter().map(|event| format!("{event}\n")).collect::<String>());
-}
-
-/// The store scanned the test chain with 30 blocks, and was stopped with its tip open.
-pub fn assert_opens_whole_and_goes_on(place: &Place, events: &str) {
-    let stored = json_lines(&fs::read_to_string(fixture(events)).unwrap());
-    assert_eq!((place.events(), &place.status()["covered"]), (stored.clone(), &json!([[1, 20]])));
-    assert_eq!(place.run("watch list").lines().count(), 43);
-    let node = Node::start(place, 60);
-    place.run(&format!("scan --rpc {} --to 50 --traces --datasets blocks,transfers", node.url));
-    assert_eq!(place.events()[..stored.len()], stored);
-    node.assert_reported(&place.events(), 1, 50, true);
-}
-
-#[test]
-fn a_sqlite_store_of_format_1_opens() {
-    let place = Place::new();
-    fs::copy(fixture("format1/sqlite.db"), place.path("chaintap.db")).unwrap();
-    assert_opens_whole_and_goes_on(&place, "format1/sqlite-events.jsonl");
 }
 
 #[test]

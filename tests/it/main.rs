@@ -10,3 +10,4 @@ mod scan;
 mod servers;
 mod support;
 mod tip;
+mod upgrade;

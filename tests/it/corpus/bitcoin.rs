@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
-use super::{cases, items, one_block, read, read_json, refusal, serve_json_rpc};
-use crate::support::{Place, text};
+use super::{cases, items, one_block, read, read_json, refusal};
+use crate::support::{Place, serve_json_rpc, text};
 
 fn replay(summary: &Value, hex: String) -> String {
     let genesis = match text(&summary["chain"]) {

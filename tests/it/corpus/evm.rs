@@ -3,8 +3,8 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::{cases, items, one_block, read, read_json, refusal, serve_json_rpc};
-use crate::support::{Place, text};
+use super::{cases, items, one_block, read, read_json, refusal};
+use crate::support::{Place, serve_json_rpc, text};
 
 const DAMAGED: [&str; 3] = ["cronos-131465", "polygon-31992640", "hedera-97395350"];
 const BUILT_IN: [(&str, u64); 9] = [

@@ -7,9 +7,9 @@ mod evm;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::support::{Place, serve, text, variable, wait_for};
+use crate::support::{Place, variable, wait_for};
 
 /// The cases of a family that have this file.
 fn cases(family: &str, file: &str) -> Vec<(String, PathBuf)> {
@@ -42,22 +42,6 @@ fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 
-/// `answer` gives a call's result, or an error's code and message.
-fn serve_json_rpc(
-    answer: impl Fn(&str, &Value) -> Result<Value, (i64, &'static str)> + Send + Sync + 'static,
-) -> String {
-    serve(move |path, _, body| {
-        match answer(
-            text(&serde_json::from_slice::<Value>(body).unwrap()["method"]),
-            &serde_json::from_slice::<Value>(body).unwrap()["params"],
-        ) {
-            _ if path != "/" => (404, String::new()),
-            Ok(result) => (200, json!({ "result": result }).to_string()),
-            Err((code, message)) => (500, json!({ "error": { "code": code, "message": message } }).to_string()),
-        }
-    })
-}
-
 fn one_block(url: &str, height: u64) -> String {
     format!("--rpc {url} --from {height} --to {height} --confirmations 1")
 }
@@ -67,6 +51,6 @@ fn refusal(arguments: &str) -> String {
     let place = Place::new();
     let _scan = place.start(&format!("scan {arguments}"));
     let error = wait_for("the refusal", || place.status()["failed"][0]["error"].as_str().map(str::to_owned));
-    assert!(place.events().is_empty() && place.status()["covered"] == json!([]));
+    assert!(place.events().is_empty() && place.status()["covered"] == serde_json::json!([]));
     error
 }

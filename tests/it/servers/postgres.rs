@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::output;
 use crate::delivery::{assert_delivered_in_order, receiver};
-use crate::format::{assert_opens_whole_and_goes_on, fixture};
+use crate::format::fixture;
 use crate::support::{Node, Place, text, variable, wait_for, wait_until};
+use crate::upgrade::{assert_every_family_goes_on, assert_opens_whole_and_goes_on};
 
 /// A place whose store is a new schema.
 pub fn clustered() -> Place {
@@ -117,12 +118,24 @@ fn tls_is_verified_and_the_password_shows_nowhere() {
     assert_eq!(text(&place.status()["workers"][0]["state"]), "live");
 }
 
+/// A place whose store is the schema that a dump of format 1 holds.
+fn restored(dump: &str, schema: &str) -> Place {
+    let (mut place, server) = (Place::new(), variable("CHAINTAP_TEST_POSTGRES"));
+    let restore = ["-v", "ON_ERROR_STOP=1", "-c", &format!("DROP SCHEMA IF EXISTS {schema} CASCADE"), "-f"];
+    output(Command::new("psql").arg(&server).args(restore).arg(fixture(dump)));
+    place.env.insert("CHAINTAP_STORE", format!("{server}?schema={schema}"));
+    place
+}
+
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_dump_of_format_1_opens() {
-    let (mut place, server) = (Place::new(), variable("CHAINTAP_TEST_POSTGRES"));
-    let restore = ["-v", "ON_ERROR_STOP=1", "-c", "DROP SCHEMA IF EXISTS format1 CASCADE", "-f"];
-    output(Command::new("psql").arg(&server).args(restore).arg(fixture("format1/postgres.sql")));
-    place.env.insert("CHAINTAP_STORE", format!("{server}?schema=format1"));
-    assert_opens_whole_and_goes_on(&place, "format1/postgres-events.jsonl");
+    assert_opens_whole_and_goes_on(&restored("format1/postgres.sql", "format1"), "format1/postgres-events.jsonl");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_dump_of_format_1_with_every_family_goes_on() {
+    let place = restored("format1/families/postgres.sql", "families");
+    assert_every_family_goes_on(place, "format1/families/postgres-events.jsonl");
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, StatusCode, Uri};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
@@ -72,4 +72,18 @@ pub fn serve(answer: impl Fn(&str, &HeaderMap, &[u8]) -> (u16, String) + Send + 
     let url = format!("http://{}", listener.local_addr().unwrap());
     RUNTIME.spawn(axum::serve(listener, axum::Router::new().fallback(handler)).into_future());
     url
+}
+
+/// `answer` gives a call's result, or an error's code and message.
+pub fn serve_json_rpc(
+    answer: impl Fn(&str, &Value) -> Result<Value, (i64, &'static str)> + Send + Sync + 'static,
+) -> String {
+    serve(move |path, _, body| {
+        let call: Value = serde_json::from_slice(body).unwrap();
+        match answer(super::text(&call["method"]), &call["params"]) {
+            _ if path != "/" => (404, String::new()),
+            Ok(result) => (200, json!({ "result": result }).to_string()),
+            Err((code, message)) => (500, json!({ "error": { "code": code, "message": message } }).to_string()),
+        }
+    })
 }

@@ -1,7 +1,9 @@
 //! Runs the binary in a folder of its own, and waits for what it should do.
 
+mod bitcoind;
 mod http;
 mod node;
+mod nodeos;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -12,8 +14,10 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-pub use self::http::{free_port, get, post, request, serve, try_request};
+pub use self::bitcoind::{Bitcoind, STRANGER};
+pub use self::http::{free_port, get, post, request, serve, serve_json_rpc, try_request};
 pub use self::node::Node;
+pub use self::nodeos::{Action, Nodeos};
 
 /// Far above what anything takes, even on a busy machine. No test measures speed.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -153,11 +157,16 @@ impl Place {
         events
     }
 
-    /// The first chain's status, or null before the scan has begun.
-    pub fn status(&self) -> Value {
+    /// Null before there is a store.
+    pub fn whole_status(&self) -> Value {
         let mut process = self.start("status --json");
         process.exit_code();
-        serde_json::from_str::<Value>(&process.stdout()).unwrap_or_default()["chains"][0].clone()
+        serde_json::from_str(&process.stdout()).unwrap_or_default()
+    }
+
+    /// The first chain's status, or null before the scan has begun.
+    pub fn status(&self) -> Value {
+        self.whole_status()["chains"][0].clone()
     }
 
     #[track_caller]

@@ -37,10 +37,16 @@ impl Node {
     /// Checks that what stands confirmed or failed is exactly what happened to the watched addresses in these blocks.
     #[track_caller]
     pub fn assert_reported(&self, events: &[Value], first: u64, last: u64, with_internal: bool) {
+        self.assert_reported_of(events, first, last, |paid| with_internal || paid["kind"] != "internal");
+    }
+
+    /// The same, of the payments that `is_covered` picks.
+    #[track_caller]
+    pub fn assert_reported_of(&self, events: &[Value], first: u64, last: u64, is_covered: impl Fn(&Value) -> bool) {
         let watched = get(&format!("{}/watched.csv", self.url));
         let is_ours = |end: &Value| end.as_str().is_some_and(|address| text(&watched).contains(address));
         let mut truth = Vec::new();
-        for paid in self.payments(first, last).iter().filter(|paid| with_internal || paid["kind"] != "internal") {
+        for paid in self.payments(first, last).iter().filter(|paid| is_covered(paid)) {
             let has_failed = paid["failed"] == true;
             truth.extend(
                 is_ours(&paid["from"])

@@ -1,0 +1,620 @@
+
+SET statement_timeout = 0;
+SET lock_timeout = 0;
+SET idle_in_transaction_session_timeout = 0;
+SET client_encoding = 'UTF8';
+SET standard_conforming_strings = on;
+SELECT pg_catalog.set_config('search_path', '', false);
+SET check_function_bodies = false;
+SET xmloption = content;
+SET client_min_messages = warning;
+SET row_security = off;
+
+CREATE SCHEMA families;
+
+SET default_tablespace = '';
+
+SET default_table_access_method = heap;
+
+CREATE TABLE families.backlog (
+    id bigint NOT NULL,
+    job text NOT NULL,
+    purpose text NOT NULL,
+    first_block bigint NOT NULL,
+    last_block bigint NOT NULL,
+    assignee text,
+    assigned_at bigint,
+    renewed_at bigint,
+    token bigint DEFAULT 0 NOT NULL,
+    reassignments bigint DEFAULT 0 NOT NULL,
+    attempts bigint DEFAULT 0 NOT NULL,
+    error text,
+    failed_by text,
+    next_try bigint DEFAULT 0 NOT NULL
+);
+
+ALTER TABLE families.backlog ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME families.backlog_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE families.chaintap_format (
+    version bigint NOT NULL
+);
+
+CREATE TABLE families.coins (
+    chain text NOT NULL,
+    id bytea NOT NULL,
+    owner_key bytea NOT NULL,
+    owner text NOT NULL,
+    amount bigint NOT NULL
+);
+
+CREATE TABLE families.counters (
+    name text NOT NULL,
+    value bigint
+);
+
+CREATE TABLE families.coverage (
+    job text NOT NULL,
+    first_block bigint NOT NULL,
+    last_block bigint NOT NULL,
+    first_parent text,
+    last_hash text
+);
+
+CREATE TABLE families.datasets (
+    name text NOT NULL
+);
+
+CREATE TABLE families.events (
+    seq bigint NOT NULL,
+    id text NOT NULL,
+    type text NOT NULL,
+    transfer_id text NOT NULL,
+    chain text NOT NULL,
+    block_number bigint NOT NULL,
+    block_hash text NOT NULL,
+    "timestamp" bigint NOT NULL,
+    tx_hash text,
+    kind text NOT NULL,
+    asset text NOT NULL,
+    "from" text,
+    "to" text,
+    amount numeric(78,0) NOT NULL,
+    token_id numeric(78,0),
+    address text NOT NULL,
+    label text,
+    memo text,
+    own_funds boolean NOT NULL,
+    verified boolean NOT NULL
+);
+
+CREATE TABLE families.hashes (
+    chain text NOT NULL,
+    block_number bigint NOT NULL,
+    hash text NOT NULL,
+    is_final boolean NOT NULL
+);
+
+CREATE TABLE families.incidents (
+    id bigint NOT NULL,
+    job text NOT NULL,
+    at bigint NOT NULL,
+    kind text NOT NULL,
+    detail text NOT NULL
+);
+
+ALTER TABLE families.incidents ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME families.incidents_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+
+CREATE TABLE families.jobs (
+    name text NOT NULL,
+    family text DEFAULT ''::text NOT NULL,
+    chain_id text DEFAULT ''::text NOT NULL,
+    genesis text,
+    id_scheme text DEFAULT ''::text NOT NULL,
+    in_order boolean DEFAULT false NOT NULL,
+    first_block bigint DEFAULT 0 NOT NULL,
+    next_block bigint DEFAULT 0 NOT NULL,
+    head bigint,
+    finalized bigint,
+    head_moved_at bigint,
+    progressed_at bigint,
+    block_millis bigint DEFAULT 0 NOT NULL,
+    seeded_version bigint DEFAULT 0 NOT NULL,
+    halted text
+);
+
+CREATE TABLE families.relays (
+    name text NOT NULL,
+    delivered bigint NOT NULL,
+    moved_at bigint NOT NULL,
+    error text
+);
+
+CREATE TABLE families.settlements (
+    transfer_id text NOT NULL,
+    direction text NOT NULL,
+    chain text NOT NULL,
+    block_number bigint NOT NULL,
+    state text NOT NULL,
+    matures_at bigint,
+    seq bigint NOT NULL
+);
+
+CREATE TABLE families.skipped (
+    job text NOT NULL,
+    first_block bigint NOT NULL,
+    last_block bigint NOT NULL
+);
+
+CREATE TABLE families.watch (
+    key bytea NOT NULL,
+    memo text NOT NULL,
+    chain text NOT NULL,
+    address text NOT NULL,
+    label text,
+    has_memos boolean NOT NULL,
+    removed boolean NOT NULL,
+    version bigint NOT NULL
+);
+
+CREATE TABLE families.workers (
+    job text NOT NULL,
+    name text NOT NULL,
+    host text NOT NULL,
+    pid bigint NOT NULL,
+    settings text NOT NULL,
+    lease_millis bigint NOT NULL,
+    beat_at bigint NOT NULL,
+    stopped boolean DEFAULT false NOT NULL,
+    takes_post boolean DEFAULT false NOT NULL,
+    lowest_block bigint DEFAULT 1 NOT NULL,
+    highest_block bigint DEFAULT 0 NOT NULL,
+    blocks bigint DEFAULT 0 NOT NULL,
+    report text DEFAULT '{}'::text NOT NULL
+);
+
+COPY families.backlog (id, job, purpose, first_block, last_block, assignee, assigned_at, renewed_at, token, reassignments, attempts, error, failed_by, next_try) FROM stdin;
+30	bitcoin	parked	9	12	\N	\N	\N	0	0	0	\N	\N	0
+29	bitcoin	parked	13	22	\N	\N	\N	0	0	0	\N	\N	0
+39	bitcoin	new	8	8	\N	\N	\N	0	0	4	endpoint #1 127.0.0.1:39005: error -1 internal error	old	1798318479150
+3	bitcoin	post	-1	-1	old	1798318451065	1798318475653	1	0	0	\N	\N	0
+38	evm	new	12	12	old	1798318475175	1798318475679	1	0	4	endpoint #1 127.0.0.1:38123: error -32000 internal error	old	1798318474756
+4	evm	post	-1	-1	old	1798318451079	1798318475679	1	0	0	\N	\N	0
+1	relay/webhook	post	-1	-1	old	1798318451053	1798318475699	1	0	0	\N	\N	0
+40	antelope	new	6	6	\N	\N	\N	0	0	5	endpoint #1 127.0.0.1:40131: HTTP 500 {"message":"internal error"}	old	1798318491898
+2	antelope	post	-1	-1	old	1798318451063	1798318475901	1	0	0	\N	\N	0
+\.
+
+COPY families.chaintap_format (version) FROM stdin;
+1
+\.
+
+COPY families.coins (chain, id, owner_key, owner, amount) FROM stdin;
+bitcoin	\\xbceafe914d623e4bfffd1ff5746bb30ae30b339ac5863254c50c83576ca37c5c00000000	\\x00140303030303030303030303030303030303030303	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1023
+bitcoin	\\xaa6e4f83c5aad9d9725dedd05ed2516f93963e4ec69a657a83385d7b30d3cbc500000000	\\x00140101010101010101010101010101010101010101	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1024
+bitcoin	\\xdeaab7336ee52a759c2a78a321d3823b1045b3a02524900fd496d42c929a21f100000000	\\x00140202020202020202020202020202020202020202	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1025
+bitcoin	\\x463f6d7a5dfa7e7a0c711ae7ab83b846788e57fb47d9aea3c040d6b4518d478501000000	\\x00140909090909090909090909090909090909090909	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	325
+bitcoin	\\xb7c90a13f471ba8f3d460bb728f9168a17b51fc3e16daa3b3120a948ad15310a00000000	\\x00140202020202020202020202020202020202020202	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1001
+bitcoin	\\x7f8b1c3caece434aeaf22fe4e85be319e143321f49b83742cb3047a3d3dee98900000000	\\x00140303030303030303030303030303030303030303	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1002
+bitcoin	\\xc9883390f3228b9d98a80c1fcff7256078383b3b0ceb3e6f21f7a214cb4e4d9000000000	\\x00140101010101010101010101010101010101010101	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1003
+bitcoin	\\xf55e4dd8a269dcb88be3301140fba56d98b1817e313197b9a6e8a81b13cd12a300000000	\\x00140202020202020202020202020202020202020202	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1004
+bitcoin	\\x185bf9366a911143ca82fa8408918d42c3e389fe3dd730c090e897bf4253542300000000	\\x00140303030303030303030303030303030303030303	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1005
+bitcoin	\\xa7c1e387c9ff01581c0d9b359749683f3107c440889bfbe687a0f057c1555b2001000000	\\x00140909090909090909090909090909090909090909	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	305
+bitcoin	\\x5d68e0a4c48039afa5d4f76a1121891d4270783cb9748c859d101f0cdd43510900000000	\\x00140101010101010101010101010101010101010101	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1006
+bitcoin	\\xbb79ecf5ab8ee3af7cf8885448cee85b6004edf1f52766395336f31c42444ba800000000	\\x00140202020202020202020202020202020202020202	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1007
+bitcoin	\\x49425e7493e782b33ada02126a14aa3e70816877de4c734cbbcc729fba55c0bc00000000	\\x00140202020202020202020202020202020202020202	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1013
+bitcoin	\\x2cf13a32734953449660d0f3edc4a52dcf01f664103266d6d928fa2c26dbfad000000000	\\x00140303030303030303030303030303030303030303	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1014
+bitcoin	\\xe1e09e03952e247e8957a301a18e0bfb3f2c363890176d89fac26ab5af93f31000000000	\\x00140101010101010101010101010101010101010101	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1009
+bitcoin	\\x7a1a6f5e7fcb6ac26134ef7786c3bef4ad70ce04a640d4fd233ab8cc52e0873600000000	\\x00140202020202020202020202020202020202020202	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1010
+bitcoin	\\x141b7dd989520ef8a0ea316ac4c789a9956b9e3c21a0df6632a6ba994cacd4f801000000	\\x00140909090909090909090909090909090909090909	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	310
+bitcoin	\\x61c16f31a541db19e04ceded6df278a2b7580f351993dd91758f78d26e5f89dd00000000	\\x00140303030303030303030303030303030303030303	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1011
+bitcoin	\\x49b3aa309abd7a284f06ad73d3053ae857e54d2b4e8626e3860acfd06f41c50900000000	\\x00140101010101010101010101010101010101010101	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1012
+bitcoin	\\x8b4f468b0a85ca660eacfc3c002b8e6d456d5609ac2fe66d601880553141a5a400000000	\\x00140101010101010101010101010101010101010101	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1015
+bitcoin	\\x2563586936140ce5bc776b742a6b8dd8a8d1f87ebe30139d501e5ed188cfa33401000000	\\x00140909090909090909090909090909090909090909	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	315
+bitcoin	\\x96204e9e7badd02ccc9b3cd3b19aed3e79c5426218acebe6da87238db5a5a4a300000000	\\x00140202020202020202020202020202020202020202	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1016
+bitcoin	\\xff50d964b521f8e1550cd78109a0c8a8cd307ca215b341437bbfffe02f84a39300000000	\\x00140303030303030303030303030303030303030303	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1017
+bitcoin	\\x0a735422934e551db5c8c8dceda86cb44ab4d947d696f87537144f21cbb2e36000000000	\\x00140101010101010101010101010101010101010101	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1018
+bitcoin	\\xb6d72a2191a467ed6525204f2ffac3fe0ab319826896d0b7fd2df24d8cf5796900000000	\\x00140202020202020202020202020202020202020202	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1019
+bitcoin	\\x22822c3d2088aafea58081c2e884a1678a1dc1b1d0247bb921dad8ca44f2bbf400000000	\\x00140303030303030303030303030303030303030303	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1020
+bitcoin	\\x23a2bcd9cd88a67c31d14818758464fbea0f63e18052b910f5e80827cceea51101000000	\\x00140909090909090909090909090909090909090909	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	320
+bitcoin	\\x4a2d35cb114da66d21cdc013d71c869758566ed9545dd664f720712593def65600000000	\\x00140101010101010101010101010101010101010101	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1021
+bitcoin	\\x6d18df65508e821618c346b655aff00180f01afae8ad61dc82172fe6dbf7a68e00000000	\\x00140202020202020202020202020202020202020202	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1022
+\.
+
+COPY families.counters (name, value) FROM stdin;
+store	1089843132620650195
+since	\N
+import	3
+watch	3
+seq	81
+\.
+
+COPY families.coverage (job, first_block, last_block, first_parent, last_hash) FROM stdin;
+evm	1	11	0xe3204c3a948733a89902d2cc8a5dc9f1bfc2366654c69dc42dfd3e6c02c5abc2	0xb6d3e07425d550b14807f52acb0f41e8d39fea6b5ca23b284892b3ce190a3213
+antelope	1	5	0000000000000000000000000000000000000000000000000000000000000000	00000005c27e6ba0a23a43b35b8beb04575f2ded52b21ff7e5592d3d656ea380
+antelope	7	22	000000066ea0e5c4ce3a093ef104e1efbb0c3f4a30d9757ebf559f5944911179	00000016f22eaf5a1496fd753f401106bbf5e215567113b3025ccdeb53327e4a
+evm	13	15	0xa5728113b6fbbccd77df8faec52edc8db823db1f9a13d4058b20cbd1c605215e	0x32945fd4d3c0c7147499eb5ebf691a428f8e891f902a12ae3fad6c98c66a4654
+bitcoin	1	7	0f9188f13cb7b2c71f2a335e3a4fc328bf5beb436012afca590b1a11466e2206	7a88c9554faa2976b0ef1fe548624f3a0144c60777fa786daf114553fa1b16e1
+\.
+
+COPY families.datasets (name) FROM stdin;
+\.
+
+COPY families.events (seq, id, type, transfer_id, chain, block_number, block_hash, "timestamp", tx_hash, kind, asset, "from", "to", amount, token_id, address, label, memo, own_funds, verified) FROM stdin;
+1	evt_c2d1cd953aa35ff8bdc989b17b11541b	deposit.seen	antelope:b6114353c609086b04a4b86707841cbf0db7db2571d59ab93804c1bceb0b0a35:action:0	antelope	23	0000001787141c9a482d48b24eefdfd32122e4658760d93fac3842b94ae71411	946684823	b6114353c609086b04a4b86707841cbf0db7db2571d59ab93804c1bceb0b0a35	token	eosio.token:EOS	alice	exchange	23	\N	exchange	odd	1	f	t
+2	evt_496dc28ceb9dee440858763b27b83d37	deposit.seen	antelope:b0330d87ae694af57f5be5e5a8eb559e3700bb0a6aea22892acf2e4b96256627:action:0	antelope	24	00000018d7e32326b7ed0b772cffe1bf3cbb9182709068b555dd35b562de5e34	946684824	b0330d87ae694af57f5be5e5a8eb559e3700bb0a6aea22892acf2e4b96256627	token	eosio.token:EOS	alice	exchange	24	\N	exchange	even	0	f	t
+3	evt_9bff0a2bf4dfaa6e1ddb247cf17a8ed3	deposit.seen	antelope:39d84e9576d96c12839508082d6988f2bf1d6bf64b24beb4ecee120d2d723e7b:action:0	antelope	25	0000001925cc0cf0c890fca3ef539168938a1758e0cb55ca72f1916f8009b3e8	946684825	39d84e9576d96c12839508082d6988f2bf1d6bf64b24beb4ecee120d2d723e7b	token	eosio.token:EOS	alice	exchange	25	\N	exchange	odd	1	f	t
+4	evt_81a832bca05345bf286a05599beea7f0	deposit.confirmed	antelope:78abcfde18a7694fe8bc9d41be4b6a8f5741a5bf4b82daa6e299702133f621e0:action:0	antelope	15	0000000f10e542522e5818426e3746b399bb1babe0d6f06a3793ea15a597d5be	946684815	78abcfde18a7694fe8bc9d41be4b6a8f5741a5bf4b82daa6e299702133f621e0	token	eosio.token:EOS	alice	exchange	15	\N	exchange	odd	1	f	t
+5	evt_77b7242352983dc010b3dcd21c02cd62	deposit.confirmed	antelope:b890a87e6e7fc1388aa294aab468e8f4b24885bfe1e8f0e672ca8bf29ced8a7b:action:0	antelope	16	000000108cec077dffec548498158690c60b29634133204440c61739883f096b	946684816	b890a87e6e7fc1388aa294aab468e8f4b24885bfe1e8f0e672ca8bf29ced8a7b	token	eosio.token:EOS	alice	exchange	16	\N	exchange	even	0	f	t
+6	evt_367cd342a5d9896598756cbee97a408f	deposit.confirmed	antelope:e48f778b9a0ccfdc259bb36c3447a63196d8468dff9b682d72185d6a4e570cd4:action:0	antelope	17	0000001162848e30aa82fc4a2fe1e0cbd642edcc2268f7fb96f9a7020ea36190	946684817	e48f778b9a0ccfdc259bb36c3447a63196d8468dff9b682d72185d6a4e570cd4	token	eosio.token:EOS	alice	exchange	17	\N	exchange	odd	1	f	t
+7	evt_ab615c0bfe62ed0a75fe7ae87c1362ff	deposit.confirmed	antelope:f575c9c5c073902c2b44331f5b691935815414eb2b807f65bfcdd71358cc02dc:action:0	antelope	18	0000001208ab1048fb9be820accca853c7a6a3a5eab3828a5837059df10baec8	946684818	f575c9c5c073902c2b44331f5b691935815414eb2b807f65bfcdd71358cc02dc	token	eosio.token:EOS	alice	exchange	18	\N	exchange	even	0	f	t
+8	evt_d252bdfe28ee9df676d3d6cb283db9bb	deposit.confirmed	antelope:943559434f851f1b1c8334e351ea246585009ab67296de59001924399130061b:action:0	antelope	19	000000137fdea71616321de4203893c0a1d5d81ca45b8c9331f90bd5726226db	946684819	943559434f851f1b1c8334e351ea246585009ab67296de59001924399130061b	token	eosio.token:EOS	alice	exchange	19	\N	exchange	odd	1	f	t
+9	evt_0ce800a3c4360706c796fa6e0b7d2bbb	deposit.confirmed	antelope:bb2d02fcca4446731c5dfad852453543b63a760d869404c1e763e19a9f66299e:action:0	antelope	20	00000014ac400d5fcbfbf1134e6eada1a08391cf275c2ced69f6074a1ffa29bc	946684820	bb2d02fcca4446731c5dfad852453543b63a760d869404c1e763e19a9f66299e	token	eosio.token:EOS	alice	exchange	20	\N	exchange	even	0	f	t
+10	evt_dba81ab0718dbef29216656f747fcd8b	withdrawal.confirmed	antelope:43c6b891b7b01fc63b907bcc19a6ca85d1579866ecebe776595c462e2b15ecd6:action:0	antelope	21	00000015d1538832f4569eb414b157d6beb680888687dbe18c313e15d048b2aa	946684821	43c6b891b7b01fc63b907bcc19a6ca85d1579866ecebe776595c462e2b15ecd6	token	eosio.token:EOS	hotwallet	exchange	21	\N	hotwallet	hot	1	t	t
+11	evt_5f31d5831246cac82b7f9715d5cfa967	deposit.confirmed	antelope:43c6b891b7b01fc63b907bcc19a6ca85d1579866ecebe776595c462e2b15ecd6:action:0	antelope	21	00000015d1538832f4569eb414b157d6beb680888687dbe18c313e15d048b2aa	946684821	43c6b891b7b01fc63b907bcc19a6ca85d1579866ecebe776595c462e2b15ecd6	token	eosio.token:EOS	hotwallet	exchange	21	\N	exchange	odd	1	t	t
+12	evt_5a89769c972a6672e26290656b4a2b0f	deposit.confirmed	antelope:14db03527bc481a6800dc4bc8a7e5295a1cd43637c4fa51731629aebecaf1bdc:action:0	antelope	22	00000016f22eaf5a1496fd753f401106bbf5e215567113b3025ccdeb53327e4a	946684822	14db03527bc481a6800dc4bc8a7e5295a1cd43637c4fa51731629aebecaf1bdc	token	eosio.token:EOS	alice	exchange	22	\N	exchange	even	0	f	t
+13	evt_efad842716cc2530ea22d8c407857a91	deposit.seen	bitcoin:5c7ca36c57830cc5543286c59a330be30ab36b74f51ffdff4b3e624d91feeabc:out:0	bitcoin	23	2f6cb0b710dac35f10fb1a287c6b889f076ed99ecda599bcedc0d1f6c5899b77	1296702402	5c7ca36c57830cc5543286c59a330be30ab36b74f51ffdff4b3e624d91feeabc	native	native	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1023	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	\N	\N	f	t
+14	evt_d8bb081e9532a35727684a08c0e9a3a8	deposit.seen	bitcoin:c5cbd3307b5d38837a659ac64e3e96936f51d25ed0ed5d72d9d9aac5834f6eaa:out:0	bitcoin	24	3649b6a4c924a4436a1759be097d90db767c64c71fc2824a0ed708ae0f0f8126	1296703002	c5cbd3307b5d38837a659ac64e3e96936f51d25ed0ed5d72d9d9aac5834f6eaa	native	native	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1024	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	\N	\N	f	t
+15	evt_44cb92e6fe37a83fd82916ab417da8de	deposit.seen	bitcoin:f1219a922cd496d40f902425a0b345103b82d321a3782a9c752ae56e33b7aade:out:0	bitcoin	25	405f5f91ff46a4a8d62dbc9bd6ccf51bfc518fe6aa6b7741bf1f1a07bf4cde80	1296703602	f1219a922cd496d40f902425a0b345103b82d321a3782a9c752ae56e33b7aade	native	native	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1025	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	\N	\N	f	t
+16	evt_21017b3361c36ea3798c8d942930397c	deposit.seen	bitcoin:85478d51b4d640c0a3aed947fb578e7846b883abe71a710c7a7efa5d7a6d3f46:out:1	bitcoin	25	405f5f91ff46a4a8d62dbc9bd6ccf51bfc518fe6aa6b7741bf1f1a07bf4cde80	1296703602	85478d51b4d640c0a3aed947fb578e7846b883abe71a710c7a7efa5d7a6d3f46	native	native	\N	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	325	\N	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	\N	\N	f	t
+17	evt_7d6e729880010014af1059ec9a7ed62a	deposit.seen	evm:0x0ad5981c943a28bb0af8458a4d87a9d50944fd9071ddd7d230ff303d6f5d1d4f:log:0	evm	17	0x6f69bae8eb9d6b7e5f3ef1e35b95bd8e82ff8801c83c629cae6f93b5103ae46e	1767225617	0x0ad5981c943a28bb0af8458a4d87a9d50944fd9071ddd7d230ff303d6f5d1d4f	erc20	0x70ce000000000000000000000000000000000020	0x52fd477c0e896da74986b1395bf9fcc5463014ff	0x7eb2ddaa049b1c41999dc3bf87faefe62c6f7fc6	2513000000000000000	\N	0x7eb2ddaa049b1c41999dc3bf87faefe62c6f7fc6	customer 39	\N	f	t
+18	evt_de204ac50be0d4abda6ff72c18c23af1	deposit.seen	evm:0x8fae2868a46f3d6aa64f0f9ead686e2d56f309ff7c377440c7ad20198a4d6873:log:0	evm	18	0x69caeac39c08e9e80868c6aafbf7c086c7fb0410cd423387773d3593afb6a6ce	1767225618	0x8fae2868a46f3d6aa64f0f9ead686e2d56f309ff7c377440c7ad20198a4d6873	erc20	0x70ce000000000000000000000000000000000020	0x311c04a50ffa5eececdc9df1ca546377c84061f4	0x7288f5e6c415158e248a03404f648c9aa59e50fd	958000000000000000	\N	0x7288f5e6c415158e248a03404f648c9aa59e50fd	customer 37	\N	f	t
+19	evt_485284ab11b084b13c215cb8404bcc0f	deposit.seen	evm:0x5124d3cdbb6420167b910d2f6d6f545ca5a8647b821d6632c75944fddce41b47:log:4	evm	19	0x9a614bc40d3a4e03af17f59970468e3421a34bd8a2c0fb54d1bc946dde2fe80b	1767225619	0x5124d3cdbb6420167b910d2f6d6f545ca5a8647b821d6632c75944fddce41b47	erc20	0x70ce000000000000000000000000000000000020	0xf77c08da0c55a3afe61e3e72580a5e21c707044a	0xec09d4c6c920ed502bed5ef3911620cd58f97533	7200072108568333335	\N	0xec09d4c6c920ed502bed5ef3911620cd58f97533	customer 23	\N	f	t
+20	evt_6ba40cf21840c6043f1d996a4d529bec	deposit.seen	evm:0x2313dd658f7b42fe552c010a3279198c31923c688c909978ce7ca751a5d04b68:log:0	evm	20	0x57d9ed29c43431785ced82d258ee12d3aa702979304c21219a004df5266e8c67	1767225620	0x2313dd658f7b42fe552c010a3279198c31923c688c909978ce7ca751a5d04b68	erc20	0x70ce000000000000000000000000000000000020	0xe863d1cf469ffe827ac2588ae6b811819b75a202	0x9fde73d3a712bed04c26a55e7286ee5dc4542a6c	3197918062977041785	\N	0x9fde73d3a712bed04c26a55e7286ee5dc4542a6c	customer 15	\N	f	t
+21	evt_c68f107a6b45c2fec968a2923a7df75a	withdrawal.seen	evm:0xa59ce57d07c2257876feb6ed8b69c9561f0c748045cc4cafd2dfc72f7110f053:log:0	evm	21	0x92fd62902f48b5ee5750755ef36c2150a4039d4358365369a76b3d01c1bec6e7	1767225621	0xa59ce57d07c2257876feb6ed8b69c9561f0c748045cc4cafd2dfc72f7110f053	erc20	0x70ce000000000000000000000000000000000020	0xa385d2e939787af0b304512b2b6d56364f1722fa	0xa385d2e939787af0b304512b2b6d56364f1722fa	4967000000000000000	\N	0xa385d2e939787af0b304512b2b6d56364f1722fa	hot wallet 1	\N	t	t
+22	evt_5ea649089c015af959c133cde505d382	deposit.seen	evm:0xa59ce57d07c2257876feb6ed8b69c9561f0c748045cc4cafd2dfc72f7110f053:log:0	evm	21	0x92fd62902f48b5ee5750755ef36c2150a4039d4358365369a76b3d01c1bec6e7	1767225621	0xa59ce57d07c2257876feb6ed8b69c9561f0c748045cc4cafd2dfc72f7110f053	erc20	0x70ce000000000000000000000000000000000020	0xa385d2e939787af0b304512b2b6d56364f1722fa	0xa385d2e939787af0b304512b2b6d56364f1722fa	4967000000000000000	\N	0xa385d2e939787af0b304512b2b6d56364f1722fa	hot wallet 1	\N	t	t
+23	evt_9d6bfa63fe7e82ec2a67175e713b0f82	deposit.seen	evm:0x5c1dc3de3735c66c1f440c2f1c8809a516551a3ed32d0c06b9e9459af5df5666:value	evm	23	0x4963c4bdcd76a97ba7d11035ce7ac09901550d7bc3d9a69f4846e6e1965b5751	1767225623	0x5c1dc3de3735c66c1f440c2f1c8809a516551a3ed32d0c06b9e9459af5df5666	native	native	0xdc3001d02ddaf6104e5cfb536b709d98dfda7149	0x58a9a8a838371243bd18fae95da6cf7af8e1f0a4	1182000000000000000	\N	0x58a9a8a838371243bd18fae95da6cf7af8e1f0a4	customer 20	\N	f	t
+24	evt_df6a4f1001c3fb5d8ac636e1e3bbc9a8	deposit.seen	evm:stake:23	evm	23	0x4963c4bdcd76a97ba7d11035ce7ac09901550d7bc3d9a69f4846e6e1965b5751	1767225623	\N	stake	native	\N	0x1d4c6668a8506608c8c9a58cd73122dcd4c4b771	13448563000000000	\N	0x1d4c6668a8506608c8c9a58cd73122dcd4c4b771	customer 19	\N	f	t
+25	evt_54cabe5f3f5d1943fe904f17a50ece37	withdrawal.seen	evm:0x9d74bfbb80478a905b8e590ad41938bdcfac1e394e857d3eec93778bc186b597:value	evm	25	0x2641f48a490277e149369a82e2f06ec50038ab0c02c5d747ed7234a119c75cc1	1767225625	0x9d74bfbb80478a905b8e590ad41938bdcfac1e394e857d3eec93778bc186b597	native	native	0x3eea25034397b249a3ed8614bb4d0533e5b03594	0xf2e85b17d0a4403fe4218a3951ae4450b644c7b3	1484000000000000000	\N	0x3eea25034397b249a3ed8614bb4d0533e5b03594	hot wallet 2	\N	f	t
+46	evt_ca57513147a44d1f0b631e5ae69568bb	deposit.confirmed	antelope:3f5c928f9f595f5a5214e0857a24fdc9fce679404829205066c278770bd28635:action:0	antelope	1	0000000121ca60bd1c2caff29d1bb9fa52a488a5dc0c39319b0c4222286ffb4f	946684801	3f5c928f9f595f5a5214e0857a24fdc9fce679404829205066c278770bd28635	token	eosio.token:EOS	alice	exchange	1	\N	exchange	odd	1	f	t
+47	evt_1ecec64b9c528d6766c483c2eef32305	deposit.confirmed	antelope:83960ffe00e3fd1f76abaf89b3685cc4beecc5b641ac767f384bd492603b07e1:action:0	antelope	2	00000002651bcb533da4ec6cc19a54b4f58712d1d5b2b2522c1fa425f23c4c7f	946684802	83960ffe00e3fd1f76abaf89b3685cc4beecc5b641ac767f384bd492603b07e1	token	eosio.token:EOS	alice	exchange	2	\N	exchange	even	0	f	t
+48	evt_290b7c4c0f75142a7b06726c5bf1e6f6	deposit.confirmed	antelope:be8aac41564f9622b3798d5708766ab8adcfb9253309725dc0a25ba2c07fc54f:action:0	antelope	3	00000003b896035e2107c1ae127d40f74f034dd31734fce3d5fadf5ab75d198b	946684803	be8aac41564f9622b3798d5708766ab8adcfb9253309725dc0a25ba2c07fc54f	token	eosio.token:EOS	alice	exchange	3	\N	exchange	odd	1	f	t
+49	evt_0eff9aef1af5626a7fea1a6124fa3fef	deposit.confirmed	antelope:d9652b177d2a4cdb846be0af8fe303c717df52c6ec04e9b9118b3aeb13796b60:action:0	antelope	4	000000049b04e5d70f4445e1013a28588c00df2490a0205fabce44239463b233	946684804	d9652b177d2a4cdb846be0af8fe303c717df52c6ec04e9b9118b3aeb13796b60	token	eosio.token:EOS	alice	exchange	4	\N	exchange	even	0	f	t
+50	evt_49f4f4b7b2687a3f92769aaff472f2f5	deposit.confirmed	antelope:9cf612296cd58f3fabd0459b876005a9de31f15b36def0b74c543a12fbb61e0d:action:0	antelope	5	00000005c27e6ba0a23a43b35b8beb04575f2ded52b21ff7e5592d3d656ea380	946684805	9cf612296cd58f3fabd0459b876005a9de31f15b36def0b74c543a12fbb61e0d	token	eosio.token:EOS	alice	exchange	5	\N	exchange	odd	1	f	t
+51	evt_7cdf922040289c8771b73bcb8520e75a	withdrawal.confirmed	antelope:b132bb0288b04112811b57a20133db45d2243ca43d79cbbac164c4e7cb703086:action:0	antelope	7	00000007202d2a80cea42f2e0f0b1fd3570065f2d707523719c5827a95ab5642	946684807	b132bb0288b04112811b57a20133db45d2243ca43d79cbbac164c4e7cb703086	token	eosio.token:EOS	hotwallet	exchange	7	\N	hotwallet	hot	1	t	t
+52	evt_d55a16c2f5d978694c4dc0ebe78a5eaa	deposit.confirmed	antelope:b132bb0288b04112811b57a20133db45d2243ca43d79cbbac164c4e7cb703086:action:0	antelope	7	00000007202d2a80cea42f2e0f0b1fd3570065f2d707523719c5827a95ab5642	946684807	b132bb0288b04112811b57a20133db45d2243ca43d79cbbac164c4e7cb703086	token	eosio.token:EOS	hotwallet	exchange	7	\N	exchange	odd	1	t	t
+53	evt_93cf589bab1ba5fa9b7453d4a076e7d9	deposit.confirmed	antelope:abe6750ab8c90b254cca9c05c2be449e1517900152a034d1f29a339b0e2ad136:action:0	antelope	8	00000008de292eb998ecc1a0ca5fa58e21431cd4ae4b193fb9575dbc6a19f136	946684808	abe6750ab8c90b254cca9c05c2be449e1517900152a034d1f29a339b0e2ad136	token	eosio.token:EOS	alice	exchange	8	\N	exchange	even	0	f	t
+54	evt_a971271d0272434708bb08b518239a1b	deposit.confirmed	antelope:e505200c10aee966f944d4709035c5d20e78a9d3fa5d38ce8360e7ac284895e6:action:0	antelope	9	000000093f5448ea3dfa3a1b596306cafa210fe123d8691db05d4016b95e97f0	946684809	e505200c10aee966f944d4709035c5d20e78a9d3fa5d38ce8360e7ac284895e6	token	eosio.token:EOS	alice	exchange	9	\N	exchange	odd	1	f	t
+55	evt_2b213d4f3db1a754f37f76403ab2d69b	deposit.confirmed	antelope:b7415eb8aa58691257cbc088664ec20fb6239ffa889c3cb7bb6e2dee80429a05:action:0	antelope	10	0000000ad1b5612b3767178e6ba5e0c1600a582aa302faa1b05db625caa3a674	946684810	b7415eb8aa58691257cbc088664ec20fb6239ffa889c3cb7bb6e2dee80429a05	token	eosio.token:EOS	alice	exchange	10	\N	exchange	even	0	f	t
+56	evt_615125dfc50a3f1266417156b091bb2f	deposit.confirmed	antelope:8642bb7eecd216ac9247cd1f0724d329189f2eb6359bf8444b145ef25b77c805:action:0	antelope	11	0000000bdb0de0b6105885f9c40456daa86cb8b9d7e6208ebdad120ca7b6f6c7	946684811	8642bb7eecd216ac9247cd1f0724d329189f2eb6359bf8444b145ef25b77c805	token	eosio.token:EOS	alice	exchange	11	\N	exchange	odd	1	f	t
+26	evt_8773d1cade05aa331b6f071981b82ed3	deposit.confirmed	bitcoin:0a3115ad48a920313baa6de1c31fb5178a16f928b70b463d8fba71f4130ac9b7:out:0	bitcoin	1	307dacdc7bb6330f606a25a34dba07d62bf796b5ab6d5d6a0ae78944c7d4bb5b	1296689202	0a3115ad48a920313baa6de1c31fb5178a16f928b70b463d8fba71f4130ac9b7	native	native	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1001	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	\N	\N	f	t
+27	evt_d5e3c95ea5b5a28a8bb4a8c6c9bc0395	deposit.confirmed	bitcoin:89e9ded3a34730cb4237b8491f3243e119e35be8e42ff2ea4a43ceae3c1c8b7f:out:0	bitcoin	2	5d5c0e6dbb4e67e1930d110dbc47f7fa18abad725848bbb50f8f0fd6e74cb559	1296689802	89e9ded3a34730cb4237b8491f3243e119e35be8e42ff2ea4a43ceae3c1c8b7f	native	native	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1002	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	\N	\N	f	t
+28	evt_ef0b456535fca9bb403cd172e8286583	deposit.confirmed	bitcoin:904d4ecb14a2f7216f3eeb0c3b3b38786025f7cf1f0ca8989d8b22f3903388c9:out:0	bitcoin	3	556c0ea300414e57ca30af222a4781a5040626e0068360ba919124e409a5a9fa	1296690402	904d4ecb14a2f7216f3eeb0c3b3b38786025f7cf1f0ca8989d8b22f3903388c9	native	native	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1003	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	\N	\N	f	t
+29	evt_df1ede7eb8fcb58488ab51de641cae91	deposit.confirmed	bitcoin:a312cd131ba8e8a6b99731317e81b1986da5fb401130e38bb8dc69a2d84d5ef5:out:0	bitcoin	4	29bd45e1890e3e7ba53d7ad6847d3015d83e6c62ca44679f3cda2823c9e0b4d7	1296691002	a312cd131ba8e8a6b99731317e81b1986da5fb401130e38bb8dc69a2d84d5ef5	native	native	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1004	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	\N	\N	f	t
+30	evt_fac45472a4dd6d7dd505520b240ae65f	withdrawal.confirmed	bitcoin:205b55c157f0a087e6fb9b8840c407313f684997359b0d1c5801ffc987e3c1a7:in:0	bitcoin	5	2943b7eee951ff8f19ba31e155f4e888db01f004c99bd9d271562dd237238183	1296691602	205b55c157f0a087e6fb9b8840c407313f684997359b0d1c5801ffc987e3c1a7	native	native	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	\N	1002	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	\N	\N	f	t
+31	evt_0b584cb0f348fd93f033d6d1259bd130	deposit.confirmed	bitcoin:23545342bf97e890c030d73dfe89e3c3428d910884fa82ca4311916a36f95b18:out:0	bitcoin	5	2943b7eee951ff8f19ba31e155f4e888db01f004c99bd9d271562dd237238183	1296691602	23545342bf97e890c030d73dfe89e3c3428d910884fa82ca4311916a36f95b18	native	native	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1005	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	\N	\N	f	t
+32	evt_dd403f99ca0c0d034fbc8e719252ae5a	deposit.confirmed	bitcoin:205b55c157f0a087e6fb9b8840c407313f684997359b0d1c5801ffc987e3c1a7:out:1	bitcoin	5	2943b7eee951ff8f19ba31e155f4e888db01f004c99bd9d271562dd237238183	1296691602	205b55c157f0a087e6fb9b8840c407313f684997359b0d1c5801ffc987e3c1a7	native	native	\N	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	305	\N	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	\N	\N	t	t
+33	evt_9f72d2d9823f65bd6859c41339abbd6b	deposit.confirmed	bitcoin:095143dd0c1f109d858c74b93c7870421d8921116af7d4a5af3980c4a4e0685d:out:0	bitcoin	6	3c848eb3fb6686fa7f7fbc42a9e227c90c623ddc50ad299a4eaa41641287d017	1296692202	095143dd0c1f109d858c74b93c7870421d8921116af7d4a5af3980c4a4e0685d	native	native	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1006	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	\N	\N	f	t
+34	evt_c2cf3e231e453b6a8dab0d4dcd222429	withdrawal.confirmed	evm:0xd504a0e68b6672e6be219d0414642de83933b29ab92340297731fd163af6bfd7:value	evm	7	0x3b3d0caa7f7884a017ab2232dd448ab5d353ea4252f03f711236cddc769b3224	1767225607	0xd504a0e68b6672e6be219d0414642de83933b29ab92340297731fd163af6bfd7	native	native	0x3eea25034397b249a3ed8614bb4d0533e5b03594	0xb50c572288d83b96213ef7f3a89671f9b1fd9ae7	621000000000000000	\N	0x3eea25034397b249a3ed8614bb4d0533e5b03594	hot wallet 2	\N	f	t
+35	evt_88618f317d0a5d2b16c82e32a612c92c	deposit.confirmed	evm:0xdef457e2dfed204992c62733e374786d537e40bb0b6ff39b6947fb10474c3cfe:value	evm	1	0xa814f025a7349908cad4c37d73c33384956d2a5800cf05827996fef9e892f1dc	1767225601	0xdef457e2dfed204992c62733e374786d537e40bb0b6ff39b6947fb10474c3cfe	native	native	0x83d1a94ecee76aa2192854442b4ea22c83e435aa	0x5543ce3545e1556b1e409daa0e777692ed8858d3	867000000000000000	\N	0x5543ce3545e1556b1e409daa0e777692ed8858d3	customer 27	\N	f	t
+36	evt_3d29e3ed17a628b7c3e10d8902f9d14a	deposit.confirmed	evm:0x323d2e81b417b871bc5c0b7a69ee81f22faacac536e425e4bf2e3f99498984e8:log:6	evm	2	0x011a3c1b4ad3c4c333b4556cbeb76f185373f30071a3a0e1ee445fd4c114e666	1767225602	0x323d2e81b417b871bc5c0b7a69ee81f22faacac536e425e4bf2e3f99498984e8	erc20	0x70ce000000000000000000000000000000000020	0x10eb25998e70738ac1b6dcc3c3b90414115170a5	0x7288f5e6c415158e248a03404f648c9aa59e50fd	11618420194076414583	\N	0x7288f5e6c415158e248a03404f648c9aa59e50fd	customer 37	\N	f	t
+37	evt_a3cc849db337b81aa498626a997284e8	withdrawal.confirmed	evm:0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9:log:0	evm	2	0x011a3c1b4ad3c4c333b4556cbeb76f185373f30071a3a0e1ee445fd4c114e666	1767225602	0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9	erc20	0x70ce000000000000000000000000000000000020	0xa385d2e939787af0b304512b2b6d56364f1722fa	0x3eea25034397b249a3ed8614bb4d0533e5b03594	4208631577839968097	\N	0xa385d2e939787af0b304512b2b6d56364f1722fa	hot wallet 1	\N	t	t
+38	evt_a464ab9f5fa43175555ab4ba3a91382f	deposit.confirmed	evm:0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9:log:0	evm	2	0x011a3c1b4ad3c4c333b4556cbeb76f185373f30071a3a0e1ee445fd4c114e666	1767225602	0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9	erc20	0x70ce000000000000000000000000000000000020	0xa385d2e939787af0b304512b2b6d56364f1722fa	0x3eea25034397b249a3ed8614bb4d0533e5b03594	4208631577839968097	\N	0x3eea25034397b249a3ed8614bb4d0533e5b03594	hot wallet 2	\N	t	t
+39	evt_a72cb50dcb6e54ebea80b89ecac4c88a	withdrawal.confirmed	evm:0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9:log:2	evm	2	0x011a3c1b4ad3c4c333b4556cbeb76f185373f30071a3a0e1ee445fd4c114e666	1767225602	0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9	erc20	0x70ce000000000000000000000000000000000020	0xa385d2e939787af0b304512b2b6d56364f1722fa	0x7e1221a407938b0f523193ed5d4328c1855ac59c	10093746741724894417	\N	0xa385d2e939787af0b304512b2b6d56364f1722fa	hot wallet 1	\N	f	t
+40	evt_82fc262ca44214e562383c5e4e5477df	withdrawal.confirmed	evm:0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9:log:4	evm	2	0x011a3c1b4ad3c4c333b4556cbeb76f185373f30071a3a0e1ee445fd4c114e666	1767225602	0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9	erc20	0x70ce000000000000000000000000000000000020	0xa385d2e939787af0b304512b2b6d56364f1722fa	0xa882c8d3b639fb0045eb9df45b956c7bd42ddb7c	4754108822468224453	\N	0xa385d2e939787af0b304512b2b6d56364f1722fa	hot wallet 1	\N	f	t
+41	evt_22f833fb080a517f9adebfca96d7b94e	withdrawal.confirmed	evm:0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9:log:6	evm	2	0x011a3c1b4ad3c4c333b4556cbeb76f185373f30071a3a0e1ee445fd4c114e666	1767225602	0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9	erc20	0x70ce000000000000000000000000000000000020	0xa385d2e939787af0b304512b2b6d56364f1722fa	0x1ef7c88c421c924036330d106ae9c4b6638b7f75	7157204910946489619	\N	0xa385d2e939787af0b304512b2b6d56364f1722fa	hot wallet 1	\N	f	t
+42	evt_cb989c7fe6772376fbceab368108e5c3	withdrawal.confirmed	evm:0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9:log:8	evm	2	0x011a3c1b4ad3c4c333b4556cbeb76f185373f30071a3a0e1ee445fd4c114e666	1767225602	0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9	erc20	0x70ce000000000000000000000000000000000020	0xa385d2e939787af0b304512b2b6d56364f1722fa	0x798b479900f29df98007c97c7374188457821e41	17368051331078612715	\N	0xa385d2e939787af0b304512b2b6d56364f1722fa	hot wallet 1	\N	f	t
+43	evt_e52b765e81b1b2da91905d5736d685c7	deposit.confirmed	evm:0xae75c1abf68e07fb8e589e433aa831b51a48019c9de13b865f719000147e4e1a:log:0	evm	4	0xd7c67d153af7bfdfe9fd66a22dcc810a1dbc344be017a78276b037a5291a2e1e	1767225604	0xae75c1abf68e07fb8e589e433aa831b51a48019c9de13b865f719000147e4e1a	erc20	0x70ce000000000000000000000000000000000020	0xa3a156b94ae1af4dad318b3db452a0fbbfc4c980	0x3eea25034397b249a3ed8614bb4d0533e5b03594	6101901381603668313	\N	0x3eea25034397b249a3ed8614bb4d0533e5b03594	hot wallet 2	\N	f	t
+44	evt_8998617e9e6e059f22fb7d23a64ea861	deposit.confirmed	evm:stake:14	evm	14	0xe60f3abfcb0ecb3a0e7f28a98a35a184fe8c2c60e298d9b9493d9376d9c0a325	1767225614	\N	stake	native	\N	0x7eb2ddaa049b1c41999dc3bf87faefe62c6f7fc6	12039940000000000	\N	0x7eb2ddaa049b1c41999dc3bf87faefe62c6f7fc6	customer 39	\N	f	t
+45	evt_0260f700ef3364ac5ccfc9ba985b2802	deposit.confirmed	evm:0xeb96451a42a1be8c5b8ef2bc04a0754df31056c6c5cb0949e4ee76ba36452643:log:0	evm	15	0x32945fd4d3c0c7147499eb5ebf691a428f8e891f902a12ae3fad6c98c66a4654	1767225615	0xeb96451a42a1be8c5b8ef2bc04a0754df31056c6c5cb0949e4ee76ba36452643	erc20	0x70ce000000000000000000000000000000000020	0xaf38454307fa6a9c9dd57787b8faf1d14f973202	0x02499b0e5f5c848ec0a3010bacb9573befcbe415	2262041161291054729	\N	0x02499b0e5f5c848ec0a3010bacb9573befcbe415	customer 38	\N	f	t
+57	evt_6d07e0b6f582e29e360ca7bb1dd8f7b6	deposit.confirmed	antelope:35738402ba69ad0cd9701e6cc8230d5064d9e6aecbd9b1ee4a09176cd5e27894:action:0	antelope	12	0000000c1aff3456aac36366f89f645fffb41f4d685e79cce3325ad2d5230f5f	946684812	35738402ba69ad0cd9701e6cc8230d5064d9e6aecbd9b1ee4a09176cd5e27894	token	eosio.token:EOS	alice	exchange	12	\N	exchange	even	0	f	t
+58	evt_88f83383c047befd93506a4e9147ea39	deposit.confirmed	antelope:65e2b3324e25736483e2d4fab43bdf623571cb3d63e767f28f6c8b267540f921:action:0	antelope	13	0000000d754b5500f9dc2c2a0dc77aa965a5e393bbd1b07dc42b67a410aa565c	946684813	65e2b3324e25736483e2d4fab43bdf623571cb3d63e767f28f6c8b267540f921	token	eosio.token:EOS	alice	exchange	13	\N	exchange	odd	1	f	t
+59	evt_956711570eae77974fec0e60e82a1da0	withdrawal.confirmed	antelope:554ecd04514afb4ac3f791efc7095db165c6d68893398c0d38d311a60f044c3c:action:0	antelope	14	0000000e7c75b9d800f3f28193063c2c379fc9849a91d3c723804cbf14ca8729	946684814	554ecd04514afb4ac3f791efc7095db165c6d68893398c0d38d311a60f044c3c	token	eosio.token:EOS	hotwallet	exchange	14	\N	hotwallet	hot	0	t	t
+60	evt_faad47f3f890e8c6836a041888340e3a	deposit.confirmed	antelope:554ecd04514afb4ac3f791efc7095db165c6d68893398c0d38d311a60f044c3c:action:0	antelope	14	0000000e7c75b9d800f3f28193063c2c379fc9849a91d3c723804cbf14ca8729	946684814	554ecd04514afb4ac3f791efc7095db165c6d68893398c0d38d311a60f044c3c	token	eosio.token:EOS	hotwallet	exchange	14	\N	exchange	even	0	t	t
+61	evt_a1c6e6c3631b7adc7a6410eea452bad0	deposit.confirmed	bitcoin:a84b44421cf33653396627f5f1ed04605be8ce485488f87cafe38eabf5ec79bb:out:0	bitcoin	7	7a88c9554faa2976b0ef1fe548624f3a0144c60777fa786daf114553fa1b16e1	1296692802	a84b44421cf33653396627f5f1ed04605be8ce485488f87cafe38eabf5ec79bb	native	native	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1007	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	\N	\N	f	t
+62	evt_80d7f9a132762815e5fc70505f9dd195	deposit.seen	bitcoin:bcc055ba9f72ccbb4c734cde776881703eaa146a1202da3ab382e793745e4249:out:0	bitcoin	13	60ac2bb78c400e0e740ebb46afc8b5c1148c5e6e3af2c5046eb85b42d95f7899	1296696402	bcc055ba9f72ccbb4c734cde776881703eaa146a1202da3ab382e793745e4249	native	native	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1013	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	\N	\N	f	t
+63	evt_9897ef7e766058857d8fc77c35197796	deposit.seen	bitcoin:d0fadb262cfa28d9d666321064f601cf2da5c4edf3d0609644534973323af12c:out:0	bitcoin	14	488b9e35831d2b69c4f8e0c6288adb8a8a3302493eeb00fddaa26175448a51dc	1296697002	d0fadb262cfa28d9d666321064f601cf2da5c4edf3d0609644534973323af12c	native	native	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1014	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	\N	\N	f	t
+64	evt_cc2a18ecffff0e9bc70e87f8c7af3755	deposit.seen	bitcoin:10f393afb56ac2fa896d179038362c3ffb0b8ea101a357897e242e95039ee0e1:out:0	bitcoin	9	0edb7a989866543a641524066a08f41593af2ab9bd076cf87b64e81605ef5303	1296694002	10f393afb56ac2fa896d179038362c3ffb0b8ea101a357897e242e95039ee0e1	native	native	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1009	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	\N	\N	f	t
+65	evt_bfa09131871ce6c8ea42f1cdd6b6abbd	withdrawal.seen	bitcoin:f8d4ac4c99baa63266dfa0213c9e6b95a989c7c46a31eaa0f80e5289d97d1b14:in:0	bitcoin	10	61b3f808c0444c06d3631a73a802a115156cc11ea6f9738835a39c4ef0cd1b1e	1296694602	f8d4ac4c99baa63266dfa0213c9e6b95a989c7c46a31eaa0f80e5289d97d1b14	native	native	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	\N	1007	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	\N	\N	f	t
+66	evt_dfbb39796bb2ee2fb2965a79d7b6d0fb	deposit.seen	bitcoin:3687e052ccb83a23fdd440a604ce70adf4bec38677ef3461c26acb7f5e6f1a7a:out:0	bitcoin	10	61b3f808c0444c06d3631a73a802a115156cc11ea6f9738835a39c4ef0cd1b1e	1296694602	3687e052ccb83a23fdd440a604ce70adf4bec38677ef3461c26acb7f5e6f1a7a	native	native	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1010	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	\N	\N	f	t
+67	evt_f5b92113baf8789f2d58b0592e5fccb3	deposit.seen	bitcoin:f8d4ac4c99baa63266dfa0213c9e6b95a989c7c46a31eaa0f80e5289d97d1b14:out:1	bitcoin	10	61b3f808c0444c06d3631a73a802a115156cc11ea6f9738835a39c4ef0cd1b1e	1296694602	f8d4ac4c99baa63266dfa0213c9e6b95a989c7c46a31eaa0f80e5289d97d1b14	native	native	\N	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	310	\N	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	\N	\N	t	t
+68	evt_4e1630bff8b6cd0f9e4c0910a2a27da9	deposit.seen	bitcoin:dd895f6ed2788f7591dd9319350f58b7a278f26deded4ce019db41a5316fc161:out:0	bitcoin	11	6faeac37a9b48d30e76e7c756c4946fa7362800dea1127733c719053e36d7553	1296695202	dd895f6ed2788f7591dd9319350f58b7a278f26deded4ce019db41a5316fc161	native	native	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1011	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	\N	\N	f	t
+69	evt_a7ad8d0251a86c30dcee7ec885b93a6b	deposit.seen	bitcoin:09c5416fd0cf0a86e326864e2b4de557e83a05d373ad064f287abd9a30aab349:out:0	bitcoin	12	798e348212cdc7668e21a0df836a716924db092fa4bd4f32a6da0d895b0ba575	1296695802	09c5416fd0cf0a86e326864e2b4de557e83a05d373ad064f287abd9a30aab349	native	native	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1012	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	\N	\N	f	t
+70	evt_869d38d9e3d57107eafc4fe620b58313	withdrawal.seen	bitcoin:34a3cf88d15e1e509d1330be7ef8d1a8d88d6b2a746b77bce50c143669586325:in:0	bitcoin	15	6f9006023dd7cd796dc1c9e0fb6ba0f5e3296a604f5581d6e2f1cf1c9e8aff92	1296697602	34a3cf88d15e1e509d1330be7ef8d1a8d88d6b2a746b77bce50c143669586325	native	native	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	\N	1012	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	\N	\N	f	t
+71	evt_09d7a9355766f6ae5e5b171e57980000	deposit.seen	bitcoin:a4a54131558018606de62fac09566d456d8e2b003cfcac0e66ca850a8b464f8b:out:0	bitcoin	15	6f9006023dd7cd796dc1c9e0fb6ba0f5e3296a604f5581d6e2f1cf1c9e8aff92	1296697602	a4a54131558018606de62fac09566d456d8e2b003cfcac0e66ca850a8b464f8b	native	native	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1015	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	\N	\N	f	t
+72	evt_303b3886f51e5eb7a9950dec24415cb2	deposit.seen	bitcoin:34a3cf88d15e1e509d1330be7ef8d1a8d88d6b2a746b77bce50c143669586325:out:1	bitcoin	15	6f9006023dd7cd796dc1c9e0fb6ba0f5e3296a604f5581d6e2f1cf1c9e8aff92	1296697602	34a3cf88d15e1e509d1330be7ef8d1a8d88d6b2a746b77bce50c143669586325	native	native	\N	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	315	\N	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	\N	\N	t	t
+73	evt_783cfcb12480c29ba30edbe85d865823	deposit.seen	bitcoin:a3a4a5b58d2387dae6ebac186242c5793eed9ab1d33c9bcc2cd0ad7b9e4e2096:out:0	bitcoin	16	319aa592850f59d29a4c2bbd47f33a8c53e1f37037cd235e5cdca809a5b28bfe	1296698202	a3a4a5b58d2387dae6ebac186242c5793eed9ab1d33c9bcc2cd0ad7b9e4e2096	native	native	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1016	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	\N	\N	f	t
+74	evt_43b7e43762276eadd27d460ebdd74a1c	deposit.seen	bitcoin:93a3842fe0ffbf7b4341b315a27c30cda8c8a00981d70c55e1f821b564d950ff:out:0	bitcoin	17	754be1537fa6dfe326e0b308d94ec0117430ee8afec5420d57e27de0bfb8628d	1296698802	93a3842fe0ffbf7b4341b315a27c30cda8c8a00981d70c55e1f821b564d950ff	native	native	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1017	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	\N	\N	f	t
+75	evt_783c0c312ab25c674b5ffb088d5687e0	deposit.seen	bitcoin:60e3b2cb214f143775f896d647d9b44ab46ca8eddcc8c8b51d554e932254730a:out:0	bitcoin	18	44c83ee5ab59931f4344d6bfd2fc0058545d7e38d04ee33e4ff710717b392bcb	1296699402	60e3b2cb214f143775f896d647d9b44ab46ca8eddcc8c8b51d554e932254730a	native	native	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1018	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	\N	\N	f	t
+76	evt_023e778cb92d4797497863612db3e9a2	deposit.seen	bitcoin:6979f58c4df22dfdb7d096688219b30afec3fa2f4f202565ed67a491212ad7b6:out:0	bitcoin	19	27e6993483e66e9a64233d6e7024f3667da292ff3ff926fffe0733f69cd0d47e	1296700002	6979f58c4df22dfdb7d096688219b30afec3fa2f4f202565ed67a491212ad7b6	native	native	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1019	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	\N	\N	f	t
+77	evt_6fd24f9fb6abd5e384849b1bdcd31847	withdrawal.seen	bitcoin:11a5eecc2708e8f510b95280e1630feafb6484751848d1317ca688cdd9bca223:in:0	bitcoin	20	4d7b390fe5bf46ce247ed04965ba2d40574b81f370367404c638de168ce0e8be	1296700602	11a5eecc2708e8f510b95280e1630feafb6484751848d1317ca688cdd9bca223	native	native	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	\N	1017	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	\N	\N	f	t
+78	evt_2d65c9636978fd45fff433154700b107	deposit.seen	bitcoin:f4bbf244cad8da21b97b24d0b1c11d8a67a184e8c28180a5feaa88203d2c8222:out:0	bitcoin	20	4d7b390fe5bf46ce247ed04965ba2d40574b81f370367404c638de168ce0e8be	1296700602	f4bbf244cad8da21b97b24d0b1c11d8a67a184e8c28180a5feaa88203d2c8222	native	native	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	1020	\N	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	\N	\N	f	t
+79	evt_b52effefe0f8419fee8a2674f2e73a66	deposit.seen	bitcoin:11a5eecc2708e8f510b95280e1630feafb6484751848d1317ca688cdd9bca223:out:1	bitcoin	20	4d7b390fe5bf46ce247ed04965ba2d40574b81f370367404c638de168ce0e8be	1296700602	11a5eecc2708e8f510b95280e1630feafb6484751848d1317ca688cdd9bca223	native	native	\N	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	320	\N	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	\N	\N	t	t
+80	evt_d09af08b5771c63be2aef624c33caaae	deposit.seen	bitcoin:56f6de93257120f764d65d54d96e565897861cd713c0cd216da64d11cb352d4a:out:0	bitcoin	21	199fd6ebf0ecfbe6730b4d3f2339209a5b21bf003456ec1cfc5a6c293a702d4f	1296701202	56f6de93257120f764d65d54d96e565897861cd713c0cd216da64d11cb352d4a	native	native	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	1021	\N	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	\N	\N	f	t
+81	evt_047efe693235ea14dc72fbb5c5aa8f0c	deposit.seen	bitcoin:8ea6f7dbe62f1782dc61ade8fa1af08001f0af55b646c31816828e5065df186d:out:0	bitcoin	22	65712544aea0369561c54272ff83b104fe8b1804d715da9b4ba3866c676f1455	1296701802	8ea6f7dbe62f1782dc61ade8fa1af08001f0af55b646c31816828e5065df186d	native	native	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	1022	\N	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	\N	\N	f	t
+\.
+
+COPY families.hashes (chain, block_number, hash, is_final) FROM stdin;
+antelope	23	0000001787141c9a482d48b24eefdfd32122e4658760d93fac3842b94ae71411	f
+antelope	24	00000018d7e32326b7ed0b772cffe1bf3cbb9182709068b555dd35b562de5e34	f
+antelope	25	0000001925cc0cf0c890fca3ef539168938a1758e0cb55ca72f1916f8009b3e8	f
+antelope	15	0000000f10e542522e5818426e3746b399bb1babe0d6f06a3793ea15a597d5be	t
+antelope	16	000000108cec077dffec548498158690c60b29634133204440c61739883f096b	t
+antelope	17	0000001162848e30aa82fc4a2fe1e0cbd642edcc2268f7fb96f9a7020ea36190	t
+antelope	18	0000001208ab1048fb9be820accca853c7a6a3a5eab3828a5837059df10baec8	t
+antelope	19	000000137fdea71616321de4203893c0a1d5d81ca45b8c9331f90bd5726226db	t
+antelope	20	00000014ac400d5fcbfbf1134e6eada1a08391cf275c2ced69f6074a1ffa29bc	t
+antelope	21	00000015d1538832f4569eb414b157d6beb680888687dbe18c313e15d048b2aa	t
+antelope	22	00000016f22eaf5a1496fd753f401106bbf5e215567113b3025ccdeb53327e4a	t
+bitcoin	23	2f6cb0b710dac35f10fb1a287c6b889f076ed99ecda599bcedc0d1f6c5899b77	f
+bitcoin	24	3649b6a4c924a4436a1759be097d90db767c64c71fc2824a0ed708ae0f0f8126	f
+bitcoin	25	405f5f91ff46a4a8d62dbc9bd6ccf51bfc518fe6aa6b7741bf1f1a07bf4cde80	f
+evm	16	0x1c4f4262d8ca66a13e4c4e54faafff35b3862ef19cd5051e12f1425b399fe5e8	f
+evm	17	0x6f69bae8eb9d6b7e5f3ef1e35b95bd8e82ff8801c83c629cae6f93b5103ae46e	f
+evm	18	0x69caeac39c08e9e80868c6aafbf7c086c7fb0410cd423387773d3593afb6a6ce	f
+evm	19	0x9a614bc40d3a4e03af17f59970468e3421a34bd8a2c0fb54d1bc946dde2fe80b	f
+evm	20	0x57d9ed29c43431785ced82d258ee12d3aa702979304c21219a004df5266e8c67	f
+evm	21	0x92fd62902f48b5ee5750755ef36c2150a4039d4358365369a76b3d01c1bec6e7	f
+evm	22	0x09ca3b485dee226cb8d40deaf1d47732eed56cad196cd3a50c18ce49312aac50	f
+evm	23	0x4963c4bdcd76a97ba7d11035ce7ac09901550d7bc3d9a69f4846e6e1965b5751	f
+evm	24	0x35d9c81d3fa4ed854eb232661d5345c36cff82c36ef073dda1b6f1f8df6ca338	f
+evm	25	0x2641f48a490277e149369a82e2f06ec50038ab0c02c5d747ed7234a119c75cc1	f
+bitcoin	1	307dacdc7bb6330f606a25a34dba07d62bf796b5ab6d5d6a0ae78944c7d4bb5b	t
+bitcoin	2	5d5c0e6dbb4e67e1930d110dbc47f7fa18abad725848bbb50f8f0fd6e74cb559	t
+bitcoin	3	556c0ea300414e57ca30af222a4781a5040626e0068360ba919124e409a5a9fa	t
+bitcoin	4	29bd45e1890e3e7ba53d7ad6847d3015d83e6c62ca44679f3cda2823c9e0b4d7	t
+bitcoin	5	2943b7eee951ff8f19ba31e155f4e888db01f004c99bd9d271562dd237238183	t
+bitcoin	6	3c848eb3fb6686fa7f7fbc42a9e227c90c623ddc50ad299a4eaa41641287d017	t
+evm	7	0x3b3d0caa7f7884a017ab2232dd448ab5d353ea4252f03f711236cddc769b3224	t
+evm	1	0xa814f025a7349908cad4c37d73c33384956d2a5800cf05827996fef9e892f1dc	t
+evm	2	0x011a3c1b4ad3c4c333b4556cbeb76f185373f30071a3a0e1ee445fd4c114e666	t
+evm	3	0xd1d052d9a2f71e8ab1ce05be5c769e428884429368f50ceedabcfb368327e962	t
+evm	4	0xd7c67d153af7bfdfe9fd66a22dcc810a1dbc344be017a78276b037a5291a2e1e	t
+evm	5	0xca2a3176e189a22045974d271c23e1289292c849c3c7bed71793750af76c2782	t
+evm	6	0xe8d41251841899cc4766596a5bb21ed1c961ad3c8f5b69c584529ce484f17f95	t
+evm	8	0x9218af4bc4f633eaa5359d1dc86d98d886106d6065e3b3adc84291d76d30d259	t
+evm	9	0xb90d039b5a224eca66406d19890fa7663cb582b1da8fa99a3203f0a48b7e6706	t
+evm	10	0xa9d4b5dec59ca5dc88c592bee25bd442e51d88cf7f9b2281ada80f73bf66af0b	t
+evm	11	0xb6d3e07425d550b14807f52acb0f41e8d39fea6b5ca23b284892b3ce190a3213	t
+evm	14	0xe60f3abfcb0ecb3a0e7f28a98a35a184fe8c2c60e298d9b9493d9376d9c0a325	t
+evm	15	0x32945fd4d3c0c7147499eb5ebf691a428f8e891f902a12ae3fad6c98c66a4654	t
+antelope	1	0000000121ca60bd1c2caff29d1bb9fa52a488a5dc0c39319b0c4222286ffb4f	t
+antelope	2	00000002651bcb533da4ec6cc19a54b4f58712d1d5b2b2522c1fa425f23c4c7f	t
+antelope	3	00000003b896035e2107c1ae127d40f74f034dd31734fce3d5fadf5ab75d198b	t
+antelope	4	000000049b04e5d70f4445e1013a28588c00df2490a0205fabce44239463b233	t
+antelope	5	00000005c27e6ba0a23a43b35b8beb04575f2ded52b21ff7e5592d3d656ea380	t
+antelope	7	00000007202d2a80cea42f2e0f0b1fd3570065f2d707523719c5827a95ab5642	t
+antelope	8	00000008de292eb998ecc1a0ca5fa58e21431cd4ae4b193fb9575dbc6a19f136	t
+antelope	9	000000093f5448ea3dfa3a1b596306cafa210fe123d8691db05d4016b95e97f0	t
+antelope	10	0000000ad1b5612b3767178e6ba5e0c1600a582aa302faa1b05db625caa3a674	t
+antelope	11	0000000bdb0de0b6105885f9c40456daa86cb8b9d7e6208ebdad120ca7b6f6c7	t
+antelope	12	0000000c1aff3456aac36366f89f645fffb41f4d685e79cce3325ad2d5230f5f	t
+antelope	13	0000000d754b5500f9dc2c2a0dc77aa965a5e393bbd1b07dc42b67a410aa565c	t
+antelope	14	0000000e7c75b9d800f3f28193063c2c379fc9849a91d3c723804cbf14ca8729	t
+evm	13	0x168ff06a01b8412987dfcb162bd3f0ecec92bc2c2e03666f737b14d4821fe3bd	t
+bitcoin	7	7a88c9554faa2976b0ef1fe548624f3a0144c60777fa786daf114553fa1b16e1	t
+\.
+
+COPY families.incidents (id, job, at, kind, detail) FROM stdin;
+\.
+
+COPY families.jobs (name, family, chain_id, genesis, id_scheme, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at, block_millis, seeded_version, halted) FROM stdin;
+relay/webhook			\N		f	0	0	\N	\N	\N	\N	0	0	\N
+antelope	antelope	abababababababababababababababababababababababababababababababab	\N	with traces	f	1	23	25	22	1798318451070	1798318452790	500	0	\N
+evm	evm	1337	0xe3204c3a948733a89902d2cc8a5dc9f1bfc2366654c69dc42dfd3e6c02c5abc2		f	1	16	25	15	1798318451083	1798318453147	1000	0	\N
+bitcoin	bitcoin	bitcoin-regtest	0f9188f13cb7b2c71f2a335e3a4fc328bf5beb436012afca590b1a11466e2206		t	1	23	25	22	1798318451066	1798318454094	600000	0	\N
+\.
+
+COPY families.relays (name, delivered, moved_at, error) FROM stdin;
+webhook	30	1798318451204	event 31: the receiver answered 500 Internal Server Error
+\.
+
+COPY families.settlements (transfer_id, direction, chain, block_number, state, matures_at, seq) FROM stdin;
+antelope:39d84e9576d96c12839508082d6988f2bf1d6bf64b24beb4ecee120d2d723e7b:action:0	deposit	antelope	25	seen	\N	3
+antelope:b0330d87ae694af57f5be5e5a8eb559e3700bb0a6aea22892acf2e4b96256627:action:0	deposit	antelope	24	seen	\N	2
+antelope:b6114353c609086b04a4b86707841cbf0db7db2571d59ab93804c1bceb0b0a35:action:0	deposit	antelope	23	seen	\N	1
+antelope:14db03527bc481a6800dc4bc8a7e5295a1cd43637c4fa51731629aebecaf1bdc:action:0	deposit	antelope	22	confirmed	\N	12
+antelope:43c6b891b7b01fc63b907bcc19a6ca85d1579866ecebe776595c462e2b15ecd6:action:0	deposit	antelope	21	confirmed	\N	11
+antelope:43c6b891b7b01fc63b907bcc19a6ca85d1579866ecebe776595c462e2b15ecd6:action:0	withdrawal	antelope	21	confirmed	\N	10
+antelope:78abcfde18a7694fe8bc9d41be4b6a8f5741a5bf4b82daa6e299702133f621e0:action:0	deposit	antelope	15	confirmed	\N	4
+antelope:943559434f851f1b1c8334e351ea246585009ab67296de59001924399130061b:action:0	deposit	antelope	19	confirmed	\N	8
+antelope:b890a87e6e7fc1388aa294aab468e8f4b24885bfe1e8f0e672ca8bf29ced8a7b:action:0	deposit	antelope	16	confirmed	\N	5
+antelope:bb2d02fcca4446731c5dfad852453543b63a760d869404c1e763e19a9f66299e:action:0	deposit	antelope	20	confirmed	\N	9
+antelope:e48f778b9a0ccfdc259bb36c3447a63196d8468dff9b682d72185d6a4e570cd4:action:0	deposit	antelope	17	confirmed	\N	6
+antelope:f575c9c5c073902c2b44331f5b691935815414eb2b807f65bfcdd71358cc02dc:action:0	deposit	antelope	18	confirmed	\N	7
+bitcoin:5c7ca36c57830cc5543286c59a330be30ab36b74f51ffdff4b3e624d91feeabc:out:0	deposit	bitcoin	23	seen	\N	13
+bitcoin:85478d51b4d640c0a3aed947fb578e7846b883abe71a710c7a7efa5d7a6d3f46:out:1	deposit	bitcoin	25	seen	\N	16
+bitcoin:c5cbd3307b5d38837a659ac64e3e96936f51d25ed0ed5d72d9d9aac5834f6eaa:out:0	deposit	bitcoin	24	seen	\N	14
+bitcoin:f1219a922cd496d40f902425a0b345103b82d321a3782a9c752ae56e33b7aade:out:0	deposit	bitcoin	25	seen	\N	15
+evm:0x0ad5981c943a28bb0af8458a4d87a9d50944fd9071ddd7d230ff303d6f5d1d4f:log:0	deposit	evm	17	seen	\N	17
+evm:0x2313dd658f7b42fe552c010a3279198c31923c688c909978ce7ca751a5d04b68:log:0	deposit	evm	20	seen	\N	20
+evm:0x5124d3cdbb6420167b910d2f6d6f545ca5a8647b821d6632c75944fddce41b47:log:4	deposit	evm	19	seen	\N	19
+evm:0x5c1dc3de3735c66c1f440c2f1c8809a516551a3ed32d0c06b9e9459af5df5666:value	deposit	evm	23	seen	\N	23
+evm:0x8fae2868a46f3d6aa64f0f9ead686e2d56f309ff7c377440c7ad20198a4d6873:log:0	deposit	evm	18	seen	\N	18
+evm:0x9d74bfbb80478a905b8e590ad41938bdcfac1e394e857d3eec93778bc186b597:value	withdrawal	evm	25	seen	\N	25
+evm:0xa59ce57d07c2257876feb6ed8b69c9561f0c748045cc4cafd2dfc72f7110f053:log:0	deposit	evm	21	seen	\N	22
+evm:0xa59ce57d07c2257876feb6ed8b69c9561f0c748045cc4cafd2dfc72f7110f053:log:0	withdrawal	evm	21	seen	\N	21
+evm:stake:23	deposit	evm	23	seen	\N	24
+bitcoin:095143dd0c1f109d858c74b93c7870421d8921116af7d4a5af3980c4a4e0685d:out:0	deposit	bitcoin	6	confirmed	\N	33
+bitcoin:0a3115ad48a920313baa6de1c31fb5178a16f928b70b463d8fba71f4130ac9b7:out:0	deposit	bitcoin	1	confirmed	\N	26
+bitcoin:205b55c157f0a087e6fb9b8840c407313f684997359b0d1c5801ffc987e3c1a7:in:0	withdrawal	bitcoin	5	confirmed	\N	30
+bitcoin:205b55c157f0a087e6fb9b8840c407313f684997359b0d1c5801ffc987e3c1a7:out:1	deposit	bitcoin	5	confirmed	\N	32
+bitcoin:23545342bf97e890c030d73dfe89e3c3428d910884fa82ca4311916a36f95b18:out:0	deposit	bitcoin	5	confirmed	\N	31
+bitcoin:89e9ded3a34730cb4237b8491f3243e119e35be8e42ff2ea4a43ceae3c1c8b7f:out:0	deposit	bitcoin	2	confirmed	\N	27
+bitcoin:904d4ecb14a2f7216f3eeb0c3b3b38786025f7cf1f0ca8989d8b22f3903388c9:out:0	deposit	bitcoin	3	confirmed	\N	28
+bitcoin:a312cd131ba8e8a6b99731317e81b1986da5fb401130e38bb8dc69a2d84d5ef5:out:0	deposit	bitcoin	4	confirmed	\N	29
+evm:0xd504a0e68b6672e6be219d0414642de83933b29ab92340297731fd163af6bfd7:value	withdrawal	evm	7	confirmed	\N	34
+evm:0x323d2e81b417b871bc5c0b7a69ee81f22faacac536e425e4bf2e3f99498984e8:log:6	deposit	evm	2	confirmed	\N	36
+evm:0xae75c1abf68e07fb8e589e433aa831b51a48019c9de13b865f719000147e4e1a:log:0	deposit	evm	4	confirmed	\N	43
+evm:0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9:log:0	deposit	evm	2	confirmed	\N	38
+evm:0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9:log:0	withdrawal	evm	2	confirmed	\N	37
+evm:0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9:log:2	withdrawal	evm	2	confirmed	\N	39
+evm:0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9:log:4	withdrawal	evm	2	confirmed	\N	40
+evm:0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9:log:6	withdrawal	evm	2	confirmed	\N	41
+evm:0xc803a4736f2296fb55ae29112ceb047ba48a1cd56029ba211529db849dfa1bb9:log:8	withdrawal	evm	2	confirmed	\N	42
+evm:0xdef457e2dfed204992c62733e374786d537e40bb0b6ff39b6947fb10474c3cfe:value	deposit	evm	1	confirmed	\N	35
+evm:0xeb96451a42a1be8c5b8ef2bc04a0754df31056c6c5cb0949e4ee76ba36452643:log:0	deposit	evm	15	confirmed	\N	45
+evm:stake:14	deposit	evm	14	confirmed	\N	44
+antelope:35738402ba69ad0cd9701e6cc8230d5064d9e6aecbd9b1ee4a09176cd5e27894:action:0	deposit	antelope	12	confirmed	\N	57
+antelope:3f5c928f9f595f5a5214e0857a24fdc9fce679404829205066c278770bd28635:action:0	deposit	antelope	1	confirmed	\N	46
+antelope:554ecd04514afb4ac3f791efc7095db165c6d68893398c0d38d311a60f044c3c:action:0	deposit	antelope	14	confirmed	\N	60
+antelope:554ecd04514afb4ac3f791efc7095db165c6d68893398c0d38d311a60f044c3c:action:0	withdrawal	antelope	14	confirmed	\N	59
+antelope:65e2b3324e25736483e2d4fab43bdf623571cb3d63e767f28f6c8b267540f921:action:0	deposit	antelope	13	confirmed	\N	58
+antelope:83960ffe00e3fd1f76abaf89b3685cc4beecc5b641ac767f384bd492603b07e1:action:0	deposit	antelope	2	confirmed	\N	47
+antelope:8642bb7eecd216ac9247cd1f0724d329189f2eb6359bf8444b145ef25b77c805:action:0	deposit	antelope	11	confirmed	\N	56
+antelope:9cf612296cd58f3fabd0459b876005a9de31f15b36def0b74c543a12fbb61e0d:action:0	deposit	antelope	5	confirmed	\N	50
+antelope:abe6750ab8c90b254cca9c05c2be449e1517900152a034d1f29a339b0e2ad136:action:0	deposit	antelope	8	confirmed	\N	53
+antelope:b132bb0288b04112811b57a20133db45d2243ca43d79cbbac164c4e7cb703086:action:0	deposit	antelope	7	confirmed	\N	52
+antelope:b132bb0288b04112811b57a20133db45d2243ca43d79cbbac164c4e7cb703086:action:0	withdrawal	antelope	7	confirmed	\N	51
+antelope:b7415eb8aa58691257cbc088664ec20fb6239ffa889c3cb7bb6e2dee80429a05:action:0	deposit	antelope	10	confirmed	\N	55
+antelope:be8aac41564f9622b3798d5708766ab8adcfb9253309725dc0a25ba2c07fc54f:action:0	deposit	antelope	3	confirmed	\N	48
+antelope:d9652b177d2a4cdb846be0af8fe303c717df52c6ec04e9b9118b3aeb13796b60:action:0	deposit	antelope	4	confirmed	\N	49
+antelope:e505200c10aee966f944d4709035c5d20e78a9d3fa5d38ce8360e7ac284895e6:action:0	deposit	antelope	9	confirmed	\N	54
+bitcoin:a84b44421cf33653396627f5f1ed04605be8ce485488f87cafe38eabf5ec79bb:out:0	deposit	bitcoin	7	confirmed	\N	61
+bitcoin:bcc055ba9f72ccbb4c734cde776881703eaa146a1202da3ab382e793745e4249:out:0	deposit	bitcoin	13	seen	\N	62
+bitcoin:d0fadb262cfa28d9d666321064f601cf2da5c4edf3d0609644534973323af12c:out:0	deposit	bitcoin	14	seen	\N	63
+bitcoin:09c5416fd0cf0a86e326864e2b4de557e83a05d373ad064f287abd9a30aab349:out:0	deposit	bitcoin	12	seen	\N	69
+bitcoin:10f393afb56ac2fa896d179038362c3ffb0b8ea101a357897e242e95039ee0e1:out:0	deposit	bitcoin	9	seen	\N	64
+bitcoin:11a5eecc2708e8f510b95280e1630feafb6484751848d1317ca688cdd9bca223:in:0	withdrawal	bitcoin	20	seen	\N	77
+bitcoin:11a5eecc2708e8f510b95280e1630feafb6484751848d1317ca688cdd9bca223:out:1	deposit	bitcoin	20	seen	\N	79
+bitcoin:34a3cf88d15e1e509d1330be7ef8d1a8d88d6b2a746b77bce50c143669586325:in:0	withdrawal	bitcoin	15	seen	\N	70
+bitcoin:34a3cf88d15e1e509d1330be7ef8d1a8d88d6b2a746b77bce50c143669586325:out:1	deposit	bitcoin	15	seen	\N	72
+bitcoin:3687e052ccb83a23fdd440a604ce70adf4bec38677ef3461c26acb7f5e6f1a7a:out:0	deposit	bitcoin	10	seen	\N	66
+bitcoin:56f6de93257120f764d65d54d96e565897861cd713c0cd216da64d11cb352d4a:out:0	deposit	bitcoin	21	seen	\N	80
+bitcoin:60e3b2cb214f143775f896d647d9b44ab46ca8eddcc8c8b51d554e932254730a:out:0	deposit	bitcoin	18	seen	\N	75
+bitcoin:6979f58c4df22dfdb7d096688219b30afec3fa2f4f202565ed67a491212ad7b6:out:0	deposit	bitcoin	19	seen	\N	76
+bitcoin:8ea6f7dbe62f1782dc61ade8fa1af08001f0af55b646c31816828e5065df186d:out:0	deposit	bitcoin	22	seen	\N	81
+bitcoin:93a3842fe0ffbf7b4341b315a27c30cda8c8a00981d70c55e1f821b564d950ff:out:0	deposit	bitcoin	17	seen	\N	74
+bitcoin:a3a4a5b58d2387dae6ebac186242c5793eed9ab1d33c9bcc2cd0ad7b9e4e2096:out:0	deposit	bitcoin	16	seen	\N	73
+bitcoin:a4a54131558018606de62fac09566d456d8e2b003cfcac0e66ca850a8b464f8b:out:0	deposit	bitcoin	15	seen	\N	71
+bitcoin:dd895f6ed2788f7591dd9319350f58b7a278f26deded4ce019db41a5316fc161:out:0	deposit	bitcoin	11	seen	\N	68
+bitcoin:f4bbf244cad8da21b97b24d0b1c11d8a67a184e8c28180a5feaa88203d2c8222:out:0	deposit	bitcoin	20	seen	\N	78
+bitcoin:f8d4ac4c99baa63266dfa0213c9e6b95a989c7c46a31eaa0f80e5289d97d1b14:in:0	withdrawal	bitcoin	10	seen	\N	65
+bitcoin:f8d4ac4c99baa63266dfa0213c9e6b95a989c7c46a31eaa0f80e5289d97d1b14:out:1	deposit	bitcoin	10	seen	\N	67
+\.
+
+COPY families.skipped (job, first_block, last_block) FROM stdin;
+\.
+
+COPY families.watch (key, memo, chain, address, label, has_memos, removed, version) FROM stdin;
+\\x5750d34d8a000000	1	antelope	exchange	odd	f	f	1
+\\x5750d34d8a000000	0	antelope	exchange	even	f	f	1
+\\x6d33c3462ac80000		antelope	hotwallet	hot	f	f	1
+\\x5750d34d8a000000		antelope	exchange	\N	t	f	1
+\\x00140101010101010101010101010101010101010101		bitcoin	bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t	\N	f	f	2
+\\x00140202020202020202020202020202020202020202		bitcoin	bcrt1qqgpqyqszqgpqyqszqgpqyqszqgpqyqszazmwwa	\N	f	f	2
+\\x00140303030303030303030303030303030303030303		bitcoin	bcrt1qqvpsxqcrqvpsxqcrqvpsxqcrqvpsxqcruj60yu	\N	f	f	2
+\\x00140909090909090909090909090909090909090909		bitcoin	bcrt1qpyysjzgfpyysjzgfpyysjzgfpyysjzgfrwg6xw	\N	f	f	2
+\\x02499b0e5f5c848ec0a3010bacb9573befcbe415		evm	0x02499b0e5f5c848ec0a3010bacb9573befcbe415	customer 38	f	f	3
+\\x09d3bdfcd76efccdde47738fa82e6e2c732544d4		evm	0x09d3bdfcd76efccdde47738fa82e6e2c732544d4	customer 24	f	f	3
+\\x1a38b46a8c8b2d5d9ef815ba449d6e211da42251		evm	0x1a38b46a8c8b2d5d9ef815ba449d6e211da42251	customer 32	f	f	3
+\\x1d4c6668a8506608c8c9a58cd73122dcd4c4b771		evm	0x1d4c6668a8506608c8c9a58cd73122dcd4c4b771	customer 19	f	f	3
+\\x27a67eaded2cfc191f2a18d69000bbe2e98b680a		evm	0x27a67eaded2cfc191f2a18d69000bbe2e98b680a	customer 6	f	f	3
+\\x330725d05fd8960ebedae32eb1868990b29a9056		evm	0x330725d05fd8960ebedae32eb1868990b29a9056	customer 9	f	f	3
+\\x3e627a7b0bd0fd5143c45a35981f247fa1db3812		evm	0x3e627a7b0bd0fd5143c45a35981f247fa1db3812	customer 10	f	f	3
+\\x3eea25034397b249a3ed8614bb4d0533e5b03594		evm	0x3eea25034397b249a3ed8614bb4d0533e5b03594	hot wallet 2	f	f	3
+\\x3fe41508db939d3fb83c4f6f906211bdf656fddc		evm	0x3fe41508db939d3fb83c4f6f906211bdf656fddc	customer 34	f	f	3
+\\x4614ec8236b2463f3296e558c0abe20df28db0a9		evm	0x4614ec8236b2463f3296e558c0abe20df28db0a9	customer 25	f	f	3
+\\x5179e94fcd7ffcbbc435fd009143b17d9c3c7343		evm	0x5179e94fcd7ffcbbc435fd009143b17d9c3c7343	customer 31	f	f	3
+\\x546d7028e6bf9569108995fc410868db775e5e6a		evm	0x546d7028e6bf9569108995fc410868db775e5e6a	customer 5	f	f	3
+\\x5543ce3545e1556b1e409daa0e777692ed8858d3		evm	0x5543ce3545e1556b1e409daa0e777692ed8858d3	customer 27	f	f	3
+\\x58a9a8a838371243bd18fae95da6cf7af8e1f0a4		evm	0x58a9a8a838371243bd18fae95da6cf7af8e1f0a4	customer 20	f	f	3
+\\x5d827db15e3d9d4db0b2a462cf95d2bf8c991891		evm	0x5d827db15e3d9d4db0b2a462cf95d2bf8c991891	customer 28	f	f	3
+\\x609e9ad72bcf844975f740bddbafde0a0de6dc06		evm	0x609e9ad72bcf844975f740bddbafde0a0de6dc06	customer 8	f	f	3
+\\x67ffb74a2a9628fac122709c782d4ec412de658a		evm	0x67ffb74a2a9628fac122709c782d4ec412de658a	customer 33	f	f	3
+\\x7288f5e6c415158e248a03404f648c9aa59e50fd		evm	0x7288f5e6c415158e248a03404f648c9aa59e50fd	customer 37	f	f	3
+\\x7dd8c0154cbe0f9e305e67c5247f2ee8ae987c06		evm	0x7dd8c0154cbe0f9e305e67c5247f2ee8ae987c06	customer 22	f	f	3
+\\x7eb2ddaa049b1c41999dc3bf87faefe62c6f7fc6		evm	0x7eb2ddaa049b1c41999dc3bf87faefe62c6f7fc6	customer 39	f	f	3
+\\x83cd44234d8cc20b70dbe44d9cc1b9e9c51b5cd2		evm	0x83cd44234d8cc20b70dbe44d9cc1b9e9c51b5cd2	customer 11	f	f	3
+\\x8407d7457b651782e4d8f8fdb31cf869fda5285c		evm	0x8407d7457b651782e4d8f8fdb31cf869fda5285c	customer 29	f	f	3
+\\x8fd42cc52aee8cf5c4e7cfafe58c92b2ed138e04		evm	0x8fd42cc52aee8cf5c4e7cfafe58c92b2ed138e04	customer 2	f	f	3
+\\x95be0febe83929df38e87208aecf641db0418e55		evm	0x95be0febe83929df38e87208aecf641db0418e55	customer 17	f	f	3
+\\x962dc906376114d9f843ea4f8a32aaee64eab062		evm	0x962dc906376114d9f843ea4f8a32aaee64eab062	customer 13	f	f	3
+\\x9b104f0e005238dcd1cbaf844fd9f40d63174c56		evm	0x9b104f0e005238dcd1cbaf844fd9f40d63174c56	customer 4	f	f	3
+\\x9c4c817e4b167f1d1b83e5c6f0f10d89ba1e7bce		evm	0x9c4c817e4b167f1d1b83e5c6f0f10d89ba1e7bce	customer 0	f	f	3
+\\x9fde73d3a712bed04c26a55e7286ee5dc4542a6c		evm	0x9fde73d3a712bed04c26a55e7286ee5dc4542a6c	customer 15	f	f	3
+\\xa21a12ba1053562d331abd31220876360beaf512		evm	0xa21a12ba1053562d331abd31220876360beaf512	customer 30	f	f	3
+\\xa385d2e939787af0b304512b2b6d56364f1722fa		evm	0xa385d2e939787af0b304512b2b6d56364f1722fa	hot wallet 1	f	f	3
+\\xb423a4c1d724de4b9f723145da6b5cdbeedb3f72		evm	0xb423a4c1d724de4b9f723145da6b5cdbeedb3f72	customer 14	f	f	3
+\\xb866899037186481fbddf0fc6e965bdc2187ada9		evm	0xb866899037186481fbddf0fc6e965bdc2187ada9	customer 26	f	f	3
+\\xc2c93ad8b5aa82ee66772cd6c88fe08a7641e97e		evm	0xc2c93ad8b5aa82ee66772cd6c88fe08a7641e97e	customer 16	f	f	3
+\\xc306702f67540b53c7eea8b7d2941044b027100f		evm	0xc306702f67540b53c7eea8b7d2941044b027100f	customer 1	f	f	3
+\\xc3ddc773fcf1e0b8752c56f9ba25912d675da5e8		evm	0xc3ddc773fcf1e0b8752c56f9ba25912d675da5e8	customer 36	f	f	3
+\\xc4f800fb1de763ee06b79fad771b2e97161ef7be		evm	0xc4f800fb1de763ee06b79fad771b2e97161ef7be	customer 18	f	f	3
+\\xd053a1f0c6e70ea42862e5ef4ad66b3666c5e2af		evm	0xd053a1f0c6e70ea42862e5ef4ad66b3666c5e2af	customer 3	f	f	3
+\\xd1492af66cf5a1d1107c0855bba0151ca4ffb26a		evm	0xd1492af66cf5a1d1107c0855bba0151ca4ffb26a	customer 21	f	f	3
+\\xeb5c9b47931281516d984db52fd8c97dab2546d7		evm	0xeb5c9b47931281516d984db52fd8c97dab2546d7	customer 35	f	f	3
+\\xec09d4c6c920ed502bed5ef3911620cd58f97533		evm	0xec09d4c6c920ed502bed5ef3911620cd58f97533	customer 23	f	f	3
+\\xf721ea6b3ec88def0a8c3d3f7d31e775eed05347		evm	0xf721ea6b3ec88def0a8c3d3f7d31e775eed05347	customer 7	f	f	3
+\\xfd305d199dad99f1c20a1129ab98bc233c50c6da		evm	0xfd305d199dad99f1c20a1129ab98bc233c50c6da	customer 12	f	f	3
+\.
+
+COPY families.workers (job, name, host, pid, settings, lease_millis, beat_at, stopped, takes_post, lowest_block, highest_block, blocks, report) FROM stdin;
+evm	old	host	21487	{"assets":"1 listed, digest 3030ad0b424e","datasets":"none","finality":"the chain's own","skip-check":"none","traces":"off"}	5000	1798318475679	f	t	0	15	14	{"blocks_per_second":0.0,"endpoints":[{"label":"#1 127.0.0.1:38123","state":"rested","head":25,"latency_ms":3.528,"concurrency":32,"in_flight":0,"calls":248,"faults":79,"throttled":0,"lies":0,"hedges":0,"last_error":"error -32000 internal error"}],"channel":{"put_attempts":12,"put_successes":12,"take_attempts":18,"take_successes":12},"failed_at_tip":[]}
+relay/webhook	old	host	21487	{"its filter":"none"}	5000	1798318475699	f	t	1	0	0	{"blocks_per_second":0.0,"endpoints":[],"channel":{"put_attempts":0,"put_successes":0,"take_attempts":0,"take_successes":0},"failed_at_tip":[]}
+antelope	old	host	21487	{"assets":"3 listed, digest 22d9e4832f6a","datasets":"none","finality":"the chain's own","skip-check":"none","traces":"on"}	5000	1798318475901	f	t	0	22	21	{"blocks_per_second":0.0,"endpoints":[{"label":"#1 127.0.0.1:40131","state":"rested","head":25,"latency_ms":1.372,"concurrency":32,"in_flight":0,"calls":362,"faults":90,"throttled":0,"lies":0,"hedges":0,"last_error":"HTTP 500 {\\"message\\":\\"internal error\\"}"}],"channel":{"put_attempts":7,"put_successes":7,"take_attempts":14,"take_successes":7},"failed_at_tip":[]}
+bitcoin	old	host	21487	{"assets":"all","datasets":"none","finality":"4 confirmations","skip-check":"none","traces":"off"}	5000	1798318475653	f	t	0	22	7	{"blocks_per_second":0.0,"endpoints":[{"label":"#1 127.0.0.1:39005","state":"rested","head":25,"latency_ms":0.753,"concurrency":64,"in_flight":0,"calls":189,"faults":72,"throttled":0,"lies":0,"hedges":0,"last_error":"error -1 internal error"}],"channel":{"put_attempts":127,"put_successes":127,"take_attempts":132,"take_successes":127},"failed_at_tip":[]}
+\.
+
+SELECT pg_catalog.setval('families.backlog_id_seq', 40, true);
+
+SELECT pg_catalog.setval('families.incidents_id_seq', 1, false);
+
+ALTER TABLE ONLY families.backlog
+    ADD CONSTRAINT backlog_pkey PRIMARY KEY (id);
+
+ALTER TABLE ONLY families.coins
+    ADD CONSTRAINT coins_pkey PRIMARY KEY (chain, id);
+
+ALTER TABLE ONLY families.counters
+    ADD CONSTRAINT counters_pkey PRIMARY KEY (name);
+
+ALTER TABLE ONLY families.coverage
+    ADD CONSTRAINT coverage_pkey PRIMARY KEY (job, first_block);
+
+ALTER TABLE ONLY families.datasets
+    ADD CONSTRAINT datasets_pkey PRIMARY KEY (name);
+
+ALTER TABLE ONLY families.events
+    ADD CONSTRAINT events_pkey PRIMARY KEY (seq);
+
+ALTER TABLE ONLY families.hashes
+    ADD CONSTRAINT hashes_pkey PRIMARY KEY (chain, block_number);
+
+ALTER TABLE ONLY families.incidents
+    ADD CONSTRAINT incidents_pkey PRIMARY KEY (id);
+
+ALTER TABLE ONLY families.jobs
+    ADD CONSTRAINT jobs_pkey PRIMARY KEY (name);
+
+ALTER TABLE ONLY families.relays
+    ADD CONSTRAINT relays_pkey PRIMARY KEY (name);
+
+ALTER TABLE ONLY families.settlements
+    ADD CONSTRAINT settlements_pkey PRIMARY KEY (transfer_id, direction);
+
+ALTER TABLE ONLY families.watch
+    ADD CONSTRAINT watch_pkey PRIMARY KEY (key, memo, chain, address);
+
+ALTER TABLE ONLY families.workers
+    ADD CONSTRAINT workers_pkey PRIMARY KEY (job, name);
+
+CREATE INDEX backlog_by_assignee ON families.backlog USING btree (job, assignee) WHERE (assignee IS NOT NULL);
+
+CREATE INDEX backlog_by_block ON families.backlog USING btree (job, first_block);
+
+CREATE INDEX events_by_address ON families.events USING btree (address, seq);
+
+CREATE INDEX events_by_transaction ON families.events USING btree (tx_hash);
+
+CREATE INDEX incidents_by_job ON families.incidents USING btree (job, kind, id);
+
+CREATE INDEX settlements_maturing ON families.settlements USING btree (chain, matures_at) WHERE (state = 'maturing'::text);
+
+CREATE INDEX settlements_seen ON families.settlements USING btree (chain, block_number) WHERE (state = 'seen'::text);
+
+CREATE INDEX watch_by_version ON families.watch USING btree (version, key, chain) WHERE (memo = ''::text);
+

@@ -1,0 +1,127 @@
+//! Stores that the release of format 1 wrote open whole and scan on. The files in `format1/` are never written again.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::delivery::receiver;
+use crate::format::fixture;
+use crate::support::{Action, Bitcoind, Node, Nodeos, Place, STRANGER, json_lines, stories, text, wait_until};
+
+/// Checks that the log starts with the events that the old release printed, which it returns. Fields may be added.
+#[track_caller]
+fn assert_log_starts_with(place: &Place, printed: &str) -> Vec<Value> {
+    let (old, now) = (json_lines(&fs::read_to_string(fixture(printed)).unwrap()), place.events());
+    assert!(now.len() >= old.len());
+    for (old, now) in old.iter().zip(now) {
+        assert!(old.as_object().unwrap().iter().all(|(field, value)| now[field] == *value), "{old} became {now}");
+    }
+    old
+}
+
+/// The store scanned the test chain with 30 blocks, and was stopped with its tip open.
+pub fn assert_opens_whole_and_goes_on(place: &Place, printed: &str) {
+    assert_eq!(assert_log_starts_with(place, printed).len(), place.events().len());
+    assert_eq!(place.status()["covered"], json!([[1, 20]]));
+    assert_eq!(place.run("watch list").lines().count(), 43);
+    let node = Node::start(place, 60);
+    place.run(&format!("scan --rpc {} --to 50 --traces --datasets blocks,transfers", node.url));
+    assert_log_starts_with(place, printed);
+    node.assert_reported(&place.events(), 1, 50, true);
+}
+
+#[test]
+fn a_sqlite_store_of_format_1_opens() {
+    let place = Place::new();
+    fs::copy(fixture("format1/sqlite.db"), place.path("chaintap.db")).unwrap();
+    assert_opens_whole_and_goes_on(&place, "format1/sqlite-events.jsonl");
+}
+
+const BITCOIN_OWNERS: [u8; 4] = [1, 2, 3, 9];
+const TOKEN: &str = "0x70ce000000000000000000000000000000000020";
+
+/// One chain of each family, with the config and the lists that scan them.
+struct Families {
+    evm: Node,
+    bitcoin: Bitcoind,
+    antelope: Nodeos,
+}
+
+impl Families {
+    fn start(place: &Place, blocks: u64, webhook: &str) -> Self {
+        let (evm, bitcoin, antelope) = (Node::start(place, blocks), Bitcoind::start(), Nodeos::start());
+        let mut payments = Vec::new();
+        for height in 1..=blocks {
+            payments.push(bitcoin.pay(&[(1 + height as u8 % 3, 1000 + height)]));
+            let spent = (height % 5 == 0).then(|| &payments[payments.len() - 4]);
+            let withdrawal = spent.map(|coin| Bitcoind::spend(&[coin], &[(STRANGER, 600), (9, 300 + height)]));
+            bitcoin.mine(&payments.last().into_iter().chain(&withdrawal).collect::<Vec<_>>());
+            let from = if height % 7 == 0 { "hotwallet" } else { "alice" };
+            antelope.mine(&Action::transfer(from, "exchange", height, &(height % 2).to_string()), &[]);
+        }
+        place.write("assets.csv", format!("contract\n{TOKEN}\n"));
+        place.write("bitcoin.csv", BITCOIN_OWNERS.map(|owner| Bitcoind::address(owner) + "\n").concat());
+        place.write("antelope.csv", "account,memo,label\nexchange,0,even\nexchange,1,odd\nhotwallet,,hot\n");
+        let chains = [
+            format!("name = 'antelope'\nrpc = '{}'\nwatch = 'antelope.csv'", antelope.url),
+            format!("name = 'bitcoin'\nrpc = '{}'\nwatch = 'bitcoin.csv'\nconfirmations = 4", bitcoin.url),
+            format!("name = 'evm'\nrpc = '{}'\nwatch = 'watch.csv'\nassets = 'assets.csv'", evm.url),
+        ];
+        let chains = chains.map(|chain| format!("[[chain]]\nfrom = 1\n{chain}\n")).concat();
+        place.write("chaintap.toml", format!("{chains}[[relay]]\nwebhook = '{webhook}'\n"));
+        Self { evm, bitcoin, antelope }
+    }
+
+    /// Checks what stands confirmed once the chains have 45 blocks.
+    fn assert_reported(&self, events: &[Value]) {
+        let of = |chain: &str| events.iter().filter(|event| event["chain"] == chain).cloned().collect::<Vec<_>>();
+        let sorted = |mut facts: Vec<Value>| {
+            facts.sort_by_key(ToString::to_string);
+            facts
+        };
+        let confirmed = |chain| {
+            let confirmed = of(chain).into_iter().filter(|event| text(&event["type"]).ends_with("confirmed"));
+            sorted(confirmed.map(|e| json!([e["type"], e["block_number"], e["address"], e["amount"]])).collect())
+        };
+        assert_eq!(confirmed("bitcoin"), sorted(self.bitcoin.truth(&BITCOIN_OWNERS, 42)));
+        let paid = (1..=42).map(|at| json!(["deposit.confirmed", at, "exchange", at.to_string()]));
+        let sent = (7..=42).step_by(7).map(|at| json!(["withdrawal.confirmed", at, "hotwallet", at.to_string()]));
+        assert_eq!(confirmed("antelope"), sorted(paid.chain(sent).collect()));
+        self.evm.assert_reported_of(&of("evm"), 1, 35, |paid| paid["kind"] != "internal" && paid["kind"] != "erc721");
+    }
+}
+
+/// The store read 25 blocks of each of [`Families`] and was killed. Blocks 6, 8 and 12 of the three had failed, the
+/// Bitcoin blocks above the gap were parked, the tips were open, and the webhook had taken 30 events.
+pub fn assert_every_family_goes_on(mut place: Place, printed: &str) {
+    let old = assert_log_starts_with(&place, printed);
+    let status = place.whole_status();
+    let state = |chain: &Value| json!([chain["covered"], chain["failed"][0]["block"], chain["backlog"]]);
+    assert_eq!(
+        status["chains"].as_array().unwrap().iter().map(state).collect::<Value>(),
+        json!([[[[1, 5], [7, 22]], 6, 1], [[[1, 7]], 8, 15], [[[1, 11], [13, 15]], 12, 1]])
+    );
+    assert_eq!((&status["last_seq"], &status["relays"][0]["cursor"]), (&json!(old.len()), &json!(30)));
+
+    let (webhook, received) = receiver(&mut place, |_, _| 200);
+    let families = Families::start(&place, 45, &webhook);
+    let _run = place.start("run");
+    wait_until("every chain", || {
+        let status = place.whole_status();
+        let checkpoints: Value = (0..3).map(|index| status["chains"][index]["checkpoint"].clone()).collect();
+        checkpoints == json!([42, 42, 35]) && status["relays"][0]["behind"] == 0
+    });
+    assert_log_starts_with(&place, printed);
+    let (received, events) = (received.lock().unwrap().clone(), place.events());
+    assert!(received.len() > old.len() && received == events[30..30 + received.len()]);
+    families.assert_reported(&events);
+    let now = stories(&events);
+    assert!(stories(&old).keys().all(|transfer| now[transfer].last() != Some(&"seen")));
+}
+
+#[test]
+fn a_sqlite_store_of_format_1_with_every_family_goes_on() {
+    let place = Place::new();
+    fs::copy(fixture("format1/families/sqlite.db"), place.path("chaintap.db")).unwrap();
+    assert_every_family_goes_on(place, "format1/families/sqlite-events.jsonl");
+}
