@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::reply::{Problem, Reply, page_size};
-use crate::model::MAX_HEIGHT;
+use crate::model::{MAX_HEIGHT, Role};
 use crate::runtime::Runtime;
 use crate::store::{Store, Watched};
-use crate::watch::Entries;
+use crate::watch::{Entries, Row};
 
 const MAX_ADDRESSES: usize = 100_000;
 
@@ -47,10 +47,13 @@ pub async fn list(State(store): State<Store>, page: Result<Query<Page>, QueryRej
 }
 
 #[derive(Deserialize, ToSchema)]
-#[serde(untagged, deny_unknown_fields, expecting = "expected an address, or an object with address, label and memo")]
+#[serde(untagged, deny_unknown_fields)]
+#[serde(
+    expecting = "expected an address, or an object with address, label, memo and role (deposit, payout or treasury)"
+)]
 enum Listed {
     Plain(String),
-    Labelled { address: String, label: Option<String>, memo: Option<String> },
+    Labelled { address: String, label: Option<String>, memo: Option<String>, role: Option<Role> },
 }
 
 /// One address, or up to 100,000 in `addresses`. If any is wrong, nothing changes.
@@ -60,6 +63,8 @@ pub struct Change {
     address: Option<String>,
     label: Option<String>,
     memo: Option<String>,
+    /// Without it an address keeps the role that it has, or is a `deposit` address.
+    role: Option<Role>,
     #[serde(default)]
     addresses: Vec<Listed>,
     /// Without it, every chain on which the address is one.
@@ -76,13 +81,17 @@ impl Change {
         let format = store.address_format(self.chain.as_deref()).await?;
         let read = move || {
             let (label, memo) = (self.label.as_deref().unwrap_or_default(), self.memo.as_deref().unwrap_or_default());
+            let shared = |address| Row { address, label, memo, role: self.role };
             let listed = self.addresses.iter().map(|listed| match listed {
-                Listed::Plain(address) => [address.as_str(), label, memo],
-                Listed::Labelled { address, label: own_label, memo: own_memo } => {
-                    [address.as_str(), own_label.as_deref().unwrap_or(label), own_memo.as_deref().unwrap_or(memo)]
-                }
+                Listed::Plain(address) => shared(address),
+                Listed::Labelled { address, label: own_label, memo: own_memo, role } => Row {
+                    address,
+                    label: own_label.as_deref().unwrap_or(label),
+                    memo: own_memo.as_deref().unwrap_or(memo),
+                    role: role.or(self.role),
+                },
             });
-            Entries::from_list(listed.chain(self.address.as_deref().map(|address| [address, label, memo])), format)
+            Entries::from_list(listed.chain(self.address.as_deref().map(shared)), format)
         };
         Ok(Arc::new(Runtime::real().compute(read).await?))
     }

@@ -8,7 +8,7 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use crate::config::{ChainSettings, Config, DEFAULT_STORE, RelaySettings, STORE_VARIABLE, height};
 use crate::demo::Shape;
 use crate::files::Format;
-use crate::model::Height;
+use crate::model::{Height, Role};
 
 /// Reports every deposit and withdrawal on EVM, Bitcoin-family and Antelope chains exactly once.
 #[derive(Parser)]
@@ -225,14 +225,20 @@ pub enum WatchCommand {
         /// Antelope: the label is for deposits with this memo
         #[arg(long)]
         memo: Option<String>,
+        /// What they are for [default: the role that they have, or deposit]
+        #[arg(long, ignore_case = true)]
+        role: Option<Role>,
         /// Also report what they received and sent from this block on
         #[arg(long, value_name = "N", value_parser = height)]
         since: Option<Height>,
     },
     /// Watch the addresses in a file
     Import {
-        /// One address a line, or CSV with label and memo columns
+        /// One address a line, or CSV with label, memo and role columns
         file: PathBuf,
+        /// For the rows that name no role
+        #[arg(long, ignore_case = true)]
+        role: Option<Role>,
         /// Also report what they received and sent from this block on
         #[arg(long, value_name = "N", value_parser = height)]
         since: Option<Height>,

@@ -13,9 +13,9 @@ use super::operate::open;
 use super::{say, serve};
 use crate::config::{ChainSettings, Config};
 use crate::demo::{self, Node, Shape, TOKEN};
-use crate::model::{Direction, Event, Stage};
+use crate::model::{Direction, Event, Role, Stage};
 use crate::store::{EventQuery, Location, Store};
-use crate::watch::Entries;
+use crate::watch::{Entries, Row};
 
 const FINALITY: u64 = 12;
 const FLAKY: &str = "/latency=15/errors=0.1/nulls=0.05/tail=0.01";
@@ -36,7 +36,8 @@ pub async fn demo(args: DemoArgs) -> Result<()> {
         Node::new(Shape { blocks: args.blocks + FINALITY, txs: 6, finality: FINALITY, watched_share: 0.06, seed: 1 });
     let server = demo::serve(node.clone(), 0).await?;
     let watched = demo::watched();
-    let entries = watched.iter().map(|(address, label)| [address.as_str(), label, ""]);
+    let role = |label: &str| label.starts_with("hot wallet").then_some(Role::Payout);
+    let entries = watched.iter().map(|(address, label)| Row { address, label, memo: "", role: role(label) });
     store.watch(None, Arc::new(Entries::from_list(entries, store.address_format(None).await?)?), None).await?;
     // An earlier --follow has mined and replaced blocks that this chain does not have.
     let was_following = store.tip("demo").await.is_ok_and(|(_, tip)| !tip.is_empty());
@@ -86,7 +87,8 @@ fn line(event: &Event) -> String {
         (None, false) => format!("{} ETH", coins()),
     };
     let (kind, label) = (String::from(event.r#type), event.label.as_deref().unwrap_or_default());
-    format!("  block {:<5} {kind:<21} {amount:>15}  {:<9} {label}", event.block_number, event.kind)
+    let credit = if event.creditable { "creditable" } else { "" };
+    format!("  block {:<5} {kind:<21} {amount:>15}  {:<9} {credit:<11} {label}", event.block_number, event.kind)
 }
 
 async fn print_live(store: &Store, history: u64) -> Result<()> {

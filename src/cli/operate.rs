@@ -12,7 +12,7 @@ use crate::error::bad_input;
 use crate::model::Height;
 use crate::runtime::Runtime;
 use crate::store::{EventQuery, Location, Store};
-use crate::watch::{Entries, as_text_cell};
+use crate::watch::{Entries, Row, as_text_cell};
 
 const PAGE: u64 = 5000;
 /// These commands hold no lease. The time bounds how long one that is frozen can keep a lock.
@@ -51,15 +51,15 @@ pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Re
         WatchCommand::Remove { .. } | WatchCommand::List => existing(&store).await?,
     };
     let format = store.address_format(chain.as_deref()).await?;
-    let listed = |addresses: &[String], label: &Option<String>, memo: &Option<String>| {
+    let listed = |addresses: &[String], label: &Option<String>, memo: &Option<String>, role| {
         let (label, memo) = (label.as_deref().unwrap_or_default(), memo.as_deref().unwrap_or_default());
-        Entries::from_list(addresses.iter().map(|address| [address, label, memo]), format.clone())
+        Entries::from_list(addresses.iter().map(|address| Row { address, label, memo, role }), format.clone())
     };
     let (entries, since) = match &command {
-        WatchCommand::Add { addresses, label, memo, since } => (listed(addresses, label, memo)?, *since),
-        WatchCommand::Import { file, since } => (Entries::from_file(file, format.clone())?, *since),
+        WatchCommand::Add { addresses, label, memo, role, since } => (listed(addresses, label, memo, *role)?, *since),
+        WatchCommand::Import { file, role, since } => (Entries::from_file(file, format.clone(), *role)?, *since),
         WatchCommand::Remove { addresses, memo } => {
-            let removed = store.unwatch(chain, Arc::new(listed(addresses, &None, memo)?)).await?;
+            let removed = store.unwatch(chain, Arc::new(listed(addresses, &None, memo, None)?)).await?;
             return Ok(say!("removed {removed} of {} addresses", addresses.len())?);
         }
         WatchCommand::List => return list(&store, chain).await,
@@ -73,12 +73,14 @@ pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Re
 
 async fn list(store: &Store, chain: Option<String>) -> Result<()> {
     let (mut after, mut page) = (String::new(), csv::Writer::from_writer(Vec::new()));
-    page.write_record(["address", "label", "memo", "chain"])?;
+    page.write_record(["address", "label", "memo", "chain", "role"])?;
     loop {
         let entries = store.watched(&after, PAGE).await?;
         for entry in entries.iter().filter(|entry| chain.is_none() || entry.chain.is_none() || entry.chain == chain) {
-            let cells = [Some(&entry.address), entry.label.as_ref(), entry.memo.as_ref(), entry.chain.as_ref()];
-            page.write_record(cells.map(|cell| as_text_cell(cell.map_or("", String::as_str)).into_owned()))?;
+            let [label, memo, chain] =
+                [&entry.label, &entry.memo, &entry.chain].map(|cell| cell.as_deref().unwrap_or(""));
+            let cells = [&entry.address, label, memo, chain, entry.role.name()];
+            page.write_record(cells.map(|cell| as_text_cell(cell).into_owned()))?;
         }
         std::io::stdout()
             .write_all(&std::mem::replace(&mut page, csv::Writer::from_writer(Vec::new())).into_inner()?)?;

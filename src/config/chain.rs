@@ -34,11 +34,11 @@ pub struct ChainSettings {
     #[arg(long, value_name = "N", value_parser = height)]
     pub to: Option<Height>,
 
-    /// Add these addresses to the watch list: one a line, or CSV with label and memo columns
+    /// Add these addresses to the watch list: one a line, or CSV with label, memo and role columns
     #[arg(long, value_name = "FILE")]
     pub watch: Option<PathBuf>,
 
-    /// Report only these tokens: CSV with contract, symbol, decimals and minimum columns
+    /// The tokens to report and credit: CSV with contract, symbol, decimals and minimum columns
     #[arg(long, value_name = "FILE")]
     pub assets: Option<PathBuf>,
 

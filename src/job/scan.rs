@@ -66,7 +66,7 @@ impl Scan {
         if spec.seed_coins && !facts.confirms_in_order {
             return Err(bad_input!("--seed-coins is for the Bitcoin family, and {name} has no coins to seed"));
         }
-        let entries = spec.watch.as_deref().map(|path| Entries::from_file(path, format.clone())).transpose()?;
+        let entries = spec.watch.as_deref().map(|path| Entries::from_file(path, format.clone(), None)).transpose()?;
         let (from, to) = (source.spec.from, source.spec.to);
         let default_from = source.start.finalized.unwrap_or(0);
         let is_new = !store.chains().await?.iter().any(|(stored, _)| stored == name);

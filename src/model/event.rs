@@ -5,6 +5,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::Role;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Direction {
     Deposit,
@@ -107,10 +109,14 @@ pub struct Event {
     pub address: String,
     pub label: Option<String>,
     pub memo: Option<String>,
-    /// Both ends are watched: a sweep, a gas top-up or change.
+    /// Both ends are watched, or the recipient signed the transaction: a sweep, a gas top-up, change or an unwrap.
     pub own_funds: bool,
     /// Proved against the block's hash, rather than the node's word.
     pub verified: bool,
+    /// The role of the watched address.
+    pub role: Role,
+    /// It is a customer's money. Credit it on `deposit.confirmed`.
+    pub creditable: bool,
 }
 
 impl Event {

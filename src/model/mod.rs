@@ -1,9 +1,11 @@
 //! The plain values that pass between modules.
 
 mod event;
+mod role;
 mod transfer;
 
 pub use event::{Direction, Event, EventType, Stage};
+pub use role::Role;
 pub use transfer::{Address, Coin, CoinId, Kind, Movements, NATIVE, Spender, Transfer};
 
 pub type Height = u64;

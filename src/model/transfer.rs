@@ -51,6 +51,8 @@ pub struct Transfer {
     pub decimals: Option<u8>,
     pub from: Option<Address>,
     pub to: Option<Address>,
+    /// Who signed its transaction. A chain that spends outputs names nobody: there the owners of the inputs did.
+    pub signers: Vec<Address>,
     pub amount: U256,
     pub token_id: Option<U256>,
     pub memo: Option<Vec<u8>>,
@@ -76,6 +78,7 @@ impl Transfer {
             decimals: None,
             from: None,
             to: None,
+            signers: Vec::new(),
             amount,
             token_id: None,
             memo: None,

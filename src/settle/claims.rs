@@ -1,16 +1,17 @@
 //! Turns a block's transfers into the deposits and withdrawals of watched addresses.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use alloy_primitives::U256;
 
-use crate::model::{Address, Coin, CoinId, Direction, Event, EventType, Header, Movements, Stage, Transfer};
-use crate::watch::Assets;
+use crate::model::{Address, Coin, CoinId, Direction, Event, EventType, Header, Movements, Role, Stage, Transfer};
+use crate::watch::{Assets, Listing};
 
 /// What the watch list says of one address.
 #[derive(Clone, Debug, Default)]
 pub struct Watcher {
     pub label: Option<String>,
+    pub role: Role,
     /// It was watched once.
     pub removed: bool,
     /// `Some` if its customers are told apart by memo. Only the memos that the block uses need be there.
@@ -27,11 +28,9 @@ pub struct Claim {
     pub failed: bool,
     /// The address is no longer watched, so this only settles what was seen.
     pub lapsed: bool,
+    /// Its transaction spends coins of watched addresses, which cannot be known above a gap.
+    pub spends_our_coins: bool,
     pub matures_at: Option<u64>,
-}
-
-fn is_watched(watchers: &Watchers, address: Option<&Address>) -> bool {
-    address.and_then(|address| watchers.get(&address.key)).is_some_and(|watcher| !watcher.removed)
 }
 
 /// One transfer for each known coin that the block spends. A transaction has no one recipient, so `to` is empty.
@@ -54,63 +53,116 @@ pub fn claims(
     watchers: &Watchers,
     assets: &Assets,
 ) -> Vec<Claim> {
-    let spending: BTreeSet<_> =
-        spends.iter().filter(|spend| is_watched(watchers, spend.from.as_ref())).map(|spend| &spend.tx_hash).collect();
-    let pays_only_us = |tx_hash: &Option<String>| {
-        let is_ours = |paid: &&Transfer| {
-            paid.tx_hash == *tx_hash && !paid.amount.is_zero() && is_watched(watchers, paid.to.as_ref())
-        };
-        let spender = movements.spenders.iter().find(|spender| Some(&spender.tx_hash) == tx_hash.as_ref());
-        let ours = || movements.transfers.iter().filter(is_ours).count();
-        spender.is_some_and(|spender| spender.payees > 0 && spender.payees == ours())
-    };
+    let mut block = Claimant { chain, header, movements, watchers, input_roles: BTreeMap::new() };
+    for spend in spends {
+        let role = spend.from.as_ref().and_then(|owner| block.role(owner));
+        block.input_roles.entry(&spend.tx_hash).or_default().extend(role);
+    }
     let mut claims = Vec::new();
     for transfer in spends.iter().chain(&movements.transfers) {
-        if !transfer.failed && (transfer.amount.is_zero() || !assets.admits(transfer)) {
-            continue;
+        let listing = assets.listing(transfer);
+        let has_moved = !transfer.failed && !transfer.amount.is_zero() && listing != Listing::Excluded;
+        if has_moved || transfer.failed {
+            claims.extend(block.claim(transfer, Direction::Withdrawal, listing));
         }
-        let (from, to) = (transfer.from.as_ref(), transfer.to.as_ref());
-        let ends = [(Direction::Withdrawal, from), (Direction::Deposit, to.filter(|_| !transfer.failed))];
-        for (direction, address) in ends {
-            let Some((address, watcher)) = address.and_then(|at| Some((at, watchers.get(&at.key)?))) else { continue };
-            let own_funds = match direction {
-                _ if transfer.is_conversion => true,
-                Direction::Deposit => is_watched(watchers, from) || spending.contains(&transfer.tx_hash),
-                Direction::Withdrawal => is_watched(watchers, to) || (to.is_none() && pays_only_us(&transfer.tx_hash)),
-            };
-            let label = match (&watcher.memos, &transfer.memo, direction) {
-                (Some(labels), Some(memo), Direction::Deposit) => labels.get(memo).cloned().flatten(),
-                _ => watcher.label.clone(),
-            };
-            let event = Event {
-                seq: 0,
-                id: String::new(),
-                r#type: EventType { direction, stage: Stage::Seen },
-                transfer_id: transfer.id(chain),
-                chain: chain.to_owned(),
-                block_number: header.height,
-                block_hash: header.hash.clone(),
-                timestamp: header.timestamp,
-                tx_hash: transfer.tx_hash.clone(),
-                kind: transfer.kind.name().to_owned(),
-                asset: transfer.asset.clone(),
-                from: from.map(|from| from.text.clone()),
-                to: to.map(|to| to.text.clone()),
-                amount: transfer.amount.to_string(),
-                token_id: transfer.token_id.map(|id| id.to_string()),
-                address: address.text.clone(),
-                label,
-                memo: transfer.memo_text(),
-                own_funds,
-                verified: transfer.verified,
-            };
-            claims.push(Claim {
-                event,
-                failed: transfer.failed,
-                lapsed: watcher.removed,
-                matures_at: transfer.matures_at,
-            });
+        if has_moved && listing != Listing::BelowMinimum {
+            claims.extend(block.claim(transfer, Direction::Deposit, listing));
         }
     }
     claims
+}
+
+/// One block as the watch list sees it.
+struct Claimant<'a> {
+    chain: &'a str,
+    header: &'a Header,
+    movements: &'a Movements,
+    watchers: &'a Watchers,
+    /// By transaction, the roles of the watched addresses whose coins it spends.
+    input_roles: BTreeMap<&'a Option<String>, Vec<Role>>,
+}
+
+impl Claimant<'_> {
+    /// `None` unless the address is watched now.
+    fn role(&self, address: &Address) -> Option<Role> {
+        self.watchers.get(&address.key).filter(|watcher| !watcher.removed).map(|watcher| watcher.role)
+    }
+
+    fn is_watched(&self, address: &Option<Address>) -> bool {
+        address.as_ref().is_some_and(|address| self.role(address).is_some())
+    }
+
+    fn input_roles(&self, transfer: &Transfer) -> &[Role] {
+        self.input_roles.get(&transfer.tx_hash).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether we sent it or signed for it, other than to pay a customer out.
+    fn is_own_money(&self, transfer: &Transfer) -> bool {
+        let named = transfer.from.iter().chain(&transfer.signers).filter_map(|address| self.role(address));
+        let mut roles = named.chain(self.input_roles(transfer).iter().copied());
+        transfer.is_conversion || roles.any(|role| role != Role::Payout)
+    }
+
+    fn pays_only_us(&self, tx_hash: &Option<String>) -> bool {
+        let is_ours =
+            |paid: &&Transfer| paid.tx_hash == *tx_hash && !paid.amount.is_zero() && self.is_watched(&paid.to);
+        let spender = self.movements.spenders.iter().find(|spender| Some(&spender.tx_hash) == tx_hash.as_ref());
+        let ours = || self.movements.transfers.iter().filter(is_ours).count();
+        spender.is_some_and(|spender| spender.payees > 0 && spender.payees == ours())
+    }
+
+    fn own_funds(&self, transfer: &Transfer, direction: Direction) -> bool {
+        match (direction, &transfer.to) {
+            _ if transfer.is_conversion => true,
+            (Direction::Deposit, to) => {
+                let has_signed = to.as_ref().is_some_and(|to| transfer.signers.contains(to));
+                has_signed || self.is_watched(&transfer.from) || !self.input_roles(transfer).is_empty()
+            }
+            (Direction::Withdrawal, None) => self.pays_only_us(&transfer.tx_hash),
+            (Direction::Withdrawal, to) => self.is_watched(to),
+        }
+    }
+
+    /// `None` if that end of the transfer was never watched.
+    fn claim(&self, transfer: &Transfer, direction: Direction, listing: Listing) -> Option<Claim> {
+        let is_deposit = direction == Direction::Deposit;
+        let address = if is_deposit { transfer.to.as_ref()? } else { transfer.from.as_ref()? };
+        let watcher = self.watchers.get(&address.key)?;
+        let label = match (&watcher.memos, &transfer.memo) {
+            (Some(labels), Some(memo)) if is_deposit => labels.get(memo).cloned().flatten(),
+            _ => watcher.label.clone(),
+        };
+        let is_for_a_customer = is_deposit && watcher.role == Role::Deposit && listing == Listing::Accepted;
+        let event = Event {
+            seq: 0,
+            id: String::new(),
+            r#type: EventType { direction, stage: Stage::Seen },
+            transfer_id: transfer.id(self.chain),
+            chain: self.chain.to_owned(),
+            block_number: self.header.height,
+            block_hash: self.header.hash.clone(),
+            timestamp: self.header.timestamp,
+            tx_hash: transfer.tx_hash.clone(),
+            kind: transfer.kind.name().to_owned(),
+            asset: transfer.asset.clone(),
+            from: transfer.from.as_ref().map(|from| from.text.clone()),
+            to: transfer.to.as_ref().map(|to| to.text.clone()),
+            amount: transfer.amount.to_string(),
+            token_id: transfer.token_id.map(|id| id.to_string()),
+            address: address.text.clone(),
+            label,
+            memo: transfer.memo_text(),
+            own_funds: self.own_funds(transfer, direction),
+            verified: transfer.verified,
+            role: watcher.role,
+            creditable: is_for_a_customer && !self.is_own_money(transfer),
+        };
+        Some(Claim {
+            event,
+            failed: transfer.failed,
+            lapsed: watcher.removed,
+            spends_our_coins: !self.input_roles(transfer).is_empty(),
+            matures_at: transfer.matures_at,
+        })
+    }
 }

@@ -1,12 +1,14 @@
 //! Decides which events a block causes. It is pure: the store loads a [`Ledger`], and saves what changed in it.
 
 mod claims;
+mod id;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::claims::{Claim, Watcher, Watchers, claims, spends};
+pub use self::id::Tag;
 use crate::model::{Direction, Event, EventType, Header, Height, Stage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +29,8 @@ pub struct Settlement {
     pub state: State,
     pub event: Event,
     pub matures_at: Option<Height>,
+    /// One for each event before the latest.
+    pub superseded: Vec<Tag>,
 }
 
 impl Settlement {
@@ -56,7 +60,7 @@ impl Finality {
 pub struct Ledger {
     settlements: BTreeMap<Key, Settlement>,
     seen: BTreeMap<Height, BTreeSet<Key>>,
-    /// In order, and still without `seq` and `id`.
+    /// In order, and still without `seq`.
     pub events: Vec<Event>,
     /// The settlements that changed, each with the index of its latest event if that is new.
     changed: BTreeMap<Key, Option<usize>>,
@@ -87,33 +91,36 @@ impl Ledger {
     }
 
     /// Moves to a state, with an event if that is news to a reader.
-    fn enter(&mut self, mut next: Settlement) {
+    fn enter(&mut self, state: State, mut event: Event, matures_at: Option<Height>) {
         let stage = |state| match state {
             State::Seen | State::Maturing => Stage::Seen,
             State::Confirmed => Stage::Confirmed,
             State::Reverted => Stage::Reverted,
             State::Failed => Stage::Failed,
         };
-        let key = next.key();
-        match self.settlements.get(&key) {
-            Some(old) if old.state == next.state => return,
+        let key = (event.transfer_id.clone(), event.r#type.direction);
+        let next = match self.settlements.get(&key) {
+            Some(old) if old.state == state => return,
             // A failure moved nothing, so there is nothing to take back.
-            Some(old) if stage(old.state) == stage(next.state) || old.state == State::Failed => {
-                next.event = old.event.clone();
+            Some(old) if stage(old.state) == stage(state) || old.state == State::Failed => {
                 self.changed.entry(key).or_default();
+                Settlement { state, matures_at, ..old.clone() }
             }
-            _ => {
-                next.event.r#type = EventType { stage: stage(next.state), ..next.event.r#type };
+            old => {
+                let superseded = old.map_or(Vec::new(), |old| [&old.superseded[..], &[id::tag(&old.event)]].concat());
+                event.r#type = EventType { stage: stage(state), ..event.r#type };
+                event.id = id::id(&event, &superseded);
                 self.changed.insert(key, Some(self.events.len()));
-                self.events.push(next.event.clone());
+                self.events.push(event.clone());
+                Settlement { state, event, matures_at, superseded }
             }
-        }
+        };
         self.put(next);
     }
 
     pub fn set(&mut self, key: &Key, state: State) {
         if let Some(old) = self.settlements.get(key) {
-            self.enter(Settlement { state, ..old.clone() });
+            self.enter(state, old.event.clone(), old.matures_at);
         }
     }
 
@@ -145,14 +152,18 @@ impl Ledger {
         }
     }
 
-    fn claim(&mut self, Claim { mut event, failed, lapsed, matures_at }: Claim, finality: Finality) {
+    fn claim(&mut self, claim: Claim, finality: Finality) {
+        let Claim { mut event, failed, lapsed, spends_our_coins, matures_at } = claim;
         let key = (event.transfer_id.clone(), event.r#type.direction);
         match self.settlements.get(&key) {
             Some(Settlement { state: State::Confirmed | State::Failed | State::Maturing, .. }) => return,
             Some(Settlement { state: State::Seen, event: seen, .. }) => {
-                if is_same_sighting(seen, &event) && !failed {
+                // `creditable` never changes within a sighting, so change that passed for a deposit is taken back.
+                let proves_to_be_change = spends_our_coins && seen.creditable && !event.creditable;
+                if is_same_sighting(seen, &event) && !failed && !proves_to_be_change {
                     event.own_funds |= seen.own_funds;
                     event.label = event.label.or_else(|| seen.label.clone());
+                    (event.role, event.creditable) = (seen.role, seen.creditable);
                 } else {
                     self.set(&key, State::Reverted);
                 }
@@ -162,8 +173,8 @@ impl Ledger {
         }
         match (failed, finality) {
             (true, Finality::Open) => {}
-            (true, Finality::Final { .. }) => self.enter(Settlement { state: State::Failed, event, matures_at }),
-            (false, _) => self.enter(Settlement { state: finality.state(matures_at), event, matures_at }),
+            (true, Finality::Final { .. }) => self.enter(State::Failed, event, matures_at),
+            (false, _) => self.enter(finality.state(matures_at), event, matures_at),
         }
     }
 }

@@ -1,8 +1,8 @@
 use alloy_primitives::U256;
 
 use super::*;
-use crate::model::{Address, Movements, Transfer};
-use crate::watch::Assets;
+use crate::model::{Address, Movements, Role, Transfer};
+use crate::watch::{Asset, Assets};
 
 const FINAL: Finality = Finality::Final { head: 50 };
 
@@ -22,19 +22,28 @@ fn watchers() -> Watchers {
     let memos = Some([(b"7".to_vec(), Some("alice".to_owned()))].into());
     [
         ("ours".into(), Watcher::default()),
-        ("hot".into(), Watcher::default()),
+        ("hot".into(), Watcher { role: Role::Payout, ..Watcher::default() }),
+        ("gas".into(), Watcher { role: Role::Treasury, ..Watcher::default() }),
         ("old".into(), Watcher { removed: true, ..Watcher::default() }),
-        ("shared".into(), Watcher { label: Some("house".to_owned()), memos, removed: false }),
+        ("shared".into(), Watcher { label: Some("house".to_owned()), memos, ..Watcher::default() }),
     ]
     .into()
 }
 
-/// Applies a block whose hash is its height and a letter, such as `5a`, and describes the events that it causes.
+/// The header of a block whose hash is its height and a letter, such as `5a`.
+fn header(hash: &str) -> Header {
+    Header { height: hash[..1].parse().unwrap(), hash: hash.to_owned(), parent: String::new(), timestamp: 0 }
+}
+
+fn claims_in(hash: &str, transfers: &[Transfer], spends: &[Transfer], assets: &Assets) -> Vec<Claim> {
+    let movements = Movements { transfers: transfers.to_vec(), spenders: Vec::new() };
+    claims("c", &header(hash), (&movements, spends), &watchers(), assets)
+}
+
+/// Applies a block, and describes the events that it causes.
 fn apply(ledger: &mut Ledger, hash: &str, finality: Finality, transfers: &[Transfer]) -> Vec<String> {
-    let header =
-        Header { height: hash[..1].parse().unwrap(), hash: hash.to_owned(), parent: String::new(), timestamp: 0 };
-    let (movements, before) = (Movements { transfers: transfers.to_vec(), spenders: Vec::new() }, ledger.events.len());
-    ledger.apply(&header, finality, claims("c", &header, (&movements, &[]), &watchers(), &Assets::default()));
+    let before = ledger.events.len();
+    ledger.apply(&header(hash), finality, claims_in(hash, transfers, &[], &Assets::default()));
     ledger.events[before..].iter().map(|e| format!("{} {}", String::from(e.r#type), e.block_hash)).collect()
 }
 
@@ -113,4 +122,83 @@ fn an_immature_output_stays_seen_in_a_final_block() {
     assert_eq!(apply(&mut ledger, "5a", Finality::Open, &mined), ["deposit.seen 5a"]);
     assert_eq!(apply(&mut ledger, "5a", FINAL, &mined), [""; 0]);
     assert_eq!(ledger.changes().map(|(settlement, _)| settlement.state).collect::<Vec<_>>(), [State::Maturing]);
+}
+
+/// Whether the deposit that a transfer makes is creditable, and whether it is own funds.
+fn verdict(transfer: Transfer, input_owners: &[&str], assets: &Assets) -> (bool, bool) {
+    let spends: Vec<_> = input_owners.iter().map(|owner| Transfer { to: None, ..pay("t", owner, "", 9) }).collect();
+    let claims = claims_in("5a", &[transfer], &spends, assets);
+    let (deposit, withdrawals) = claims.split_last().unwrap();
+    assert!(deposit.event.r#type.direction == Direction::Deposit && withdrawals.iter().all(|w| !w.event.creditable));
+    (deposit.event.creditable, deposit.event.own_funds)
+}
+
+#[test]
+fn only_a_customers_money_is_creditable() {
+    for (from, signer, to, expected) in [
+        ("them", "them", "ours", (true, false)),
+        ("hot", "hot", "ours", (true, true)),
+        ("contract", "hot", "ours", (true, false)),
+        ("old", "old", "ours", (true, false)),
+        ("gas", "gas", "ours", (false, true)),
+        ("contract", "gas", "ours", (false, false)),
+        ("hot", "gas", "ours", (false, true)),
+        ("shared", "them", "ours", (false, true)),
+        ("contract", "ours", "ours", (false, true)),
+        ("them", "them", "hot", (false, false)),
+        ("them", "them", "gas", (false, false)),
+    ] {
+        let transfer = Transfer { signers: address(signer).into_iter().collect(), ..pay("t", from, to, 5) };
+        assert_eq!(verdict(transfer, &[], &Assets::default()), expected, "{from} pays {to}, signed by {signer}");
+    }
+    let conversion = Transfer { is_conversion: true, ..pay("t", "contract", "ours", 5) };
+    assert_eq!(verdict(conversion, &[], &Assets::default()), (false, true));
+}
+
+#[test]
+fn the_senders_of_an_output_are_the_watched_inputs() {
+    let cases: [(&[&str], _); 4] = [
+        (&[], (true, false)),
+        (&["hot"], (true, true)),
+        (&["hot", "shared"], (false, true)),
+        (&["gas"], (false, true)),
+    ];
+    for (owners, expected) in cases {
+        let output = Transfer { from: None, ..pay("t", "", "ours", 5) };
+        assert_eq!(verdict(output, owners, &Assets::default()), expected, "{owners:?}");
+    }
+}
+
+#[test]
+fn a_token_is_creditable_only_if_listed_and_a_minimum_hides_only_deposits() {
+    let token = |from, amount| Transfer { asset: "usdc".to_owned(), ..pay("t", from, "ours", amount) };
+    let listed = Assets::only([("usdc".to_owned(), Asset { decimals: None, minimum: U256::from(10) })]);
+    assert_eq!([&Assets::default(), &listed].map(|assets| verdict(token("them", 10), &[], assets).0), [false, true]);
+    let dust = claims_in("5a", &[token("hot", 9)], &[], &listed);
+    assert_eq!(dust.iter().map(|claim| claim.event.r#type.direction).collect::<Vec<_>>(), [Direction::Withdrawal]);
+}
+
+#[test]
+fn creditable_stays_as_it_was_seen() {
+    let (mut ledger, paid) = (Ledger::default(), [pay("t", "them", "ours", 5)]);
+    apply(&mut ledger, "5a", Finality::Open, &paid);
+    let mut under_another_role = claims_in("5a", &paid, &[], &Assets::default());
+    (under_another_role[0].event.role, under_another_role[0].event.creditable) = (Role::Treasury, false);
+    ledger.apply(&header("5a"), FINAL, under_another_role);
+    assert_eq!(ledger.events.iter().map(|e| (e.role, e.creditable)).collect::<Vec<_>>(), [(Role::Deposit, true); 2]);
+}
+
+#[test]
+fn an_id_counts_how_often_its_event_has_occurred_and_nothing_else() {
+    let (mut wavering, mut direct, paid) = (Ledger::default(), Ledger::default(), [pay("t", "them", "ours", 5)]);
+    for _ in 0..3 {
+        apply(&mut wavering, "5a", Finality::Open, &paid);
+        wavering.undo(5);
+    }
+    apply(&mut wavering, "5a", FINAL, &paid);
+    apply(&mut direct, "5a", FINAL, &paid);
+    assert_eq!(wavering.events.iter().map(|event| &event.id).collect::<BTreeSet<_>>().len(), 7);
+    assert_eq!(wavering.events[6].id, direct.events[0].id);
+    // Back ends keep ids, so the way in which they are made must never change.
+    assert_eq!(direct.events[0].id, "evt_8511b6fe75291f31b5ba83013383cd0a");
 }

@@ -39,7 +39,9 @@ fn latest(events: &[Event]) -> Vec<&Event> {
         let before = latest.insert((&event.transfer_id, event.r#type.direction), event);
         let is_allowed = match (before.map(|before| before.r#type.stage), event.r#type.stage) {
             (None | Some(Stage::Reverted), stage) => stage != Stage::Reverted,
-            (Some(Stage::Seen), Stage::Confirmed | Stage::Reverted) => before.unwrap().block_hash == event.block_hash,
+            (Some(Stage::Seen), Stage::Confirmed | Stage::Reverted) => {
+                before.is_some_and(|seen| (&seen.block_hash, seen.creditable) == (&event.block_hash, event.creditable))
+            }
             _ => false,
         };
         assert!(is_allowed, "{event:?} follows {before:?}");

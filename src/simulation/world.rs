@@ -19,7 +19,7 @@ use crate::pool;
 use crate::relay::{Destination, Relay};
 use crate::runtime::Runtime;
 use crate::store::{Location, Store, StoreFaults};
-use crate::watch::Entries;
+use crate::watch::{Entries, Row};
 
 const FINALITY: u64 = 6;
 const LEASE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -81,7 +81,7 @@ pub struct World {
 }
 
 fn entries(address: &str) -> Arc<Entries> {
-    Arc::new(Entries::from_list([[address, "", ""]], address_format(&[])).unwrap())
+    Arc::new(Entries::from_list([Row { address, ..Row::default() }], address_format(&[])).unwrap())
 }
 
 impl World {

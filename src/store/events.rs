@@ -1,25 +1,37 @@
 //! The event log.
 
 use anyhow::{Result, anyhow};
-use sha2::{Digest, Sha256};
 
 use super::Store;
-use super::sql::{FromRow, Row, Tx, from_row, values};
-use crate::model::{Event, EventType};
+use super::sql::{FromRow, Row, ToValue, Tx, Value, from_row, values};
+use crate::model::{Event, EventType, Role};
 
 const WRITTEN: &str = "seq, id, type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, asset, \
-    \"from\", \"to\", amount, token_id, address, label, memo, own_funds, verified";
+    \"from\", \"to\", amount, token_id, address, label, memo, own_funds, verified, role, creditable";
 /// For a statement that names the table `e`.
 pub const SELECTED: &str = "e.seq, e.id, e.type, e.transfer_id, e.chain, e.block_number, e.block_hash, e.timestamp, \
     e.tx_hash, e.kind, e.asset, e.\"from\", e.\"to\", CAST(e.amount AS TEXT), CAST(e.token_id AS TEXT), e.address, \
-    e.label, e.memo, e.own_funds, e.verified";
+    e.label, e.memo, e.own_funds, e.verified, e.role, e.creditable";
 
 from_row!(Event: seq, id, r#type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, asset,
-    from, to, amount, token_id, address, label, memo, own_funds, verified);
+    from, to, amount, token_id, address, label, memo, own_funds, verified, role, creditable);
 
 impl FromRow for EventType {
     fn from_row(row: &mut Row) -> Result<Self> {
         row.get::<String>()?.parse().map_err(|cause: String| anyhow!(cause))
+    }
+}
+
+impl FromRow for Role {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        let name: String = row.get()?;
+        Self::named(&name).ok_or_else(|| anyhow!("the store holds the unknown role {name:?}"))
+    }
+}
+
+impl ToValue for Role {
+    fn to_value(&self) -> Value {
+        self.name().to_value()
     }
 }
 
@@ -40,21 +52,15 @@ pub fn last_seq(tx: &mut Tx) -> Result<u64> {
 /// order and has no holes.
 pub fn append(tx: &mut Tx, events: &[Event]) -> Result<u64> {
     let count = events.len() as u64;
-    let (last, store): (u64, i64) = tx.one(
-        "UPDATE counters SET value = value + $1 WHERE name = 'seq' \
-         RETURNING value, (SELECT value FROM counters WHERE name = 'store')",
-        &values![count],
-    )?;
+    let last: u64 =
+        tx.one("UPDATE counters SET value = value + $1 WHERE name = 'seq' RETURNING value", &values![count])?;
     let first = last + 1 - count;
     let row = |(seq, e): (u64, &Event)| {
         let kind = String::from(e.r#type);
-        // A store that is restored from a backup gives a seq again, but not to the same id unless it is the same event.
-        let digest = Sha256::digest(format!("{store} {seq} {kind} {} {}", e.transfer_id, e.block_hash));
-        let id = format!("evt_{}", const_hex::encode(&digest[..16]));
         let block =
-            values![seq, id, kind, e.transfer_id, e.chain, e.block_number, e.block_hash, e.timestamp, e.tx_hash];
+            values![seq, e.id, kind, e.transfer_id, e.chain, e.block_number, e.block_hash, e.timestamp, e.tx_hash];
         let transfer = values![e.kind, e.asset, e.from, e.to, e.amount, e.token_id];
-        let matched = values![e.address, e.label, e.memo, e.own_funds, e.verified];
+        let matched = values![e.address, e.label, e.memo, e.own_funds, e.verified, e.role, e.creditable];
         block.into_iter().chain(transfer).chain(matched).collect()
     };
     tx.insert("events", WRITTEN, &mut (first..).zip(events).map(row), "")?;

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::sql::{Tx, list, values};
-use crate::model::Transfer;
+use super::sql::{Tx, from_row, list, values};
+use crate::model::{Role, Transfer};
 use crate::settle::{Watcher, Watchers};
 use crate::watch::{AddressFormat, Filter};
 
@@ -33,25 +33,38 @@ pub fn refresh(tx: &mut Tx, chain: &str, filter: &Filter, version: i64) -> Resul
     })
 }
 
+struct WatchRow {
+    key: Vec<u8>,
+    address: String,
+    label: Option<String>,
+    role: Option<Role>,
+    has_memos: bool,
+    removed: bool,
+}
+
+from_row!(WatchRow: key, address, label, role, has_memos, removed);
+
 pub fn watchers(tx: &mut Tx, chain: &str, format: &AddressFormat, transfers: &[&Transfer]) -> Result<Watchers> {
-    let ends = transfers.iter().flat_map(|transfer| [&transfer.from, &transfer.to]).flatten();
-    let keys: BTreeSet<_> = ends.map(|address| &address.key).collect();
+    let parties =
+        transfers.iter().flat_map(|transfer| transfer.from.iter().chain(&transfer.to).chain(&transfer.signers));
+    let keys: BTreeSet<_> = parties.map(|address| &address.key).collect();
     let mut watchers = Watchers::new();
     if keys.is_empty() {
         return Ok(watchers);
     }
-    type Row = (Vec<u8>, String, Option<String>, bool, bool);
-    let rows: Vec<Row> = tx.all(
-        "SELECT key, address, label, has_memos, removed FROM watch \
+    // A row for this chain comes after one for every chain, and so has the last word.
+    let rows: Vec<WatchRow> = tx.all(
+        "SELECT key, address, label, role, has_memos, removed FROM watch \
          WHERE key = ANY($1) AND memo = '' AND (chain = '' OR chain = $2) ORDER BY chain",
         &values![list(keys), chain],
     )?;
     // One script is an address on several coins, and only that of the coin it was written for is meant.
-    for (key, _, label, has_memos, removed) in rows.into_iter().filter(|row| format(&row.1).is_ok()) {
-        let watcher = watchers.entry(key).or_insert(Watcher { removed, ..Watcher::default() });
-        if !removed {
-            (watcher.removed, watcher.label) = (false, label.or(watcher.label.take()));
-            watcher.memos = watcher.memos.take().or(has_memos.then(BTreeMap::new));
+    for row in rows.into_iter().filter(|row| format(&row.address).is_ok()) {
+        let watcher = watchers.entry(row.key).or_insert(Watcher { removed: row.removed, ..Watcher::default() });
+        watcher.role = row.role.unwrap_or(watcher.role);
+        if !row.removed {
+            (watcher.removed, watcher.label) = (false, row.label.or(watcher.label.take()));
+            watcher.memos = watcher.memos.take().or(row.has_memos.then(BTreeMap::new));
         }
     }
     for (key, watcher) in &mut watchers {

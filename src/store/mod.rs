@@ -11,6 +11,7 @@ mod datasets;
 mod events;
 #[cfg(test)]
 mod faulty;
+mod format1;
 mod incidents;
 mod jobs;
 mod leases;
@@ -115,10 +116,12 @@ impl Store {
                 Location::File(path) => Arc::new(sqlite::Sqlite::open(Some(path), runtime.clone())?),
                 Location::Postgres(url) => Arc::new(postgres::Postgres::new(url, lease_timeout)?),
             };
-            let store_id = runtime.random();
             let store = Self { driver, runtime, patience: PATIENCE, appended: Arc::default() };
             if !schema::is_current(store.read(schema::version).await?) {
-                store.transact(Access::Schema, move |tx| schema::migrate(tx, store_id)).await?;
+                match store.transact(Access::Schema, schema::migrate).await? {
+                    0 | schema::LATEST => {}
+                    format => tracing::info!("upgraded the store from format {format} to {}", schema::LATEST),
+                }
             }
             anyhow::Ok(store)
         };

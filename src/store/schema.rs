@@ -2,10 +2,12 @@
 
 use anyhow::{Result, bail};
 
-use super::sql::{Tx, values};
+use super::sql::{Transient, Tx, values};
+use super::workers;
 use crate::error::bad_input;
 
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+pub const LATEST: usize = MIGRATIONS.len();
 
 /// How many migrations the store has had.
 pub fn version(tx: &mut Tx) -> Result<usize> {
@@ -16,22 +18,39 @@ pub fn version(tx: &mut Tx) -> Result<usize> {
         return Ok(0);
     }
     let version = tx.one::<u64>("SELECT version FROM chaintap_format", &[])? as usize;
-    if version > MIGRATIONS.len() {
-        bail!("it has format {version}, from a newer chaintap; this one reads up to format {}", MIGRATIONS.len());
+    if version > LATEST {
+        bail!("it has format {version}, from a newer chaintap; this one reads up to format {LATEST}");
     }
     Ok(version)
 }
 
 pub fn is_current(version: usize) -> bool {
-    version == MIGRATIONS.len()
+    version == LATEST
 }
 
-/// `store_id` goes into event ids, so that those of two stores differ.
-pub fn migrate(tx: &mut Tx, store_id: u64) -> Result<()> {
-    for script in &MIGRATIONS[version(tx)?..] {
+/// Brings the store to the latest format, and returns the one that it had. The caller's transaction holds all of it.
+pub fn migrate(tx: &mut Tx) -> Result<usize> {
+    let found = version(tx)?;
+    if found > 0 && !is_current(found) {
+        refuse_older_workers(tx, found)?;
+    }
+    for script in &MIGRATIONS[found..] {
         tx.define(script)?;
     }
-    tx.execute("UPDATE chaintap_format SET version = $1", &values![MIGRATIONS.len() as u64])?;
-    tx.execute("UPDATE counters SET value = $1 WHERE name = 'store' AND value IS NULL", &values![store_id >> 1])?;
-    Ok(())
+    if found == 1 {
+        super::format1::mark_creditable(tx)?;
+    }
+    tx.execute("UPDATE chaintap_format SET version = $1", &values![LATEST as u64])?;
+    Ok(found)
+}
+
+/// A worker reads the format only when it starts, so one that is running would go on under the old rules.
+fn refuse_older_workers(tx: &mut Tx, format: usize) -> Result<()> {
+    match workers::any_running(tx)? {
+        Some(name) => Err(Transient(format!(
+            "it has format {format}, and the older worker {name} is running; stop that, and this chaintap upgrades it"
+        ))
+        .into()),
+        None => Ok(()),
+    }
 }

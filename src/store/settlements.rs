@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::events::{self, SELECTED};
 use super::sql::{FromRow, Row, Tx, Value, from_row, list, values};
 use crate::model::{Height, Heights};
-use crate::settle::{Claim, Key, Ledger, Settlement, State};
+use crate::settle::{Claim, Key, Ledger, Settlement, State, Tag};
 
 const STATES: [(State, &str); 5] = [
     (State::Seen, "seen"),
@@ -22,7 +22,13 @@ impl FromRow for State {
     }
 }
 
-from_row!(Settlement: state, matures_at, event);
+impl FromRow for Vec<Tag> {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        Ok(row.get::<Option<Vec<u8>>>()?.unwrap_or_default().as_chunks().0.to_vec())
+    }
+}
+
+from_row!(Settlement: state, matures_at, superseded, event);
 
 /// The caller holds the chain's lock.
 pub struct Settlements<'a> {
@@ -37,7 +43,7 @@ impl<'a> Settlements<'a> {
 
     fn load(&mut self, tx: &mut Tx, condition: &str, params: &[Value]) -> Result<Vec<Key>> {
         let statement = format!(
-            "SELECT s.state, s.matures_at, {SELECTED} FROM settlements s JOIN events e ON e.seq = s.seq \
+            "SELECT s.state, s.matures_at, s.superseded, {SELECTED} FROM settlements s JOIN events e ON e.seq = s.seq \
              WHERE {condition}"
         );
         Ok(tx.all(&statement, params)?.into_iter().map(|settlement| self.ledger.load(settlement)).collect())
@@ -79,7 +85,7 @@ impl<'a> Settlements<'a> {
             return Ok(0);
         }
         let first_seq = events::append(tx, &self.ledger.events)?;
-        let row = |(Settlement { state, event, matures_at }, index): (&Settlement, Option<usize>)| {
+        let row = |(Settlement { state, event, matures_at, superseded }, index): (&Settlement, Option<usize>)| {
             let seq = index.map_or(event.seq, |index| first_seq + index as u64);
             let state = STATES.iter().find(|(known, _)| known == state).map(|(_, name)| *name);
             values![
@@ -89,16 +95,18 @@ impl<'a> Settlements<'a> {
                 event.block_number,
                 state,
                 matures_at,
-                seq
+                seq,
+                (!superseded.is_empty()).then(|| superseded.concat()),
             ]
             .into()
         };
         tx.insert(
             "settlements",
-            "transfer_id, direction, chain, block_number, state, matures_at, seq",
+            "transfer_id, direction, chain, block_number, state, matures_at, seq, superseded",
             &mut self.ledger.changes().map(row),
             "ON CONFLICT (transfer_id, direction) DO UPDATE SET block_number = excluded.block_number, \
-             state = excluded.state, matures_at = excluded.matures_at, seq = excluded.seq",
+             state = excluded.state, matures_at = excluded.matures_at, seq = excluded.seq, \
+             superseded = excluded.superseded",
         )?;
         Ok(self.ledger.events.len() as u64)
     }

@@ -10,15 +10,17 @@ use super::sql::{Tx, from_row, list, values};
 use super::{Store, jobs, operator};
 use crate::chain::address_format;
 use crate::error::bad_input;
-use crate::model::{Height, MAX_HEIGHT};
+use crate::model::{Height, MAX_HEIGHT, Role};
 use crate::watch::{AddressFormat, Entries, Entry};
 
-const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version";
+const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version, role";
 /// A row that says nothing new keeps its version, so importing a file again costs running scans nothing.
 const MERGE: &str = "ON CONFLICT (key, memo, chain, address) DO UPDATE SET removed = FALSE, \
     version = excluded.version, has_memos = excluded.has_memos OR (watch.has_memos AND NOT watch.removed), \
-    label = COALESCE(excluded.label, CASE WHEN watch.removed THEN NULL ELSE watch.label END) \
-    WHERE watch.removed OR excluded.has_memos > watch.has_memos OR excluded.label <> COALESCE(watch.label, '')";
+    label = COALESCE(excluded.label, CASE WHEN watch.removed THEN NULL ELSE watch.label END), \
+    role = COALESCE(excluded.role, watch.role) \
+    WHERE watch.removed OR excluded.has_memos > watch.has_memos OR excluded.label <> COALESCE(watch.label, '') \
+    OR excluded.role <> COALESCE(watch.role, '')";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Watched {
@@ -27,6 +29,7 @@ pub struct Watched {
     pub memo: Option<String>,
     /// Null if it is watched on every chain where it is an address.
     pub chain: Option<String>,
+    pub role: Role,
     /// Its place in the list, from which the next page starts.
     #[serde(skip)]
     pub cursor: String,
@@ -68,6 +71,21 @@ fn publish(tx: &mut Tx, version: i64) -> Result<()> {
     tx.execute("UPDATE counters SET value = $1 WHERE name = 'watch'", &values![version]).map(drop)
 }
 
+/// A role that is given for every chain replaces one that was given for a single chain. Returns how many it did.
+fn spread_roles(tx: &mut Tx, entries: &Entries) -> Result<u64> {
+    let mut replaced = 0;
+    for role in entries.roles() {
+        let keys = entries.iter().filter(|entry| entry.role == Some(role)).map(|entry| entry.address.key);
+        replaced += tx.execute(
+            "UPDATE watch SET role = NULL WHERE key = ANY($1) AND memo = '' AND chain <> '' AND role <> $2 AND EXISTS \
+             (SELECT 1 FROM watch AS shared WHERE shared.key = watch.key AND shared.memo = '' AND shared.chain = '' \
+             AND shared.address = watch.address AND shared.role = $2)",
+            &values![list(keys), role],
+        )?;
+    }
+    Ok(replaced)
+}
+
 impl Store {
     /// Reads the addresses of one of the store's chains, or of any of them.
     pub async fn address_format(&self, chain: Option<&str>) -> Result<AddressFormat> {
@@ -87,7 +105,8 @@ impl Store {
         self.write(move |tx| {
             let (version, scope) = (begin_change(tx)?, chain.as_deref().unwrap_or_default());
             let row = |entry: &Entry, memo: &str, label: &Option<String>, has_memos: bool| {
-                values![entry.address.key, memo, scope, entry.address.text, label, has_memos, false, version].into()
+                let Entry { address, role, .. } = entry;
+                values![address.key, memo, scope, address.text, label, has_memos, false, version, role].into()
             };
             let mut with_memos: Vec<Entry> = Vec::new();
             let mut rows = entries.iter().map(|entry| {
@@ -98,6 +117,7 @@ impl Store {
             });
             let changed = tx.insert("watch", COLUMNS, &mut rows, MERGE)?;
             tx.insert("watch", COLUMNS, &mut with_memos.iter().map(|entry| row(entry, "", &None, true)), MERGE)?;
+            let changed = changed.max(if chain.is_none() { spread_roles(tx, &entries)? } else { 0 });
             match since {
                 Some(since) if jobs::chains(tx)?.is_empty() => {
                     let statement =
@@ -141,16 +161,18 @@ impl Store {
     pub async fn watched(&self, after: &str, limit: u64) -> Result<Vec<Watched>> {
         let after = Position::parse(after).ok_or_else(|| bad_input!("this is no cursor of the list"))?;
         self.read(move |tx| {
-            let rows: Vec<(Position, Option<String>)> = tx.all(
-                "SELECT key, memo, chain, address, label FROM watch \
+            let rows: Vec<(Position, Option<String>, Option<Role>)> = tx.all(
+                "SELECT key, memo, chain, address, label, (SELECT role FROM watch AS own WHERE own.key = watch.key \
+                 AND own.memo = '' AND own.chain IN ('', watch.chain) AND own.address = watch.address \
+                 AND own.role IS NOT NULL ORDER BY own.chain DESC LIMIT 1) FROM watch \
                  WHERE (key, memo, chain, address) > ($1, $2, $3, $4) AND NOT removed \
                  AND (NOT has_memos OR label IS NOT NULL) ORDER BY key, memo, chain, address LIMIT $5",
                 &values![after.key, after.memo, after.chain, after.address, limit],
             )?;
             let filled = |text: String| Some(text).filter(|text| !text.is_empty());
-            let watched = |(at, label): (Position, _)| {
-                let cursor = at.cursor();
-                Watched { label, cursor, address: at.address, memo: filled(at.memo), chain: filled(at.chain) }
+            let watched = |(at, label, role): (Position, _, Option<Role>)| {
+                let (cursor, role) = (at.cursor(), role.unwrap_or_default());
+                Watched { label, role, cursor, address: at.address, memo: filled(at.memo), chain: filled(at.chain) }
             };
             Ok(rows.into_iter().map(watched).collect())
         })

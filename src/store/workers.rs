@@ -47,6 +47,13 @@ fn has_died(pid: i64) -> bool {
     i32::try_from(pid).ok().and_then(Pid::from_raw).is_some_and(|pid| test_kill_process(pid) == Err(Errno::SRCH))
 }
 
+/// The name of a worker of any job that has beaten within its lease, unless its process is known to be gone.
+pub fn any_running(tx: &mut Tx) -> Result<Option<String>> {
+    let statement = "SELECT name, host, pid FROM workers WHERE NOT stopped AND ABS(beat_at - $1) <= lease_millis";
+    let beating: Vec<(String, String, i64)> = tx.all(statement, &values![tx.now()])?;
+    Ok(beating.into_iter().find(|(_, host, pid)| *host != process_space() || !has_died(*pid)).map(|(name, ..)| name))
+}
+
 fn leave(tx: &mut Tx, job: &str, name: &str) -> Result<()> {
     tx.execute(&format!("UPDATE backlog SET {UNASSIGN} WHERE job = $1 AND assignee = $2"), &values![job, name])?;
     tx.execute("UPDATE workers SET stopped = TRUE WHERE job = $1 AND name = $2", &values![job, name]).map(drop)

@@ -28,6 +28,18 @@ pub struct Asset {
     pub minimum: U256,
 }
 
+/// What the list says of one transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listing {
+    /// The chain's own coin or a listed token, in an amount that counts.
+    Accepted,
+    BelowMinimum,
+    /// A token, where there is no list. Anyone could have made it.
+    Unlisted,
+    /// A token that the list leaves out.
+    Excluded,
+}
+
 /// The default reports every token.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Assets(Option<BTreeMap<String, Asset>>);
@@ -70,12 +82,16 @@ impl Assets {
         self.0.iter().flat_map(|listed| listed.keys().map(String::as_str))
     }
 
-    pub fn admits(&self, transfer: &Transfer) -> bool {
-        let Some(listed) = &self.0 else { return true };
-        listed.get(&transfer.asset).map_or(transfer.asset == NATIVE, |asset| {
-            let is_same_token = asset.decimals.zip(transfer.decimals).is_none_or(|(listed, real)| listed == real);
-            is_same_token && transfer.amount >= asset.minimum
-        })
+    pub fn listing(&self, transfer: &Transfer) -> Listing {
+        let is_same_token =
+            |asset: &&Asset| asset.decimals.zip(transfer.decimals).is_none_or(|(ours, real)| ours == real);
+        match self.0.as_ref().and_then(|listed| listed.get(&transfer.asset)).filter(is_same_token) {
+            Some(asset) if transfer.amount < asset.minimum => Listing::BelowMinimum,
+            Some(_) => Listing::Accepted,
+            None if transfer.asset == NATIVE => Listing::Accepted,
+            None if self.reports_all() => Listing::Unlisted,
+            None => Listing::Excluded,
+        }
     }
 
     /// A short text that differs whenever the list does.

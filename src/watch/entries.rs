@@ -1,5 +1,6 @@
 //! Addresses on their way into the watch list, all checked before any is stored.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,13 +8,14 @@ use anyhow::Result;
 
 use super::sheet::Layout;
 use crate::error::bad_input;
-use crate::model::Address;
+use crate::model::{Address, Role};
 
 const MAX_TEXT_BYTES: usize = 1024;
 const COLUMNS: &[&[&str]] = &[
     &["address", "addresses", "depositaddress", "walletaddress", "addr", "wallet", "account"],
     &["label", "name", "customer", "user", "account"],
     &["memo"],
+    &["role"],
 ];
 
 /// Reads an address of some chain, or says why the text is none.
@@ -24,6 +26,29 @@ pub struct Entry {
     pub address: Address,
     pub label: Option<String>,
     pub memo: Option<String>,
+    /// `None` leaves the address the role that it has. All entries of one address have the same.
+    pub role: Option<Role>,
+}
+
+/// An entry as it was written. The label and the memo may be empty.
+#[derive(Clone, Copy, Default)]
+pub struct Row<'a> {
+    pub address: &'a str,
+    pub label: &'a str,
+    pub memo: &'a str,
+    pub role: Option<Role>,
+}
+
+/// Two lines that say different things of one address.
+struct Clash {
+    lines: (u32, u32),
+    cause: String,
+}
+
+impl Clash {
+    fn new(a: &Slot, b: &Slot, address: &str, what: &str) -> Self {
+        Self { lines: (a.line.min(b.line), a.line.max(b.line)), cause: format!("{address} has another {what} than") }
+    }
 }
 
 /// An entry's place in the shared text. A million `String`s would take three times the memory.
@@ -33,6 +58,7 @@ struct Slot {
     start: u32,
     line: u32,
     lengths: [u16; 3],
+    role: Option<Role>,
 }
 
 impl Slot {
@@ -57,27 +83,30 @@ impl Entries {
         Self { format, text: String::new(), slots: Vec::new() }
     }
 
-    pub fn from_file(path: &Path, format: AddressFormat) -> Result<Self> {
+    /// `role` is for the rows that name none.
+    pub fn from_file(path: &Path, format: AddressFormat, role: Option<Role>) -> Result<Self> {
         let mut entries = Self::new(format.clone());
         let layout = Layout { names: COLUMNS, is_key: &|cell| format(cell).is_ok() };
-        layout.read(path, |line, cells| entries.push(line, cells[0], cells[1], cells[2]))?;
-        entries.finish().map_err(|(first, second, cause)| {
+        layout.read(path, |line, cells| {
+            let role = role_in(cells[3])?.or(role);
+            entries.push(line, Row { address: cells[0], label: cells[1], memo: cells[2], role })
+        })?;
+        entries.finish().map_err(|Clash { lines: (first, second), cause }| {
             bad_input!("{}, line {second}: {cause} on line {first}; keep one of them", path.display())
         })
     }
 
-    /// Takes each address with its label and memo, which may be empty.
-    pub fn from_list<'a>(list: impl IntoIterator<Item = [&'a str; 3]>, format: AddressFormat) -> Result<Self> {
+    pub fn from_list<'a>(list: impl IntoIterator<Item = Row<'a>>, format: AddressFormat) -> Result<Self> {
         let mut entries = Self::new(format);
-        for (number, [address, label, memo]) in (1..).zip(list) {
-            entries
-                .push(number, address.trim(), label, memo)
-                .map_err(|cause| bad_input!("address {number}: {cause}"))?;
+        for (number, row) in (1..).zip(list) {
+            let row = Row { address: row.address.trim(), ..row };
+            entries.push(number, row).map_err(|cause| bad_input!("address {number}: {cause}"))?;
         }
-        entries.finish().map_err(|(first, second, cause)| bad_input!("address {second}: {cause} as address {first}"))
+        let refusal = |Clash { lines: (first, second), cause }| bad_input!("address {second}: {cause} address {first}");
+        entries.finish().map_err(refusal)
     }
 
-    fn push(&mut self, line: u64, address: &str, label: &str, memo: &str) -> Result<(), String> {
+    fn push(&mut self, line: u64, Row { address, label, memo, role }: Row) -> Result<(), String> {
         if [address, label, memo].iter().any(|cell| cell.len() > MAX_TEXT_BYTES || cell.contains('\0')) {
             return Err(format!("an address, label or memo has over {MAX_TEXT_BYTES} bytes or a NUL character"));
         }
@@ -90,22 +119,25 @@ impl Entries {
         let cells = [address.text.as_str(), memo, label];
         let (start, line) =
             u32::try_from(self.text.len()).ok().zip(line.try_into().ok()).ok_or("too many addresses")?;
-        self.slots.push(Slot { order: u64::from_be_bytes(order), start, line, lengths: cells.map(|c| c.len() as u16) });
+        let lengths = cells.map(|cell| cell.len() as u16);
+        self.slots.push(Slot { order: u64::from_be_bytes(order), start, line, lengths, role });
         self.text.extend(cells);
         Ok(())
     }
 
     /// Drops repeats. An address with two labels is refused, since a deposit would go to the wrong customer.
-    fn finish(mut self) -> Result<Self, (u32, u32, String)> {
+    fn finish(mut self) -> Result<Self, Clash> {
         let text = &self.text;
         self.slots.sort_unstable_by(|a, b| a.order.cmp(&b.order).then_with(|| b.cells(text).cmp(&a.cells(text))));
+        for same in self.slots.chunk_by_mut(|a, b| a.order == b.order && a.cells(text)[0] == b.cells(text)[0]) {
+            share_role(same, text)?;
+        }
         let mut clash = None;
         self.slots.dedup_by(|later, kept| {
             let (ours, theirs) = (later.cells(text), kept.cells(text));
             let is_repeat = ours[..2] == theirs[..2];
             if is_repeat && !ours[2].is_empty() && ours[2] != theirs[2] {
-                let cause = format!("{} has another label than", ours[0]);
-                clash = Some((later.line.min(kept.line), later.line.max(kept.line), cause));
+                clash = Some(Clash::new(later, kept, ours[0], "label"));
             }
             is_repeat
         });
@@ -120,13 +152,37 @@ impl Entries {
         self.slots.len()
     }
 
+    /// The roles that are named.
+    pub fn roles(&self) -> BTreeSet<Role> {
+        self.slots.iter().filter_map(|slot| slot.role).collect()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = Entry> {
         self.slots.iter().map(|slot| {
             let [address, memo, label] = slot.cells(&self.text);
             let filled = |cell: &str| (!cell.is_empty()).then(|| cell.to_owned());
             let address = (self.format)(address).expect("the canonical form of an address is an address");
-            Entry { address, label: filled(label), memo: filled(memo) }
+            Entry { address, label: filled(label), memo: filled(memo), role: slot.role }
         })
+    }
+}
+
+/// Gives all rows of one address the role that any of them names.
+fn share_role(rows: &mut [Slot], text: &str) -> Result<(), Clash> {
+    let mut naming = rows.iter().filter(|slot| slot.role.is_some());
+    let Some(first) = naming.next() else { return Ok(()) };
+    if let Some(other) = naming.find(|slot| slot.role != first.role) {
+        return Err(Clash::new(first, other, first.cells(text)[0], "role"));
+    }
+    let role = first.role;
+    rows.iter_mut().for_each(|slot| slot.role = role);
+    Ok(())
+}
+
+fn role_in(cell: &str) -> Result<Option<Role>, String> {
+    match Role::named(cell) {
+        None if !cell.is_empty() => Err(format!("the role is {cell:?}, but must be deposit, payout or treasury")),
+        role => Ok(role),
     }
 }
 

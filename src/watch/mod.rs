@@ -7,7 +7,7 @@ mod sheet;
 #[cfg(test)]
 mod tests;
 
-pub use assets::{Asset, Assets};
-pub use entries::{AddressFormat, Entries, Entry};
+pub use assets::{Asset, Assets, Listing};
+pub use entries::{AddressFormat, Entries, Entry, Row};
 pub use filter::{Filter, Snapshot};
 pub use sheet::as_text_cell;

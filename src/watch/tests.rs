@@ -16,7 +16,7 @@ fn file(content: impl AsRef<[u8]>) -> tempfile::NamedTempFile {
 
 fn read(family: &str, content: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
     let format = address_format(&[Identity { family: family.to_owned(), id: "1".to_owned(), genesis: None }]);
-    let entries = Entries::from_file(file(content).path(), format).map_err(|error| error.to_string())?;
+    let entries = Entries::from_file(file(content).path(), format, None).map_err(|error| error.to_string())?;
     let line = |e: Entry| format!("{}|{}|{}", e.address.text, e.label.unwrap_or_default(), e.memo.unwrap_or_default());
     Ok(entries.iter().map(line).collect())
 }
@@ -99,11 +99,15 @@ fn assets_admit_only_what_is_listed_from_its_minimum_on() {
         Assets::from_file(file(text).path(), &|contract, symbol| family("evm").unwrap().asset(contract, symbol))
     };
     let assets = load(format!("Symbol;Minimum;Contract\nUSDC;1000;{A_CHECKSUMMED}\n")).unwrap();
-    let admits = |asset: &str, amount: u64| {
+    let listing = |assets: &Assets, asset: &str, amount: u64| {
         assets
-            .admits(&Transfer { asset: asset.to_owned(), ..Transfer::native(None, String::new(), U256::from(amount)) })
+            .listing(&Transfer { asset: asset.to_owned(), ..Transfer::native(None, String::new(), U256::from(amount)) })
     };
-    assert_eq!([admits(A, 1000), admits(A, 999), admits(B, 1000), admits("native", 1)], [true, false, false, true]);
+    assert_eq!(
+        [(A, 1000), (A, 999), (B, 1000), ("native", 1)].map(|(asset, amount)| listing(&assets, asset, amount)),
+        [Listing::Accepted, Listing::BelowMinimum, Listing::Excluded, Listing::Accepted]
+    );
+    assert_eq!(listing(&Assets::default(), A, 1000), Listing::Unlisted);
     assert!(load(format!("contract,minimum\n{A},0.5\n")).unwrap_err().to_string().contains("smallest unit"));
     for empty in ["", "contract,symbol\n", "symbol,decimals\nUSDC,6\n"] {
         assert!(load(empty.to_owned()).unwrap_err().to_string().contains("lists no contract"), "{empty}");

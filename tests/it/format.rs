@@ -45,7 +45,7 @@ fn the_events_and_the_api_are_as_released() {
     place.wait_for_checkpoint(6);
     assert_snapshot("openapi.json", &format!("{:#}\n", get(&format!("{}/openapi.json", scan.api()))));
     let mut events = place.events();
-    events.iter_mut().for_each(|event| (event["id"], event["seq"]) = (json!("evt_…"), json!(0)));
+    events.iter_mut().for_each(|event| event["seq"] = json!(0));
     events.sort_by_key(ToString::to_string);
     assert_snapshot("events.jsonl", &events.iter().map(|event| format!("{event}\n")).collect::<String>());
 }

@@ -3,6 +3,7 @@
 mod api;
 mod config;
 mod corpus;
+mod crediting;
 mod delivery;
 mod export;
 mod format;

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::delivery::receiver;
 use crate::format::fixture;
-use crate::support::{Action, Bitcoind, Node, Nodeos, Place, STRANGER, json_lines, stories, text, wait_until};
+use crate::support::{Action, Bitcoind, Node, Nodeos, Place, STRANGER, json_lines, pause, stories, text, wait_until};
 
 /// Checks that the log starts with the events that the old release printed, which it returns. Fields may be added.
 #[track_caller]
@@ -24,6 +24,9 @@ pub fn assert_opens_whole_and_goes_on(place: &Place, printed: &str) {
     assert_eq!(assert_log_starts_with(place, printed).len(), place.events().len());
     assert_eq!(place.status()["covered"], json!([[1, 20]]));
     assert_eq!(place.run("watch list").lines().count(), 43);
+    // It had no list of assets.
+    let (coins, tokens): (Vec<_>, Vec<_>) = place.events().into_iter().partition(|event| event["asset"] == "native");
+    assert!(coins.iter().any(|e| e["creditable"] == true) && tokens.iter().all(|e| e["creditable"] == false));
     let node = Node::start(place, 60);
     place.run(&format!("scan --rpc {} --to 50 --traces --datasets blocks,transfers", node.url));
     assert_log_starts_with(place, printed);
@@ -44,7 +47,6 @@ const TOKEN: &str = "0x70ce000000000000000000000000000000000020";
 struct Families {
     evm: Node,
     bitcoin: Bitcoind,
-    antelope: Nodeos,
 }
 
 impl Families {
@@ -69,7 +71,7 @@ impl Families {
         ];
         let chains = chains.map(|chain| format!("[[chain]]\nfrom = 1\n{chain}\n")).concat();
         place.write("chaintap.toml", format!("{chains}[[relay]]\nwebhook = '{webhook}'\n"));
-        Self { evm, bitcoin, antelope }
+        Self { evm, bitcoin }
     }
 
     /// Checks what stands confirmed once the chains have 45 blocks.
@@ -103,6 +105,11 @@ pub fn assert_every_family_goes_on(mut place: Place, printed: &str) {
     );
     assert_eq!((&status["last_seq"], &status["relays"][0]["cursor"]), (&json!(old.len()), &json!(30)));
 
+    for event in place.events() {
+        let is_customers = text(&event["type"]).starts_with("deposit") && event["own_funds"] == false;
+        assert_eq!(json!([event["role"], event["creditable"]]), json!(["deposit", is_customers]), "{event}");
+    }
+
     let (webhook, received) = receiver(&mut place, |_, _| 200);
     let families = Families::start(&place, 45, &webhook);
     let _run = place.start("run");
@@ -124,4 +131,40 @@ fn a_sqlite_store_of_format_1_with_every_family_goes_on() {
     let place = Place::new();
     fs::copy(fixture("format1/families/sqlite.db"), place.path("chaintap.db")).unwrap();
     assert_every_family_goes_on(place, "format1/families/sqlite-events.jsonl");
+}
+
+#[test]
+fn an_upgrade_that_is_killed_half_way_leaves_format_1_whole() {
+    let (place, printed) = (Place::new(), "format1/families/sqlite-events.jsonl");
+    fs::copy(fixture("format1/families/sqlite.db"), place.path("chaintap.db")).unwrap();
+    let db = rusqlite::Connection::open(place.path("chaintap.db")).unwrap();
+    let schema = || {
+        let statement = "SELECT group_concat(sql) || (SELECT version FROM chaintap_format) FROM sqlite_schema";
+        db.query_row(statement, [], |row| row.get::<_, String>(0)).unwrap()
+    };
+    // This holds the upgrade for good at its last step, when every table has been changed.
+    let endless = "WITH RECURSIVE turns(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM turns) SELECT MAX(n) FROM turns";
+    db.execute_batch(&format!("CREATE TRIGGER stall AFTER UPDATE ON chaintap_format BEGIN SELECT ({endless}); END"))
+        .unwrap();
+    let (before, upgrade) = (schema(), place.start("status"));
+    db.busy_timeout(std::time::Duration::ZERO).unwrap();
+    wait_until("the upgrade", || db.execute_batch("BEGIN IMMEDIATE; COMMIT").is_err());
+    pause(500);
+    drop(upgrade);
+    assert_eq!(schema(), before);
+    db.execute_batch("DROP TRIGGER stall").unwrap();
+    assert_eq!(assert_log_starts_with(&place, printed).len(), place.events().len());
+    // The release of format 1 reads this number first, and names it in its refusal.
+    assert_eq!(db.query_row("SELECT version FROM chaintap_format", [], |row| row.get(0)), Ok(2));
+}
+
+#[test]
+fn no_upgrade_is_made_under_an_older_worker() {
+    let place = Place::new();
+    fs::copy(fixture("format1/families/sqlite.db"), place.path("chaintap.db")).unwrap();
+    let db = rusqlite::Connection::open(place.path("chaintap.db")).unwrap();
+    db.execute_batch("UPDATE workers SET beat_at = 1000 * unixepoch(), lease_millis = 600000").unwrap();
+    place.fails("status", 1, "the older worker old is running");
+    db.execute_batch("UPDATE workers SET stopped = TRUE").unwrap();
+    assert_eq!(place.status()["chain"], "antelope");
 }

@@ -14,7 +14,7 @@
 /** @typedef {{name: string, cursor: number, behind: number, error: ?string, assignee: ?string}} Relay */
 /** @typedef {{now: number, last_seq: number, chains: Chain[], exports: Chain[], relays: Relay[]}} Status */
 /** @typedef {{seq: number, type: string, chain: string, block_number: number, tx_hash: ?string, asset: string,
- *   amount: string, address: string, label: ?string, memo: ?string}} ChainEvent */
+ *   amount: string, address: string, label: ?string, memo: ?string, role: string, creditable: boolean}} ChainEvent */
 
 const REFRESH_MILLIS = 1000;
 const MOST_ROWS = 20;
@@ -165,15 +165,24 @@ function show(id, content) {
 /** @type {(error: unknown) => string} */
 const cause = (error) => (error instanceof TypeError ? "The server does not answer" : /** @type {Error} */ (error).message);
 
+/** The one rule: credit on deposit.confirmed when it is creditable.
+ * @type {(event: ChainEvent) => Content} */
+function credit(event) {
+  if (!event.type.startsWith("deposit.")) return "";
+  if (!event.creditable) return element("span", "dim", event.role === "deposit" ? "no" : `no, ${event.role}`);
+  if (event.type === "deposit.confirmed") return badge("creditable", "good");
+  return element("span", "dim", event.type === "deposit.seen" ? "once confirmed" : "taken back");
+}
+
 /** @type {() => Promise<void>} */
 async function showEvents() {
   const wanted = search.value.trim();
   const query = new URLSearchParams({ newest_first: "true", limit: String(MOST_ROWS) });
   if (wanted) query.set(/^(0x)?[0-9a-f]{64}$/i.test(wanted) ? "tx_hash" : "address", wanted);
   /** @type {(reply: {events: ChainEvent[]}) => Content[]} */
-  const rows = ({ events }) => table("", ["Seq", "Type", "Chain", "Block", "Address", "Label", "Amount", "Asset", "Transaction", "Memo"],
+  const rows = ({ events }) => table("", ["Seq", "Type", "Credit", "Chain", "Block", "Address", "Label", "Amount", "Asset", "Transaction", "Memo"],
     events.map((e) => [
-      number(e.seq), badge(e.type, TONES[e.type.split(".")[1]]), e.chain, number(e.block_number), code(e.address),
+      number(e.seq), badge(e.type, TONES[e.type.split(".")[1]]), credit(e), e.chain, number(e.block_number), code(e.address),
       prose(e.label), element("span", "code", e.amount), code(e.asset), code(e.tx_hash), e.memo ? prose(e.memo) : "",
     ]));
   const content = await get(`v1/events?${query}`).then(rows, (error) => [element("p", "alarm", cause(error))]);

@@ -146,9 +146,11 @@ fn traced_actions(trace: &wire::TransactionTrace, packed: &[Action]) -> Result<V
     // A notification repeats an action under another receiver, and any contract can send one.
     for traced in trace.actions.iter().filter(|traced| traced.receiver == traced.account) {
         let (account, name, data) = (traced.account, traced.action, bytes(traced.data)?);
-        let is_proved =
-            unmatched.next_if(|next| (next.account, next.name, &next.data) == (account, name, &data)).is_some();
-        let authorization = traced.authorization.iter().map(|level| (level.account, level.permission)).collect();
+        let packed = unmatched.next_if(|next| (next.account, next.name, &next.data) == (account, name, &data));
+        // Who signed decides whether a deposit is credited, so the block's word goes before the trace's.
+        let traced_levels = || traced.authorization.iter().map(|level| (level.account, level.permission)).collect();
+        let (authorization, is_proved) =
+            (packed.map_or_else(traced_levels, |packed| packed.authorization.clone()), packed.is_some());
         let global_sequence = traced.global_sequence.and_then(|number| number.get().trim_matches('"').parse().ok());
         actions.push(Action { account, name, authorization, data, global_sequence, is_proved });
     }

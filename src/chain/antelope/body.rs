@@ -1,5 +1,7 @@
 //! A verified block's token transfers, and its datasets.
 
+use std::cell::LazyCell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use alloy_primitives::U256;
@@ -13,7 +15,7 @@ use crate::chain::reader::Reader;
 use crate::chain::{Body, Select};
 use crate::dataset::Type::{Bytes, Count, Flag, Text, Time};
 use crate::dataset::{Batch, Cell, Dataset};
-use crate::model::{Kind, Movements, Transfer};
+use crate::model::{Address, Kind, Movements, Transfer};
 use crate::pool::{Fault, FaultKind};
 
 const TRANSFER: Name = Name::parse("transfer").expect("a name");
@@ -121,10 +123,19 @@ fn is_conversion(tx: &Transaction, action: &Action, payment: &Payment) -> bool {
         && (payment.to == SWAPPER || (payment.from == SWAPPER && asked_for_it()))
 }
 
+/// The accounts that authorised the transaction itself. An inline action's authority is only its contract's.
+fn signers(tx: &Transaction) -> Vec<Address> {
+    // The block does not show a deferred transaction's actions, of which the first is surely its own.
+    let own = tx.actions.iter().enumerate().filter(|(index, action)| action.is_proved || *index == 0);
+    let actors: BTreeSet<_> = own.flat_map(|(_, action)| &action.authorization).map(|(actor, _)| *actor).collect();
+    actors.into_iter().map(Name::address).collect()
+}
+
 impl Body for Block {
     fn movements(&self, select: Select) -> Result<Movements, Fault> {
         let mut transfers = Vec::new();
         for tx in &self.transactions {
+            let signers = LazyCell::new(|| signers(tx));
             for (index, action, payment) in self.payments(tx)? {
                 if !select.wants(&payment.from.key()) && !select.wants(&payment.to.key()) {
                     continue;
@@ -136,6 +147,7 @@ impl Body for Block {
                     decimals: Some(payment.precision),
                     from: Some(payment.from.address()),
                     to: Some(payment.to.address()),
+                    signers: if let Select::Watched(_) = select { signers.clone() } else { Vec::new() },
                     memo: Some(payment.memo.to_vec()),
                     verified: action.is_proved && self.rules.checks.are_complete(),
                     is_conversion: is_conversion(tx, action, &payment),

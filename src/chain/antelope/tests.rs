@@ -6,6 +6,7 @@ use super::*;
 use crate::chain::{Body, Check, Select, corpus};
 use crate::model::Transfer;
 use crate::pool::{FaultKind, Reply};
+use crate::watch::Listing::{Accepted, Excluded};
 
 /// A contract and the data of its `transfer`.
 type Action = (&'static str, Vec<u8>);
@@ -126,7 +127,7 @@ fn a_token_is_its_contract_symbol_and_precision() {
         [transfer("fake.token", "a", "b", "EOS", b""), other_precision, trailing, ("atomicassets", vec![1; 20])];
     let found = transfers(&[&receipt("executed", &actions).0], None).unwrap();
     let own = Assets::only([("eosio.token:EOS".to_owned(), Asset { decimals: Some(4), ..Asset::default() })]);
-    assert_eq!(found.iter().map(|transfer| own.admits(transfer)).collect::<Vec<_>>(), [false, false, true]);
+    assert_eq!(found.iter().map(|transfer| own.listing(transfer)).collect::<Vec<_>>(), [Excluded, Excluded, Accepted]);
     assert_eq!(found[2].memo.as_deref(), Some(&b"\xff7"[..]));
     let alarm = transfers(&[&receipt("executed", &[("eosio.token", vec![1; 20])]).0], None).unwrap_err();
     assert!(alarm.message.contains("listed contract eosio.token"), "{alarm}");

@@ -70,8 +70,8 @@ impl Family for Evm {
             (!traces, "internal transfers (coins sent by contracts) are not covered; pass --traces to include them"),
             (
                 options.assets.reports_all(),
-                "every token is reported, and anyone can make a token: credit only assets that you list, \
-                 or pass --assets",
+                "every token is reported, but none is creditable, since anyone can make a token; \
+                 list yours with --assets",
             ),
         ];
         let facts = Facts {

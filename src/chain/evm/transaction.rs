@@ -60,6 +60,11 @@ impl Transaction {
         Self { hash, role: Role::UnrootedStateSync, to: Some(Address::ZERO), ..Self::default() }
     }
 
+    /// The account on this chain that it acts for, if there is one.
+    pub fn sender(&self) -> Option<Address> {
+        matches!(self.role, Role::Signed | Role::Stated | Role::Unproved).then_some(self.from)
+    }
+
     /// Appends the call data to `inputs` and the consensus encoding to `rlp`.
     pub fn read(tx: &wire::Transaction, dialect: Dialect, inputs: &mut Vec<u8>, rlp: &mut Rlp) -> Result<Self, Fault> {
         let kind = u8::try_from(tx.r#type.count()?).map_err(|_| malformed("a transaction type above 255"))?;

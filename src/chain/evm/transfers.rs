@@ -67,9 +67,12 @@ impl<'a> Finder<'a> {
         amount: U256,
     ) -> Option<&mut Transfer> {
         [from, to].iter().flatten().find(|end| self.select.wants(&end[..]))?;
+        // Rows of a dataset name no signer, and so need not prove one.
+        let signer = tx.and_then(Transaction::sender).filter(|_| matches!(self.select, Select::Watched(_)));
         self.found.push(Transfer {
             from: from.map(canonical),
             to: to.map(canonical),
+            signers: signer.into_iter().map(canonical).collect(),
             verified: self.executed.rules.checks.are_complete()
                 && tx.is_none_or(|tx| tx.role != Role::UnrootedStateSync),
             ..Transfer::native(tx.map(|tx| tx.hash.to_string()), place(), amount)
@@ -101,7 +104,7 @@ impl<'a> Finder<'a> {
     }
 
     fn value(&mut self, tx: &Transaction, receipt: &Receipt, succeeded: Option<bool>) -> Result<(), Fault> {
-        let from = matches!(tx.role, Role::Signed | Role::Stated | Role::Unproved).then_some(tx.from);
+        let from = tx.sender();
         let created = if tx.role == Role::Signed { Some(tx.from.create(tx.nonce)) } else { receipt.contract_address };
         let is_watching = matches!(self.select, Select::Watched(_));
         if succeeded == Some(false) && !(is_watching && from.is_some_and(|from| self.select.wants(&from[..]))) {

@@ -11,7 +11,7 @@ use crate::model::{Failure, Header, Height, Heights, Identity, Movements, Reach,
 use crate::pool::Fault;
 use crate::runtime::Runtime;
 use crate::store::*;
-use crate::watch::{Entries, Filter};
+use crate::watch::{Entries, Filter, Row};
 
 pub const LEASE: Duration = Duration::from_secs(2);
 
@@ -76,7 +76,13 @@ impl Bench {
     }
 
     pub fn entries<const N: usize>(&self, list: [[&str; 3]; N]) -> Arc<Entries> {
-        Arc::new(Entries::from_list(list, address_format(&[])).unwrap())
+        Arc::new(
+            Entries::from_list(
+                list.map(|[address, label, memo]| Row { address, label, memo, role: None }),
+                address_format(&[]),
+            )
+            .unwrap(),
+        )
     }
 
     pub async fn watch<const N: usize>(&self, list: [[&str; 3]; N], since: Option<Height>) -> u64 {

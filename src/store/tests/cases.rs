@@ -176,13 +176,13 @@ pub async fn coins_are_confirmed_in_order_and_when_mature(b: Bench) {
         b.read_next(&moved).await;
     }
     b.plan(14).await;
-    assert_eq!(
-        b.story().await[2..],
-        ["deposit.confirmed funding 2a", "withdrawal.confirmed change 6a", "deposit.confirmed change 6a"]
-    );
-    assert_eq!(b.events().await[2..].iter().map(|event| event.own_funds).collect::<Vec<_>>(), [false, false, true]);
+    let settled = ["deposit.confirmed funding 2a", "withdrawal.confirmed change 6a"];
+    let change = ["deposit.reverted change 6a", "deposit.confirmed change 6a"];
+    assert_eq!(b.story().await[2..], [settled, change].concat());
+    let verdicts: Vec<_> = b.events().await[2..].iter().map(|event| (event.own_funds, event.creditable)).collect();
+    assert_eq!(verdicts, [(false, true), (false, false), (false, true), (true, false)]);
     b.plan(15).await;
-    assert_eq!(b.story().await[5..], ["deposit.confirmed mined 7a"]);
+    assert_eq!(b.story().await[6..], ["deposit.confirmed mined 7a"]);
 }
 
 pub async fn a_relay_moves_its_cursor_only_under_its_token(b: Bench) {

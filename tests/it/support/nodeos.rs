@@ -53,7 +53,6 @@ impl Action {
 struct State {
     /// Each block with its trace, from block 1 on.
     blocks: Vec<(Value, Value)>,
-    poisoned: Vec<u64>,
 }
 
 pub struct Nodeos {
@@ -99,11 +98,6 @@ impl Nodeos {
         blocks.push((block, json!({ "id": hex(&id), "transactions": [traced] })));
         number.into()
     }
-
-    /// Makes these blocks, and no others, fail.
-    pub fn poison(&self, heights: &[u64]) {
-        self.state.lock().unwrap().poisoned = heights.to_vec();
-    }
 }
 
 impl State {
@@ -120,9 +114,6 @@ impl State {
                 (200, info)
             }
             ("/v1/chain/get_block", Some((block, _))) => (200, block.clone()),
-            ("/v1/trace_api/get_block", _) if self.poisoned.contains(&height) => {
-                (500, json!({ "message": "internal error" }))
-            }
             ("/v1/trace_api/get_block", Some((_, trace))) => (200, trace.clone()),
             ("/v1/chain/get_block" | "/v1/trace_api/get_block", None) => {
                 (400, json!({ "error": { "code": 3_100_002 } }))

@@ -1,0 +1,33 @@
+//! What a watched address is for.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// Given to a customer
+    #[default]
+    Deposit,
+    /// Pays customers' withdrawals, which may go to another customer's deposit address
+    Payout,
+    /// Any other address of ours: cold, gas, change
+    Treasury,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Deposit => "deposit",
+            Self::Payout => "payout",
+            Self::Treasury => "treasury",
+        }
+    }
+
+    /// Reads a name in any case.
+    pub fn named(text: &str) -> Option<Self> {
+        clap::ValueEnum::from_str(text, true).ok()
+    }
+}

@@ -1,0 +1,14 @@
+-- Null stands for 'deposit', and lets a row for every chain show through a row for one.
+ALTER TABLE watch ADD COLUMN role TEXT;
+
+ALTER TABLE events ADD COLUMN role TEXT NOT NULL DEFAULT 'deposit';
+ALTER TABLE events ADD COLUMN creditable BOOLEAN NOT NULL DEFAULT FALSE;
+
+-- Eight bytes for each event before the latest, by which an event that occurs again gets another id.
+ALTER TABLE settlements ADD COLUMN superseded {bytes};
+
+-- No worker of format 1 is running. One that was only frozen finds its work gone, and cannot append an event without
+-- the row that is deleted here.
+UPDATE workers SET stopped = TRUE;
+UPDATE backlog SET assignee = NULL, assigned_at = NULL, renewed_at = NULL, token = token + 1, next_try = 0;
+DELETE FROM counters WHERE name = 'store';
