@@ -78,8 +78,9 @@ impl Assets {
         self.0.is_none()
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().flat_map(|listed| listed.keys().map(String::as_str))
+    /// What is listed, by name.
+    pub fn iter(&self) -> impl Iterator<Item = (&String, &Asset)> {
+        self.0.iter().flatten()
     }
 
     pub fn listing(&self, transfer: &Transfer) -> Listing {

@@ -73,6 +73,7 @@ impl Family for Antelope {
         let own = tokens
             .iter()
             .map(|(asset, precision)| ((*asset).to_owned(), Asset { decimals: Some(*precision), ..Asset::default() }));
+        let lists_own = options.assets.iter().any(|(listed, _)| tokens.iter().any(|(own, _)| listed == own));
         let cautions = [
             (
                 !traces,
@@ -83,9 +84,14 @@ impl Family for Antelope {
                 name.is_empty() && options.assets.reports_all(),
                 "this chain is not built in, so only EOS, SYS and A are reported; list its tokens with --assets",
             ),
+            (
+                !name.is_empty() && !options.assets.reports_all() && !lists_own,
+                "the assets file leaves out the chain's own token, so that is not reported; list it as eosio.token \
+                 with its symbol",
+            ),
         ];
         let assets = if options.assets.reports_all() { Assets::only(own) } else { options.assets };
-        let contracts = assets.names().filter_map(|asset| Name::parse(asset.split_once(':')?.0)).collect();
+        let contracts = assets.iter().filter_map(|(asset, _)| Name::parse(asset.split_once(':')?.0)).collect();
         let facts = Facts {
             native_symbol: tokens[0].0.trim_start_matches("eosio.token:"),
             block_time: Duration::from_millis(500),

@@ -19,7 +19,9 @@ mod transaction;
 mod transfers;
 mod trie;
 mod wire;
+mod wrapped;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,6 +34,7 @@ use super::{Chain, Checks, Facts, Family, Options, jsonrpc, malformed};
 use crate::dataset::TRANSFERS;
 use crate::model::{Address, Identity};
 use crate::pool::{EndpointId, Fault, Pool, Route};
+use crate::watch::Asset;
 
 const NEW_HEADS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["newHeads"]}"#;
 
@@ -39,6 +42,14 @@ const NEW_HEADS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","par
 struct Rules {
     profile: Profile,
     checks: Checks,
+    /// The tokens of the assets file.
+    listed: BTreeMap<alloy_primitives::Address, Asset>,
+}
+
+impl Rules {
+    fn new(id: &str, checks: Checks) -> Self {
+        Self { profile: Profile::of(id), checks, listed: BTreeMap::new() }
+    }
 }
 
 pub struct Evm;
@@ -74,6 +85,8 @@ impl Family for Evm {
                  list yours with --assets",
             ),
         ];
+        let listed = options.assets.iter().filter_map(|(name, asset)| Some((name.parse().ok()?, asset.clone())));
+        let rules = Arc::new(Rules { listed: listed.collect(), ..Rules::new(id, options.checks.clone()) });
         let facts = Facts {
             native_symbol: profile.native_symbol,
             block_time: Duration::from_millis(profile.block_millis),
@@ -87,7 +100,7 @@ impl Family for Evm {
             datasets,
             cautions: cautions.into_iter().filter_map(|(applies, caution)| applies.then_some(caution)).collect(),
         };
-        Ok(Arc::new(Client { pool, rules: Arc::new(Rules { profile, checks: options.checks }), facts }))
+        Ok(Arc::new(Client { pool, rules, facts }))
     }
 
     fn address(&self, _id: Option<&str>, text: &str) -> Result<Address, String> {
@@ -129,7 +142,7 @@ pub fn read_anything(data: &[u8]) {
     let _ = jsonrpc::batch_results(&block, 3);
     let id = ["1", "10", "42161", "137", "43114", "100", "324"][data.len() % 7];
     for checks in [Checks::default(), Checks::none()] {
-        let rules = Arc::new(Rules { profile: Profile::of(id), checks });
+        let rules = Arc::new(Rules::new(id, checks));
         let _ = (|| {
             let block = block::Block::verified(&jsonrpc::result(&block)?, &rules)?;
             let receipts = receipts::Receipts::verified(&jsonrpc::result::<List<_>>(&receipts)?, &block, &rules)?;

@@ -27,11 +27,23 @@ pub struct Profile {
     pub native_mirror: Option<Address>,
     /// A contract whose logs are the only source of native transfers.
     pub native_ledger: Option<Address>,
+    /// The contracts that hold its coin and give a token for it.
+    pub wrapped_coins: &'static [Address],
 }
 
 const fn chain(name: &'static str, native_symbol: &'static str, block_millis: u64, dialect: Dialect) -> Profile {
     let (confirmations, byzantium, native_mirror, native_ledger) = (None, 0, None, None);
-    Profile { name, native_symbol, block_millis, confirmations, dialect, byzantium, native_mirror, native_ledger }
+    Profile {
+        name,
+        native_symbol,
+        block_millis,
+        confirmations,
+        dialect,
+        byzantium,
+        native_mirror,
+        native_ledger,
+        wrapped_coins: &[],
+    }
 }
 
 const POLYGON_COIN: Option<Address> = Some(address!("0000000000000000000000000000000000001010"));
@@ -69,9 +81,36 @@ const PROFILES: &[(u64, Profile)] = {
     ]
 };
 
+/// By chain id.
+const WRAPPED_COINS: &[(&[u64], &[Address])] = &[
+    (&[1], &[address!("c02aaa39b223fe8d0a0e5c4f27ead9083c756cc2")]),
+    (&[5], &[address!("b4fbf271143f4fbf7b91a5ded31805e42b2208d6")]),
+    (
+        &[11155111],
+        &[address!("fff9976782d46cc05630d1f6ebab18b2324d6b14"), address!("7b79995e5f793a07bc00c21412e50ecae098e7f9")],
+    ),
+    (&[10, 420, 11155420, 8453, 84531, 84532], &[address!("4200000000000000000000000000000000000006")]),
+    (&[42161], &[address!("82af49447d8a07e3bd95bd0d56f35241523fbab1")]),
+    (&[42170], &[address!("722e8bdd2ce80a4422e880164f2079488e115365")]),
+    (&[421614], &[address!("980b62da83eff3d4576c647993b0c1d7faf17c73")]),
+    (&[137], &[address!("0d500b1d8e8ef31e21c99d1db9a6444d3adf1270")]),
+    (&[80002], &[address!("360ad4f9a9a8efe9a8dcb5f461c4cc1047e1dcf9")]),
+    (&[56], &[address!("bb4cdb9cbd36b01bd1cbaebf2de08d9173bc095c")]),
+    (&[97], &[address!("ae13d989dac2f0debff460ac112a837c89baa7cd")]),
+    (&[43114], &[address!("b31f66aa3c1e785363f0875a1b74e27b85fd66c7")]),
+    (&[43113], &[address!("d00ae08403b9bbb9124bb305c09058e32c39a48c")]),
+    (&[100], &[address!("e91d153e0b41518a2ce8dd3d7944fa863463a97d")]),
+    (&[10200], &[address!("18c8a7ec7897177e4529065a7e7b0878358b3bff")]),
+    (&[324], &[address!("5aea5775959fbc2557cc8789bc1bf90a239d9a91")]),
+    (&[17000], &[address!("94373a4919b3240d86ea41593d5eba789fef3848")]),
+    (&[3], &[address!("c778417e063141139fce010982780140aa0cd5ab")]),
+];
+
 impl Profile {
     pub fn built_in(id: &str) -> Option<Self> {
-        PROFILES.iter().find(|(known, _)| id.parse() == Ok(*known)).map(|(_, profile)| *profile)
+        let (id, profile) = PROFILES.iter().find(|(known, _)| id.parse() == Ok(*known))?;
+        let wrapped_coins = WRAPPED_COINS.iter().find(|(ids, _)| ids.contains(id)).map_or(&[][..], |(_, coins)| coins);
+        Some(Self { wrapped_coins, ..*profile })
     }
 
     /// An unknown chain gets Ethereum's rules.

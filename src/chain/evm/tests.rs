@@ -10,6 +10,7 @@ use crate::chain::{Body, Select, corpus, jsonrpc};
 use crate::demo::{Faults, Node, Provider, Shape};
 use crate::model::Transfer;
 use crate::pool::Reply;
+use crate::watch::Filter;
 
 fn reply(result: &Value) -> Reply {
     Reply::ok(json!({ "result": result }).to_string())
@@ -27,12 +28,16 @@ async fn recorded() -> [Value; 3] {
     [ask("eth_getBlockByNumber").await, ask("eth_getBlockReceipts").await, ask("debug_traceBlockByHash").await]
 }
 
-fn transfers([block, receipts, traces]: &[Value; 3], id: &str, checks: Checks) -> Result<Vec<Transfer>, Fault> {
-    let rules = Arc::new(Rules { profile: Profile::of(id), checks });
+fn transfers(parts: &[Value; 3], id: &str, checks: Checks) -> Result<Vec<Transfer>, Fault> {
+    selected(parts, Rules::new(id, checks), Select::Everything)
+}
+
+fn selected([block, receipts, traces]: &[Value; 3], rules: Rules, select: Select) -> Result<Vec<Transfer>, Fault> {
+    let rules = Arc::new(rules);
     let block = Block::verified(&jsonrpc::result(&reply(block))?, &rules)?;
     let receipts = Receipts::verified(&jsonrpc::result::<List<_>>(&reply(receipts))?, &block, &rules)?;
     let traces = Traces::from_calls(&jsonrpc::deep_result::<List<_>>(&reply(traces))?, &block, &receipts)?;
-    Ok(Executed::new(rules, Arc::new(block), Arc::new(receipts), traces).movements(Select::Everything)?.transfers)
+    Ok(Executed::new(rules, Arc::new(block), Arc::new(receipts), traces).movements(select)?.transfers)
 }
 
 fn position(list: &Value, holds: impl Fn(&Value) -> bool) -> usize {
@@ -110,6 +115,69 @@ async fn logs_that_mirror_native_value_do_not_count_twice() {
     }
 }
 
+const TRANSFER: &str = "Transfer(address,address,uint256)";
+const WETH: &str = "0xc02aaa39b223fe8d0a0e5c4f27ead9083c756cc2";
+/// The number of the one address that [`found_with`] watches.
+const OURS: u64 = 0xaa;
+
+fn weth_log(signature: &str, indexed: &[u64], data: &[u64]) -> Value {
+    let mut topics = vec![alloy_primitives::keccak256(signature).to_string()];
+    topics.extend(indexed.iter().map(|word| format!("0x{word:064x}")));
+    let data: String = data.iter().map(|word| format!("{word:064x}")).collect();
+    json!({ "address": WETH, "topics": topics, "data": format!("0x{data}") })
+}
+
+/// What concerns [`OURS`] in a transaction with these logs, in which the contract pays it 7.
+async fn found_with(logs: Value, rules: Rules) -> Result<Vec<String>, Fault> {
+    let (mut parts, ours, filter) = (recorded().await, format!("0x{OURS:040x}"), Filter::default());
+    let index = position(&parts[2], |trace| trace["result"]["calls"][0].is_object());
+    parts[1][index]["logs"] = logs;
+    parts[2][index]["result"]["calls"] = json!([{ "type": "CALL", "from": WETH, "to": ours, "value": "0x7" }]);
+    filter.extend(1, |add| const_hex::decode(&ours).map(|key| add(&key))).unwrap();
+    let line = |found: Transfer| {
+        let way = if found.to.is_some_and(|to| to.text == ours) { "in" } else { "out" };
+        format!("{} {way} {}{}", found.place, found.amount, if found.is_conversion { " converted" } else { "" })
+    };
+    Ok(selected(&parts, rules, Select::Watched(&filter.snapshot()))?.into_iter().map(line).collect())
+}
+
+#[tokio::test]
+async fn a_wrap_or_an_unwrap_moves_the_token_once() {
+    let wrap = weth_log("Deposit(address,uint256)", &[OURS], &[5]);
+    let unwrap = weth_log("Withdrawal(address,uint256)", &[OURS], &[7]);
+    let (mint, burn) = (weth_log(TRANSFER, &[0, OURS], &[5]), weth_log(TRANSFER, &[OURS, 0], &[7]));
+    for (id, logs, expected) in [
+        ("1", json!([wrap, unwrap]), &["log:0 in 5 converted", "log:1 out 7", "call:0 in 7 converted"][..]),
+        ("1", json!([wrap, mint, burn, unwrap]), &["log:1 in 5 converted", "log:2 out 7", "call:0 in 7 converted"]),
+        ("1", json!([wrap, mint, wrap]), &["log:1 in 5 converted", "log:2 in 5 converted", "call:0 in 7"]),
+        ("1", json!([mint, burn]), &["log:0 in 5", "log:1 out 7", "call:0 in 7 converted"]),
+        ("56", json!([wrap, unwrap]), &["call:0 in 7"]),
+    ] {
+        assert_eq!(found_with(logs, Rules::new(id, Checks::none())).await.unwrap(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_listed_tokens_odd_transfer_is_decoded_or_fails_its_block() {
+    let listing = |decimals| Rules {
+        listed: [(WETH.parse().unwrap(), Asset { decimals, ..Asset::default() })].into(),
+        ..Rules::new("1337", Checks::none())
+    };
+    let unindexed = |to| json!([weth_log(TRANSFER, &[], &[1, to, 5])]);
+    assert_eq!(found_with(unindexed(OURS), listing(Some(6))).await.unwrap(), ["log:0 in 5", "call:0 in 7"]);
+    assert_eq!(found_with(unindexed(2), listing(None)).await.unwrap(), ["call:0 in 7"]);
+    assert_eq!(found_with(unindexed(OURS), Rules::new("1337", Checks::none())).await.unwrap(), ["call:0 in 7"]);
+    for (logs, decimals, advice) in [
+        (unindexed(OURS), None, "give its decimals"),
+        (unindexed(OURS), Some(0), "give its decimals"),
+        (json!([weth_log(TRANSFER, &[1], &[OURS, 5])]), Some(6), "by hand"),
+        (json!([weth_log(TRANSFER, &[1, OURS], &[5, 0])]), Some(6), "by hand"),
+    ] {
+        let fault = found_with(logs, listing(decimals)).await.unwrap_err();
+        assert!(fault.message.contains(WETH) && fault.message.contains(advice), "{fault}");
+    }
+}
+
 #[test]
 fn traces_may_nest_as_deep_as_the_evm_and_no_deeper() {
     let parse = |depth: usize| {
@@ -150,7 +218,7 @@ fn recorded_blocks_without_receipts_give_their_hash_and_roots() {
         .into_iter()
         .chain(others.map(|(case, id)| (case.to_owned(), id)))
     {
-        let rules = Rules { profile: Profile::of(id), checks: Checks::default() };
+        let rules = Rules::new(id, Checks::default());
         let reply =
             Reply::ok(format!(r#"{{"result":{}}}"#, corpus::unzipped(&format!("evm/{case}/block.json")).unwrap()));
         let block = Block::verified(&jsonrpc::result(&reply).unwrap(), &rules).expect(&case);

@@ -7,6 +7,8 @@ use crate::model::Kind;
 const TRANSFER: B256 = b256!("ddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef");
 const TRANSFER_SINGLE: B256 = b256!("c3d58168c5ae7397731d063d5bbf3d657854427343f4c083240f7aacaa2d0f62");
 const TRANSFER_BATCH: B256 = b256!("4a39dc06d4c0dbc64b70af90fd698a233a518aa5d07e595d983b8c0526c8f7fb");
+const WRAP: B256 = b256!("e1fffcc4923d04b559f4d29a8bfc6cda04eb5b0d3c460751c2402c5c5cc9109c");
+const UNWRAP: B256 = b256!("7fcf532c15f0a6db0bd6d0e038bea71d30d808c7d98cb3bf7268a95bf5081b65");
 /// `Deposit(address,address,uint256,uint256,uint256)` of Polygon's native coin.
 const BRIDGE_DEPOSIT: B256 = b256!("4e2ca0515ed1aef1395f66b5303bb5d6f1bf9d61a353fa53f73f8ac9973fa9f6");
 
@@ -39,12 +41,37 @@ impl<'a> TokenLog<'a> {
         Some(Self { kind, from: address(from)?, to: address(to)?, ids, amounts, is_batch: topics[0] == TRANSFER_BATCH })
     }
 
+    /// A wrapped coin's `Deposit` as a mint, or its `Withdrawal` as a burn.
+    pub fn decode_wrap(topics: &[B256], data: &'a [u8]) -> Option<Self> {
+        let (amounts @ [_], []) = data.as_chunks::<32>() else { return None };
+        let (from, to) = match topics {
+            [WRAP, owner] => (Address::ZERO, address(owner)?),
+            [UNWRAP, owner] => (address(owner)?, Address::ZERO),
+            _ => return None,
+        };
+        Some(Self { kind: Kind::Erc20, from, to, ids: &[], amounts, is_batch: false })
+    }
+
+    /// A `Transfer` with no indexed argument. Early NFTs log the same, so the token must be known to have amounts.
+    pub fn decode_unindexed(topics: &[B256], data: &'a [u8]) -> Option<Self> {
+        let ([TRANSFER], ([from, to, amount], [])) = (topics, data.as_chunks::<32>()) else { return None };
+        let (from, to) = (address(&from.into())?, address(&to.into())?);
+        Some(Self { kind: Kind::Erc20, from, to, ids: &[], amounts: std::slice::from_ref(amount), is_batch: false })
+    }
+
     /// Each token id with its amount.
     pub fn items(&self) -> impl Iterator<Item = (Option<U256>, U256)> {
         let number = |word: &Word| U256::from_be_bytes(*word);
         let item = move |i| (self.ids.get(i).map(number), self.amounts.get(i).map_or(U256::ONE, number));
         (0..self.ids.len().max(self.amounts.len())).map(item)
     }
+}
+
+/// Everything in a `Transfer` of any shape that could be an address.
+pub fn possible_parties(topics: &[B256], data: &[u8]) -> Vec<Address> {
+    let [TRANSFER, indexed @ ..] = topics else { return Vec::new() };
+    let words = indexed.iter().copied().chain(data.as_chunks::<32>().0.iter().map(B256::from));
+    words.filter_map(|word| address(&word)).collect()
 }
 
 /// The recipient and the amount of native coin that came over Polygon's bridge.
@@ -82,6 +109,7 @@ mod tests {
         assert_eq!(TRANSFER, keccak256("Transfer(address,address,uint256)"));
         assert_eq!(TRANSFER_SINGLE, keccak256("TransferSingle(address,address,address,uint256,uint256)"));
         assert_eq!(TRANSFER_BATCH, keccak256("TransferBatch(address,address,address,uint256[],uint256[])"));
+        assert_eq!([WRAP, UNWRAP], ["Deposit(address,uint256)", "Withdrawal(address,uint256)"].map(keccak256));
         assert_eq!(BRIDGE_DEPOSIT, keccak256("Deposit(address,address,uint256,uint256,uint256)"));
     }
 

@@ -7,8 +7,9 @@ use alloy_primitives::{Address, U256, address};
 use super::body::Executed;
 use super::profile::Dialect;
 use super::receipts::{Log, Receipt};
-use super::tokens::{TokenLog, bridge_deposit};
+use super::tokens::{TokenLog, bridge_deposit, possible_parties};
 use super::transaction::{Role, Transaction};
+use super::wrapped::Wrapping;
 use crate::chain::Select;
 use crate::model::{self, Kind, Transfer};
 use crate::pool::{Fault, FaultKind};
@@ -94,11 +95,18 @@ impl<'a> Finder<'a> {
             return Ok(());
         }
         let logs = &executed.receipts.logs[receipt.logs.clone()];
+        let wrapping = Wrapping::of(executed.rules.profile.wrapped_coins, logs, &executed.receipts.data);
         for (position, log) in logs.iter().enumerate() {
-            self.log(tx, position, log);
+            let token = match wrapping.counts(position) {
+                true => TokenLog::decode_wrap(log.topics(), self.data(log)),
+                false => self.token_transfer(tx, log)?,
+            };
+            let before = self.found.len();
+            self.log(tx, position, log, token);
+            self.found[before..].iter_mut().for_each(|found| found.is_conversion = wrapping.is_wrap(position));
         }
         if !has_native_ledger && tx.role != Role::Bookkeeping {
-            self.internal(index, tx, logs);
+            self.internal(index, tx, logs, &wrapping);
         }
         Ok(())
     }
@@ -125,20 +133,48 @@ impl<'a> Finder<'a> {
         Ok(())
     }
 
-    fn token_log(&self, log: &'a Log) -> Option<TokenLog<'a>> {
-        TokenLog::decode(log.topics(), &self.executed.receipts.data[log.data.clone()])
+    fn data(&self, log: &Log) -> &'a [u8] {
+        &self.executed.receipts.data[log.data.clone()]
     }
 
-    fn log(&mut self, tx: &Transaction, position: usize, log: &'a Log) {
+    fn token_log(&self, log: &'a Log) -> Option<TokenLog<'a>> {
+        TokenLog::decode(log.topics(), self.data(log))
+    }
+
+    /// A listed token is the user's money, so a `Transfer` of it that may be ours is read or fails the block.
+    fn token_transfer(&self, tx: &Transaction, log: &'a Log) -> Result<Option<TokenLog<'a>>, Fault> {
+        let standard = self.token_log(log);
+        let (None, Some(asset)) = (&standard, self.executed.rules.listed.get(&log.address)) else {
+            return Ok(standard);
+        };
+        let unindexed = TokenLog::decode_unindexed(log.topics(), self.data(log));
+        if unindexed.is_some() && asset.decimals > Some(0) {
+            return Ok(unindexed);
+        }
+        let Select::Watched(watched) = self.select else { return Ok(None) };
+        if !possible_parties(log.topics(), self.data(log)).iter().any(|party| watched.may_hold(&party[..])) {
+            return Ok(None);
+        }
+        let way_out = match unindexed {
+            Some(_) => "if it moves amounts and not NFTs, give its decimals in the assets file, or else unlist it",
+            None => "book that transfer by hand, and take the token out of the assets file",
+        };
+        Err(FaultKind::Unprovable.because(format!(
+            "the listed token {:#x} logs a Transfer of no standard shape in transaction {}; {way_out}",
+            log.address, tx.hash
+        )))
+    }
+
+    fn log(&mut self, tx: &Transaction, position: usize, log: &'a Log, token: Option<TokenLog>) {
         let profile = &self.executed.rules.profile;
         if Some(log.address) == profile.native_mirror {
-            let deposit = bridge_deposit(log.topics(), &self.executed.receipts.data[log.data.clone()]);
+            let deposit = bridge_deposit(log.topics(), self.data(log));
             if let (Some((to, amount)), Role::StateSync | Role::UnrootedStateSync) = (deposit, tx.role) {
                 self.add(Some(tx), || format!("log:{position}"), None, Some(to), amount);
             }
             return;
         }
-        let Some(token) = self.token_log(log).filter(|_| log.address != PAYMENT_LOGGER) else { return };
+        let Some(token) = token.filter(|_| log.address != PAYMENT_LOGGER) else { return };
         let is_native = Some(log.address) == profile.native_ledger;
         if is_native && [token.from, token.to].contains(&BOOTLOADER) {
             return;
@@ -154,7 +190,7 @@ impl<'a> Finder<'a> {
     }
 
     /// Internal payments are numbered among themselves, since tracers differ in which other frames they show.
-    fn internal(&mut self, index: usize, tx: &Transaction, logs: &'a [Log]) {
+    fn internal(&mut self, index: usize, tx: &Transaction, logs: &'a [Log], wrapping: &Wrapping) {
         let logged = logs.iter().filter(|log| log.address == PAYMENT_LOGGER).filter_map(|log| self.token_log(log));
         let mut payments: Vec<_> = logged.filter_map(|log| Some((log.from, log.to, log.items().next()?.1))).collect();
         let is_logged = !payments.is_empty();
@@ -171,6 +207,7 @@ impl<'a> Finder<'a> {
             if let Some(transfer) = self.add(Some(tx), || format!("call:{number}"), Some(from), Some(to), amount) {
                 transfer.kind = Kind::Internal;
                 transfer.verified &= is_logged;
+                transfer.is_conversion = wrapping.is_unwrap(from, to, amount);
             }
         }
     }

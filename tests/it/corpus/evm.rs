@@ -71,6 +71,15 @@ fn expected_tokens(case: &Path) -> Option<Vec<[String; 3]>> {
     Some(rows.map(Result::unwrap).map(|row| fields.map(|field| row[field].clone())).collect())
 }
 
+/// The cases' source reads `Transfer` logs alone.
+fn is_wrap_or_unwrap(row: &Value, receipts: &Value) -> bool {
+    let receipt = items(receipts).iter().find(|receipt| receipt["transactionHash"] == row["transaction_hash"]).unwrap();
+    let position: usize = text(&row["transfer_id"]).rsplit(':').next().unwrap().parse().unwrap();
+    let topic =
+        |signature| receipt["logs"][position]["topics"][0] == alloy_primitives::keccak256(signature).to_string();
+    topic("Deposit(address,uint256)") || topic("Withdrawal(address,uint256)")
+}
+
 /// Who was paid how much of the chain's coin, by the case's Rosetta file.
 fn expected_payments(case: &Path) -> Option<BTreeSet<[String; 2]>> {
     let rosetta = Some(read_json(case, "expected-rosetta.json")).filter(Value::is_object)?;
@@ -102,7 +111,8 @@ fn every_whole_case_verifies_and_agrees_with_what_its_source_expects() {
             rows.iter().filter(|row| kinds.contains(&text(&row["kind"]))).cloned().collect()
         };
         if let Some(expected) = expected_tokens(&case) {
-            let tokens = of_kind(&found, &["erc20"]);
+            let (mut tokens, receipts) = (of_kind(&found, &["erc20"]), read_json(&case, "receipts.json"));
+            tokens.retain(|row| !is_wrap_or_unwrap(row, &receipts));
             let tokens: Vec<_> = tokens
                 .iter()
                 .map(|row| ["amount", "to_address", "transaction_hash"].map(|f| text(&row[f]).to_owned()))
