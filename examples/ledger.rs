@@ -1,9 +1,10 @@
-//! A ledger that credits each deposit once, whether it reads events by cursor or is sent them.
+//! A ledger that credits each deposit once, whether it reads events by cursor or is sent them, and also when
+//! chaintap's store is restored or rebuilt.
 //!
-//!     cargo run --example ledger -- cursor http://127.0.0.1:8080 ledger.db native
-//!     CHAINTAP_WEBHOOK_SECRET=whsec_… cargo run --example ledger -- webhook 127.0.0.1:9000 ledger.db native
+//!     cargo run --example ledger -- cursor http://127.0.0.1:8080 ledger.db
+//!     CHAINTAP_WEBHOOK_SECRET=whsec_… cargo run --example ledger -- webhook 127.0.0.1:9000 ledger.db
 //!
-//! The assets that it lists come last.
+//! Assets may follow, such as `native`, if it is to keep accounts in those alone.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -17,13 +18,15 @@ use serde::Deserialize;
 #[derive(Deserialize)]
 struct Event {
     seq: i64,
+    id: String,
     r#type: String,
     transfer_id: String,
     chain: String,
+    block_hash: String,
     asset: String,
     amount: String,
     label: Option<String>,
-    own_funds: bool,
+    creditable: bool,
 }
 
 struct Ledger {
@@ -36,30 +39,38 @@ impl Ledger {
         let db = Connection::open(path)?;
         db.execute_batch(
             "CREATE TABLE IF NOT EXISTS credits
-                 (transfer_id TEXT PRIMARY KEY, customer TEXT, chain TEXT, asset TEXT, amount TEXT);
-             CREATE TABLE IF NOT EXISTS cursor AS SELECT 0 AS seq",
+                 (transfer_id TEXT PRIMARY KEY, block_hash TEXT, customer TEXT, chain TEXT, asset TEXT, amount TEXT);
+             CREATE TABLE IF NOT EXISTS applied (id TEXT PRIMARY KEY);
+             CREATE TABLE IF NOT EXISTS cursor AS SELECT 0 AS seq, '' AS id",
         )?;
         Ok(Self { db, assets: assets.to_vec() })
     }
 
-    fn cursor(&self) -> Result<i64> {
-        Ok(self.db.query_row("SELECT seq FROM cursor", [], |row| row.get(0))?)
+    fn cursor(&self) -> Result<(i64, String)> {
+        Ok(self.db.query_row("SELECT seq, id FROM cursor", [], |row| Ok((row.get(0)?, row.get(1)?)))?)
     }
 
-    /// The credit and the cursor commit together, so an event that comes twice counts once.
+    fn start_over(&self) -> Result<()> {
+        Ok(self.db.execute_batch("UPDATE cursor SET seq = 0, id = ''")?)
+    }
+
+    /// The credit and the event's id commit together, so an event that comes twice counts once. Its `seq` would not
+    /// do for that, since a restored store numbers events anew.
     fn apply(&mut self, event: Event) -> Result<()> {
+        let Event { seq, id, r#type, transfer_id, chain, block_hash, asset, amount, label, creditable } = event;
         let tx = self.db.transaction()?;
-        if tx.execute("UPDATE cursor SET seq = ?1 WHERE seq < ?1", [event.seq])? == 0 {
-            return Ok(());
-        }
-        match event.r#type.as_str() {
-            // Anyone can make a token, and a sweep between our own addresses is nobody's deposit.
-            "deposit.confirmed" if self.assets.contains(&event.asset) && !event.own_funds => {
-                let credit = (event.transfer_id, event.label, event.chain, event.asset, event.amount);
-                tx.execute("INSERT INTO credits VALUES (?, ?, ?, ?, ?)", credit)?
+        tx.execute("UPDATE cursor SET seq = ?, id = ?", (seq, &id))?;
+        let is_new = tx.execute("INSERT OR IGNORE INTO applied VALUES (?)", [&id])? == 1;
+        let is_booked = is_new && creditable && (self.assets.is_empty() || self.assets.contains(&asset));
+        match r#type.as_str() {
+            "deposit.confirmed" if is_booked => {
+                let credit = (transfer_id, block_hash, label, chain, asset, amount);
+                tx.execute("INSERT OR IGNORE INTO credits VALUES (?, ?, ?, ?, ?, ?)", credit)?
             }
             // This finds a credit only after an operator's rewind.
-            "deposit.reverted" => tx.execute("DELETE FROM credits WHERE transfer_id = ?", [event.transfer_id])?,
+            "deposit.reverted" if is_booked => {
+                tx.execute("DELETE FROM credits WHERE transfer_id = ? AND block_hash = ?", [transfer_id, block_hash])?
+            }
             _ => 0,
         };
         Ok(tx.commit()?)
@@ -75,8 +86,14 @@ async fn pull(mut ledger: Ledger, api: &str) -> Result<()> {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let (client, token) = (reqwest::Client::new(), std::env::var("CHAINTAP_API_TOKEN").unwrap_or_default());
     loop {
-        let request = client.get(format!("{api}/v1/events?after={}&limit=1000", ledger.cursor()?)).bearer_auth(&token);
-        let Page { events } = serde_json::from_slice(&request.send().await?.error_for_status()?.bytes().await?)?;
+        let (seq, id) = ledger.cursor()?;
+        let url = format!("{api}/v1/events?after={seq}&after_id={id}&limit=1000");
+        let reply = client.get(url).bearer_auth(&token).send().await?;
+        if reply.status() == StatusCode::CONFLICT {
+            ledger.start_over()?;
+            continue;
+        }
+        let Page { events } = serde_json::from_slice(&reply.error_for_status()?.bytes().await?)?;
         if events.is_empty() {
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
@@ -105,6 +122,6 @@ async fn main() -> Result<()> {
     match &std::env::args().collect::<Vec<_>>()[1..] {
         [way, api, file, assets @ ..] if way == "cursor" => pull(Ledger::open(file, assets)?, api).await,
         [way, address, file, assets @ ..] if way == "webhook" => listen(Ledger::open(file, assets)?, address).await,
-        _ => bail!("usage: ledger cursor API_URL FILE ASSET… | ledger webhook ADDRESS FILE ASSET…"),
+        _ => bail!("usage: ledger cursor API_URL FILE [ASSET…] | ledger webhook ADDRESS FILE [ASSET…]"),
     }
 }

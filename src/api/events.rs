@@ -19,8 +19,10 @@ use crate::store::{EventQuery, Store};
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Search {
-    /// Only events with a higher `seq`.
+    /// Only events with a higher `seq`. One above the last event's is answered 409.
     after: Option<u64>,
+    /// The `id` of the event `after`. If that has another, as it may after a restore, the answer is 409.
+    after_id: Option<String>,
     /// 100 by default. A page holds at most 1,000.
     limit: Option<u64>,
     /// Only events of this watched address.
@@ -47,7 +49,8 @@ impl Search {
         }
         let (after, limit, newest_first) =
             (self.after.unwrap_or(0), page_size(self.limit)?, self.newest_first == Some(true));
-        Ok(EventQuery { after, limit, address: address.map(|address| address.text), tx_hash, newest_first })
+        let after_id = self.after_id.filter(|id| !id.is_empty());
+        Ok(EventQuery { after, after_id, limit, address: address.map(|address| address.text), tx_hash, newest_first })
     }
 }
 
@@ -56,9 +59,10 @@ pub struct Events {
     events: Vec<Event>,
 }
 
-/// A page of events. Pass the last one's `seq` as `after` to get the next.
+/// A page of events. Pass the last one's `seq` as `after`, and its `id` as `after_id`, to get the next.
 #[utoipa::path(get, path = "/v1/events", params(Search), responses(
     (status = 200, body = Events),
+    (status = 409, description = "The cursor is not of this log.", body = Problem),
     (status = "default", body = Problem),
 ))]
 pub async fn events(State(store): State<Store>, search: Result<Query<Search>, QueryRejection>) -> Reply<Events> {
@@ -68,6 +72,7 @@ pub async fn events(State(store): State<Store>, search: Result<Query<Search>, Qu
 /// Server-sent events, each with its `seq` as id. `Last-Event-ID` takes the place of `after`.
 #[utoipa::path(get, path = "/v1/events/stream", params(Search), responses(
     (status = 200, content_type = "text/event-stream", body = String),
+    (status = 409, description = "The cursor is not of this log.", body = Problem),
     (status = "default", body = Problem),
 ))]
 pub async fn stream(
@@ -79,18 +84,21 @@ pub async fn stream(
     if let Some(id) = headers.get("last-event-id") {
         let seq = id.to_str().ok().and_then(|text| text.trim().parse().ok());
         query.after = seq.ok_or_else(|| Problem::bad_request("Last-Event-ID is not the seq of an event"))?;
+        query.after_id = None;
     }
-    // If the store fails, the stream ends, and the client comes back with its last id.
-    let pages = stream::unfold((store, query), async |(store, query)| {
-        loop {
+    // Once the stream has begun, it is too late for a status.
+    store.events(EventQuery { limit: 0, ..query.clone() }).await?;
+    // If the store fails or is restored, the stream ends, and the client comes back with its last id.
+    let pages = stream::unfold((store, query), async |(store, mut query)| {
+        let events = loop {
             let news = store.news();
-            let events = store.events(query.clone()).await.ok()?;
-            match events.last() {
-                Some(last) => break Some((last.seq, events)),
-                None => news.await,
+            match store.events(query.clone()).await.ok()? {
+                none if none.is_empty() => news.await,
+                events => break events,
             }
-        }
-        .map(|(after, events)| (stream::iter(events), (store, EventQuery { after, ..query })))
+        };
+        query.continue_after(events.last()?);
+        Some((stream::iter(events), (store, query)))
     });
     let events = pages.flatten().map(|event| Ok(sse::Event::default().id(event.seq.to_string()).data(event.to_json())));
     Ok(Sse::new(events).keep_alive(KeepAlive::default()))

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use crate::error::BadInput;
 use crate::redact::excerpt;
-use crate::store::Store;
+use crate::store::{Store, StrayCursor};
 
 pub const MAX_BODY_BYTES: usize = 16 << 20;
 const DEFAULT_PAGE: u64 = 100;
@@ -45,6 +45,7 @@ impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
         let status = match () {
             () if error.is::<BadInput>() => StatusCode::BAD_REQUEST,
+            () if error.is::<StrayCursor>() => StatusCode::CONFLICT,
             () if Store::may_pass(&error) => StatusCode::SERVICE_UNAVAILABLE,
             () => StatusCode::INTERNAL_SERVER_ERROR,
         };

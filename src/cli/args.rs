@@ -192,6 +192,9 @@ pub struct EventsArgs {
     /// Start after the event with this seq
     #[arg(long, value_name = "SEQ", default_value_t = 0)]
     pub after: u64,
+    /// Fail unless that event has this id, as it may not after a restore
+    #[arg(long, value_name = "ID", requires = "after")]
+    pub after_id: Option<String>,
     /// Keep printing new events
     #[arg(long)]
     pub follow: bool,

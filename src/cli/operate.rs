@@ -26,17 +26,21 @@ pub async fn existing(arg: &StoreArg) -> Result<Store> {
     open(Location::parse(&arg.store)?.existing()?).await
 }
 
-pub async fn events(EventsArgs { store, mut after, follow }: EventsArgs) -> Result<()> {
+pub async fn events(EventsArgs { store, after, after_id, follow }: EventsArgs) -> Result<()> {
     let mut store = existing(&store).await?;
     if follow {
         store = store.with_patience(Duration::MAX);
     }
+    let after_id = after_id.filter(|id| !id.is_empty());
+    let mut query = EventQuery { after, after_id, limit: PAGE, ..EventQuery::default() };
     loop {
-        let events = store.events(EventQuery { after, limit: PAGE, ..EventQuery::default() }).await?;
+        let events = store.events(query.clone()).await?;
         let mut out = BufWriter::new(std::io::stdout());
         events.iter().try_for_each(|event| writeln!(out, "{}", event.to_json()))?;
         out.flush()?;
-        after = events.last().map_or(after, |event| event.seq);
+        if let Some(last) = events.last() {
+            query.continue_after(last);
+        }
         match (events.len() as u64) < PAGE {
             true if follow => store.news().await,
             true => return Ok(()),

@@ -49,17 +49,17 @@ pub async fn drained(context: &Context, relays: &[String]) -> Result<()> {
 }
 
 impl Courier {
-    /// Sends events until one fails or it is time to commit. Returns the last `seq` that is dealt with, and the error.
-    async fn send(&self, mut events: &[Event]) -> (Option<u64>, Option<String>) {
+    /// Sends events until one fails or it is time to commit. Returns the last that is dealt with, and the error.
+    async fn send<'a>(&self, mut events: &'a [Event]) -> (Option<&'a Event>, Option<String>) {
         let (started, mut done) = (Instant::now(), None);
         while !events.is_empty() && started.elapsed() < COMMIT_PACE {
             let (part, rest) = events.split_at(events.len().min(self.relay.destination.batch_size()));
             let wanted: Vec<_> = part.iter().filter(|event| self.relay.filter.admits(event)).collect();
             if let Err((sent, error)) = self.relay.destination.send(&wanted).await {
                 let before = part.iter().take_while(|event| event.seq < wanted[sent].seq).last();
-                return (before.map(|event| event.seq).or(done), Some(format!("event {}: {error}", wanted[sent].seq)));
+                return (before.or(done), Some(format!("event {}: {error}", wanted[sent].seq)));
             }
-            (done, events) = (part.last().map(|event| event.seq), rest);
+            (done, events) = (part.last(), rest);
         }
         (done, None)
     }
@@ -96,6 +96,7 @@ impl Duty for Courier {
             if !self.store.commit_events(name, &post, delivered, error.clone()).await? {
                 return Ok(());
             }
+            let delivered = delivered.map(|event| event.seq);
             events.retain(|event| Some(event.seq) > delivered);
             if delivered.is_some() && std::mem::take(&mut failures) > 2 {
                 tracing::info!("delivering again");

@@ -38,10 +38,35 @@ impl ToValue for Role {
 #[derive(Clone, Default)]
 pub struct EventQuery {
     pub after: u64,
+    /// The id that the reader knows the event `after` by.
+    pub after_id: Option<String>,
     pub limit: u64,
     pub address: Option<String>,
     pub tx_hash: Option<String>,
     pub newest_first: bool,
+}
+
+impl EventQuery {
+    pub fn continue_after(&mut self, event: &Event) {
+        (self.after, self.after_id) = (event.seq, Some(event.id.clone()));
+    }
+}
+
+/// A reader has come further than this log, or through another: the store was restored or rebuilt.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; if the store was restored or rebuilt, read again from an earlier event, and pass over the ids you have")]
+pub struct StrayCursor(String);
+
+/// Without this a reader would wait while new events take the numbers that it has passed.
+pub fn check_cursor(tx: &mut Tx, seq: u64, id: Option<&str>) -> Result<()> {
+    let last = last_seq(tx)?;
+    if seq > last {
+        return Err(StrayCursor(format!("the cursor {seq} lies past the last event, which is {last}")).into());
+    }
+    if id.is_some() && tx.first::<String>("SELECT id FROM events WHERE seq = $1", &values![seq])?.as_deref() != id {
+        return Err(StrayCursor(format!("event {seq} has another id than the cursor names")).into());
+    }
+    Ok(())
 }
 
 pub fn last_seq(tx: &mut Tx) -> Result<u64> {
@@ -86,7 +111,11 @@ pub fn select(tx: &mut Tx, query: &EventQuery) -> Result<Vec<Event>> {
 
 impl Store {
     pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>> {
-        self.read(move |tx| select(tx, &query)).await
+        self.read(move |tx| {
+            check_cursor(tx, query.after, query.after_id.as_deref())?;
+            select(tx, &query)
+        })
+        .await
     }
 
     pub async fn last_seq(&self) -> Result<u64> {

@@ -41,7 +41,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 pub use self::backlog::{Assignment, Purpose};
 pub use self::commit::{Committed, Edges, Outcome, Scope, Work};
-pub use self::events::EventQuery;
+pub use self::events::{EventQuery, StrayCursor};
 #[cfg(test)]
 pub use self::faulty::StoreFaults;
 pub use self::incidents::Incident;

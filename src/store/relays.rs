@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::backlog::{self, Assignment};
-use super::events::{self, EventQuery};
+use super::events::{self, EventQuery, StrayCursor};
 use super::jobs::{self, Lock};
 use super::sql::{Tx, values};
 use super::workers::UNASSIGN;
@@ -61,20 +61,27 @@ impl Store {
         .await
     }
 
-    /// Moves the cursor and notes why it goes no further. Returns false if the post has passed to another.
+    /// Moves the cursor and notes why it goes no further. Returns false if the post has passed to another, or the
+    /// log is no longer the one that the event was taken from.
     pub async fn commit_events(
         &self,
         relay: &str,
         post: &Assignment,
-        delivered: Option<u64>,
+        delivered: Option<&Event>,
         error: Option<String>,
     ) -> Result<bool> {
-        let (relay, post) = (relay.to_owned(), post.clone());
+        let (relay, post, delivered) = (relay.to_owned(), post.clone(), delivered.cloned());
         self.write(move |tx| {
             if !backlog::is_held(tx, &post)? {
                 return Ok(false);
             }
-            delivered.iter().try_for_each(|seq| move_cursor(tx, &relay, *seq))?;
+            if let Some(event) = &delivered {
+                match events::check_cursor(tx, event.seq, Some(&event.id)) {
+                    Err(error) if error.is::<StrayCursor>() => return Ok(false),
+                    checked => checked?,
+                }
+                move_cursor(tx, &relay, event.seq)?;
+            }
             if error.is_some() {
                 tx.execute("UPDATE relays SET error = $2 WHERE name = $1", &values![relay, error])?;
             }

@@ -5,9 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
+use crate::crediting::credited;
 use crate::support::{Node, Place, Process, free_port, pause, serve, text, wait_until};
 
-const SECRET: &str = "whsec_c2lnbmluZyBrZXkgb2YgdGhlIHRlc3Rz";
+pub const SECRET: &str = "whsec_c2lnbmluZyBrZXkgb2YgdGhlIHRlc3Rz";
 
 /// Keeps each request that the specification's own verifier accepts, and answers with what `status` says.
 pub fn receiver(
@@ -81,41 +82,41 @@ fn a_stuck_relay_holds_up_no_scan_and_can_skip_and_replay() {
     assert_eq!(received.lock().unwrap()[deposits.len()..], deposits[5..]);
 }
 
+/// Runs the example, which reads by `cursor` or `webhook` and keeps its books in a file of that name.
+pub fn ledger(place: &Place, way: &str, address: &str) -> Process {
+    let program = std::path::Path::new(env!("CARGO_BIN_EXE_chaintap")).with_file_name("examples/ledger");
+    let mut command = Command::new(program);
+    Process::start(command.args([way, address, way]).current_dir(place.path("")).env("CHAINTAP_WEBHOOK_SECRET", SECRET))
+}
+
+/// Waits until both ledgers have credited exactly what the store says is creditable.
+#[track_caller]
+pub fn wait_for_ledgers(place: &Place) {
+    let due = credited(&place.events());
+    assert!(!due.is_empty());
+    for way in ["webhook", "cursor"] {
+        let db = rusqlite::Connection::open(place.path(way)).unwrap();
+        let credits = || {
+            let mut query = db.prepare("SELECT amount FROM credits ORDER BY LENGTH(amount), amount")?;
+            query.query_map([], |row| Ok(row.get::<_, String>(0)?.parse().unwrap()))?.collect::<Result<Vec<u128>, _>>()
+        };
+        wait_until(way, || credits().is_ok_and(|credits| credits == due));
+    }
+}
+
 #[test]
 fn the_example_ledger_credits_each_deposit_once_by_cursor_and_by_webhook() {
     let mut place = Place::new();
     let node = Node::start(&place, 60);
     place.env.insert("CHAINTAP_WEBHOOK_SECRET", SECRET.to_owned());
-    let program = std::path::Path::new(env!("CARGO_BIN_EXE_chaintap")).with_file_name("examples/ledger");
-    let ledger = |file, way, address: &str| {
-        Process::start(
-            Command::new(&program).args([way, address, file, "native"]).current_dir(place.path("")).envs(&place.env),
-        )
-    };
     let address = format!("127.0.0.1:{}", free_port());
-    let _pushed = ledger("pushed.db", "webhook", &address);
+    let _pushed = ledger(&place, "webhook", &address);
     let scan = place
         .start(&format!("scan --rpc {} --from 1 --watch watch.csv --listen 0 --webhook http://{address}", node.url));
-    let _pulled = ledger("pulled.db", "cursor", &scan.api());
+    let _pulled = ledger(&place, "cursor", &scan.api());
     place.wait_for_checkpoint(50);
     wait_until("the delivery", || place.run("status").contains(" 0 behind"));
     place.run("relay replay webhook --from 1");
     wait_until("the replay", || place.run("status").contains(" 0 behind"));
-    let is_credit = |event: &Value| {
-        event["type"] == "deposit.confirmed" && event["asset"] == "native" && event["own_funds"] == false
-    };
-    let due: u128 =
-        place.events().into_iter().filter(is_credit).map(|event| text(&event["amount"]).parse::<u128>().unwrap()).sum();
-    for file in ["pushed.db", "pulled.db"] {
-        let db = rusqlite::Connection::open(place.path(file)).unwrap();
-        let mut amounts = db.prepare("SELECT amount FROM credits").unwrap();
-        wait_until(file, || {
-            amounts
-                .query_map([], |row| row.get::<_, String>(0))
-                .unwrap()
-                .map(|a| a.unwrap().parse::<u128>().unwrap())
-                .sum::<u128>()
-                == due
-        });
-    }
+    wait_for_ledgers(&place);
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use alloy_primitives::U256;
 
 use super::bench::{Bench, LEASE, at, pay};
-use crate::model::{Failure, Spender, Transfer};
+use crate::model::{Event, Failure, Spender, Transfer};
 use crate::runtime::Runtime;
 use crate::store::*;
 
@@ -193,12 +193,15 @@ pub async fn a_relay_moves_its_cursor_only_under_its_token(b: Bench) {
     let post = b.beat(member, 0, true).await.remove(0);
     let next = async || b.store.take_events("r", 1).await.unwrap()[0].seq;
     assert_eq!((next().await, next().await), (1, 1));
-    assert!(b.store.commit_events("r", &post, Some(1), None).await.unwrap());
+    let events = b.events().await;
+    let from_before_a_restore = Event { id: "another".to_owned(), ..events[1].clone() };
+    assert!(!b.store.commit_events("r", &post, Some(&from_before_a_restore), None).await.unwrap());
+    assert!(b.store.commit_events("r", &post, Some(&events[0]), None).await.unwrap());
     assert!(b.store.skip_event("r".to_owned(), 3).await.is_err() && b.store.replay("r".to_owned(), 3).await.is_err());
     b.store.skip_event("r".to_owned(), 2).await.unwrap();
     assert_eq!(next().await, 3);
     b.store.replay("r".to_owned(), 1).await.unwrap();
-    assert!(!b.store.commit_events("r", &post, Some(3), None).await.unwrap());
+    assert!(!b.store.commit_events("r", &post, Some(&events[2]), None).await.unwrap());
     assert_eq!((next().await, b.store.status().await.unwrap().relays[0].incidents.len()), (1, 2));
 }
 
