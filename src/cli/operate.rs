@@ -11,7 +11,7 @@ use super::say;
 use crate::error::bad_input;
 use crate::model::Height;
 use crate::runtime::Runtime;
-use crate::store::{EventQuery, Location, Store};
+use crate::store::{EventQuery, Location, Rewound, Store};
 use crate::watch::{Entries, Row, as_text_cell};
 
 const PAGE: u64 = 5000;
@@ -70,8 +70,9 @@ pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Re
     };
     let count = entries.len();
     let added = store.watch(chain, Arc::new(entries), since).await?;
-    let rescan =
-        since.map_or(String::new(), |since| format!("; the running or the next scan reads from block {since} again"));
+    let rescan = since.map_or(String::new(), |since| {
+        format!("; the running or the next scan reports their past from block {since} on")
+    });
     Ok(say!("watching {count} addresses, of which {added} are new or changed{rescan}")?)
 }
 
@@ -99,7 +100,12 @@ pub async fn rescan(Target { store, chain }: Target, from: Height, to: Height) -
 }
 
 pub async fn rewind(Target { store, chain }: Target, to: Height) -> Result<()> {
-    let reverted = existing(&store).await?.rewind(chain, to).await?;
+    let Rewound { reverted, next_block } = existing(&store).await?.rewind(chain, to).await?;
+    if next_block > to + 1 {
+        tracing::warn!(
+            "the scan starts at block {next_block}; what was reported below it comes again only by a rescan"
+        );
+    }
     Ok(say!("rewound to block {to}, which reverted {reverted} deposits and withdrawals")?)
 }
 

@@ -101,9 +101,7 @@ impl Scan {
             tracing::info!("the watch file lists {listed} addresses, of which {added} are new or changed");
         }
         // Only now, or workers that are running would read these blocks without the new addresses.
-        if first < stored_first {
-            store.rescan(Some(name.clone()), first..=stored_first - 1).await?;
-        }
+        store.widen(name, first).await?;
         let filter = Arc::new(Filter::default());
         store.refresh(name, &filter).await?;
         if filter.snapshot().is_empty() {

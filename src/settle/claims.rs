@@ -25,6 +25,8 @@ pub type Watchers = BTreeMap<Vec<u8>, Watcher>;
 #[derive(Clone, Debug)]
 pub struct Claim {
     pub event: Event,
+    /// The watched address's key.
+    pub key: Vec<u8>,
     pub failed: bool,
     /// The address is no longer watched, so this only settles what was seen.
     pub lapsed: bool,
@@ -159,6 +161,7 @@ impl Claimant<'_> {
         };
         Some(Claim {
             event,
+            key: address.key.clone(),
             failed: transfer.failed,
             lapsed: watcher.removed,
             spends_our_coins: !self.input_roles(transfer).is_empty(),

@@ -153,7 +153,7 @@ impl Ledger {
     }
 
     fn claim(&mut self, claim: Claim, finality: Finality) {
-        let Claim { mut event, failed, lapsed, spends_our_coins, matures_at } = claim;
+        let Claim { mut event, failed, lapsed, spends_our_coins, matures_at, .. } = claim;
         let key = (event.transfer_id.clone(), event.r#type.direction);
         match self.settlements.get(&key) {
             Some(Settlement { state: State::Confirmed | State::Failed | State::Maturing, .. }) => return,

@@ -20,17 +20,33 @@ pub enum Purpose {
     New,
     /// Blocks that have just become final, which go before the gap below them.
     Urgent,
-    /// Blocks that are held already.
+    /// Blocks that an operator has asked for, whether or not they are held.
     Rescan,
+    /// Blocks that are read only for the addresses whose past is asked for. They add nothing to what is held.
+    History,
     /// Blocks whose deposits are seen, and which are read again to be confirmed once the gap below them has closed.
     Parked,
 }
 
-const PURPOSES: [(Purpose, &str); 5] = [
+/// The condition for a span that an operator has asked for, which a worker takes even outside its own bounds.
+pub const IS_REQUESTED: &str = "purpose IN ('rescan', 'history')";
+
+impl Purpose {
+    pub fn is_requested(self) -> bool {
+        matches!(self, Self::Rescan | Self::History)
+    }
+
+    fn after_failure(self) -> Self {
+        if self.is_requested() { self } else { Self::New }
+    }
+}
+
+const PURPOSES: [(Purpose, &str); 6] = [
     (Purpose::Post, "post"),
     (Purpose::New, "new"),
     (Purpose::Urgent, "urgent"),
     (Purpose::Rescan, "rescan"),
+    (Purpose::History, "history"),
     (Purpose::Parked, "parked"),
 ];
 
@@ -100,6 +116,23 @@ pub fn add(tx: &mut Tx, job: &str, purpose: Purpose, heights: &Heights) -> Resul
     Ok(())
 }
 
+/// Adds those of these blocks that no span holds. A span of history reports less than any other, and so gives way.
+pub fn require(tx: &mut Tx, job: &str, purpose: Purpose, heights: &Heights) -> Result<()> {
+    if heights.is_empty() {
+        return Ok(());
+    }
+    let mut lacking = RangeInclusiveSet::from([heights.clone()]);
+    for span in overlapping(tx, job, heights, "TRUE")? {
+        if span.purpose == Purpose::History && purpose != Purpose::History {
+            cut(tx, &span, heights)?;
+        } else {
+            lacking.remove(span.heights);
+        }
+    }
+    tx.execute("UPDATE jobs SET progressed_at = $2 WHERE name = $1", &values![job, tx.now()])?;
+    lacking.iter().try_for_each(|part| add(tx, job, purpose, part))
+}
+
 /// Adds a waiting copy of a span with other blocks.
 pub fn split_off(tx: &mut Tx, span: &Assignment, heights: &Heights) -> Result<()> {
     if !heights.is_empty() {
@@ -134,16 +167,16 @@ pub fn cut(tx: &mut Tx, span: &Assignment, heights: &Heights) -> Result<Heights>
 /// Makes failed blocks of a span, which has been removed, a span of their own.
 pub fn fail(tx: &mut Tx, job: &str, worker: &str, span: &Assignment, failure: &Failure) -> Result<()> {
     let mut failed = RangeInclusiveSet::from([crate::model::overlap(&span.heights, &failure.heights)]);
-    let is_rescan = span.purpose == Purpose::Rescan;
+    let purpose = span.purpose.after_failure();
     if failure.missing_history {
         let mut waiting = overlapping(tx, job, &failure.heights, "assignee IS NULL")?;
-        waiting.retain(|other| (other.purpose == Purpose::Rescan) == is_rescan);
+        waiting.retain(|other| other.purpose.after_failure() == purpose);
         for other in waiting {
             failed.insert(cut(tx, &other, &failure.heights)?);
         }
     }
     let wait = (FIRST_RETRY * (1 << span.attempts.min(16))).min(LONGEST_RETRY).as_millis() as i64;
-    let (purpose, next_try) = (if is_rescan { Purpose::Rescan } else { Purpose::New }, tx.now() + wait);
+    let next_try = tx.now() + wait;
     let row = |heights: Heights| {
         values![job, purpose, heights.start(), heights.end(), span.attempts + 1, failure.error, worker, next_try].into()
     };

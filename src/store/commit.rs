@@ -11,10 +11,10 @@ use super::jobs::{self, Job, Lock};
 use super::settlements::Settlements;
 use super::sql::{Tx, values};
 use super::workers::Member;
-use super::{Store, coins, datasets, matching};
+use super::{Store, coins, datasets, history, matching};
 use crate::chain::Block;
 use crate::model::{Coin, Failure, Height, Heights, MAX_HEIGHT, Transfer, count};
-use crate::settle::{self, Finality};
+use crate::settle::{self, Claim, Finality};
 use crate::watch::{AddressFormat, Assets, Filter};
 
 /// Who commits, and what makes an event.
@@ -185,21 +185,35 @@ impl Commit<'_, '_, '_> {
         }
         for (heights, blocks) in consecutive(blocks) {
             backlog::heal(self.tx, chain, span, &heights)?;
-            self.forget_orphans(&heights, blocks)?;
-            if self.job.in_order && backlog::below(self.tx, chain, *heights.start())? != Below::Nothing {
-                self.settle(&heights, blocks, Finality::Open)?;
-                backlog::add(self.tx, chain, Purpose::Parked, &heights)?;
-                continue;
+            let is_above_gap = self.job.in_order && backlog::below(self.tx, chain, *heights.start())? != Below::Nothing;
+            let finality = Finality::Final { head: self.job.head.unwrap_or(0).max(*heights.end()) };
+            match (span.purpose, is_above_gap) {
+                (Purpose::History, true) => backlog::add(self.tx, chain, Purpose::History, &heights)?,
+                (Purpose::History, false) => {
+                    let mut claims = self.claims(blocks)?;
+                    history::keep_requested(self.tx, chain, &mut claims)?;
+                    self.apply(&heights, blocks, finality, claims)?;
+                }
+                (_, true) => {
+                    self.settle(&heights, blocks, Finality::Open)?;
+                    backlog::add(self.tx, chain, Purpose::Parked, &heights)?;
+                }
+                (_, false) => {
+                    self.settle(&heights, blocks, finality)?;
+                    self.hold(&heights, blocks)?;
+                }
             }
-            self.settle(&heights, blocks, Finality::Final { head: self.job.head.unwrap_or(0).max(*heights.end()) })?;
-            datasets::replace(self.tx, chain, blocks)?;
-            let edges = (blocks[0].header.parent.clone(), blocks[blocks.len() - 1].header.hash.clone());
-            coverage::add(self.tx, chain, (heights.clone(), Some(edges.0), Some(edges.1)))?;
-            let old = blocks.partition_point(|block| block.header.height + KEPT_HASHES < self.job.next_block);
-            self.keep_hashes(&blocks[old..], true)?;
-            self.blocks += count(&heights);
+            self.blocks += if is_above_gap { 0 } else { count(&heights) };
         }
         Ok(())
+    }
+
+    fn hold(&mut self, heights: &Heights, blocks: &[Arc<Block>]) -> Result<()> {
+        datasets::replace(self.tx, &self.job.name, blocks)?;
+        let edges = (blocks[0].header.parent.clone(), blocks[blocks.len() - 1].header.hash.clone());
+        coverage::add(self.tx, &self.job.name, (heights.clone(), Some(edges.0), Some(edges.1)))?;
+        let old = blocks.partition_point(|block| block.header.height + KEPT_HASHES < self.job.next_block);
+        self.keep_hashes(&blocks[old..], true)
     }
 
     fn tip(&mut self, Work { blocks, undo_from, .. }: &Work) -> Result<()> {
@@ -219,7 +233,6 @@ impl Commit<'_, '_, '_> {
         passed.extend(coverage::skipped(self.tx, chain)?);
         let open: Vec<_> = blocks.iter().filter(|block| !passed.contains(&block.header.height)).cloned().collect();
         for (heights, blocks) in consecutive(&open) {
-            self.forget_orphans(&heights, blocks)?;
             self.settle(&heights, blocks, Finality::Open)?;
             datasets::replace(self.tx, chain, blocks)?;
             self.keep_hashes(blocks, false)?;
@@ -258,6 +271,13 @@ impl Commit<'_, '_, '_> {
     }
 
     fn settle(&mut self, heights: &Heights, blocks: &[Arc<Block>], finality: Finality) -> Result<()> {
+        self.forget_orphans(heights, blocks)?;
+        let claims = self.claims(blocks)?;
+        self.apply(heights, blocks, finality, claims)
+    }
+
+    /// Each block's claims. It records on the way the coins that watched addresses receive.
+    fn claims(&mut self, blocks: &[Arc<Block>]) -> Result<Vec<Vec<Claim>>> {
         let (chain, scope) = (&self.job.name, self.scope);
         let movements = blocks.iter().map(|block| block.movements(&scope.filter)).collect::<Result<Vec<_>, _>>()?;
         let mut transfers: Vec<_> = movements.iter().flat_map(|found| &found.transfers).collect();
@@ -267,11 +287,20 @@ impl Commit<'_, '_, '_> {
         let spends: Vec<_> = movements.iter().map(|found| settle::spends(found, &spent)).collect();
         transfers.extend(spends.iter().flatten());
         let watchers = matching::watchers(self.tx, chain, &scope.format, &transfers)?;
-        let claims: Vec<_> = (blocks.iter().zip(&movements).zip(&spends))
+        Ok((blocks.iter().zip(&movements).zip(&spends))
             .map(|((block, found), spends)| {
                 settle::claims(chain, &block.header, (found, spends), &watchers, &scope.assets)
             })
-            .collect();
+            .collect())
+    }
+
+    fn apply(
+        &mut self,
+        heights: &Heights,
+        blocks: &[Arc<Block>],
+        finality: Finality,
+        claims: Vec<Vec<Claim>>,
+    ) -> Result<()> {
         self.settlements.load_seen(self.tx, heights)?;
         self.settlements.load_claimed(self.tx, claims.iter().flatten())?;
         for (block, claims) in blocks.iter().zip(claims) {

@@ -8,9 +8,10 @@ use super::backlog::{self, Below, Purpose};
 use super::coverage::{self, KEPT_HASHES};
 use super::settlements::Settlements;
 use super::sql::{Tx, from_row, values};
-use super::{Store, incidents};
+use super::{Store, history, incidents};
+use crate::chain::address_format;
 use crate::error::bad_input;
-use crate::model::{Height, Identity, Reach};
+use crate::model::{Height, Heights, Identity, Reach, count, overlap};
 
 /// Workers' endpoints differ in lag, so a lower head counts only when no higher one has come for this long.
 const HIGHEST_HEAD_HOLDS_MILLIS: i64 = 30_000;
@@ -34,6 +35,16 @@ from_row!(Job: name, in_order, first_block, next_block, head, finalized, head_mo
     block_millis, halted);
 from_row!(Identity: family, id, genesis);
 
+impl Job {
+    /// Those of these blocks that the plan has passed, and that nothing reads unless it is asked to.
+    pub fn planned(&self, heights: &Heights) -> Heights {
+        match self.next_block.checked_sub(1) {
+            Some(last) => *heights.start()..=last.min(*heights.end()),
+            None => heights.start() + 1..=0,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Lock {
     /// Shuts out other commits, but not beats.
@@ -52,22 +63,6 @@ pub fn lock(tx: &mut Tx, name: &str, lock: Lock) -> Result<Job> {
 
 pub fn chains(tx: &mut Tx) -> Result<Vec<(String, Identity)>> {
     tx.all("SELECT name, family, chain_id, genesis FROM jobs WHERE name NOT LIKE '%/%' ORDER BY name", &[])
-}
-
-/// Makes `from` the first block if it lies below it.
-pub fn widen(tx: &mut Tx, job: &Job, from: Height) -> Result<()> {
-    if from < job.first_block {
-        // Blocks that were never final here must wait until they are.
-        let next = if job.next_block == job.first_block { from } else { job.next_block };
-        if next > from {
-            backlog::add(tx, &job.name, Purpose::New, &(from..=job.first_block - 1))?;
-        }
-        tx.execute(
-            "UPDATE jobs SET first_block = $2, next_block = $3 WHERE name = $1",
-            &values![job.name, from, next],
-        )?;
-    }
-    Ok(())
 }
 
 #[derive(Clone)]
@@ -119,19 +114,19 @@ impl Store {
     /// Records a job, or checks it against the record, and returns its first block.
     pub async fn open_job(&self, spec: JobSpec) -> Result<Height> {
         self.write(move |tx| {
-            let since: Option<Height> = tx.one("SELECT value FROM counters WHERE name = 'since' FOR UPDATE", &[])?;
             let is_scan = !spec.name.contains('/');
             if is_scan {
+                // The lock orders this with other chains that open, and with requests for history.
+                tx.one::<i64>("SELECT value FROM counters WHERE name = 'import' FOR UPDATE", &[])?;
                 check_identity(&chains(tx)?, &spec.name, spec.is_named, &spec.identity)?;
             }
             let Identity { family, id, genesis } = &spec.identity;
-            let first = spec.first.min(since.filter(|_| is_scan).unwrap_or(Height::MAX));
             let millis = spec.block_time.as_millis() as u64;
             tx.execute(
                 "INSERT INTO jobs (name, family, chain_id, genesis, id_scheme, in_order, block_millis, first_block, \
                  next_block) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8) \
                  ON CONFLICT (name) DO UPDATE SET genesis = COALESCE(jobs.genesis, excluded.genesis)",
-                &values![spec.name, family, id, genesis, spec.id_scheme, spec.confirms_in_order, millis, first],
+                &values![spec.name, family, id, genesis, spec.id_scheme, spec.confirms_in_order, millis, spec.first],
             )?;
             let scheme: String = tx.one("SELECT id_scheme FROM jobs WHERE name = $1", &values![spec.name])?;
             if scheme != spec.id_scheme {
@@ -144,7 +139,7 @@ impl Store {
             let job = lock(tx, &spec.name, Lock::Commit)?;
 
             if is_scan {
-                tx.execute("UPDATE counters SET value = NULL WHERE name = 'since'", &[])?;
+                history::adopt(tx, &spec.name, &address_format(std::slice::from_ref(&spec.identity)))?;
                 backlog::open_post(tx, &spec.name)?;
             }
             Ok(job.first_block)
@@ -212,13 +207,13 @@ impl Store {
         self.read(move |tx| {
             let first =
                 tx.first("SELECT first_block FROM jobs WHERE name = $1", &values![name])?.context("no such job")?;
-            let spans: Vec<(Purpose, crate::model::Heights)> = tx.all(
+            let spans: Vec<(Purpose, Heights)> = tx.all(
                 "SELECT purpose, first_block, last_block FROM backlog WHERE job = $1 AND first_block >= 0",
                 &values![name],
             )?;
-            let wanted = |(purpose, heights): &(Purpose, _)| match purpose {
-                Purpose::Rescan => crate::model::count(heights),
-                _ => crate::model::count(&crate::model::overlap(heights, &(lowest..=highest))),
+            let wanted = |(purpose, heights): &(Purpose, _)| match purpose.is_requested() {
+                true => count(heights),
+                false => count(&overlap(heights, &(lowest..=highest))),
             };
             Ok((coverage::checkpoint(tx, &name, first)?, spans.iter().map(wanted).sum()))
         })

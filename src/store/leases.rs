@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::backlog::{self, Assignment, COLUMNS, Purpose};
+use super::backlog::{self, Assignment, COLUMNS, IS_REQUESTED, Purpose};
 use super::sql::{Tx, list, values};
 use super::workers::{IS_LIVE, Member, UNASSIGN, check_settings};
 use super::{Report, Store, incidents};
@@ -15,7 +15,7 @@ const YIELD_MILLIS: i64 = 1000;
 #[derive(Clone, Debug)]
 pub struct Wants {
     pub post: bool,
-    /// The blocks that it can read. Rescans are taken outside these bounds too, up to `finalized`.
+    /// The blocks that it can read. What an operator has asked for is taken outside these bounds too, up to `finalized`.
     pub within: Heights,
     pub finalized: Option<Height>,
     pub blocks: u64,
@@ -99,10 +99,12 @@ impl Store {
             let statement =
                 format!("SELECT {COLUMNS} FROM backlog WHERE job = $1 AND assignee = $2 ORDER BY first_block");
             let assignments = tx.all(&statement, &values![job, name])?;
-            let left = "SELECT id FROM backlog WHERE job = $1 \
-                AND (purpose = 'rescan' OR (last_block >= $2 AND first_block <= $3)) LIMIT 1";
+            let left = format!(
+                "SELECT id FROM backlog WHERE job = $1 \
+                 AND ({IS_REQUESTED} OR (last_block >= $2 AND first_block <= $3)) LIMIT 1"
+            );
             let is_complete = next_block > *wants.within.end()
-                && tx.first::<i64>(left, &values![job, wants.within.start(), wants.within.end()])?.is_none();
+                && tx.first::<i64>(&left, &values![job, wants.within.start(), wants.within.end()])?.is_none();
             Ok(Standing { assignments, halted, is_complete, finalized })
         })
         .await
@@ -175,7 +177,9 @@ fn claim(tx: &mut Tx, member: &Member, wants: &Wants) -> Result<()> {
     claimer.claim(tx, "purpose = 'urgent'", wants.urgent_blocks)?;
 
     let retried = claimer.claim(tx, "attempts > 0", wants.retry_blocks.min(wants.blocks))?;
-    let unblocked = "attempts = 0 AND (purpose <> 'parked' OR NOT EXISTS (SELECT 1 FROM backlog AS lower \
+    // Where blocks settle in order, reading these above a failed one would be in vain.
+    let unblocked = "attempts = 0 AND (purpose NOT IN ('parked', 'history') \
+        OR NOT (SELECT in_order FROM jobs WHERE name = $1) OR NOT EXISTS (SELECT 1 FROM backlog AS lower \
         WHERE lower.job = $1 AND lower.first_block < backlog.first_block AND lower.attempts > 0))";
     claimer.claim(tx, unblocked, wants.blocks.saturating_sub(retried)).map(drop)
 }
@@ -193,7 +197,7 @@ impl Claimer<'_> {
         let (Member { job, name, .. }, within) = (self.member, &self.wants.within);
         let statement = format!(
             "SELECT {COLUMNS} FROM backlog WHERE job = $1 AND first_block BETWEEN 0 AND $2 AND assignee IS NULL \
-             AND (purpose = 'rescan' OR (last_block >= $3 AND first_block <= $4 AND $3 <= $2)) \
+             AND ({IS_REQUESTED} OR (last_block >= $3 AND first_block <= $4 AND $3 <= $2)) \
              AND next_try <= $5 AND (attempts = 0 OR failed_by <> $6 OR next_try <= $7) AND {condition} \
              ORDER BY first_block LIMIT 1 FOR UPDATE SKIP LOCKED"
         );
@@ -224,8 +228,7 @@ impl Claimer<'_> {
 
     fn first_part(&self, span: &Assignment) -> Heights {
         let Wants { span_length, aligned, within, .. } = self.wants;
-        let wanted =
-            if span.purpose == Purpose::Rescan { span.heights.clone() } else { overlap(&span.heights, within) };
+        let wanted = if span.purpose.is_requested() { span.heights.clone() } else { overlap(&span.heights, within) };
         let (first, last) = (*wanted.start(), self.finalized.min(*wanted.end()));
         if *aligned {
             return first..=(first - first % span_length + span_length - 1).min(*wanted.end());

@@ -12,6 +12,7 @@ mod events;
 #[cfg(test)]
 mod faulty;
 mod format1;
+mod history;
 mod incidents;
 mod jobs;
 mod leases;
@@ -47,6 +48,7 @@ pub use self::faulty::StoreFaults;
 pub use self::incidents::Incident;
 pub use self::jobs::{JobSpec, Plan, check_identity};
 pub use self::leases::{Beat, Standing, Wants};
+pub use self::operator::Rewound;
 use self::sql::{Access, Driver, Transient, Tx};
 pub use self::status::{ChainStatus, FailedBlocks, Report, Status};
 pub use self::watch::Watched;

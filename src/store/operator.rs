@@ -3,11 +3,11 @@
 use anyhow::Result;
 
 use super::backlog::{self, Purpose};
-use super::jobs::{self, Lock};
+use super::jobs::{self, Job, Lock};
 use super::settlements::Settlements;
 use super::sql::{Tx, values};
 use super::workers::UNASSIGN;
-use super::{Store, coverage, datasets, incidents};
+use super::{Store, coverage, datasets, history, incidents};
 use crate::error::bad_input;
 use crate::model::{Height, Heights, MAX_HEIGHT, count, describe, overlap};
 use crate::settle::State;
@@ -23,46 +23,90 @@ pub fn pick_chain(tx: &mut Tx, wanted: Option<&str>) -> Result<String> {
     }
 }
 
-/// Queues blocks to be read again, and returns how many of them were held or skipped.
-pub fn rescan(tx: &mut Tx, chain: &str, heights: &Heights) -> Result<u64> {
-    let job = jobs::lock(tx, chain, Lock::Exclusive)?;
-    // What a block receives may be spent in any later one.
-    let heights = if job.in_order { *heights.start()..=MAX_HEIGHT } else { heights.clone() };
-    jobs::widen(tx, &job, *heights.start())?;
-    tx.execute("UPDATE jobs SET progressed_at = $2 WHERE name = $1", &values![chain, tx.now()])?;
-    let mut again = coverage::held(tx, chain, &heights)?;
-    let mut queued = again.iter().map(count).sum();
+/// Queues blocks to report every address in them, and returns how many of them were held or skipped.
+fn queue(tx: &mut Tx, job: &Job, purpose: Purpose, heights: &Heights) -> Result<u64> {
+    if heights.is_empty() {
+        return Ok(0);
+    }
     // A span in work is matched against the watch list when it commits, so it need not be read again.
-    for span in backlog::overlapping(tx, chain, &heights, "TRUE")? {
-        again.remove(span.heights);
-    }
-    for part in again {
-        backlog::add(tx, chain, Purpose::Rescan, &part)?;
-    }
+    backlog::require(tx, &job.name, purpose, heights)?;
+    let mut passed = coverage::held(tx, &job.name, heights)?;
+    passed.extend(unskip(tx, &job.name, heights)?);
+    Ok(passed.iter().map(count).sum())
+}
+
+/// Returns the blocks that had been skipped.
+fn unskip(tx: &mut Tx, chain: &str, heights: &Heights) -> Result<Vec<Heights>> {
     let mut skipped = coverage::skipped(tx, chain)?;
-    for part in skipped.overlapping(&heights).map(|passed| overlap(passed, &heights)) {
-        backlog::add(tx, chain, Purpose::New, &part)?;
-        queued += count(&part);
-    }
-    skipped.remove(heights);
+    let found = skipped.overlapping(heights).map(|passed| overlap(passed, heights)).collect();
+    skipped.remove(heights.clone());
     coverage::set_skipped(tx, chain, &skipped)?;
-    Ok(queued)
+    Ok(found)
+}
+
+fn set_first_block(tx: &mut Tx, chain: &str, first: Height) -> Result<()> {
+    tx.execute("UPDATE jobs SET first_block = $2 WHERE name = $1", &values![chain, first]).map(drop)
+}
+
+/// What a rewind did.
+pub struct Rewound {
+    pub reverted: u64,
+    /// The scan goes on from here, which is never below its first block.
+    pub next_block: Height,
 }
 
 impl Store {
+    /// Queues exactly these blocks, and returns how many of them were held or skipped.
     pub async fn rescan(&self, chain: Option<String>, heights: Heights) -> Result<u64> {
         if heights.is_empty() || *heights.end() > MAX_HEIGHT {
             return Err(bad_input!("from must not lie above to, nor to above {MAX_HEIGHT}"));
         }
         self.write(move |tx| {
             let chain = pick_chain(tx, chain.as_deref())?;
-            rescan(tx, &chain, &heights)
+            let job = jobs::lock(tx, &chain, Lock::Exclusive)?;
+            let queued = queue(tx, &job, Purpose::Rescan, &job.planned(&heights))?;
+            if (heights.start() + 1..=heights.end() + 1).contains(&job.first_block) {
+                set_first_block(tx, &chain, *heights.start())?;
+            }
+            if job.in_order {
+                // What these blocks receive may have been spent since, and its change must be known when that is spent.
+                history::queue(tx, &job, job.first_block.max(heights.end() + 1))?;
+            }
+            Ok(queued)
         })
         .await
     }
 
-    /// Reverts and forgets everything above a height, and ends a halt. Returns the number of reverted transfers.
-    pub async fn rewind(&self, chain: Option<String>, height: Height) -> Result<u64> {
+    /// Makes `first` the scan's first block, if it lies below it.
+    pub async fn widen(&self, chain: &str, first: Height) -> Result<()> {
+        let chain = chain.to_owned();
+        self.write(move |tx| {
+            let job = jobs::lock(tx, &chain, Lock::Exclusive)?;
+            if first >= job.first_block {
+                return Ok(());
+            }
+            let added = first..=job.first_block - 1;
+            set_first_block(tx, &chain, first)?;
+            if job.next_block == job.first_block {
+                // Nothing is planned yet, so these may not be final. The plan takes each on when it is.
+                for span in backlog::overlapping(tx, &chain, &added, "TRUE")? {
+                    backlog::cut(tx, &span, &added)?;
+                }
+                unskip(tx, &chain, &added)?;
+                return tx.execute("UPDATE jobs SET next_block = $2 WHERE name = $1", &values![chain, first]).map(drop);
+            }
+            queue(tx, &job, Purpose::New, &added)?;
+            if job.in_order {
+                // What these blocks receive may be spent in any later one.
+                queue(tx, &job, Purpose::Rescan, &job.planned(&(job.first_block..=MAX_HEIGHT)))?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Reverts and forgets everything above a height, and ends a halt.
+    pub async fn rewind(&self, chain: Option<String>, height: Height) -> Result<Rewound> {
         self.write(move |tx| {
             let chain = pick_chain(tx, chain.as_deref())?;
             let (job, above) = (jobs::lock(tx, &chain, Lock::Exclusive)?, height + 1..=MAX_HEIGHT);
@@ -71,14 +115,13 @@ impl Store {
             }
             tx.execute(&format!("UPDATE backlog SET {UNASSIGN} WHERE job = $1"), &values![chain])?;
             coverage::drop_above(tx, &chain, height)?;
-            let mut skipped = coverage::skipped(tx, &chain)?;
-            skipped.remove(above.clone());
-            coverage::set_skipped(tx, &chain, &skipped)?;
+            unskip(tx, &chain, &above)?;
             let tables = datasets::names(tx)?;
             datasets::delete(tx, &chain, &tables, &above)?;
+            let next_block = (height + 1).clamp(job.first_block, job.next_block);
             tx.execute(
                 "UPDATE jobs SET next_block = $2, head = NULL, finalized = NULL, halted = NULL WHERE name = $1",
-                &values![chain, (height + 1).clamp(job.first_block, job.next_block)],
+                &values![chain, next_block],
             )?;
             let mut settlements = Settlements::new(&chain);
             settlements.revert_above(tx, height)?;
@@ -89,7 +132,7 @@ impl Store {
                 "rewind",
                 &format!("to block {height}, which reverted {reverted} transfers"),
             )?;
-            Ok(reverted)
+            Ok(Rewound { reverted, next_block })
         })
         .await
     }

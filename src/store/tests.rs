@@ -39,6 +39,7 @@ on_both_stores!(
     a_reorg_takes_back_events_and_rows,
     a_block_that_does_not_link_is_refused_until_a_rewind,
     a_change_of_the_list_reaches_blocks_that_were_already_matched,
+    history_reports_only_the_addresses_and_memos_that_it_was_asked_for,
     memos_pick_labels_and_the_list_pages,
     one_key_is_watched_on_each_coin_that_it_was_added_for,
     coins_are_confirmed_in_order_and_when_mature,

@@ -7,10 +7,10 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::sql::{Tx, from_row, list, values};
-use super::{Store, jobs, operator};
+use super::{Store, history, jobs, operator};
 use crate::chain::address_format;
 use crate::error::bad_input;
-use crate::model::{Height, MAX_HEIGHT, Role};
+use crate::model::{Height, Role};
 use crate::watch::{AddressFormat, Entries, Entry};
 
 const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version, role";
@@ -118,17 +118,10 @@ impl Store {
             let changed = tx.insert("watch", COLUMNS, &mut rows, MERGE)?;
             tx.insert("watch", COLUMNS, &mut with_memos.iter().map(|entry| row(entry, "", &None, true)), MERGE)?;
             let changed = changed.max(if chain.is_none() { spread_roles(tx, &entries)? } else { 0 });
-            match since {
-                Some(since) if jobs::chains(tx)?.is_empty() => {
-                    let statement =
-                        "UPDATE counters SET value = $1 WHERE name = 'since' AND (value IS NULL OR value > $1)";
-                    tx.execute(statement, &values![since])?;
-                }
-                Some(since) => {
-                    let chain = operator::pick_chain(tx, chain.as_deref())?;
-                    operator::rescan(tx, &chain, &(since..=MAX_HEIGHT))?;
-                }
-                None => {}
+            if let Some(since) = since {
+                let has_chains = !jobs::chains(tx)?.is_empty();
+                let chain = has_chains.then(|| operator::pick_chain(tx, chain.as_deref())).transpose()?;
+                history::request(tx, chain.as_deref(), &entries, since)?;
             }
             publish(tx, version)?;
             Ok(changed)

@@ -7,6 +7,7 @@ mod crediting;
 mod delivery;
 mod export;
 mod format;
+mod history;
 mod restore;
 mod scan;
 mod servers;

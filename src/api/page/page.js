@@ -70,7 +70,7 @@ function table(title, columns, rows) {
 
 /** @type {(chain: Chain) => Content[]} */
 function rangeMap(chain) {
-  const first = chain.first_block;
+  const first = Math.min(chain.first_block, chain.covered[0]?.[0] ?? Infinity);
   const last = Math.max(chain.head ?? first, first);
   /** @type {(kind: string, label: string) => (span: Span) => HTMLElement} */
   const part = (kind, label) => (span) => {

@@ -12,3 +12,17 @@ ALTER TABLE settlements ADD COLUMN superseded {bytes};
 UPDATE workers SET stopped = TRUE;
 UPDATE backlog SET assignee = NULL, assigned_at = NULL, renewed_at = NULL, token = token + 1, next_try = 0;
 DELETE FROM counters WHERE name = 'store';
+
+-- The addresses whose past is asked for, which are all that spans of the purpose 'history' report. An empty chain
+-- stands for one that has not been scanned yet.
+CREATE TABLE history (
+    chain TEXT NOT NULL,
+    key {bytes} NOT NULL,
+    memo TEXT NOT NULL,
+    address TEXT NOT NULL,
+    since BIGINT NOT NULL,
+    PRIMARY KEY (chain, key, memo, address)
+) {clustered};
+INSERT INTO history SELECT DISTINCT '', key, '', address, value FROM watch, counters
+    WHERE name = 'since' AND value IS NOT NULL AND memo = '' AND NOT removed;
+DELETE FROM counters WHERE name = 'since';

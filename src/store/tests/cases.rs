@@ -118,7 +118,7 @@ pub async fn a_block_that_does_not_link_is_refused_until_a_rewind(b: Bench) {
     assert_eq!(b.commit(forked).await, Outcome::Conflict { height: 4, held: "4a".to_owned() });
     b.store.halt("c", "too deep".to_owned()).await.unwrap();
     assert_eq!(b.commit(b.work(&span, &[])).await, Outcome::Fenced);
-    assert_eq!(b.store.rewind(None, 3).await.unwrap(), 1);
+    assert_eq!(b.store.rewind(None, 3).await.unwrap().reverted, 1);
     assert_eq!((b.status().await.covered, b.status().await.halted, b.rows().await.len()), (vec![[1, 3]], None, 1));
     b.plan(7).await;
     let span = b.claim(4).await.remove(0);
@@ -137,6 +137,27 @@ pub async fn a_change_of_the_list_reaches_blocks_that_were_already_matched(b: Be
     b.commit(matched).await;
     assert_eq!(b.read_next(&moved).await, 1..=4);
     assert_eq!(b.story().await, ["u 1a", "v 5a", "t 1a"].map(|step| format!("deposit.confirmed {step}")));
+}
+
+pub async fn history_reports_only_the_addresses_and_memos_that_it_was_asked_for(b: Bench) {
+    b.watch([["early", "", ""]], Some(3)).await;
+    b.store.open_job(JobSpec { first: 9, ..b.job("1", false) }).await.unwrap();
+    b.start(8, false).await;
+    b.watch([["shared", "", "1"]], None).await;
+    b.watch([["shared", "", "2"]], Some(1)).await;
+    let paid = |height: u64| {
+        let to =
+            |to: &str, memo: &str| Transfer { memo: Some(memo.into()), ..pay(&format!("{to}{memo}:{height}"), to) };
+        at(height, [to("early", ""), to("ours", ""), to("shared", "1"), to("shared", "2")])
+    };
+    b.store.rescan(None, 7..=7).await.unwrap();
+    while b.status().await.backlog > 0 {
+        b.read_next(&[2, 3, 7].map(paid)).await;
+    }
+    let mut reported: Vec<_> = b.events().await.into_iter().filter_map(|event| event.tx_hash).collect();
+    reported.sort();
+    assert_eq!(reported.join(" "), "early:3 early:7 ours:7 shared1:7 shared2:2 shared2:3 shared2:7");
+    assert_eq!((b.status().await.covered, b.status().await.first_block), (vec![[7, 7]], 9));
 }
 
 pub async fn memos_pick_labels_and_the_list_pages(b: Bench) {
