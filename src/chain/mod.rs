@@ -190,7 +190,7 @@ pub fn address_format(chains: &[Identity]) -> AddressFormat {
 }
 
 /// The last block with this many confirmations, counting itself.
-fn confirmed_height(head: Height, confirmations: u64) -> Option<Height> {
+pub fn confirmed_height(head: Height, confirmations: u64) -> Option<Height> {
     head.checked_sub(confirmations.saturating_sub(1))
 }
 

@@ -139,7 +139,7 @@ impl Export {
                 Some(to) if to <= finalized => Some(to),
                 _ => ((finalized + 1) / size * size).checked_sub(1),
             });
-            let reach = Reach { head: now.head, head_hash: None, finalized: now.finalized };
+            let reach = Reach { head: now.head, finalized: now.finalized, ..Reach::default() };
             self.worker.context.store.plan(&self.worker.member.job, Plan { reach, through, urgent: 0 }).await?;
             self.worker.wake.notify_one();
             let _ = timeout(Duration::from_secs(5), progress.until(|next| next.as_ref() != Some(&now))).await;

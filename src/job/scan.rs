@@ -155,7 +155,7 @@ impl Scan {
         loop {
             let now = progress.wait_for(Clone::clone).await;
             let through = now.finalized.map(|finalized| finalized.min(to.unwrap_or(finalized)));
-            let reach = Reach { head: now.head, head_hash: None, finalized: now.finalized };
+            let reach = Reach { head: now.head, finalized: now.finalized, ..Reach::default() };
             store.refresh(&self.source.name, &self.filter).await?;
             let step =
                 through.zip(std::mem::replace(&mut planned, through)).map(|(now, before)| now.saturating_sub(before));

@@ -50,7 +50,9 @@ impl Tip<'_> {
                 let now = progress.wait_for(Clone::clone).await;
                 let start = now.finalized.map_or(0, |finalized| finalized + 1).max(first);
                 known = known.split_off(&start);
-                self.failed.lock().retain(|height, _| *height >= start);
+                // What failed above the head was never there, and would keep the tip waiting for the blocks after it.
+                let top = known.last_key_value().map_or(0, |(height, _)| *height).max(now.head);
+                self.failed.lock().retain(|height, _| (start..=top).contains(height));
                 if std::mem::take(&mut is_from_store) {
                     self.adopt_gaps(&known, start);
                 }

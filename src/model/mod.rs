@@ -46,8 +46,12 @@ pub struct Header {
 pub struct Reach {
     pub head: Height,
     pub head_hash: Option<String>,
+    /// The head's hash covers its height.
+    pub is_height_proved: bool,
     /// `None` on a chain too young to have a final block.
     pub finalized: Option<Height>,
+    /// Why the node did not say what is final.
+    pub finality_error: Option<String>,
 }
 
 /// What tells one chain from another.

@@ -54,7 +54,7 @@ fn pool(transports: &[&Arc<Scripted>], caps: Caps) -> Arc<Pool> {
     };
     let pool = Pool::new(transports.iter().map(node).collect(), Duration::from_secs(20), Runtime::simulated(1));
     (0..pool.len())
-        .for_each(|endpoint| pool.report(endpoint, Some(Reach { head: 100, head_hash: None, finalized: Some(90) })));
+        .for_each(|endpoint| pool.report(endpoint, Some(Reach { head: 100, finalized: Some(90), ..Reach::default() })));
     pool
 }
 

@@ -98,7 +98,8 @@ impl Heads {
             if recent.is_none() {
                 asked_all_at = Instant::now();
             }
-            match self.chain.reach(endpoint, recent).await {
+            let told = self.chain.reach(endpoint, recent);
+            match async { self.believed(endpoint, told.await?, last.as_ref()).await }.await {
                 Ok(mut reach) => {
                     let before = last.as_ref();
                     reach.finalized = reach.finalized.or(before.and_then(|last| Some(last.finalized?.min(reach.head))));
@@ -149,7 +150,8 @@ mod tests {
 
     #[test]
     fn progress_is_the_nth_highest_report() {
-        let reach = |head, finalized| Reach { head, head_hash: Some(format!("h{head}")), finalized };
+        let reach =
+            |head, finalized| Reach { head, head_hash: Some(format!("h{head}")), finalized, ..Reach::default() };
         let reaches = vec![reach(90, Some(80)), reach(1000, Some(990)), reach(100, None)];
         let at = |quorum| Progress::of(reaches.clone(), quorum).map(|p| (p.head, p.head_hashes.concat(), p.finalized));
         assert_eq!(at(1), Some((1000, "h1000".to_owned(), Some(990))));

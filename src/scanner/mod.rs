@@ -3,6 +3,7 @@
 //! A job keeps a window of runs in flight and starts another whenever one ends, so no block waits for a slow neighbour
 //! outside its own run. Dropping a read cancels its calls.
 
+mod belief;
 mod fetch;
 mod heads;
 mod vote;

@@ -164,6 +164,11 @@ pub fn cut(tx: &mut Tx, span: &Assignment, heights: &Heights) -> Result<Heights>
     Ok(common)
 }
 
+/// Takes blocks out of every span that holds them.
+pub fn withdraw(tx: &mut Tx, job: &str, heights: &Heights) -> Result<()> {
+    overlapping(tx, job, heights, "TRUE")?.iter().try_for_each(|span| cut(tx, span, heights).map(drop))
+}
+
 /// Makes failed blocks of a span, which has been removed, a span of their own.
 pub fn fail(tx: &mut Tx, job: &str, worker: &str, span: &Assignment, failure: &Failure) -> Result<()> {
     let mut failed = RangeInclusiveSet::from([crate::model::overlap(&span.heights, &failure.heights)]);

@@ -4,17 +4,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::backlog::{self, Below, Purpose};
-use super::coverage::{self, KEPT_HASHES};
-use super::settlements::Settlements;
+use super::backlog::{self, Purpose};
 use super::sql::{Tx, from_row, values};
-use super::{Store, history, incidents};
+use super::{Store, coverage, history, incidents};
 use crate::chain::address_format;
 use crate::error::bad_input;
-use crate::model::{Height, Heights, Identity, Reach, count, overlap};
-
-/// Workers' endpoints differ in lag, so a lower head counts only when no higher one has come for this long.
-const HIGHEST_HEAD_HOLDS_MILLIS: i64 = 30_000;
+use crate::model::{Height, Heights, Identity, count, overlap};
 
 pub struct Job {
     pub name: String,
@@ -36,6 +31,10 @@ from_row!(Job: name, in_order, first_block, next_block, head, finalized, head_mo
 from_row!(Identity: family, id, genesis);
 
 impl Job {
+    pub fn is_scan(&self) -> bool {
+        !self.name.contains('/')
+    }
+
     /// Those of these blocks that the plan has passed, and that nothing reads unless it is asked to.
     pub fn planned(&self, heights: &Heights) -> Heights {
         match self.next_block.checked_sub(1) {
@@ -97,15 +96,6 @@ pub fn check_identity(chains: &[(String, Identity)], our_name: &str, is_named: b
     }
 }
 
-#[derive(Clone)]
-pub struct Plan {
-    pub reach: Reach,
-    /// The last block to put in the backlog.
-    pub through: Option<Height>,
-    /// So many of the last of them go before the gap below them.
-    pub urgent: u64,
-}
-
 impl Store {
     pub async fn chains(&self) -> Result<Vec<(String, Identity)>> {
         self.read(chains).await
@@ -145,47 +135,6 @@ impl Store {
             Ok(job.first_block)
         })
         .await
-    }
-
-    /// Records how far the chain has come, puts what has become final in the backlog, and confirms what has matured.
-    pub async fn plan(&self, job: &str, plan: Plan) -> Result<()> {
-        let name = job.to_owned();
-        let planning = self.write(move |tx| {
-            let job = lock(tx, &name, Lock::Commit)?;
-            let Reach { head, finalized, .. } = plan.reach;
-            let is_stale = job.head_moved_at.is_none_or(|at| tx.now() - at > HIGHEST_HEAD_HOLDS_MILLIS);
-            if Some(head) > job.head || (Some(head) < job.head && is_stale) {
-                let statement = "UPDATE jobs SET head = $2, finalized = $3, head_moved_at = $4 WHERE name = $1";
-                let finalized = if is_stale { finalized } else { finalized.max(job.finalized) };
-                tx.execute(statement, &values![name, head, finalized, tx.now()])?;
-            } else if finalized > job.finalized {
-                tx.execute("UPDATE jobs SET finalized = $2 WHERE name = $1", &values![name, finalized])?;
-            }
-            if job.halted.is_some() {
-                return Ok(0);
-            }
-            if let Some(through) = plan.through.filter(|through| *through >= job.next_block) {
-                if backlog::below(tx, &name, job.next_block)? == Below::Nothing {
-                    tx.execute("UPDATE jobs SET progressed_at = $2 WHERE name = $1", &values![name, tx.now()])?;
-                }
-
-                let first_urgent = (through + 1).saturating_sub(plan.urgent).max(job.next_block);
-                if first_urgent > job.next_block {
-                    backlog::add(tx, &name, Purpose::New, &(job.next_block..=first_urgent - 1))?;
-                }
-                backlog::add(tx, &name, Purpose::Urgent, &(first_urgent..=through))?;
-                tx.execute("UPDATE jobs SET next_block = $2 WHERE name = $1", &values![name, through + 1])?;
-                let old = values![name, through.saturating_sub(KEPT_HASHES)];
-                tx.execute("DELETE FROM hashes WHERE chain = $1 AND block_number < $2 AND is_final", &old)?;
-            }
-            let mut settlements = Settlements::new(&name);
-            settlements.confirm_mature(tx, head)?;
-            settlements.save(tx)
-        });
-        if planning.await? > 0 {
-            self.appended.notify_waiters();
-        }
-        Ok(())
     }
 
     /// Stops all commits for a chain until an operator rewinds it.

@@ -89,9 +89,7 @@ impl Store {
             set_first_block(tx, &chain, first)?;
             if job.next_block == job.first_block {
                 // Nothing is planned yet, so these may not be final. The plan takes each on when it is.
-                for span in backlog::overlapping(tx, &chain, &added, "TRUE")? {
-                    backlog::cut(tx, &span, &added)?;
-                }
+                backlog::withdraw(tx, &chain, &added)?;
                 unskip(tx, &chain, &added)?;
                 return tx.execute("UPDATE jobs SET next_block = $2 WHERE name = $1", &values![chain, first]).map(drop);
             }
@@ -110,9 +108,7 @@ impl Store {
         self.write(move |tx| {
             let chain = pick_chain(tx, chain.as_deref())?;
             let (job, above) = (jobs::lock(tx, &chain, Lock::Exclusive)?, height + 1..=MAX_HEIGHT);
-            for span in backlog::overlapping(tx, &chain, &above, "TRUE")? {
-                backlog::cut(tx, &span, &above)?;
-            }
+            backlog::withdraw(tx, &chain, &above)?;
             tx.execute(&format!("UPDATE backlog SET {UNASSIGN} WHERE job = $1"), &values![chain])?;
             coverage::drop_above(tx, &chain, height)?;
             unskip(tx, &chain, &above)?;

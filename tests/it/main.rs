@@ -1,6 +1,7 @@
 //! Tests of the binary, as its users run it. Those in `servers` and `corpus` are ignored here and run by `.ci/servers`.
 
 mod api;
+mod bad_nodes;
 mod config;
 mod corpus;
 mod crediting;

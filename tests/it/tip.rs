@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::{Node, Place, pause, stories, text, wait_for, wait_until};
 
-fn has_seen(place: &Place, above: u64) -> bool {
+pub fn has_seen(place: &Place, above: u64) -> bool {
     place.status().is_object()
         && place.events().iter().any(|e| e["block_number"].as_u64() > Some(above) && text(&e["type"]).ends_with("seen"))
 }

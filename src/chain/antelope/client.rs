@@ -34,12 +34,18 @@ fn trace_request(height: Height) -> Request {
 pub async fn info(pool: &Pool, endpoint: EndpointId) -> Result<(String, Reach), Fault> {
     let check = |reply: &Reply| {
         let info: wire::Info = wire::parse(reply)?;
-        let (head, finalized) = (info.head_block_num, info.last_irreversible_block_num.min(info.head_block_num));
-        let head_hash = Some(const_hex::encode(hash(info.head_block_id)?));
-        Ok((
-            const_hex::encode(hash(info.chain_id)?),
-            Reach { head: head.into(), head_hash, finalized: Some(finalized.into()) },
-        ))
+        let (head, finalized, id) = (info.head_block_num, info.last_irreversible_block_num, hash(info.head_block_id)?);
+        if finalized > head {
+            return Err(FaultKind::False.because(format!("it calls block {finalized} irreversible, above its head")));
+        }
+        let reach = Reach {
+            head: head.into(),
+            head_hash: Some(const_hex::encode(id)),
+            is_height_proved: id.starts_with(&head.to_be_bytes()),
+            finalized: Some(finalized.into()),
+            finality_error: None,
+        };
+        Ok((const_hex::encode(hash(info.chain_id)?), reach))
     };
     Ok(pool.call(Route::probe(endpoint), request("/v1/chain/get_info", json!({})), check).await?.value)
 }

@@ -91,6 +91,7 @@ impl Chain for Client {
                 head,
                 head_hash: Some(hash(info.bestblockhash)?),
                 finalized: confirmed_height(head, confirmations),
+                ..Reach::default()
             })
         };
         Ok(self.pool.call(Route::probe(endpoint), request("getblockchaininfo", json!([])), check).await?.value)

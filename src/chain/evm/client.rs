@@ -27,6 +27,8 @@ const CALL_TRACER: &str = "debug_traceBlockByHash";
 const FLAT_TRACER: &str = "trace_block";
 /// A node runs the whole block again to trace it.
 const TRACE_PATIENCE: u32 = 4;
+/// How far a quick chain's final block can pass a head that was read a moment before.
+const FINALITY_LEAD: u64 = 64;
 
 pub struct Client {
     pub pool: Arc<Pool>,
@@ -49,6 +51,35 @@ async fn number(pool: &Pool, method: &'static str, route: Route) -> Result<u64, 
 }
 
 impl Client {
+    /// The head's header, and whether its fields are known to give its hash.
+    async fn latest(&self, route: Route) -> Result<(Header, bool), Fault> {
+        let rules = self.rules.clone();
+        let check = move |reply: &Reply| {
+            let block = jsonrpc::result::<wire::Block<IgnoredAny>>(reply)?;
+            let is_proved = rules.checks.include(Check::Header) && Header::verified(&block, &rules).is_ok();
+            Ok((Header::read(&block)?, is_proved))
+        };
+        Ok(self.pool.call(route, request("eth_getBlockByNumber", json!(["latest", false])), check).await?.value)
+    }
+
+    /// A false number here would confirm blocks that are not final, so it is proved wherever the head's was.
+    async fn finalized(&self, reach: &Reach, route: Route) -> Result<Height, Fault> {
+        let (rules, head, is_provable) = (self.rules.clone(), reach.head, reach.is_height_proved);
+        let check = move |reply: &Reply| {
+            let block = jsonrpc::result::<wire::Block<IgnoredAny>>(reply)?;
+            let Header { number, .. } = Header::read(&block)?;
+            // A genesis block is written by hand, and need not be of the form that the later ones have.
+            if is_provable && number > 0 {
+                Header::verified(&block, &rules)?;
+            }
+            if number > head + FINALITY_LEAD {
+                return Err(FaultKind::False.because(format!("it calls block {number} final, far above its head")));
+            }
+            Ok(number.min(head))
+        };
+        Ok(self.pool.call(route, request("eth_getBlockByNumber", json!(["finalized", false])), check).await?.value)
+    }
+
     async fn supply_opaque(&self, block: &mut Block, source: EndpointId, route: Route) -> Result<(), Fault> {
         let opaque = block.opaque(&self.rules);
         for index in &opaque {
@@ -179,21 +210,30 @@ impl Chain for Client {
 
     async fn reach(&self, endpoint: EndpointId, last: Option<&Reach>) -> Result<Reach, Fault> {
         let route = Route::probe(endpoint);
-        let (head, head_hash) = match tagged(&self.pool, "latest", route).await {
-            Ok(header) => (header.number, Some(header.hash.to_string())),
+        let mut reach = match self.latest(route).await {
+            Ok((header, is_height_proved)) => Reach {
+                head: header.number,
+                head_hash: Some(header.hash.to_string()),
+                is_height_proved,
+                ..Reach::default()
+            },
             // One unreadable block at the head is no outage.
             Err(fault) if matches!(fault.kind, FaultKind::Absent | FaultKind::Unknown) => {
-                (checked_height(number(&self.pool, "eth_blockNumber", route).await?)?, None)
+                Reach { head: checked_height(number(&self.pool, "eth_blockNumber", route).await?)?, ..Reach::default() }
             }
             Err(fault) => return Err(fault),
         };
-        let finalized = match (self.facts.confirmations, last) {
-            (Some(confirmations), _) => confirmed_height(head, confirmations),
-            (None, Some(last)) if (last.head, &last.head_hash) == (head, &head_hash) => last.finalized,
-            // The tag moves after the head that was just read, and may fail now and then.
-            (None, _) => tagged(&self.pool, "finalized", route).await.ok().map(|header| header.number.min(head)),
-        };
-        Ok(Reach { head, head_hash, finalized })
+        match (self.facts.confirmations, last) {
+            (Some(confirmations), _) => reach.finalized = confirmed_height(reach.head, confirmations),
+            (None, Some(last)) if (last.head, &last.head_hash) == (reach.head, &reach.head_hash) => {
+                reach = last.clone()
+            }
+            (None, _) => match self.finalized(&reach, route).await {
+                Ok(finalized) => reach.finalized = Some(finalized),
+                Err(fault) => reach.finality_error = Some(fault.message),
+            },
+        }
+        Ok(reach)
     }
 
     async fn header(&self, height: Height, route: Route) -> Result<model::Header, Fault> {

@@ -71,7 +71,7 @@ impl Bench {
     }
 
     pub async fn plan(&self, finalized: Height) {
-        let reach = Reach { head: finalized + 5, head_hash: None, finalized: Some(finalized) };
+        let reach = Reach { head: finalized + 5, finalized: Some(finalized), ..Reach::default() };
         self.store.plan("c", Plan { reach, through: Some(finalized), urgent: 0 }).await.unwrap();
     }
 

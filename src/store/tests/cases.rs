@@ -52,6 +52,17 @@ pub async fn missing_history_is_one_range_until_it_is_skipped(b: Bench) {
     assert_eq!((b.read_next(&[]).await, b.status().await.skipped), (96..=96, vec![[1, 95]]));
 }
 
+pub async fn a_plan_past_every_head_is_taken_back(b: Bench) {
+    b.start(1_000_000, false).await;
+    b.read_next(&[]).await;
+    b.plan(8).await;
+    assert_eq!(b.status().await.backlog, 999_996, "the worker has said that it can read further");
+    b.store.leave(&b.member("w"), &Report::default()).await.unwrap();
+    b.plan(8).await;
+    let status = b.status().await;
+    assert_eq!((status.waiting, status.head, b.store.tip("c").await.unwrap().0), (vec![[5, 8]], Some(13), 9));
+}
+
 pub async fn stale_work_passes_to_another_and_the_old_token_is_refused(b: Bench) {
     b.start(4, false).await;
     let old = b.claim(4).await.remove(0);

@@ -74,6 +74,19 @@ pub fn serve(answer: impl Fn(&str, &HeaderMap, &[u8]) -> (u16, String) + Send + 
     url
 }
 
+/// Stands before a node. `tamper` is given each call with the node's reply, which it may change.
+pub fn proxy(node: &str, tamper: impl Fn(&Value, &mut Value) + Send + Sync + 'static) -> String {
+    let node = node.to_owned();
+    serve(move |_, _, body| {
+        let call: Value = serde_json::from_slice(body).unwrap();
+        let forwarded = tokio::task::block_in_place(|| try_request("POST", &node, &[], &call, None));
+        let Some((status, reply)) = forwarded else { return (502, String::new()) };
+        let mut reply = serde_json::from_str(&reply).unwrap();
+        tamper(&call, &mut reply);
+        (status, reply.to_string())
+    })
+}
+
 /// `answer` gives a call's result, or an error's code and message.
 pub fn serve_json_rpc(
     answer: impl Fn(&str, &Value) -> Result<Value, (i64, &'static str)> + Send + Sync + 'static,
