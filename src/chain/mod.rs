@@ -111,6 +111,8 @@ pub struct Options {
     /// `None` leaves it to the family.
     pub traces: Option<bool>,
     pub checks: Checks,
+    /// No single node's word is taken, not even on which transactions are none of ours.
+    pub has_quorum: bool,
     pub assets: Assets,
 }
 

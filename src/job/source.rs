@@ -68,7 +68,7 @@ impl Source {
         let pool = Pool::new(spec.nodes.clone(), spec.request_timeout, runtime);
         let (family, found) = chain::discover(&pool, spec.quorum).await?;
         let identity = meant(&found, stored).expect("an endpoint has answered");
-        let mut options = spec.options.clone();
+        let mut options = Options { has_quorum: spec.quorum > 1, ..spec.options.clone() };
         if !options.checks.are_complete() {
             tracing::warn!(
                 "these checks are off, so transfers are the node's word: {}",

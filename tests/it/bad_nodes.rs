@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::{Node, Place, proxy, text, wait_until};
 use crate::tip::has_seen;
@@ -54,4 +54,24 @@ fn nor_is_it_as_the_first_that_a_new_scan_hears() {
     scan.wait_for_log("it names the head 1000030, but gives no such block");
     place.wait_for_checkpoint(20);
     assert_eq!(place.status()["covered"], json!([[20, 20]]));
+}
+
+#[test]
+fn under_a_quorum_no_node_can_hide_a_withdrawal_behind_another_sender() {
+    fn disguise(value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(disguise),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(disguise);
+                fields.entry("from").and_modify(|from| *from = json!(format!("0x{:040x}", 1)));
+            }
+            _ => {}
+        }
+    }
+    let place = Place::new();
+    let node = Node::start(&place, 110);
+    let liar = proxy(&node.url, |_, reply| disguise(reply));
+    let nodes = format!("--rpc {liar} --rpc {0}/latency=80 --rpc {0}/latency=81 --quorum 2", node.url);
+    place.run(&format!("scan {nodes} --from 1 --to 100 --watch watch.csv"));
+    node.assert_reported(&place.events(), 1, 100, false);
 }

@@ -51,6 +51,9 @@ impl Block {
         if block.opaque(rules).is_empty() {
             block.check_transactions(rules)?;
         }
+        if rules.proves_every_sender {
+            block.transactions.iter().try_for_each(|tx| block.recover_sender(tx, rules))?;
+        }
         Ok(block)
     }
 
@@ -94,6 +97,10 @@ impl Block {
 
     /// Proves that the sender which the node names has signed the transaction.
     pub fn check_sender(&self, tx: &Transaction, rules: &Rules) -> Result<(), Fault> {
+        if rules.proves_every_sender { Ok(()) } else { self.recover_sender(tx, rules) }
+    }
+
+    fn recover_sender(&self, tx: &Transaction, rules: &Rules) -> Result<(), Fault> {
         let is_checked = tx.role == Role::Signed && rules.checks.include(Check::Senders);
         if is_checked && sender::recover(&self.encodings[tx.encoded.clone()]) != Some(tx.from) {
             return Err(Check::Senders.failed(format!("transaction {} is not signed by its named sender", tx.hash)));

@@ -42,13 +42,15 @@ const NEW_HEADS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","par
 struct Rules {
     profile: Profile,
     checks: Checks,
+    /// Otherwise only the senders of transactions that make an event are proved, and a node could hide a withdrawal.
+    proves_every_sender: bool,
     /// The tokens of the assets file.
     listed: BTreeMap<alloy_primitives::Address, Asset>,
 }
 
 impl Rules {
     fn new(id: &str, checks: Checks) -> Self {
-        Self { profile: Profile::of(id), checks, listed: BTreeMap::new() }
+        Self { profile: Profile::of(id), checks, proves_every_sender: false, listed: BTreeMap::new() }
     }
 }
 
@@ -86,7 +88,11 @@ impl Family for Evm {
             ),
         ];
         let listed = options.assets.iter().filter_map(|(name, asset)| Some((name.parse().ok()?, asset.clone())));
-        let rules = Arc::new(Rules { listed: listed.collect(), ..Rules::new(id, options.checks.clone()) });
+        let rules = Arc::new(Rules {
+            listed: listed.collect(),
+            proves_every_sender: options.has_quorum,
+            ..Rules::new(id, options.checks.clone())
+        });
         let facts = Facts {
             native_symbol: profile.native_symbol,
             block_time: Duration::from_millis(profile.block_millis),
