@@ -10,6 +10,9 @@ use crate::model::{Height, Heights, count, describe, overlap};
 
 /// A failed span waits this much longer for the worker on which it failed, so that another gets to try it.
 const YIELD_MILLIS: i64 = 1000;
+/// The orders in which spans are claimed. By height alone, low blocks that keep failing would take every retry.
+const LOWEST: &str = "first_block";
+const LONGEST_DUE: &str = "next_try, first_block";
 
 /// What a worker is ready to take.
 #[derive(Clone, Debug)]
@@ -174,14 +177,14 @@ fn claim(tx: &mut Tx, member: &Member, wants: &Wants) -> Result<()> {
     let statement = format!("SELECT COUNT(*) FROM workers WHERE job = $1 AND {IS_LIVE} AND highest_block > 0");
     let workers = tx.one::<u64>(&statement, &values![member.job, tx.now()])?.max(1);
     let claimer = Claimer { member, wants, finalized, workers };
-    claimer.claim(tx, "purpose = 'urgent'", wants.urgent_blocks)?;
+    claimer.claim(tx, "purpose = 'urgent'", LOWEST, wants.urgent_blocks)?;
 
-    let retried = claimer.claim(tx, "attempts > 0", wants.retry_blocks.min(wants.blocks))?;
+    let retried = claimer.claim(tx, "attempts > 0", LONGEST_DUE, wants.retry_blocks.min(wants.blocks))?;
     // Where blocks settle in order, reading these above a failed one would be in vain.
     let unblocked = "attempts = 0 AND (purpose NOT IN ('parked', 'history') \
         OR NOT (SELECT in_order FROM jobs WHERE name = $1) OR NOT EXISTS (SELECT 1 FROM backlog AS lower \
         WHERE lower.job = $1 AND lower.first_block < backlog.first_block AND lower.attempts > 0))";
-    claimer.claim(tx, unblocked, wants.blocks.saturating_sub(retried)).map(drop)
+    claimer.claim(tx, unblocked, LOWEST, wants.blocks.saturating_sub(retried)).map(drop)
 }
 
 struct Claimer<'a> {
@@ -192,14 +195,14 @@ struct Claimer<'a> {
 }
 
 impl Claimer<'_> {
-    /// Claims spans that meet a condition, lowest first, until they hold `room` blocks. Returns how many they hold.
-    fn claim(&self, tx: &mut Tx, condition: &str, room: u64) -> Result<u64> {
+    /// Claims spans that meet a condition, in an order, until they hold `room` blocks. Returns how many they hold.
+    fn claim(&self, tx: &mut Tx, condition: &str, order: &str, room: u64) -> Result<u64> {
         let (Member { job, name, .. }, within) = (self.member, &self.wants.within);
         let statement = format!(
             "SELECT {COLUMNS} FROM backlog WHERE job = $1 AND first_block BETWEEN 0 AND $2 AND assignee IS NULL \
              AND ({IS_REQUESTED} OR (last_block >= $3 AND first_block <= $4 AND $3 <= $2)) \
              AND next_try <= $5 AND (attempts = 0 OR failed_by <> $6 OR next_try <= $7) AND {condition} \
-             ORDER BY first_block LIMIT 1 FOR UPDATE SKIP LOCKED"
+             ORDER BY {order} LIMIT 1 FOR UPDATE SKIP LOCKED"
         );
         let own_retries = tx.now() - if self.workers > 1 { YIELD_MILLIS } else { 0 };
         let params = values![job, self.finalized, within.start(), within.end(), tx.now(), name, own_retries];

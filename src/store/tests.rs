@@ -33,6 +33,7 @@ macro_rules! on_both_stores {
 on_both_stores!(
     events_and_coverage_commit_together_and_once,
     a_failed_block_becomes_a_span_of_its_own_and_heals,
+    the_failed_block_that_has_waited_longest_is_retried_first,
     missing_history_is_one_range_until_it_is_skipped,
     a_plan_past_every_head_is_taken_back,
     stale_work_passes_to_another_and_the_old_token_is_refused,

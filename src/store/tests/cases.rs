@@ -36,6 +36,16 @@ pub async fn a_failed_block_becomes_a_span_of_its_own_and_heals(b: Bench) {
     assert_eq!((status.checkpoint, status.failed.len(), &*status.incidents[0].kind), (Some(4), 0, "healed"));
 }
 
+pub async fn the_failed_block_that_has_waited_longest_is_retried_first(b: Bench) {
+    b.start(8, false).await;
+    for span in b.claim(8).await.iter().rev() {
+        b.commit(b.failing(span, Failure::new(*span.heights.end()..=*span.heights.end(), "bad"))).await;
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+    tokio::time::sleep(LEASE).await;
+    assert_eq!([b.read_next(&[]).await, b.read_next(&[]).await], [8..=8, 4..=4]);
+}
+
 pub async fn missing_history_is_one_range_until_it_is_skipped(b: Bench) {
     b.start(100, false).await;
     for span in b.claim(8).await {
