@@ -17,6 +17,7 @@ from pathlib import Path
 
 from antelope import Node as AntelopeNode
 from harness import chaintap, command, fetch, measure, node, running, status
+from verbose import ERRORS, proxy
 
 PEER = str(Path(__file__).resolve().parent / "peer.py")
 MAINNET_SIZED = "--txs 200 --watched-share 0.02"
@@ -71,6 +72,17 @@ def antelope() -> None:
     cost = chaintap(f"scan --rpc http://127.0.0.1:{server.server_port} --from 1 --to 8000 --watch watch.csv")
     server.shutdown()
     print(f"  {8000 / cost.seconds:.0f} blocks/s with the start, {status('chaintap.db')['last_seq']} deposits")
+
+
+def errors() -> None:
+    """500 light blocks from a node that answers three calls in ten with 16 MB of error"""
+    with node(f"--blocks 510 {LIGHT}") as url:
+        server = proxy(url)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        for path in ERRORS:
+            line = f"scan --rpc http://127.0.0.1:{server.server_port}{path} --from 1 --to 500 --watch watch.csv"
+            print(f"  {path[1:]}: {chaintap(f'{line} --store {path[1:]}.db')}")
+        server.shutdown()
 
 
 def workers(count: int, endpoint: str, blocks: int) -> float:
@@ -131,8 +143,9 @@ def fill(count: int) -> None:
                 hashed AS (SELECT seq, printf('0x%08x%056x', seq * {2**32 // count}, seq) AS hash FROM new)
             INSERT INTO events SELECT h.seq, 'evt_' || h.seq, type, chain || ':' || hash || ':value', chain,
                 block_number, block_hash, timestamp, hash, kind, asset, "from", "to", amount, token_id, address, label,
-                memo, own_funds, verified FROM hashed h CROSS JOIN events e ON e.seq = 1 + h.seq % {first};
-            INSERT INTO settlements SELECT transfer_id, 'deposit', chain, block_number, 'confirmed', NULL, seq
+                memo, own_funds, verified, role, creditable
+                FROM hashed h CROSS JOIN events e ON e.seq = 1 + h.seq % {first};
+            INSERT INTO settlements SELECT transfer_id, 'deposit', chain, block_number, 'confirmed', NULL, seq, NULL
                 FROM events WHERE seq > {first};
             UPDATE counters SET value = {count} WHERE name = 'seq';
             PRAGMA journal_mode = WAL;
@@ -189,7 +202,7 @@ def scale() -> None:
         serving(10_000_000)
 
 
-BENCHMARKS: list[Callable[[], None]] = [export, scan, catch_up, antelope, cluster, addresses, events, scale]
+BENCHMARKS: list[Callable[[], None]] = [export, scan, catch_up, antelope, errors, cluster, addresses, events, scale]
 
 if __name__ == "__main__":
     by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}

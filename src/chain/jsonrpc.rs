@@ -1,5 +1,6 @@
 //! JSON-RPC envelopes, and the classes of the errors that nodes and providers put in them.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -9,6 +10,9 @@ use serde_json::{Value, json};
 use super::list::{self, List};
 use super::malformed;
 use crate::pool::{EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
+
+/// No more of an error than this is looked at.
+const EXCERPT_BYTES: usize = 8192;
 
 /// Tried in order, since one code can mean several things and the text decides.
 const PHRASES: &[(FaultKind, &[&str])] = &[
@@ -75,7 +79,14 @@ const PHRASES: &[(FaultKind, &[&str])] = &[
 ];
 
 pub fn request(method: &'static str, params: Value) -> Request {
-    Request { method, path: "", body: call(1, method, params).to_string().into(), calls: 1, patience: 1 }
+    Request {
+        method,
+        path: "",
+        body: call(1, method, params).to_string().into(),
+        calls: 1,
+        patience: 1,
+        opens_as_error,
+    }
 }
 
 /// The first call to a node of an unknown kind. One that has no JSON-RPC at all is not asked again.
@@ -99,7 +110,7 @@ pub async fn introduce(
 pub fn batch(method: &'static str, params: impl Iterator<Item = Value>) -> Request {
     let calls: Vec<_> = params.enumerate().map(|(id, params)| call(id, method, params)).collect();
     let body = if let [only] = &calls[..] { only.to_string() } else { json!(calls).to_string() };
-    Request { method, path: "", body: body.into(), calls: calls.len() as u32, patience: 1 }
+    Request { method, path: "", body: body.into(), calls: calls.len() as u32, patience: 1, opens_as_error }
 }
 
 fn call(id: usize, method: &str, params: Value) -> Value {
@@ -169,20 +180,30 @@ fn parse<'a, T>(reply: &'a Reply, from_str: impl FnOnce(&'a str) -> serde_json::
     }
     let text = std::str::from_utf8(&reply.body).map_err(malformed)?;
     list::allow_for(text.len());
-    from_str(text).map_err(
-        |error| {
-            if text.trim_start().starts_with(['{', '[']) { malformed(error) } else { http_fault(reply) }
-        },
-    )
+    from_str(text).map_err(|error| if opens_as_error(&reply.body) { http_fault(reply) } else { malformed(error) })
 }
 
-/// A reply that holds no JSON error, such as a proxy's page.
+/// Whether these first bytes are no JSON, or an envelope that comes to an error before any result.
+pub fn opens_as_error(body: &[u8]) -> bool {
+    let start: String = excerpt(body).chars().filter(|c| !c.is_whitespace()).take(256).collect();
+    let Some(envelope) = start.strip_prefix('{') else { return !start.starts_with('[') };
+    let before_any_value = envelope.split(['{', '[']).next().unwrap_or_default();
+    let error = before_any_value.split_once(r#""error":"#);
+    error.is_some_and(|(before, after)| !after.starts_with("null") && !before.contains(r#""result":""#))
+}
+
+fn excerpt(body: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(&body[..body.len().min(EXCERPT_BYTES)])
+}
+
+/// A reply that holds no whole JSON error, such as a proxy's page.
 pub fn http_fault(reply: &Reply) -> Fault {
-    classify(reply.status, None, &String::from_utf8_lossy(&reply.body[..reply.body.len().min(8192)]))
+    classify(reply.status, None, &excerpt(&reply.body))
 }
 
 fn rpc_fault(status: u16, error: &str) -> Fault {
-    let error: Value = serde_json::from_str(error).unwrap_or_default();
+    let excerpt = excerpt(error.as_bytes());
+    let Ok(error) = serde_json::from_str::<Value>(&excerpt) else { return classify(status, None, &excerpt) };
     let text = error["message"].as_str().or(error.as_str()).unwrap_or("an error without a message");
     let mut fault = classify(status, error["code"].as_i64(), text);
     let named = error.pointer("/data/rate/backoff_seconds").and_then(Value::as_f64);
@@ -233,7 +254,7 @@ mod tests {
     use crate::pool::FaultKind::*;
 
     fn reply(status: u16, body: impl ToString) -> Reply {
-        Reply { status, retry_after: None, body: body.to_string().into_bytes() }
+        Reply::new(status, body.to_string())
     }
 
     fn fault(status: u16, code: i64, message: &str) -> Fault {
@@ -275,6 +296,26 @@ mod tests {
             (200, r#"{"result":null,"error":null}"#, Absent),
         ] {
             assert_eq!(result::<u8>(&reply(status, body)).unwrap_err().kind, kind, "{body}");
+        }
+    }
+
+    #[test]
+    fn a_long_error_is_known_and_classed_by_its_start() {
+        let long = format!("rate limit {}", "x".repeat(1 << 20));
+        let body = json!({ "jsonrpc": "2.0", "id": 1, "error": { "code": -32000, "message": long } }).to_string();
+        for length in [body.len(), 1 << 16] {
+            let fault = result::<u8>(&reply(200, &body[..length])).unwrap_err();
+            assert!(fault.kind == Throttled && fault.message.len() < 2 * EXCERPT_BYTES);
+        }
+        for (start, is_error) in [
+            (&*body, true),
+            (r#" { "result": null, "error" : "no"#, true),
+            ("<html>", true),
+            (r#"{"error":null,"result":"00"#, false),
+            (r#"{"result":[{"error":"out of gas""#, false),
+            (r#"[{"error":{"code":1}},{"result":"#, false),
+        ] {
+            assert_eq!(opens_as_error(start.as_bytes()), is_error, "{start:.40}");
         }
     }
 

@@ -78,10 +78,6 @@ pub struct Provider {
     allowance: Mutex<(f64, Instant)>,
 }
 
-fn reply(status: u16, body: impl Into<Vec<u8>>) -> Reply {
-    Reply { status, retry_after: None, body: body.into() }
-}
-
 fn error(id: &Value, code: i64, message: &str) -> String {
     json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } }).to_string()
 }
@@ -129,9 +125,9 @@ impl Provider {
         if faults.is_down {
             return Err(FaultKind::Unreachable.because("connection refused"));
         } else if faults.batch > 0 && calls.len() > faults.batch {
-            return Ok(reply(200, error(&Value::Null, -32600, "batch too large")));
+            return Ok(Reply::new(200, error(&Value::Null, -32600, "batch too large")));
         } else if self.is_over_limit(&faults, calls.len()) {
-            return Ok(reply(429, error(&Value::Null, 429, "too many requests")));
+            return Ok(Reply::new(429, error(&Value::Null, 429, "too many requests")));
         }
         let _slots = vec![self.in_flight.clone(); calls.len()];
         let extra = [(faults.tail, TAIL), (faults.hangs, HANG)].into_iter().filter(|(share, _)| rng.f64() < *share);
@@ -142,11 +138,11 @@ impl Provider {
         let answers: Vec<_> = calls.iter().map(|call| self.answer(&faults, &mut rng, call)).collect();
         let text = if request.is_array() { format!("[{}]", answers.join(",")) } else { answers.concat() };
         match (rng.f64() < faults.errors).then(|| rng.u8(..5)) {
-            None => Ok(reply(200, text)),
-            Some(0) => Ok(reply(502, "<html><h1>502 Bad Gateway</h1></html>")),
-            Some(1) => Ok(reply(429, "")),
-            Some(2) => Ok(reply(200, error(&request["id"], -32000, "upstream error"))),
-            Some(3) => Ok(reply(200, &text[..text.len() / 2])),
+            None => Ok(Reply::new(200, text)),
+            Some(0) => Ok(Reply::new(502, "<html><h1>502 Bad Gateway</h1></html>")),
+            Some(1) => Ok(Reply::new(429, "")),
+            Some(2) => Ok(Reply::new(200, error(&request["id"], -32000, "upstream error"))),
+            Some(3) => Ok(Reply::new(200, &text[..text.len() / 2])),
             Some(_) => Err(FaultKind::Unreachable.because("connection reset")),
         }
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::EndpointId;
+use super::budget::SMALL_REPLY_BYTES;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FaultKind {
@@ -41,6 +42,13 @@ pub struct Fault {
 
 impl FaultKind {
     pub fn because(self, message: impl ToString) -> Fault {
-        Fault { kind: self, message: message.to_string(), retry_after: None, endpoint: None }
+        // A parser's message may quote all that it was given.
+        let message = message.to_string();
+        Fault {
+            kind: self,
+            message: message[..message.floor_char_boundary(SMALL_REPLY_BYTES)].to_owned(),
+            retry_after: None,
+            endpoint: None,
+        }
     }
 }

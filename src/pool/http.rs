@@ -7,15 +7,21 @@ use async_trait::async_trait;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER};
 use url::Url;
 
+use super::budget::{Budget, SMALL_REPLY_BYTES, Share};
 use super::transport::CONNECT_TIMEOUT;
 use super::{Fault, FaultKind, Reply, Request, Transport};
 use crate::redact::with_causes;
+
+/// A reply that waits for memory leaves its window full. The connection's must be too wide for such replies to fill.
+const STREAM_WINDOW_BYTES: u32 = 2 << 20;
+const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
 
 pub struct Http {
     client: reqwest::Client,
     url: Url,
     cookie: Option<PathBuf>,
     max_reply_bytes: usize,
+    budget: Budget,
 }
 
 /// A client that follows no redirect, since one would carry keys or signed events to another host.
@@ -57,13 +63,40 @@ impl Http {
         let builder = http_client()
             .default_headers(headers)
             .pool_idle_timeout(idle_timeout)
-            .http2_adaptive_window(true)
+            .http2_initial_stream_window_size(STREAM_WINDOW_BYTES)
+            .http2_initial_connection_window_size(CONNECTION_WINDOW_BYTES)
             .http2_keep_alive_interval(Duration::from_secs(10))
             .http2_keep_alive_timeout(Duration::from_secs(10));
         // Loading the system's certificates is slow and can fail, and plain HTTP needs none.
         let builder = if url.scheme() == "http" { builder.tls_certs_only([]) } else { builder };
         let client = builder.build().map_err(|error| with_causes(&error))?;
-        Ok(Self { client, url, cookie, max_reply_bytes })
+        Ok(Self { client, url, cookie, max_reply_bytes, budget: Budget::default() })
+    }
+
+    async fn read(&self, mut response: reqwest::Response, request: &Request) -> Result<Reply, Fault> {
+        let announced = response.content_length().map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX));
+        let (status, retry_after) = (response.status().as_u16(), retry_after(response.headers()));
+        let (mut body, mut share) = (Vec::new(), Share::default());
+        while body.len() <= SMALL_REPLY_BYTES
+            && let Some(chunk) = response.chunk().await.map_err(broken)?
+        {
+            body.extend_from_slice(&chunk);
+        }
+        if body.len() > SMALL_REPLY_BYTES && (status != 200 || (request.opens_as_error)(&body)) {
+            return Ok(Reply { retry_after, ..Reply::new(status, &body[..SMALL_REPLY_BYTES]) });
+        }
+        loop {
+            let size = announced.max(body.len());
+            if size > self.max_reply_bytes {
+                return Err(too_large(self.max_reply_bytes));
+            }
+            self.budget.grow(&mut share, size).await;
+            body.reserve_exact(size - body.len());
+            match response.chunk().await.map_err(broken)? {
+                Some(chunk) => body.extend_from_slice(&chunk),
+                None => return Ok(Reply { status, retry_after, body, _share: share }),
+            }
+        }
     }
 }
 
@@ -78,7 +111,6 @@ async fn read_cookie(path: &Path) -> Result<(String, String), Fault> {
 #[async_trait]
 impl Transport for Http {
     async fn send(&self, request: &Request) -> Result<Reply, Fault> {
-        let broken = |error: reqwest::Error| FaultKind::Unreachable.because(with_causes(&error.without_url()));
         let mut url = self.url.clone();
         if !request.path.is_empty() {
             url.set_path(&format!("{}{}", self.url.path().trim_end_matches('/'), request.path));
@@ -88,20 +120,12 @@ impl Transport for Http {
             let (user, password) = read_cookie(path).await?;
             post = post.basic_auth(user, Some(password));
         }
-        let mut response = post.send().await.map_err(broken)?;
-        let announced = response.content_length().map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX));
-        if announced > self.max_reply_bytes {
-            return Err(too_large(self.max_reply_bytes));
-        }
-        let mut body = Vec::with_capacity(announced);
-        while let Some(chunk) = response.chunk().await.map_err(broken)? {
-            if body.len() + chunk.len() > self.max_reply_bytes {
-                return Err(too_large(self.max_reply_bytes));
-            }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(Reply { status: response.status().as_u16(), retry_after: retry_after(response.headers()), body })
+        self.read(post.send().await.map_err(broken)?, request).await
     }
+}
+
+fn broken(error: reqwest::Error) -> Fault {
+    FaultKind::Unreachable.because(with_causes(&error.without_url()))
 }
 
 pub(super) fn too_large(limit: usize) -> Fault {

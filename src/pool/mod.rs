@@ -3,6 +3,7 @@
 //! The pool knows no chain. It is handed a check to run on each reply, so that a false reply counts against its
 //! endpoint. Every call ends exactly once: answered, failed or cancelled. No fault leaves it unscrubbed.
 
+mod budget;
 mod call;
 mod endpoint;
 mod fault;

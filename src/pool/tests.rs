@@ -11,7 +11,14 @@ use super::*;
 const MS: Duration = Duration::from_millis(1);
 
 fn request() -> Request {
-    Request { method: "m", path: "", body: "{}".into(), calls: 1, patience: 1 }
+    Request {
+        method: "m",
+        path: "",
+        body: "{}".into(),
+        calls: 1,
+        patience: 1,
+        opens_as_error: |body| body.starts_with(b"error"),
+    }
 }
 
 /// Given the number of the call and how many are running, it says how long to take and what to answer.
@@ -108,7 +115,7 @@ async fn a_liar_is_rested_and_tried_again() {
 
 #[tokio::test(start_paused = true)]
 async fn retry_after_is_honoured() {
-    let busy = || Reply { status: 429, retry_after: Some(7000 * MS), body: Vec::new() };
+    let busy = || Reply { retry_after: Some(7000 * MS), ..Reply::new(429, "") };
     let node = Scripted::new(move |number, _| (MS, if number == 0 { busy() } else { Reply::ok("true") }));
     let (pool, started) = (pool(&[&node], Caps::default()), Instant::now());
     call(&pool).await.unwrap();
@@ -118,11 +125,7 @@ async fn retry_after_is_honoured() {
 #[tokio::test(start_paused = true)]
 async fn concurrency_is_learnt_and_the_rate_is_capped() {
     let slots = |_, running| {
-        if running > 64 {
-            (Duration::ZERO, Reply { status: 429, ..Reply::ok("") })
-        } else {
-            (100 * MS, Reply::ok("true"))
-        }
+        if running > 64 { (Duration::ZERO, Reply::new(429, "")) } else { (100 * MS, Reply::ok("true")) }
     };
     let learning = pool(&[&Scripted::new(slots)], Caps::default());
     assert!(join_all((0..1500).map(|_| call(&learning))).await.iter().all(Result::is_ok));
@@ -204,4 +207,37 @@ async fn credentials_are_sent_and_a_large_reply_is_refused() {
         "{sent}"
     );
     assert_eq!(node[0].secrets.scrub("p@ss KEYKEY hush"), "*** *** ***");
+}
+
+#[tokio::test]
+async fn of_a_long_error_only_the_start_is_read() {
+    for (word, kept) in [("error", budget::SMALL_REPLY_BYTES), ("block", 5 << 20)] {
+        let (url, _) = server(1, word.repeat(1 << 20).leak()).await;
+        let http = http::Http::new(url, Default::default(), None, 8 << 20, MS).unwrap();
+        assert_eq!(http.send(&request()).await.unwrap().body.len(), kept);
+    }
+}
+
+#[tokio::test]
+async fn a_websocket_takes_large_replies_up_to_the_limit() {
+    use futures::{SinkExt, StreamExt};
+
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("ws://{}", listener.local_addr().unwrap()).parse().unwrap();
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            tokio::spawn(async move {
+                let mut socket = tokio_tungstenite::accept_async(socket).await.unwrap();
+                while let Some(Ok(size)) = socket.next().await {
+                    let _ = socket.send("x".repeat(size.to_string().parse().unwrap()).into()).await;
+                }
+            });
+        }
+    });
+    let transport = websocket::WebSocket::new(url, Default::default(), 12 << 20);
+    for size in [10, 4 << 20, 11 << 20, 10, 13 << 20, 10] {
+        let outcome = transport.send(&Request { body: size.to_string().into(), ..request() }).await;
+        let expected = if size > 12 << 20 { Err(FaultKind::TooLarge) } else { Ok(size) };
+        assert_eq!(outcome.map(|reply| reply.body.len()).map_err(|fault| fault.kind), expected);
+    }
 }

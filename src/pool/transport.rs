@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::Fault;
+use super::budget::Share;
 
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Below the 30 s after which Bitcoin Core, the quickest of the nodes, closes an idle connection.
@@ -22,18 +23,26 @@ pub struct Request {
     pub calls: u32,
     /// How many request timeouts this call may take.
     pub patience: u32,
+    /// Tells an error from the start of a reply that has status 200, so that the rest need not be read.
+    pub opens_as_error: fn(&[u8]) -> bool,
 }
 
 pub struct Reply {
     pub status: u16,
     pub retry_after: Option<Duration>,
+    /// Of a long error, only the start.
     pub body: Vec<u8>,
+    pub(super) _share: Share,
 }
 
-#[cfg(any(test, fuzzing))]
 impl Reply {
+    pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
+        Self { status, retry_after: None, body: body.into(), _share: Share::default() }
+    }
+
+    #[cfg(any(test, fuzzing))]
     pub fn ok(body: impl Into<Vec<u8>>) -> Self {
-        Self { status: 200, retry_after: None, body: body.into() }
+        Self::new(200, body)
     }
 }
 

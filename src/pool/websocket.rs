@@ -3,6 +3,7 @@
 //! A socket carries one call at a time, as in HTTP/1.1. So a reply needs no routing, even an error without an id, and
 //! closing the socket cancels the call.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -12,11 +13,13 @@ use reqwest::header::HeaderMap;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout};
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::error::CapacityError;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::tungstenite::{Error, Message};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream, connect_async_with_config};
 use url::Url;
 
+use super::budget::{Budget, Share};
 use super::http::{install_tls, retry_after, too_large};
 use super::transport::{CONNECT_TIMEOUT, IDLE_TIMEOUT};
 use super::{Fault, FaultKind, Reply, Request, Transport};
@@ -24,6 +27,9 @@ use super::{Fault, FaultKind, Reply, Request, Transport};
 /// A subscription this quiet may be dead. Making a new one is cheap, and polling covers the gap.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const RESUBSCRIBE_AFTER: Duration = Duration::from_secs(2);
+/// A message is read whole or not at all, and its socket keeps the memory. So the sockets that are kept take none
+/// above this size, and a larger reply gets a share of the budget and a socket of its own.
+const ORDINARY_BYTES: usize = 3 << 20;
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
@@ -32,18 +38,28 @@ pub struct WebSocket {
     headers: HeaderMap,
     max_reply_bytes: usize,
     idle: Mutex<Vec<(Socket, Instant)>>,
+    budget: Budget,
+    /// The size of each method's latest reply, which saves most calls for large ones from being made twice.
+    sizes: Mutex<BTreeMap<&'static str, usize>>,
 }
 
 impl WebSocket {
     pub fn new(url: Url, headers: HeaderMap, max_reply_bytes: usize) -> Self {
         install_tls();
-        Self { url, headers, max_reply_bytes, idle: Mutex::default() }
+        Self {
+            url,
+            headers,
+            max_reply_bytes,
+            idle: Mutex::default(),
+            budget: Budget::default(),
+            sizes: Mutex::default(),
+        }
     }
 
-    async fn connect(&self) -> Result<Socket, Error> {
+    async fn connect(&self, limit: usize) -> Result<Socket, Error> {
         let mut request = self.url.as_str().into_client_request()?;
         request.headers_mut().extend(self.headers.clone());
-        let cap = Some(self.max_reply_bytes);
+        let cap = Some(limit.min(self.max_reply_bytes));
         let config = WebSocketConfig::default().max_message_size(cap).max_frame_size(cap);
         let connected = timeout(CONNECT_TIMEOUT, connect_async_with_config(request, Some(config), true)).await;
         Ok(connected.map_err(std::io::Error::from)??.0)
@@ -55,14 +71,36 @@ impl WebSocket {
         idle.pop().map(|(socket, _)| socket)
     }
 
-    async fn exchange(&self, message: &str) -> Result<(Socket, Vec<u8>), Error> {
-        let mut socket = match self.reuse() {
+    async fn exchange(&self, message: &str, limit: usize) -> Result<(Socket, Vec<u8>), Error> {
+        let mut socket = match (limit == ORDINARY_BYTES).then(|| self.reuse()).flatten() {
             Some(socket) => socket,
-            None => self.connect().await?,
+            None => self.connect(limit).await?,
         };
         socket.send(Message::text(message)).await?;
         let body = receive(&mut socket).await?;
         Ok((socket, body))
+    }
+
+    async fn call(&self, request: &Request) -> Result<Reply, Error> {
+        let mut expected = self.sizes.lock().get(request.method).copied().unwrap_or(0);
+        loop {
+            let (mut limit, mut share) = (ORDINARY_BYTES, Share::default());
+            if expected > ORDINARY_BYTES {
+                limit = expected + expected / 2;
+                self.budget.grow(&mut share, limit).await;
+            }
+            match self.exchange(&String::from_utf8_lossy(&request.body), limit).await {
+                Ok((socket, body)) => {
+                    self.sizes.lock().insert(request.method, body.len());
+                    self.idle.lock().extend((limit == ORDINARY_BYTES).then(|| (socket, Instant::now())));
+                    return Ok(Reply { _share: share, ..Reply::new(200, body) });
+                }
+                Err(Error::Capacity(CapacityError::MessageTooLong { size, .. })) if size <= self.max_reply_bytes => {
+                    expected = size.max(limit + limit / 2);
+                }
+                Err(error) => return Err(error),
+            }
+        }
     }
 }
 
@@ -81,15 +119,11 @@ impl Transport for WebSocket {
         if !request.path.is_empty() {
             return Err(FaultKind::Unsupported.because("this call needs an HTTP endpoint"));
         }
-        match self.exchange(&String::from_utf8_lossy(&request.body)).await {
-            Ok((socket, body)) => {
-                self.idle.lock().push((socket, Instant::now()));
-                Ok(Reply { status: 200, retry_after: None, body })
-            }
+        match self.call(request).await {
+            Ok(reply) => Ok(reply),
             Err(Error::Http(refusal)) => Ok(Reply {
-                status: refusal.status().as_u16(),
                 retry_after: retry_after(refusal.headers()),
-                body: refusal.into_body().unwrap_or_default(),
+                ..Reply::new(refusal.status().as_u16(), refusal.into_body().unwrap_or_default())
             }),
             Err(Error::Capacity(_)) => Err(too_large(self.max_reply_bytes)),
             Err(error) => {
@@ -102,7 +136,8 @@ impl Transport for WebSocket {
 
     async fn subscribe(&self, subscription: &str, notice: &(dyn Fn() + Send + Sync)) {
         loop {
-            if let Ok(Ok((mut socket, _))) = timeout(LONGEST_SILENCE, self.exchange(subscription)).await {
+            if let Ok(Ok((mut socket, _))) = timeout(LONGEST_SILENCE, self.exchange(subscription, ORDINARY_BYTES)).await
+            {
                 while let Ok(Ok(_)) = timeout(LONGEST_SILENCE, receive(&mut socket)).await {
                     notice();
                 }

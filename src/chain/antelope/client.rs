@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::block::{self, Transaction};
 use super::header::{Header, hash};
 use super::{Rules, body, wire};
-use crate::chain::{Chain, Facts, Feature, Fetched, confirmed_height, expect_height};
+use crate::chain::{Chain, Facts, Feature, Fetched, confirmed_height, expect_height, jsonrpc};
 use crate::model::{self, Height, Reach};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
 
@@ -23,7 +23,14 @@ pub struct Client {
 }
 
 fn request(path: &'static str, body: Value) -> Request {
-    Request { method: path, path, body: body.to_string().into(), calls: 1, patience: 1 }
+    Request {
+        method: path,
+        path,
+        body: body.to_string().into(),
+        calls: 1,
+        patience: 1,
+        opens_as_error: jsonrpc::opens_as_error,
+    }
 }
 
 fn trace_request(height: Height) -> Request {

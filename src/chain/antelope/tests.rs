@@ -167,11 +167,7 @@ fn errors_are_told_apart() {
         (503, json!({ "message": "Busy" }), FaultKind::Throttled),
         (500, json!({ "error": { "code": 3010008 } }), FaultKind::Unknown),
     ] {
-        assert_eq!(
-            wire::parse::<Value>(&Reply { status, ..Reply::ok(body.to_string()) }).unwrap_err().kind,
-            kind,
-            "{body}"
-        );
+        assert_eq!(wire::parse::<Value>(&Reply::new(status, body.to_string())).unwrap_err().kind, kind, "{body}");
     }
 }
 
