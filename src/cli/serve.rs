@@ -69,7 +69,7 @@ pub async fn scan_into(
         return ended(End::Stopped, has_last_block);
     };
     let ending = stop.child_token();
-    let context = Context::new(&store, worker, lease_timeout, ending.clone());
+    let context = Context::new(&store, &worker, lease_timeout, ending.clone());
     let process = Process {
         config,
         store: &store,
@@ -165,7 +165,7 @@ pub async fn export(ExportArgs { out, format, partition_size, chain, process }: 
     let (source, stop, is_shared) = (chain.source()?, stop_on_signal()?, process.store.is_some());
     let location = if is_shared { process.location()? } else { Location::Memory };
     let store = Store::open(&location, process.lease_timeout()?, Runtime::real()).await?;
-    let context = Context::new(&store, process.worker()?, process.lease_timeout()?, stop.clone());
+    let context = Context::new(&store, &process.worker()?, process.lease_timeout()?, stop.clone());
     let spec =
         ExportSpec { out, format, datasets: chain.datasets(), partition_size: partition_size.get().into(), is_shared };
     let end = match stop.run_until_cancelled(Source::connect(source, &[], Runtime::real())).await {

@@ -24,19 +24,19 @@ use crate::store::{Member, Store};
 pub struct Context {
     /// It waits for a lost database for as long as it takes.
     store: Store,
-    worker: String,
+    worker_id: String,
     lease_timeout: Duration,
     stop: CancellationToken,
 }
 
 impl Context {
-    pub fn new(store: &Store, worker: String, lease_timeout: Duration, stop: CancellationToken) -> Self {
-        Self { store: store.with_patience(Duration::MAX), worker, lease_timeout, stop }
+    pub fn new(store: &Store, worker: &str, lease_timeout: Duration, stop: CancellationToken) -> Self {
+        Self { store: store.with_patience(Duration::MAX), worker_id: store.worker_id(worker), lease_timeout, stop }
     }
 
     fn member<'a>(&self, job: &str, settings: impl IntoIterator<Item = (&'a str, String)>) -> Member {
         let settings = settings.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        Member { job: job.to_owned(), name: self.worker.clone(), lease_timeout: self.lease_timeout, settings }
+        Member { job: job.to_owned(), id: self.worker_id.clone(), lease_timeout: self.lease_timeout, settings }
     }
 }
 

@@ -152,7 +152,7 @@ impl World {
     fn start(&self, name: String) -> Process {
         let (runtime, faults, stop) = (self.runtime.sibling(), Arc::default(), CancellationToken::new());
         let context =
-            Context::new(&self.store.faulty(runtime.clone(), Arc::clone(&faults)), name, LEASE_TIMEOUT, stop.clone());
+            Context::new(&self.store.faulty(runtime.clone(), Arc::clone(&faults)), &name, LEASE_TIMEOUT, stop.clone());
         let node = |(number, provider): (usize, &Arc<Provider>)| pool::Node {
             label: number.to_string(),
             secrets: Default::default(),

@@ -75,7 +75,7 @@ impl Store {
 
     pub async fn commit(&self, scope: Arc<Scope>, works: Vec<Arc<Work>>) -> Result<Committed> {
         let committing = self.write(move |tx| {
-            let Member { job: chain, name, .. } = &scope.member;
+            let Member { job: chain, id: worker, .. } = &scope.member;
             let job = jobs::lock(tx, chain, Lock::Commit)?;
             // The lock holds a change of the list back until this commit is over.
             let version = tx.one("SELECT value FROM counters WHERE name = 'watch' FOR KEY SHARE", &[])?;
@@ -84,7 +84,7 @@ impl Store {
                 Commit { tx: &mut *tx, scope: &scope, job: &job, settlements: Settlements::new(chain), blocks: 0 };
             let outcomes = works.iter().map(|work| commit.work(work)).collect::<Result<_>>()?;
             let Commit { settlements, blocks, .. } = commit;
-            count_blocks(tx, chain, name, blocks)?;
+            count_blocks(tx, chain, worker, blocks)?;
             Ok(Committed { outcomes, blocks, events: settlements.save(tx)? })
         });
         let committed = committing.await?;
@@ -96,7 +96,7 @@ impl Store {
 
     /// Ends a span whose blocks went elsewhere than the store, or that failed as a whole.
     pub async fn finish(&self, member: &Member, span: Assignment, outcome: Result<Edges, String>) -> Result<()> {
-        let Member { job, name, .. } = member.clone();
+        let Member { job, id: worker, .. } = member.clone();
         self.write(move |tx| {
             jobs::lock(tx, &job, Lock::Commit)?;
             if !backlog::is_held(tx, &span)? {
@@ -105,11 +105,13 @@ impl Store {
             backlog::remove(tx, &span)?;
             let (parent, hash) = match outcome.clone() {
                 Ok(edges) => edges,
-                Err(error) => return backlog::fail(tx, &job, &name, &span, &Failure::new(span.heights.clone(), error)),
+                Err(error) => {
+                    return backlog::fail(tx, &job, &worker, &span, &Failure::new(span.heights.clone(), error));
+                }
             };
             coverage::add(tx, &job, (span.heights.clone(), parent, hash))?;
             backlog::heal(tx, &job, &span, &span.heights)?;
-            count_blocks(tx, &job, &name, count(&span.heights))
+            count_blocks(tx, &job, &worker, count(&span.heights))
         })
         .await
     }
@@ -181,7 +183,7 @@ impl Commit<'_, '_, '_> {
         let chain = &self.job.name;
         backlog::remove(self.tx, span)?;
         for failure in failures {
-            backlog::fail(self.tx, chain, &self.scope.member.name, span, failure)?;
+            backlog::fail(self.tx, chain, &self.scope.member.id, span, failure)?;
         }
         for (heights, blocks) in consecutive(blocks) {
             backlog::heal(self.tx, chain, span, &heights)?;

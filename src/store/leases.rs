@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::backlog::{self, Assignment, COLUMNS, IS_REQUESTED, Purpose};
 use super::sql::{Tx, list, values};
-use super::workers::{IS_LIVE, Member, UNASSIGN, check_settings};
+use super::workers::{self, IS_LIVE, Member, UNASSIGN, check_settings, name_of};
 use super::{Report, Store, incidents};
 use crate::model::{Height, Heights, count, describe, overlap};
 
@@ -67,22 +67,29 @@ pub struct Standing {
 impl Store {
     pub async fn beat(&self, beat: Beat) -> Result<Standing> {
         let (report, luck) = (serde_json::to_string(&beat.report)?, self.runtime.random());
-        self.write(move |tx| {
+        let member = beat.member.clone();
+        let beating = self.write(move |tx| {
             let (Beat { member, wants, .. }, now) = (&beat, tx.now());
-            let (job, name) = (&member.job, &member.name);
+            let (job, worker) = (&member.job, &member.id);
             let statement = "SELECT next_block, finalized, halted FROM jobs WHERE name = $1 FOR KEY SHARE";
             let (next_block, finalized, halted): (Height, _, Option<String>) = tx.one(statement, &values![job])?;
             let statement = "SELECT beat_at FROM workers WHERE job = $1 AND name = $2";
-            let last_beat: i64 = tx.first(statement, &values![job, name])?.unwrap_or_default();
+            let own_row: Option<i64> = tx.first(statement, &values![job, worker])?;
+            let last_beat = own_row.unwrap_or_default();
             let lease = member.lease_timeout.as_millis() as i64;
             if now - last_beat > lease {
                 // Others may have joined with other settings while this worker seemed dead.
                 check_settings(tx, member)?;
             }
+            // A process of the same name has taken this one for its own earlier life.
+            let was_displaced = own_row.is_none();
+            if was_displaced {
+                workers::register(tx, member, 0)?;
+            }
             tx.execute(
                 "UPDATE backlog SET renewed_at = $3 WHERE id IN \
                  (SELECT id FROM backlog WHERE id = ANY($1) AND assignee = $2 FOR UPDATE SKIP LOCKED)",
-                &values![list(&beat.renew), name, now],
+                &values![list(&beat.renew), worker, now],
             )?;
             // After a gap in its own beats the database may have been away, and nobody could renew.
             if now - last_beat <= lease / 2 {
@@ -97,20 +104,24 @@ impl Store {
                 "UPDATE workers SET beat_at = $3, takes_post = $4, lowest_block = $5, highest_block = $6, report = $7, \
                  stopped = FALSE WHERE (job, name) IN \
                  (SELECT job, name FROM workers WHERE job = $1 AND name = $2 FOR UPDATE SKIP LOCKED)",
-                &values![job, name, now, wants.post, lowest, highest, report],
+                &values![job, worker, now, wants.post, lowest, highest, report],
             )?;
             let statement =
                 format!("SELECT {COLUMNS} FROM backlog WHERE job = $1 AND assignee = $2 ORDER BY first_block");
-            let assignments = tx.all(&statement, &values![job, name])?;
+            let assignments = tx.all(&statement, &values![job, worker])?;
             let left = format!(
                 "SELECT id FROM backlog WHERE job = $1 \
                  AND ({IS_REQUESTED} OR (last_block >= $2 AND first_block <= $3)) LIMIT 1"
             );
             let is_complete = next_block > *wants.within.end()
                 && tx.first::<i64>(&left, &values![job, wants.within.start(), wants.within.end()])?.is_none();
-            Ok(Standing { assignments, halted, is_complete, finalized })
-        })
-        .await
+            Ok((Standing { assignments, halted, is_complete, finalized }, was_displaced))
+        });
+        let (standing, was_displaced) = beating.await?;
+        if was_displaced {
+            workers::warn_of_namesake(&member);
+        }
+        Ok(standing)
     }
 }
 
@@ -151,7 +162,12 @@ fn reassign_stale(tx: &mut Tx, member: &Member, luck: u64) -> Result<()> {
         if let Some(heir) = heir {
             assign(tx, &span, heir)?;
             let what = if is_post { "the post".to_owned() } else { describe(&span.heights) };
-            incidents::record(tx, job, "reassigned", &format!("{what} from {holder} to {heir}"))?;
+            incidents::record(
+                tx,
+                job,
+                "reassigned",
+                &format!("{what} from {} to {}", name_of(&holder), name_of(heir)),
+            )?;
         }
     }
     Ok(())
@@ -170,7 +186,7 @@ fn claim(tx: &mut Tx, member: &Member, wants: &Wants) -> Result<()> {
              FOR UPDATE SKIP LOCKED"
         );
         if let Some(post) = tx.first(&statement, &values![member.job])? {
-            assign(tx, &post, &member.name)?;
+            assign(tx, &post, &member.id)?;
         }
     }
     let Some(finalized) = wants.finalized.filter(|_| wants.blocks + wants.urgent_blocks > 0) else { return Ok(()) };
@@ -197,7 +213,7 @@ struct Claimer<'a> {
 impl Claimer<'_> {
     /// Claims spans that meet a condition, in an order, until they hold `room` blocks. Returns how many they hold.
     fn claim(&self, tx: &mut Tx, condition: &str, order: &str, room: u64) -> Result<u64> {
-        let (Member { job, name, .. }, within) = (self.member, &self.wants.within);
+        let (Member { job, id: worker, .. }, within) = (self.member, &self.wants.within);
         let statement = format!(
             "SELECT {COLUMNS} FROM backlog WHERE job = $1 AND first_block BETWEEN 0 AND $2 AND assignee IS NULL \
              AND ({IS_REQUESTED} OR (last_block >= $3 AND first_block <= $4 AND $3 <= $2)) \
@@ -205,7 +221,7 @@ impl Claimer<'_> {
              ORDER BY {order} LIMIT 1 FOR UPDATE SKIP LOCKED"
         );
         let own_retries = tx.now() - if self.workers > 1 { YIELD_MILLIS } else { 0 };
-        let params = values![job, self.finalized, within.start(), within.end(), tx.now(), name, own_retries];
+        let params = values![job, self.finalized, within.start(), within.end(), tx.now(), worker, own_retries];
         let mut claimed = 0;
         while claimed < room {
             let Some(span) = tx.first::<Assignment>(&statement, &params)? else { break };
@@ -223,7 +239,7 @@ impl Claimer<'_> {
                 let statement = "UPDATE backlog SET first_block = $2, last_block = $3, next_try = 0 WHERE id = $1";
                 tx.execute(statement, &values![span.id, part.start(), part.end()])?;
             }
-            assign(tx, &span, name)?;
+            assign(tx, &span, worker)?;
             claimed += count(&part);
         }
         Ok(claimed)

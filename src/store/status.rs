@@ -8,7 +8,7 @@ use super::backlog::Purpose;
 use super::incidents::{self, Incident};
 use super::jobs::{self, Job};
 use super::sql::{Tx, from_row, values};
-use super::workers::IS_LIVE;
+use super::workers::{IS_LIVE, name_of};
 use super::{Store, coverage, events, relays};
 use crate::channel::Counters;
 use crate::model::{Heights, MAX_HEIGHT, count};
@@ -86,6 +86,7 @@ from_row!(FailedBlocks: block, last_block, attempts, error);
 
 #[derive(Debug, Serialize, ToSchema)]
 pub struct WorkerStatus {
+    /// Where processes share a name, each has a slash and a code after it.
     pub name: String,
     /// `live`, `stopped` or `lost`.
     pub state: String,
@@ -132,7 +133,8 @@ impl Store {
             let relays = tx.all("SELECT name, delivered, moved_at, error FROM relays ORDER BY name", &[])?;
             let relay = |(name, cursor, moved_at, error): (String, u64, _, _)| {
                 let job = relays::job_of(&name);
-                let assignee = tx.one("SELECT assignee FROM backlog WHERE job = $1", &values![job])?;
+                let assignee: Option<String> = tx.one("SELECT assignee FROM backlog WHERE job = $1", &values![job])?;
+                let assignee = assignee.map(|id| name_of(&id).to_owned());
                 let (behind, incidents) = (last_seq.saturating_sub(cursor), incidents::recent(tx, &job)?);
                 Ok(RelayStatus { name, cursor, behind, moved_at, error, assignee, incidents })
             };
@@ -208,12 +210,16 @@ fn workers(tx: &mut Tx, job: &str, rows: &[Span]) -> Result<Vec<WorkerStatus>> {
         "SELECT name, CASE WHEN {IS_LIVE} THEN 'live' WHEN stopped THEN 'stopped' ELSE 'lost' END, blocks, beat_at, \
          report FROM workers WHERE job = $1 ORDER BY name"
     );
-    let worker = |(name, state, blocks, last_beat, report): (String, _, _, _, String)| {
-        let held = rows.iter().filter(|(_, _, assignee, _)| assignee.as_ref() == Some(&name));
+    let found: Vec<(String, _, _, _, String)> = tx.all(&statement, &values![job, tx.now()])?;
+    let is_shared = |name| found.iter().filter(|(id, ..)| name_of(id) == name).count() > 1;
+    let names: Vec<_> =
+        found.iter().map(|(id, ..)| if is_shared(name_of(id)) { id } else { name_of(id) }.to_owned()).collect();
+    let worker = |((id, state, blocks, last_beat, report), name): ((String, _, _, _, String), _)| {
+        let held = rows.iter().filter(|(_, _, assignee, _)| assignee.as_ref() == Some(&id));
         let (posts, spans): (Vec<&Span>, Vec<&Span>) = held.partition(|(purpose, ..)| *purpose == Purpose::Post);
         let spans = spans.into_iter().map(|(_, heights, ..)| range(heights.clone())).collect();
         let report = serde_json::from_str(&report).unwrap_or_default();
         WorkerStatus { name, state, blocks, last_beat, follows_tip: !posts.is_empty(), spans, report }
     };
-    Ok(tx.all(&statement, &values![job, tx.now()])?.into_iter().map(worker).collect())
+    Ok(found.into_iter().zip(names).map(worker).collect())
 }

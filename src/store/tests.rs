@@ -37,6 +37,7 @@ on_both_stores!(
     missing_history_is_one_range_until_it_is_skipped,
     a_plan_past_every_head_is_taken_back,
     stale_work_passes_to_another_and_the_old_token_is_refused,
+    a_namesake_takes_the_work_back_at_once_and_then_both_share_it,
     workers_with_other_settings_and_other_chains_are_refused,
     a_reorg_takes_back_events_and_rows,
     a_block_that_does_not_link_is_refused_until_a_rewind,

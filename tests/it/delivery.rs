@@ -3,7 +3,8 @@
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use serde_json::Value;
+use rustix::process::Signal;
+use serde_json::{Value, json};
 
 use crate::crediting::credited;
 use crate::support::{Node, Place, Process, free_port, pause, serve, text, wait_until};
@@ -52,6 +53,39 @@ fn every_event_arrives_signed_and_in_order_through_failures_and_kills() {
     }
     place.run(&scan);
     assert_delivered_in_order(&received.lock().unwrap(), &place.events());
+}
+
+#[test]
+fn two_processes_of_one_name_read_and_deliver_nothing_twice() {
+    let mut place = Place::new();
+    let node = Node::start(&place, 310);
+    let (url, received) = receiver(&mut place, |_, _| 200);
+    let rpc = format!("--rpc {}/latency=30 --max-concurrency 4", node.url);
+    let command = format!("scan {rpc} --from 1 --to 300 --watch watch.csv --webhook {url} --worker twin");
+    let first = place.start(&command);
+    first.wait_for_log("scanning");
+    let mut twins = [first, place.start(&command)];
+    assert_eq!(twins.each_mut().map(Process::exit_code), [Some(0); 2]);
+    assert!(twins[1].log().contains("another process is named twin"));
+    assert_eq!(*received.lock().unwrap(), place.events());
+    let calls = |worker: &Value| worker["endpoints"][0]["calls"].as_u64().unwrap();
+    let calls: Vec<_> = place.status()["workers"].as_array().unwrap().iter().map(calls).collect();
+    assert!(calls.len() == 2 && calls.iter().sum::<u64>() < 3 * 300, "a block takes two calls: {calls:?}");
+}
+
+#[test]
+fn a_worker_that_was_killed_takes_its_work_back_without_waiting_for_the_lease() {
+    let place = Place::new();
+    let node = Node::start(&place, 110);
+    let rpc = format!("--rpc {}/latency=30 --max-concurrency 4", node.url);
+    let command = format!("scan {rpc} --from 1 --to 100 --worker w --lease-timeout 1h");
+    // Nothing waits for it, so its process id stays in use.
+    let killed = place.start(&command);
+    place.wait_for_checkpoint(1);
+    killed.signal(Signal::KILL);
+    place.run(&command);
+    let workers = place.status()["workers"].take();
+    assert_eq!(json!([workers[0]["name"], workers[0]["blocks"], workers[1]]), json!(["w", 100, null]));
 }
 
 #[test]

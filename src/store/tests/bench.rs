@@ -59,7 +59,7 @@ impl Bench {
     }
 
     pub fn member(&self, name: &str) -> Member {
-        Member { job: "c".to_owned(), name: name.to_owned(), lease_timeout: LEASE, settings: Default::default() }
+        Member { job: "c".to_owned(), id: name.to_owned(), lease_timeout: LEASE, settings: Default::default() }
     }
 
     /// Starts a scan from block 1 by the worker `w`, which watches `ours`.

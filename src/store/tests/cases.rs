@@ -92,6 +92,17 @@ pub async fn stale_work_passes_to_another_and_the_old_token_is_refused(b: Bench)
     assert_eq!((b.read_next(&[]).await, b.status().await.reassignments), (1..=4, 1));
 }
 
+pub async fn a_namesake_takes_the_work_back_at_once_and_then_both_share_it(b: Bench) {
+    b.start(12, false).await;
+    b.read_next(&[]).await;
+    let (old, namesake) = (b.claim(4).await.remove(0), b.member(&b.store.worker_id("w")));
+    b.store.join(&namesake, None).await.unwrap();
+    assert_eq!(b.beat(namesake, 4, false).await[0].heights, old.heights);
+    assert_eq!(b.status().await.workers.iter().map(|w| (&*w.name, w.blocks)).collect::<Vec<_>>(), [("w", 4)]);
+    assert_eq!(b.commit(b.work(&old, &[])).await, Outcome::Fenced);
+    assert_eq!((b.read_next(&[]).await, b.status().await.workers.len()), (9..=12, 2));
+}
+
 pub async fn workers_with_other_settings_and_other_chains_are_refused(b: Bench) {
     b.start(4, false).await;
     let with =
