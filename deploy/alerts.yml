@@ -15,7 +15,7 @@ groups:
         expr: max by (chain) (chaintap_healthy) == 0
         for: 5m
         labels: { severity: page }
-        annotations: { summary: "{{ $labels.chain }} is stale or stuck; /healthz says which." }
+        annotations: { summary: "{{ $labels.chain }} is not reporting deposits; /healthz has the cause and the next step." }
       - alert: ChaintapFailedBlocks
         expr: max by (chain) (chaintap_failed_blocks) > 0
         for: 10m

@@ -1,5 +1,8 @@
 //! Status, and the verdict on it.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
@@ -7,10 +10,12 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::reply::{Problem, Reply};
-use crate::store::{Status, Store};
+use crate::signal::Signal;
+use crate::store::{Diagnosis, Status, Store};
 
-/// How many of this process's chains have not opened yet, and so may be missing from the store.
-pub type Starting = std::sync::Arc<crate::signal::Signal<usize>>;
+/// This process's chains that have not opened yet, and so may be missing from the store. By its place in the config,
+/// each has the reason why it has not.
+pub type Starting = Arc<Signal<BTreeMap<usize, String>>>;
 
 /// Progress, failed blocks, workers, endpoints and relays of every chain.
 #[utoipa::path(get, path = "/v1/status", responses(
@@ -24,10 +29,13 @@ pub async fn status(State(store): State<Store>) -> Reply<Status> {
 #[derive(Serialize, ToSchema)]
 pub struct Health {
     healthy: bool,
+    /// The most pressing problem of each chain and relay that has one.
     problems: Vec<String>,
+    /// Every problem, with its cause and the next step.
+    details: Vec<Diagnosis>,
 }
 
-/// Fails if a chain's head is stale, its scan is stuck, or it has halted. It needs no token.
+/// Fails while anything keeps deposits from being reported or delivered. It needs no token.
 #[utoipa::path(get, path = "/healthz", security(()), responses(
     (status = 200, body = Health),
     (status = 503, body = Health),
@@ -36,11 +44,26 @@ pub async fn health(
     State(store): State<Store>,
     Extension(starting): Extension<Starting>,
 ) -> (StatusCode, Json<Health>) {
-    let mut problems: Vec<_> = match store.status().await {
-        Ok(status) => status.chains.iter().filter_map(|c| Some(format!("{}: {}", c.chain, c.problem?))).collect(),
-        Err(_) => vec!["the store does not answer".to_owned()],
-    };
-    problems.extend((starting.get() > 0).then(|| format!("{} of the chains have not started", starting.get())));
+    let (mut problems, mut details) = (Vec::new(), Vec::new());
+    match store.status().await {
+        Ok(Status { chains, relays, .. }) => {
+            for found in chains.into_iter().map(|c| c.details).chain(relays.into_iter().map(|r| r.details)) {
+                problems.extend(found.first().map(|first| format!("{}: {}", first.subject, first.problem)));
+                details.extend(found);
+            }
+        }
+        Err(error) => {
+            let problem = "the store does not answer";
+            problems.push(problem.to_owned());
+            details.push(Diagnosis::new("store", problem, format!("{error:#}"), "check the database and its disk"));
+        }
+    }
+    let starting = starting.get();
+    problems.extend((!starting.is_empty()).then(|| format!("{} of the chains have not started", starting.len())));
+    for (index, cause) in starting {
+        let (subject, step) = (format!("chain {} of the config", index + 1), "check its nodes with `chaintap doctor`");
+        details.push(Diagnosis::new(&subject, "it has not started", cause, step));
+    }
     let status = if problems.is_empty() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    (status, Json(Health { healthy: problems.is_empty(), problems }))
+    (status, Json(Health { healthy: problems.is_empty(), problems, details }))
 }

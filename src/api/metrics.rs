@@ -61,7 +61,8 @@ impl Collector for Snapshot {
         let rows: Vec<_> = chains.iter().map(|chain| (vec![("chain", &*chain.chain)], chain)).collect();
         let failed = |c: &ChainStatus| number(c.failed.iter().map(|f| f.last_block - f.block + 1).sum::<u64>());
         let skipped = |c: &ChainStatus| number(c.skipped.iter().map(|[first, last]| last - first + 1).sum::<u64>());
-        let workers = |c: &ChainStatus| Some(c.workers.iter().filter(|w| w.state == "live").count() as f64);
+        let workers = |c: &ChainStatus| Some(c.live_workers().count() as f64);
+        let wait = |since: Option<i64>| Some(since.map_or(0.0, seconds_since));
         encode::<ChainStatus>(&mut encoder, &rows, &[
             ("head", Gauge, "The chain's highest block.", &|c| number(c.head)),
             ("finalized", Gauge, "The highest final block.", &|c| number(c.finalized)),
@@ -71,13 +72,14 @@ impl Collector for Snapshot {
             ("skipped_blocks", Gauge, "Blocks that an operator has skipped.", &skipped),
             ("blocks_per_second", Gauge, "The speed of all workers together.", &|c| Some(c.blocks_per_second)),
             ("head_age_seconds", Gauge, "The time since the head last moved.", &|c| c.head_moved_at.map(seconds_since)),
+            ("unfinalized_seconds", Gauge, "How long only the head has moved.", &|c| wait(c.unfinalized_since)),
             ("halted", Gauge, "1 while the chain waits for a rewind.", &|c| Some(c.halted.is_some().into())),
             ("healthy", Gauge, "0 while the chain makes /healthz fail.", &|c| Some(c.problem.is_none().into())),
             ("live_workers", Gauge, "Workers that beat.", &workers),
             ("reassignments", Counter, "Spans and posts that passed on for being stale.", &|c| number(c.reassignments)),
         ])?;
 
-        let live = || chains.iter().flat_map(|c| c.workers.iter().filter(|w| w.state == "live").map(move |w| {
+        let live = || chains.iter().flat_map(|c| c.live_workers().map(move |w| {
             (vec![("chain", &*c.chain), ("worker", &*w.name)], &w.report)
         }));
         let rows: Vec<_> = live().map(|(labels, report)| (labels, &report.channel)).collect();
@@ -105,6 +107,7 @@ impl Collector for Snapshot {
         encode(&mut encoder, &rows, &[
             ("relay_behind_events", Gauge, "Events that are still to be delivered.", &|r| number(r.behind)),
             ("relay_failing", Gauge, "1 while its last delivery has failed.", &|r| Some(r.error.is_some().into())),
+            ("relay_wait_seconds", Gauge, "How long its oldest event has waited.", &|r| wait(r.waiting_since)),
             ("relay_cursor", Gauge, "The seq up to which it has delivered.", &|r| number(r.cursor)),
         ])
     }

@@ -87,6 +87,8 @@ pub enum Feature {
 pub struct Facts {
     pub native_symbol: &'static str,
     pub block_time: Duration,
+    /// Well above the longest that the final height stands still while all is well.
+    pub stall_after: Duration,
     /// `None` where the chain itself says what is final.
     pub confirmations: Option<u64>,
     /// Whether traces are read. If so, a node must offer them, or this is the way out.

@@ -94,7 +94,7 @@ pub enum Command {
         #[arg(long, value_name = "M", value_parser = height)]
         to: Option<Height>,
     },
-    /// Move a relay's cursor
+    /// Move a relay's cursor, or forget the relay
     Relay {
         #[command(flatten)]
         store: StoreArg,
@@ -143,12 +143,17 @@ pub struct ScanArgs {
 
 impl ScanArgs {
     pub fn into_config(self) -> Config {
-        Config { chains: vec![self.chain], relays: self.relays.split(), ..self.process }
+        let is_filtered = !self.relays.types.is_empty() || !self.relays.chains.is_empty();
+        let relays = self.relays.split();
+        if is_filtered && relays.is_empty() {
+            tracing::warn!("--types and --chains do nothing without --webhook or --kafka");
+        }
+        Config { chains: vec![self.chain], relays, ..self.process }
     }
 }
 
 fn hide_if_only_for_scans(arg: clap::Arg) -> clap::Arg {
-    let is_only_for_scans = ["watch", "assets", "seed_coins", "listen"].contains(&arg.get_id().as_str());
+    let is_only_for_scans = ["watch", "assets", "seed_coins", "stall_after", "listen"].contains(&arg.get_id().as_str());
     if is_only_for_scans { arg.hide(true) } else { arg }
 }
 
@@ -274,5 +279,10 @@ pub enum RelayCommand {
         name: String,
         /// The event, as `chaintap status` shows it
         seq: u64,
+    },
+    /// Forget a relay that is no longer run; one of that name would start again at the first event
+    Remove {
+        /// The relay: webhook, kafka, or its name in the config file
+        name: String,
     },
 }

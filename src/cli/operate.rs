@@ -128,5 +128,9 @@ pub async fn relay(store: StoreArg, command: RelayCommand) -> Result<()> {
             store.skip_event(name.clone(), seq).await?;
             Ok(say!("{name} has passed over event {seq}")?)
         }
+        RelayCommand::Remove { name } => {
+            let undelivered = store.remove_relay(name.clone()).await?;
+            Ok(say!("removed {name}, which had not delivered {undelivered} events")?)
+        }
     }
 }

@@ -14,6 +14,7 @@ use crate::api::{Api, Starting};
 use crate::config::{ChainSettings, Config};
 use crate::error::{BadInput, bad_input};
 use crate::job::{self, Context, End, ExportSpec, Scan, Source, SourceSpec};
+use crate::relay::Relay;
 use crate::runtime::Runtime;
 use crate::store::{Location, Store};
 
@@ -78,10 +79,10 @@ pub async fn scan_into(
         running: Mutex::default(),
         starting: Starting::default(),
     };
-    process.starting.set(config.chains.len());
+    process.starting.set((0..sources.len()).map(|index| (index, "it is connecting".to_owned())).collect());
 
     let scans = async {
-        let scans = config.chains.iter().zip(sources).map(|(settings, source)| process.keep_scanning(settings, source));
+        let scans = sources.into_iter().enumerate().map(|(index, source)| process.keep_scanning(index, source));
         let mut ends = process.until_all_end(scans).await?;
         if ends.iter().all(|end| *end == End::Complete)
             && ending.run_until_cancelled(job::drained(&context, &names)).await.transpose()?.is_none()
@@ -91,7 +92,7 @@ pub async fn scan_into(
 
         ends.into_iter().try_for_each(|end| ended(end, has_last_block))
     };
-    let deliveries = relays.into_iter().map(|relay| job::deliver(context.clone(), relay, Runtime::real()));
+    let deliveries = relays.into_iter().map(|relay| process.deliver(relay));
     let deliveries = async { process.until_all_end(deliveries).await.map(drop) };
     let work = futures::future::join(async { (scans.await, ending.cancel()).0 }, deliveries);
     let serving = async {
@@ -121,15 +122,30 @@ impl Process<'_> {
         join_all(jobs.map(async |job| job.await.inspect_err(|_| self.stop.cancel()))).await.into_iter().collect()
     }
 
+    /// A relay that names a chain which the store lacks waits until all have started, since that may be one of them.
+    async fn deliver(&self, relay: Relay) -> Result<()> {
+        loop {
+            let starting = self.starting.get();
+            let known: Vec<_> = self.store.chains().await?.into_iter().map(|(name, _)| name).collect();
+            match relay.check_chains(&known) {
+                Ok(()) => return job::deliver(self.context.clone(), relay, Runtime::real()).await,
+                Err(error) if starting.is_empty() => return Err(error),
+                Err(_) if self.stop.is_cancelled() => return Ok(()),
+                Err(_) => drop(self.stop.run_until_cancelled(self.starting.until(|now| *now != starting)).await),
+            }
+        }
+    }
+
     /// Among several chains, one whose nodes are away at start is tried again rather than ending the others.
-    async fn keep_scanning(&self, settings: &ChainSettings, mut source: SourceSpec) -> Result<End> {
-        let is_alone = self.config.chains.len() == 1;
+    async fn keep_scanning(&self, index: usize, mut source: SourceSpec) -> Result<End> {
+        let (settings, is_alone) = (&self.config.chains[index], self.config.chains.len() == 1);
         source.shares_store = !is_alone;
         let connecting = async {
             loop {
                 match Source::connect(source.clone(), &self.store.chains().await?, Runtime::real()).await {
                     Err(error) if !is_alone && !error.is::<BadInput>() => {
                         tracing::error!("{}: {error:#}; trying again", settings.name.as_deref().unwrap_or("a chain"));
+                        self.starting.update(|chains| drop(chains.insert(index, format!("{error:#}"))));
                         tokio::time::sleep(RESTART_AFTER).await;
                     }
                     outcome => break outcome,
@@ -146,10 +162,10 @@ impl Process<'_> {
             }
             Scan::open(self.context.clone(), source, settings.scan(is_alone && self.config.listen.is_none())).await
         };
-        match self.stop.run_until_cancelled(opening).await {
+        match self.stop.run_until_cancelled(opening).await.transpose()? {
             Some(scan) => {
-                self.starting.update(|chains| *chains -= 1);
-                tokio::spawn(scan?.run()).await?
+                self.starting.update(|chains| drop(chains.remove(&index)));
+                tokio::spawn(scan.run()).await?
             }
             None => Ok(End::Stopped),
         }
@@ -157,9 +173,10 @@ impl Process<'_> {
 }
 
 pub async fn export(ExportArgs { out, format, partition_size, chain, process }: ExportArgs) -> Result<()> {
-    if chain.watch.is_some() || chain.assets.is_some() || chain.seed_coins || process.listen.is_some() {
+    let has_lists = chain.watch.is_some() || chain.assets.is_some();
+    if has_lists || chain.seed_coins || chain.stall_after.is_some() || process.listen.is_some() {
         return Err(bad_input!(
-            "--watch, --assets, --seed-coins and --listen belong to scan; an export holds every transfer"
+            "--watch, --assets, --seed-coins, --stall-after and --listen belong to scan; an export holds every transfer"
         ));
     }
     let (source, stop, is_shared) = (chain.source()?, stop_on_signal()?, process.store.is_some());

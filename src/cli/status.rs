@@ -6,7 +6,7 @@ use super::args::StoreArg;
 use super::operate::existing;
 use super::say;
 use crate::model::describe;
-use crate::store::{ChainStatus, Incident};
+use crate::store::{ChainStatus, Diagnosis, Incident};
 
 const MOST_SHOWN: usize = 10;
 
@@ -21,6 +21,8 @@ pub async fn status(store: StoreArg, as_json: bool) -> Result<()> {
     for relay in &status.relays {
         let assignee = relay.assignee.as_ref().map_or("not running".to_owned(), |worker| format!("run by {worker}"));
         say!("relay {}: delivered up to event {}, {} behind, {assignee}", relay.name, relay.cursor, relay.behind)?;
+        print_problems(&relay.details)?;
+        relay.waiting_since.iter().try_for_each(|at| say!("  oldest      committed {}", ago(*at, status.now)))?;
         relay.error.iter().try_for_each(|error| say!("  error       {error}"))?;
         print_incidents(&relay.incidents, status.now)?;
     }
@@ -45,7 +47,10 @@ fn ago(then: i64, now: i64) -> String {
 fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
     let [head, finalized, checkpoint] = [chain.head, chain.finalized, chain.checkpoint].map(number);
     say!("{}: head {head}, finalized {finalized}, checkpoint {checkpoint}", chain.chain)?;
-    chain.halted.iter().try_for_each(|reason| say!("  HALTED      {reason}"))?;
+    match &chain.halted {
+        Some(reason) => say!("  HALTED      {reason}")?,
+        None => print_problems(&chain.details)?,
+    }
     for (name, list) in [("held", &chain.covered), ("waiting", &chain.waiting), ("skipped", &chain.skipped)] {
         if !list.is_empty() {
             say!("  {name:<11} {}", ranges(list))?;
@@ -80,6 +85,13 @@ fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
         say!("  reassignments: {}", chain.reassignments)?;
     }
     print_incidents(&chain.incidents, now)
+}
+
+fn print_problems(details: &[Diagnosis]) -> Result<()> {
+    for Diagnosis { problem, cause, next_step, .. } in details {
+        say!("  PROBLEM     {problem}: {cause}\n  next step   {next_step}")?;
+    }
+    Ok(())
 }
 
 fn print_incidents(incidents: &[Incident], now: i64) -> Result<()> {

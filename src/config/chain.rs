@@ -67,6 +67,10 @@ pub struct ChainSettings {
     #[arg(long, value_name = "N", help_heading = "Trust")]
     pub confirmations: Option<NonZeroU64>,
 
+    /// Fail health once the head moves but the final height has not for this long [default: the chain's own]
+    #[arg(long, value_name = "TIME", help_heading = "Trust")]
+    pub stall_after: Option<Time>,
+
     /// Confirm nothing until N endpoints agree on its block [default: 1]
     #[arg(long, value_name = "N", help_heading = "Trust")]
     pub quorum: Option<NonZeroU32>,
@@ -157,6 +161,12 @@ impl ChainSettings {
     }
 
     pub fn scan(&self, ends_on_halt: bool) -> ScanSpec {
-        ScanSpec { watch: self.watch.clone(), datasets: self.datasets(), seed_coins: self.seed_coins, ends_on_halt }
+        ScanSpec {
+            watch: self.watch.clone(),
+            datasets: self.datasets(),
+            seed_coins: self.seed_coins,
+            stall_after: self.stall_after.map(|time| time.0),
+            ends_on_halt,
+        }
     }
 }

@@ -77,6 +77,7 @@ pub async fn export(context: Context, source: Source, spec: ExportSpec) -> Resul
         id_scheme: "",
         confirms_in_order: false,
         block_time: facts.block_time,
+        stall_after: facts.stall_after,
         first: from,
     };
     context.store.open_job(job).await?;

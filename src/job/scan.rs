@@ -40,6 +40,8 @@ pub struct ScanSpec {
     pub watch: Option<PathBuf>,
     pub datasets: Vec<String>,
     pub seed_coins: bool,
+    /// `None` leaves it to the chain.
+    pub stall_after: Option<Duration>,
     /// Whether a halt ends the scan, or it waits for the operator.
     pub ends_on_halt: bool,
 }
@@ -82,6 +84,7 @@ impl Scan {
             id_scheme: facts.id_scheme,
             confirms_in_order: facts.confirms_in_order,
             block_time: facts.block_time,
+            stall_after: spec.stall_after.unwrap_or(facts.stall_after),
             first: from.unwrap_or(default_from),
         };
         let stored_first = store.open_job(job).await?;

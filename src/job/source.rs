@@ -158,6 +158,10 @@ async fn first_progress(heads: &Heads) -> Result<Progress> {
     }
     let with_finality = heads.progress.wait_for(|progress| progress.clone().filter(|p| p.finalized.is_some()));
     timeout(PATIENCE_FOR_FINALITY, with_finality).await.map_err(|_| {
-        bad_input!("the node does not say which block is finalized; pass --confirmations N to count N blocks as final")
+        let failure = heads.pool.status().into_iter().find_map(|endpoint| endpoint.finality_failure);
+        let cause = failure.map_or(String::new(), |failure| format!(" ({})", failure.error));
+        bad_input!(
+            "the node does not say which block is finalized{cause}; pass --confirmations N to count N blocks as final"
+        )
     })
 }

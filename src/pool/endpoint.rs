@@ -21,7 +21,7 @@ const UNSUPPORTED_FOR: Duration = Duration::from_secs(60);
 const LARGEST_BATCH: u32 = 100;
 
 /// An endpoint as `status` shows it.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 pub struct EndpointStatus {
     /// Its number and host; the rest of a URL may hold a key.
     pub label: String,
@@ -37,6 +37,15 @@ pub struct EndpointStatus {
     pub lies: u64,
     pub hedges: u64,
     pub last_error: Option<String>,
+    /// Set while it names its head but not its final block.
+    pub finality_failure: Option<FinalityFailure>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct FinalityFailure {
+    pub error: String,
+    /// How long it has lasted.
+    pub millis: u64,
 }
 
 #[derive(Default)]
@@ -61,6 +70,7 @@ pub struct Endpoint {
     pub tally: Tally,
     /// When it last answered for its head.
     pub heard_at: Option<Instant>,
+    finality_failing_since: Option<Instant>,
     /// It gets calls only if no other endpoint can take them.
     rested_until: Instant,
     /// It asked to be left alone, and gets no call at all.
@@ -83,6 +93,7 @@ impl Endpoint {
             reach: None,
             tally: Tally::default(),
             heard_at: None,
+            finality_failing_since: None,
             rested_until: now,
             paused_until: now,
             aside_until: now,
@@ -94,6 +105,18 @@ impl Endpoint {
             batch_ceiling: LARGEST_BATCH,
             last_error: None,
         }
+    }
+
+    pub fn reported(&mut self, reach: Option<Reach>, now: Instant) {
+        let is_failing = reach.as_ref().is_some_and(|reach| reach.finality_error.is_some());
+        self.finality_failing_since = is_failing.then(|| self.finality_failing_since.unwrap_or(now));
+        self.heard_at = reach.is_some().then_some(now);
+        self.reach = reach;
+    }
+
+    fn finality_failure(&self, now: Instant) -> Option<FinalityFailure> {
+        let error = self.reach.as_ref()?.finality_error.clone()?;
+        Some(FinalityFailure { error, millis: (now - self.finality_failing_since?).as_millis() as u64 })
     }
 
     pub fn trusted_reach(&self, now: Instant) -> Option<&Reach> {
@@ -217,6 +240,7 @@ impl Endpoint {
             lies: self.tally.lies,
             hedges: self.tally.hedges,
             last_error: self.last_error.clone(),
+            finality_failure: self.finality_failure(now),
         }
     }
 }

@@ -138,11 +138,7 @@ impl Pool {
 
     /// Records how far an endpoint reaches, or with `None` that it is down.
     pub fn report(&self, endpoint: EndpointId, reach: Option<Reach>) {
-        self.queue.update(|state, now| {
-            let endpoint = &mut state.endpoints[endpoint];
-            endpoint.heard_at = reach.is_some().then_some(now);
-            endpoint.reach = reach;
-        });
+        self.queue.update(|state, now| state.endpoints[endpoint].reported(reach, now));
     }
 
     /// The reach of each endpoint that is up and not set aside.

@@ -6,11 +6,13 @@ mod webhook;
 
 use std::sync::Arc;
 
+use anyhow::Result;
 use async_trait::async_trait;
 
 #[cfg(feature = "kafka")]
 pub use self::kafka::Kafka;
 pub use self::webhook::Webhook;
+use crate::error::bad_input;
 use crate::model::{Event, EventType};
 
 #[async_trait]
@@ -31,6 +33,21 @@ pub struct Relay {
     pub name: String,
     pub filter: Filter,
     pub destination: Arc<dyn Destination>,
+}
+
+impl Relay {
+    /// A misspelt chain would let the cursor pass every event, and mending the name would not bring them back.
+    pub fn check_chains(&self, known: &[String]) -> Result<()> {
+        match self.filter.chains.iter().find(|chain| !known.contains(chain)) {
+            Some(unknown) => Err(bad_input!(
+                "relay {} is for the chain {unknown:?}, but the store has only {}; mend the name, and it delivers from \
+                 where it stood",
+                self.name,
+                known.join(", ")
+            )),
+            None => Ok(()),
+        }
+    }
 }
 
 /// An empty list admits everything.

@@ -89,7 +89,15 @@ pub fn append(tx: &mut Tx, events: &[Event]) -> Result<u64> {
         block.into_iter().chain(transfer).chain(matched).collect()
     };
     tx.insert("events", WRITTEN, &mut (first..).zip(events).map(row), "")?;
+    if count > 0 {
+        tx.execute("INSERT INTO commits VALUES ($1, $2)", &values![last, tx.now()])?;
+    }
     Ok(first)
+}
+
+/// When the event after `seq` was committed, if there is one.
+pub fn next_committed_at(tx: &mut Tx, seq: u64) -> Result<Option<i64>> {
+    tx.first("SELECT at FROM commits WHERE last_seq > $1 ORDER BY last_seq LIMIT 1", &values![seq])
 }
 
 pub fn select(tx: &mut Tx, query: &EventQuery) -> Result<Vec<Event>> {

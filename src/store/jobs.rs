@@ -20,14 +20,16 @@ pub struct Job {
     pub finalized: Option<Height>,
     pub head_moved_at: Option<i64>,
     pub progressed_at: Option<i64>,
+    pub unfinalized_since: Option<i64>,
     pub block_millis: u64,
+    pub stall_millis: u64,
     pub halted: Option<String>,
 }
 
-pub const COLUMNS: &str =
-    "name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at, block_millis, halted";
+pub const COLUMNS: &str = "name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at, \
+    unfinalized_since, block_millis, stall_millis, halted";
 from_row!(Job: name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at,
-    block_millis, halted);
+    unfinalized_since, block_millis, stall_millis, halted);
 from_row!(Identity: family, id, genesis);
 
 impl Job {
@@ -73,6 +75,7 @@ pub struct JobSpec {
     pub id_scheme: &'static str,
     pub confirms_in_order: bool,
     pub block_time: Duration,
+    pub stall_after: Duration,
     /// The first block, if the job is new.
     pub first: Height,
 }
@@ -118,6 +121,8 @@ impl Store {
                  ON CONFLICT (name) DO UPDATE SET genesis = COALESCE(jobs.genesis, excluded.genesis)",
                 &values![spec.name, family, id, genesis, spec.id_scheme, spec.confirms_in_order, millis, spec.first],
             )?;
+            let stall_millis = spec.stall_after.as_millis() as u64;
+            tx.execute("UPDATE jobs SET stall_millis = $2 WHERE name = $1", &values![spec.name, stall_millis])?;
             let scheme: String = tx.one("SELECT id_scheme FROM jobs WHERE name = $1", &values![spec.name])?;
             if scheme != spec.id_scheme {
                 return Err(bad_input!(

@@ -12,6 +12,7 @@ mod events;
 #[cfg(test)]
 mod faulty;
 mod format1;
+mod health;
 mod history;
 mod incidents;
 mod jobs;
@@ -46,6 +47,7 @@ pub use self::commit::{Committed, Edges, Outcome, Scope, Work};
 pub use self::events::{EventQuery, StrayCursor};
 #[cfg(test)]
 pub use self::faulty::StoreFaults;
+pub use self::health::Diagnosis;
 pub use self::incidents::Incident;
 pub use self::jobs::{JobSpec, check_identity};
 pub use self::leases::{Beat, Standing, Wants};

@@ -25,14 +25,16 @@ pub struct Plan {
 
 fn record_reach(tx: &mut Tx, job: &Job, &Reach { head, finalized, .. }: &Reach) -> Result<()> {
     let is_stale = job.head_moved_at.is_none_or(|at| tx.now() - at > HIGHEST_HEAD_HOLDS_MILLIS);
-    if Some(head) > job.head || (Some(head) < job.head && is_stale) {
-        let statement = "UPDATE jobs SET head = $2, finalized = $3, head_moved_at = $4 WHERE name = $1";
-        let finalized = if is_stale { finalized } else { finalized.max(job.finalized) };
-        tx.execute(statement, &values![job.name, head, finalized, tx.now()])?;
-    } else if finalized > job.finalized {
-        tx.execute("UPDATE jobs SET finalized = $2 WHERE name = $1", &values![job.name, finalized])?;
+    let has_moved = Some(head) > job.head || (Some(head) < job.head && is_stale);
+    let finalized = if has_moved && is_stale { finalized } else { finalized.max(job.finalized) };
+    if !has_moved && finalized == job.finalized {
+        return Ok(());
     }
-    Ok(())
+    let (head, moved_at) = if has_moved { (Some(head), Some(tx.now())) } else { (job.head, job.head_moved_at) };
+    let unfinalized_since = (finalized == job.finalized).then(|| job.unfinalized_since.unwrap_or(tx.now()));
+    let statement =
+        "UPDATE jobs SET head = $2, finalized = $3, head_moved_at = $4, unfinalized_since = $5 WHERE name = $1";
+    tx.execute(statement, &values![job.name, head, finalized, moved_at, unfinalized_since]).map(drop)
 }
 
 fn extend(tx: &mut Tx, job: &Job, through: Height, urgent: u64) -> Result<()> {

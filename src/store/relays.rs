@@ -6,13 +6,20 @@ use super::backlog::{self, Assignment};
 use super::events::{self, EventQuery, StrayCursor};
 use super::jobs::{self, Lock};
 use super::sql::{Tx, values};
-use super::workers::UNASSIGN;
+use super::workers::{IS_LIVE, UNASSIGN, name_of};
 use super::{Store, incidents};
 use crate::error::bad_input;
 use crate::model::Event;
 
 pub fn job_of(relay: &str) -> String {
     format!("relay/{relay}")
+}
+
+/// The name of the live worker that holds a relay's post.
+pub fn runner(tx: &mut Tx, relay: &str) -> Result<Option<String>> {
+    let holder = "SELECT assignee FROM backlog WHERE job = $1";
+    let statement = format!("SELECT name FROM workers WHERE job = $1 AND {IS_LIVE} AND name IN ({holder})");
+    Ok(tx.first::<String>(&statement, &values![job_of(relay), tx.now()])?.map(|id| name_of(&id).to_owned()))
 }
 
 fn cursor(tx: &mut Tx, relay: &str) -> Result<u64> {
@@ -99,6 +106,24 @@ impl Store {
             }
             move_cursor(tx, &relay, from.saturating_sub(1))?;
             incidents::record(tx, &job_of(&relay), "replay", &format!("from event {from}"))
+        })
+        .await
+    }
+
+    /// Forgets a relay and its cursor. Returns how many events it had not delivered.
+    pub async fn remove_relay(&self, relay: String) -> Result<u64> {
+        self.write(move |tx| {
+            let (delivered, job) = (take_over(tx, &relay)?, job_of(&relay));
+            let statement = format!("SELECT name FROM workers WHERE job = $1 AND {IS_LIVE}");
+            if let Some(id) = tx.first::<String>(&statement, &values![job, tx.now()])? {
+                return Err(bad_input!("worker {} runs {relay}; start it without that relay first", name_of(&id)));
+            }
+            for table in ["backlog", "workers", "incidents"] {
+                tx.execute(&format!("DELETE FROM {table} WHERE job = $1"), &values![job])?;
+            }
+            tx.execute("DELETE FROM jobs WHERE name = $1", &values![job])?;
+            tx.execute("DELETE FROM relays WHERE name = $1", &values![relay])?;
+            Ok(events::last_seq(tx)?.saturating_sub(delivered))
         })
         .await
     }

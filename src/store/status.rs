@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::backlog::Purpose;
+use super::health::{self, Diagnosis};
 use super::incidents::{self, Incident};
 use super::jobs::{self, Job};
 use super::sql::{Tx, from_row, values};
@@ -15,12 +16,6 @@ use crate::model::{Heights, MAX_HEIGHT, count};
 use crate::pool::EndpointStatus;
 
 const MOST_FAILED_SHOWN: u64 = 1000;
-/// The head is stale when it has stood still for a minute and for this many block times.
-const STALE_MILLIS: i64 = 60_000;
-const STALE_BLOCKS: i64 = 12;
-const STUCK_MILLIS: i64 = 120_000;
-/// About two minutes of retries.
-const STUCK_ATTEMPTS: u64 = 9;
 
 /// The first and the last block.
 type Range = [u64; 2];
@@ -64,10 +59,15 @@ pub struct ChainStatus {
     pub head_moved_at: Option<i64>,
     /// When final blocks were last committed, or the backlog was last empty.
     pub progressed_at: Option<i64>,
+    /// When the head first moved after the final height last did.
+    pub unfinalized_since: Option<i64>,
+    pub stall_after_millis: u64,
     /// Why the chain stands still until an operator rewinds it.
     pub halted: Option<String>,
     /// What makes `/healthz` fail.
     pub problem: Option<&'static str>,
+    /// That and any further problem, each with its cause and the next step.
+    pub details: Vec<Diagnosis>,
     pub workers: Vec<WorkerStatus>,
     pub reassignments: u64,
     pub incidents: Vec<Incident>,
@@ -111,15 +111,21 @@ pub struct Report {
     pub failed_at_tip: Vec<FailedBlocks>,
 }
 
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct RelayStatus {
     pub name: String,
     /// The `seq` up to which it has delivered.
     pub cursor: u64,
     pub behind: u64,
     pub moved_at: i64,
+    /// When the oldest event that it has not delivered was committed.
+    pub waiting_since: Option<i64>,
     pub error: Option<String>,
+    /// The live worker that runs it.
     pub assignee: Option<String>,
+    /// What makes `/healthz` fail.
+    pub problem: Option<&'static str>,
+    pub details: Vec<Diagnosis>,
     pub incidents: Vec<Incident>,
 }
 
@@ -129,20 +135,33 @@ impl Store {
             let last_seq = events::last_seq(tx)?;
             let statement = format!("SELECT {} FROM jobs WHERE family <> '' ORDER BY name", jobs::COLUMNS);
             let jobs = tx.all(&statement, &[])?.into_iter().map(|job| chain(tx, job)).collect::<Result<Vec<_>>>()?;
-            let (exports, chains) = jobs.into_iter().partition(|job| job.chain.contains('/'));
-            let relays = tx.all("SELECT name, delivered, moved_at, error FROM relays ORDER BY name", &[])?;
-            let relay = |(name, cursor, moved_at, error): (String, u64, _, _)| {
-                let job = relays::job_of(&name);
-                let assignee: Option<String> = tx.one("SELECT assignee FROM backlog WHERE job = $1", &values![job])?;
-                let assignee = assignee.map(|id| name_of(&id).to_owned());
-                let (behind, incidents) = (last_seq.saturating_sub(cursor), incidents::recent(tx, &job)?);
-                Ok(RelayStatus { name, cursor, behind, moved_at, error, assignee, incidents })
-            };
-            let relays = relays.into_iter().map(relay).collect::<Result<_>>()?;
+            let (exports, chains): (_, Vec<_>) = jobs.into_iter().partition(|job| job.chain.contains('/'));
+            let rows = tx.all("SELECT name, delivered, moved_at, error FROM relays ORDER BY name", &[])?;
+            let relays = rows.into_iter().map(|row| relay(tx, row, last_seq, &chains)).collect::<Result<_>>()?;
             Ok(Status { now: tx.now(), last_seq, chains, exports, relays })
         })
         .await
     }
+}
+
+type RelayRow = (String, u64, i64, Option<String>);
+
+fn relay(tx: &mut Tx, row: RelayRow, last_seq: u64, chains: &[ChainStatus]) -> Result<RelayStatus> {
+    let (name, cursor, moved_at, error) = row;
+    let mut status = RelayStatus {
+        behind: last_seq.saturating_sub(cursor),
+        waiting_since: events::next_committed_at(tx, cursor)?,
+        assignee: relays::runner(tx, &name)?,
+        incidents: incidents::recent(tx, &relays::job_of(&name))?,
+        name,
+        cursor,
+        moved_at,
+        error,
+        ..RelayStatus::default()
+    };
+    status.details.extend(health::of_relay(&status, chains, tx.now()));
+    status.problem = status.details.first().map(|found| found.problem);
+    Ok(status)
 }
 
 type Span = (Purpose, Heights, Option<String>, u64);
@@ -176,32 +195,25 @@ fn chain(tx: &mut Tx, job: Job) -> Result<ChainStatus> {
         block_millis: job.block_millis,
         head_moved_at: job.head_moved_at,
         progressed_at: job.progressed_at,
+        unfinalized_since: job.unfinalized_since,
+        stall_after_millis: job.stall_millis,
         halted: job.halted,
         problem: None,
+        details: Vec::new(),
         workers,
         reassignments: tx
             .one("SELECT COUNT(*) FROM incidents WHERE job = $1 AND kind = 'reassigned'", &values![name])?,
         incidents: incidents::recent(tx, name)?,
         chain: job.name,
     };
-    status.problem = status.find_problem(tx.now());
+    status.details = health::of_chain(&status, tx.now());
+    status.problem = status.details.first().map(|found| found.problem);
     Ok(status)
 }
 
 impl ChainStatus {
-    fn find_problem(&self, now: i64) -> Option<&'static str> {
-        let live = || self.workers.iter().filter(|worker| worker.state == "live");
-        let age = |at: Option<i64>| at.map_or(0, |at| now - at);
-        let waited = age(self.progressed_at);
-        let problems = [
-            (self.halted.is_some(), "halted"),
-            (live().next().is_none(), "no worker is running"),
-            (live().flat_map(|w| &w.report.endpoints).all(|e| e.head.is_none()), "no endpoint answers"),
-            (age(self.head_moved_at) > STALE_MILLIS.max(STALE_BLOCKS * self.block_millis as i64), "the head is stale"),
-            (self.backlog > 0 && waited > STUCK_MILLIS, "the scan is stuck"),
-            (self.failed.iter().any(|failed| failed.attempts >= STUCK_ATTEMPTS), "a block keeps failing"),
-        ];
-        problems.into_iter().find(|(holds, _)| *holds).map(|(_, problem)| problem)
+    pub fn live_workers(&self) -> impl Iterator<Item = &WorkerStatus> {
+        self.workers.iter().filter(|worker| worker.state == "live")
     }
 }
 

@@ -115,7 +115,8 @@ fn health_and_metrics_tell_of_trouble_and_show_no_key() {
     wait_until("health", || health().0 == 200);
     node.control(json!({ "down": { "/PATHKEY1": true } }));
     wait_until("the outage", || {
-        health() == (503, json!({ "healthy": false, "problems": ["evm-1337: no endpoint answers"] }))
+        let (status, body) = health();
+        (status, json!([body["healthy"], body["problems"]])) == (503, json!([false, ["evm-1337: no endpoint answers"]]))
     });
     node.control(json!({ "down": { "/PATHKEY1": false }, "reorg": 15 }));
     wait_until("the halt", || health().1["problems"][0] == "evm-1337: halted");

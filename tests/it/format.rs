@@ -30,7 +30,7 @@ fn assert_snapshot(name: &str, actual: &str) {
 fn the_help_is_as_released() {
     let place = Place::new();
     let commands = ",demo,scan,export,run,events,status,watch,watch add,watch import,watch remove,watch list,\
-        rescan,rewind,skip,relay,relay replay,relay skip,doctor,completions";
+        rescan,rewind,skip,relay,relay replay,relay skip,relay remove,doctor,completions";
     let help = |command| format!("$ chaintap {command} --help\n{}\n", place.run(&format!("{command} --help")));
     assert_snapshot("help.txt", &commands.split(',').map(help).collect::<String>());
     assert_eq!(place.run("--version"), format!("chaintap {}\n", env!("CARGO_PKG_VERSION")));

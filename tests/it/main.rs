@@ -12,6 +12,7 @@ mod history;
 mod restore;
 mod scan;
 mod servers;
+mod stalls;
 mod support;
 mod tip;
 mod upgrade;

@@ -7,11 +7,13 @@
 /** @typedef {{name: string, state: string, blocks: number, last_beat: number, follows_tip: boolean, spans: Span[],
  *   endpoints: Endpoint[]}} Member */
 /** @typedef {{at: number, kind: string, detail: string}} Incident */
+/** @typedef {{problem: string, cause: string, next_step: string}} Diagnosis */
 /** @typedef {{chain: string, head: ?number, finalized: ?number, first_block: number, checkpoint: ?number,
  *   covered: Span[], skipped: Span[], backlog: number, blocks_per_second: number, halted: ?string, problem: ?string,
  *   failed: {block: number, last_block: number, attempts: number, error: string}[], workers: Member[],
- *   incidents: Incident[]}} Chain */
-/** @typedef {{name: string, cursor: number, behind: number, error: ?string, assignee: ?string}} Relay */
+ *   details: Diagnosis[], incidents: Incident[]}} Chain */
+/** @typedef {{name: string, cursor: number, behind: number, error: ?string, assignee: ?string,
+ *   details: Diagnosis[]}} Relay */
 /** @typedef {{now: number, last_seq: number, chains: Chain[], exports: Chain[], relays: Relay[]}} Status */
 /** @typedef {{seq: number, type: string, chain: string, block_number: number, tx_hash: ?string, asset: string,
  *   amount: string, address: string, label: ?string, memo: ?string, role: string, creditable: boolean}} ChainEvent */
@@ -107,6 +109,9 @@ function figures(chain) {
   return element("dl", "figures", ...pairs.map(([name, value]) => element("div", "", element("dt", "", name), element("dd", "", value))));
 }
 
+/** @type {(found: Diagnosis) => HTMLElement} */
+const alarm = (found) => element("p", "alarm", `${found.problem}: ${found.cause}. Next: ${found.next_step}.`);
+
 /** @type {(chain: Chain, now: number) => HTMLElement} */
 function chainCard(chain, now) {
   /** @type {(at: number) => string} */
@@ -125,7 +130,7 @@ function chainCard(chain, now) {
   const incidents = chain.incidents.slice(0, 5).map((i) => [badge(i.kind), ago(i.at), prose(i.detail)]);
   return element("section", "card",
     element("div", "heading", element("h2", "", chain.chain), badge(chain.problem ?? "healthy", chain.problem ? "bad" : "good")),
-    ...(chain.halted ? [element("p", "alarm", chain.halted)] : []),
+    ...chain.details.map(alarm),
     figures(chain),
     ...rangeMap(chain),
     ...table("Failed blocks", ["Block", "Tries", "Error"], failed),
@@ -141,7 +146,8 @@ function relayCard(relays) {
     number(relay.cursor), number(relay.behind), relay.assignee ?? "", prose(relay.error),
   ]);
   const columns = ["Relay", "State", "Delivered", "Behind", "Worker", "Error"];
-  return rows.length ? [element("section", "card", element("h2", "", "Relays"), ...table("", columns, rows))] : [];
+  const alarms = relays.flatMap((relay) => relay.details).map(alarm);
+  return rows.length ? [element("section", "card", element("h2", "", "Relays"), ...alarms, ...table("", columns, rows))] : [];
 }
 
 /** @type {(path: string) => Promise<any>} */
@@ -194,8 +200,11 @@ async function refresh() {
   try {
     /** @type {Status} */
     const status = await get("v1/status");
-    const ailing = status.chains.filter((chain) => chain.problem).length;
-    const verdict = ailing ? badge(`${ailing} of ${status.chains.length} chains need attention`, "bad") : badge("All well", "good");
+    const ailing = [["chains", status.chains], ["relays", status.relays]].flatMap(([kind, all]) => {
+      const count = /** @type {(Chain | Relay)[]} */ (all).filter((one) => one.details.length > 0).length;
+      return count ? [`${count} of ${all.length} ${kind}`] : [];
+    });
+    const verdict = ailing.length ? badge(`${ailing.join(" and ")} need attention`, "bad") : badge("All well", "good");
     show("verdict", [element("span", "dim", `${number(status.last_seq)} events `), verdict]);
     show("chains", [...status.chains, ...status.exports].map((chain) => chainCard(chain, status.now)));
     show("relays", relayCard(status.relays));

@@ -95,6 +95,7 @@ impl Family for Antelope {
         let facts = Facts {
             native_symbol: tokens[0].0.trim_start_matches("eosio.token:"),
             block_time: Duration::from_millis(500),
+            stall_after: Duration::from_mins(5),
             confirmations: options.confirmations,
             traces: traces
                 .then_some("use a node with the trace_api plugin, or pass --no-traces to read top-level actions only"),

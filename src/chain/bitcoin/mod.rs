@@ -58,6 +58,7 @@ impl Family for Bitcoin {
         let facts = Facts {
             native_symbol,
             block_time: Duration::from_secs(block_seconds),
+            stall_after: Duration::from_hours(6),
             confirmations: options.confirmations.or(Some(confirmations)),
             traces: None,
             confirms_in_order: true,

@@ -77,7 +77,9 @@ impl Client {
             }
             Ok(number.min(head))
         };
-        Ok(self.pool.call(route, request("eth_getBlockByNumber", json!(["finalized", false])), check).await?.value)
+        // Under a name of its own, or a node that lacks the tag would be taken to lack the call.
+        let request = Request { method: "finalized", ..request("eth_getBlockByNumber", json!(["finalized", false])) };
+        Ok(self.pool.call(route, request, check).await?.value)
     }
 
     async fn supply_opaque(&self, block: &mut Block, source: EndpointId, route: Route) -> Result<(), Fault> {

@@ -96,6 +96,7 @@ impl Family for Evm {
         let facts = Facts {
             native_symbol: profile.native_symbol,
             block_time: Duration::from_millis(profile.block_millis),
+            stall_after: Duration::from_mins(profile.stall_minutes),
             confirmations: options.confirmations.or(profile.confirmations),
             traces: traces.then_some("use a node with debug_traceBlockByHash or trace_block, or leave out --traces"),
             confirms_in_order: false,

@@ -18,6 +18,7 @@ pub struct Profile {
     pub name: &'static str,
     pub native_symbol: &'static str,
     pub block_millis: u64,
+    pub stall_minutes: u64,
     /// `None` where the `finalized` tag says what is final.
     pub confirmations: Option<u64>,
     pub dialect: Dialect,
@@ -32,11 +33,19 @@ pub struct Profile {
 }
 
 const fn chain(name: &'static str, native_symbol: &'static str, block_millis: u64, dialect: Dialect) -> Profile {
+    let stall_minutes = match dialect {
+        Dialect::Polygon | Dialect::Avalanche => 5,
+        Dialect::Gnosis => 15,
+        Dialect::Ethereum => 30,
+        // A rollup's blocks become final in batches, once these are final on layer 1.
+        Dialect::Optimism | Dialect::Arbitrum => 120,
+    };
     let (confirmations, byzantium, native_mirror, native_ledger) = (None, 0, None, None);
     Profile {
         name,
         native_symbol,
         block_millis,
+        stall_minutes,
         confirmations,
         dialect,
         byzantium,
@@ -48,6 +57,10 @@ const fn chain(name: &'static str, native_symbol: &'static str, block_millis: u6
 
 const POLYGON_COIN: Option<Address> = Some(address!("0000000000000000000000000000000000001010"));
 const ZKSYNC_COIN: Option<Address> = Some(address!("000000000000000000000000000000000000800a"));
+
+const fn zksync(name: &'static str) -> Profile {
+    Profile { native_ledger: ZKSYNC_COIN, stall_minutes: 360, ..chain(name, "ETH", 1000, Dialect::Ethereum) }
+}
 
 #[rustfmt::skip]
 const PROFILES: &[(u64, Profile)] = {
@@ -70,14 +83,14 @@ const PROFILES: &[(u64, Profile)] = {
         (421614,   chain("arbitrum-sepolia", "ETH", 250, Arbitrum)),
         (137,      Profile { native_mirror: POLYGON_COIN, ..chain("polygon", "POL", 2000, Polygon) }),
         (80002,    Profile { native_mirror: POLYGON_COIN, ..chain("polygon-amoy", "POL", 2000, Polygon) }),
-        (56,       chain("bsc", "BNB", 750, Ethereum)),
-        (97,       chain("bsc-testnet", "BNB", 750, Ethereum)),
+        (56,       Profile { stall_minutes: 5, ..chain("bsc", "BNB", 750, Ethereum) }),
+        (97,       Profile { stall_minutes: 5, ..chain("bsc-testnet", "BNB", 750, Ethereum) }),
         (43114,    Profile { confirmations: Some(1), ..chain("avalanche", "AVAX", 2000, Avalanche) }),
         (43113,    Profile { confirmations: Some(1), ..chain("avalanche-fuji", "AVAX", 2000, Avalanche) }),
         (100,      chain("gnosis", "xDAI", 5000, Gnosis)),
         (10200,    chain("gnosis-chiado", "xDAI", 5000, Gnosis)),
-        (324,      Profile { native_ledger: ZKSYNC_COIN, ..chain("zksync", "ETH", 1000, Ethereum) }),
-        (300,      Profile { native_ledger: ZKSYNC_COIN, ..chain("zksync-sepolia", "ETH", 1000, Ethereum) }),
+        (324,      zksync("zksync")),
+        (300,      zksync("zksync-sepolia")),
     ]
 };
 
@@ -115,6 +128,6 @@ impl Profile {
 
     /// An unknown chain gets Ethereum's rules.
     pub fn of(id: &str) -> Self {
-        Self::built_in(id).unwrap_or(chain("", "native", 1000, Dialect::Ethereum))
+        Self::built_in(id).unwrap_or(Self { stall_minutes: 60, ..chain("", "native", 1000, Dialect::Ethereum) })
     }
 }

@@ -26,3 +26,12 @@ CREATE TABLE history (
 INSERT INTO history SELECT DISTINCT '', key, '', address, value FROM watch, counters
     WHERE name = 'since' AND value IS NOT NULL AND memo = '' AND NOT removed;
 DELETE FROM counters WHERE name = 'since';
+
+-- When the head first moved after the final height last did, and how long that may last.
+ALTER TABLE jobs ADD COLUMN unfinalized_since BIGINT;
+ALTER TABLE jobs ADD COLUMN stall_millis BIGINT NOT NULL DEFAULT 3600000;
+
+-- When the events up to each seq were committed, which tells how long a relay's oldest has waited.
+CREATE TABLE commits (last_seq BIGINT PRIMARY KEY, at BIGINT NOT NULL);
+INSERT INTO commits SELECT value, (SELECT COALESCE(MAX(beat_at), 0) FROM workers) FROM counters
+    WHERE name = 'seq' AND value > 0;

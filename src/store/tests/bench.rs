@@ -55,7 +55,16 @@ impl Bench {
     pub fn job(&self, id: &str, confirms_in_order: bool) -> JobSpec {
         let identity = Identity { family: "antelope".to_owned(), id: id.to_owned(), genesis: None };
         let (name, block_time) = ("c".to_owned(), LEASE);
-        JobSpec { name, is_named: false, identity, id_scheme: "", confirms_in_order, block_time, first: 1 }
+        JobSpec {
+            name,
+            is_named: false,
+            identity,
+            id_scheme: "",
+            confirms_in_order,
+            block_time,
+            stall_after: LEASE,
+            first: 1,
+        }
     }
 
     pub fn member(&self, name: &str) -> Member {

@@ -1,0 +1,192 @@
+//! What keeps deposits from being reported or delivered. It is pure: a status goes in, and its problems come out.
+
+use std::time::Duration;
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::status::{ChainStatus, RelayStatus};
+use crate::model::describe;
+use crate::pool::EndpointStatus;
+
+/// The head is stale when it has stood still for a minute and for this many block times.
+const STALE_MILLIS: u64 = 60_000;
+const STALE_BLOCKS: u64 = 12;
+const STUCK_MILLIS: u64 = 120_000;
+/// About two minutes of retries.
+const STUCK_ATTEMPTS: u64 = 9;
+/// How long a call may keep failing, unless a chain's stall time is shorter.
+const FAILING_MILLIS: u64 = 60_000;
+
+/// One reason for `/healthz` to fail. It clears by itself once its cause has.
+#[derive(Clone, Debug, Serialize, ToSchema)]
+pub struct Diagnosis {
+    /// A chain's name, or `relay` and a relay's.
+    pub subject: String,
+    /// In a few words, which are always the same.
+    pub problem: &'static str,
+    pub cause: String,
+    pub next_step: String,
+}
+
+impl Diagnosis {
+    pub fn new(subject: &str, problem: &'static str, cause: impl ToString, next_step: impl ToString) -> Self {
+        Self { subject: subject.to_owned(), problem, cause: cause.to_string(), next_step: next_step.to_string() }
+    }
+}
+
+fn age(then: Option<i64>, now: i64) -> u64 {
+    then.map_or(0, |then| (now - then).max(0) as u64)
+}
+
+fn spelt(millis: u64) -> impl std::fmt::Display {
+    humantime::format_duration(Duration::from_secs(millis / 1000))
+}
+
+/// The most pressing first.
+pub fn of_chain(chain: &ChainStatus, now: i64) -> Vec<Diagnosis> {
+    let exam = Exam { chain, now };
+    match exam.halted().or_else(|| exam.deserted()).or_else(|| exam.cut_off()) {
+        // All else follows from these.
+        Some(root) => vec![root],
+        None => [exam.stale(), exam.stuck(), exam.failing(), exam.unfinalized()].into_iter().flatten().collect(),
+    }
+}
+
+struct Exam<'a> {
+    chain: &'a ChainStatus,
+    now: i64,
+}
+
+impl Exam<'_> {
+    fn found(&self, problem: &'static str, cause: impl ToString, next_step: impl ToString) -> Diagnosis {
+        Diagnosis::new(&self.chain.chain, problem, cause, next_step)
+    }
+
+    fn endpoints(&self) -> impl Iterator<Item = &EndpointStatus> {
+        self.chain.live_workers().flat_map(|worker| &worker.report.endpoints)
+    }
+
+    fn last_error(&self) -> String {
+        let error = self.endpoints().find_map(|e| Some(format!("; endpoint {}: {}", e.label, e.last_error.as_ref()?)));
+        error.unwrap_or_default()
+    }
+
+    fn halted(&self) -> Option<Diagnosis> {
+        let step =
+            format!("check the nodes, and if they are right run `chaintap rewind --chain {} --to N`", self.chain.chain);
+        Some(self.found("halted", self.chain.halted.as_ref()?, step))
+    }
+
+    fn deserted(&self) -> Option<Diagnosis> {
+        let cause = "no process that scans it has been heard from within its lease";
+        let is_deserted = self.chain.live_workers().next().is_none();
+        is_deserted.then(|| self.found("no worker is running", cause, "start `chaintap scan` or `chaintap run`"))
+    }
+
+    fn cut_off(&self) -> Option<Diagnosis> {
+        self.endpoints().all(|endpoint| endpoint.head.is_none()).then(|| {
+            let cause = format!("no node gives its head{}", self.last_error());
+            self.found("no endpoint answers", cause, "check the nodes and their credentials, or add another")
+        })
+    }
+
+    fn stale(&self) -> Option<Diagnosis> {
+        let still = age(self.chain.head_moved_at, self.now);
+        (still > STALE_MILLIS.max(STALE_BLOCKS * self.chain.block_millis)).then(|| {
+            let cause = format!("no new block has come for {}", spelt(still));
+            self.found("the head is stale", cause, "check that the nodes are in sync, or add another")
+        })
+    }
+
+    fn stuck(&self) -> Option<Diagnosis> {
+        let (backlog, still) = (self.chain.backlog, age(self.chain.progressed_at, self.now));
+        (backlog > 0 && still > STUCK_MILLIS).then(|| {
+            let cause = format!("{backlog} blocks wait, and none was read for {}{}", spelt(still), self.last_error());
+            self.found("the scan is stuck", cause, "see the failed blocks and the endpoints in `chaintap status`")
+        })
+    }
+
+    fn failing(&self) -> Option<Diagnosis> {
+        let failed = self.chain.failed.iter().find(|failed| failed.attempts >= STUCK_ATTEMPTS)?;
+        let cause = format!("{}: {}", describe(&(failed.block..=failed.last_block)), failed.error);
+        let step =
+            "mend what the error names, or add a node that serves the block; `chaintap skip` gives up its deposits";
+        Some(self.found("a block keeps failing", cause, step))
+    }
+
+    fn unfinalized(&self) -> Option<Diagnosis> {
+        let (limit, still) = (self.chain.stall_after_millis, age(self.chain.unfinalized_since, self.now));
+        let failures: Vec<_> = self.endpoints().filter(|e| e.head.is_some()).map(|e| &e.finality_failure).collect();
+        let all_fail = failures.iter().all(|f| f.as_ref().is_some_and(|f| f.millis > limit.min(FAILING_MILLIS)));
+        let finalized = self.chain.finalized.map_or("none".to_owned(), |height| height.to_string());
+        let (cause, step) = match failures.into_iter().flatten().next() {
+            Some(failure) if all_fail || still > limit => (
+                format!("the call for the finalized block has failed for {}: {}", spelt(failure.millis), failure.error),
+                "mend that node, or add one that answers it; nothing is confirmed until then",
+            ),
+            None if still > limit => (
+                format!("the head moves, but the finalized block has stood at {finalized} for {}", spelt(still)),
+                "compare with another node, and mend or replace this one if it lags; if the chain itself has stopped \
+                 finalizing, deposits wait for it",
+            ),
+            _ => return None,
+        };
+        Some(self.found("finality has stalled", cause, step))
+    }
+}
+
+/// A relay that works through a long queue is well, and so is one whose receiver is away for a moment.
+pub fn of_relay(relay: &RelayStatus, chains: &[ChainStatus], now: i64) -> Option<Diagnosis> {
+    let limit = chains.iter().map(|chain| chain.stall_after_millis).fold(FAILING_MILLIS, u64::min);
+    let (name, next, waited) = (&relay.name, relay.cursor + 1, age(relay.waiting_since, now));
+    if waited <= limit || (relay.error.is_none() && age(Some(relay.moved_at), now) <= limit) {
+        return None;
+    }
+    let (why, step) = match (&relay.assignee, &relay.error) {
+        (Some(_), Some(error)) => (
+            error.as_str(),
+            format!("mend the receiver; if it refuses that event alone, run `chaintap relay skip {name} {next}`"),
+        ),
+        (Some(_), None) => {
+            ("no delivery has ended", "check the receiver, and the worker that runs the relay".to_owned())
+        }
+        (None, _) => (
+            "no worker runs the relay",
+            format!("start one that has it, or run `chaintap relay remove {name}` if it is no longer wanted"),
+        ),
+    };
+    let cause = format!("the oldest of {} events has waited {}: {why}", relay.behind, spelt(waited));
+    Some(Diagnosis::new(&format!("relay {name}"), "events are not delivered", cause, step))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_relay_ails_when_its_oldest_event_has_waited_long_and_it_fails_or_stands_still() {
+        const NOW: i64 = 1_000_000;
+        for (waited, still, error, assignee, advice) in [
+            (None, NOW, None, None, None),
+            (Some(59_000), NOW, Some("503"), Some("w"), None),
+            (Some(NOW), 10, None, Some("w"), None),
+            (Some(61_000), 10, Some("503"), Some("w"), Some("relay skip r 8")),
+            (Some(61_000), 61_000, None, Some("w"), Some("check the receiver")),
+            (Some(61_000), 61_000, Some("503"), None, Some("relay remove r")),
+        ] {
+            let relay = RelayStatus {
+                name: "r".to_owned(),
+                cursor: 7,
+                waiting_since: waited.map(|waited| NOW - waited),
+                moved_at: NOW - still,
+                error: error.map(str::to_owned),
+                assignee: assignee.map(str::to_owned),
+                ..RelayStatus::default()
+            };
+            let step = of_relay(&relay, &[], NOW).map(|found| found.next_step);
+            assert_eq!(step.is_some(), advice.is_some(), "{relay:?}");
+            assert!(step.zip(advice).is_none_or(|(step, advice)| step.contains(advice)), "{relay:?}");
+        }
+    }
+}
