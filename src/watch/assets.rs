@@ -6,8 +6,10 @@ use std::path::Path;
 use alloy_primitives::U256;
 use anyhow::Result;
 
+use super::columns::Layout;
 use super::entries::explain;
-use super::sheet::Layout;
+use super::secrets::quoted;
+use super::sheet;
 use crate::error::bad_input;
 use crate::model::{NATIVE, Transfer};
 
@@ -56,7 +58,7 @@ impl Assets {
         };
         let mut listed = BTreeMap::new();
         let is_key = |cell: &str| name_of(cell, "").or_else(|_| name_of(cell, "A")).is_ok();
-        Layout { names: COLUMNS, is_key: &is_key }.read(path, |_, cells| {
+        sheet::read(path, &Layout { names: COLUMNS, unnamed: COLUMNS.len(), is_key: &is_key }, |_, cells| {
             let name = name_of(cells[0], cells[1])?;
             let asset = Asset { decimals: decimals(cells[2])?, minimum: minimum(cells[3])? };
             match listed.insert(name.clone(), asset.clone()) {
@@ -115,7 +117,9 @@ fn whole_number(cell: &str) -> Option<&str> {
 fn decimals(cell: &str) -> Result<Option<u8>, String> {
     let number = whole_number(cell).and_then(|digits| digits.parse().ok());
     match number {
-        None if !cell.is_empty() => Err(format!("decimals is {cell:?}, but must be a whole number from 0 to 255")),
+        None if !cell.is_empty() => {
+            Err(format!("decimals is {}, but must be a whole number from 0 to 255", quoted(cell)))
+        }
         _ => Ok(number),
     }
 }
@@ -123,8 +127,9 @@ fn decimals(cell: &str) -> Result<Option<u8>, String> {
 fn minimum(cell: &str) -> Result<U256, String> {
     whole_number(cell).and_then(|digits| U256::from_str_radix(digits, 10).ok()).ok_or_else(|| {
         format!(
-            "minimum is {cell:?}, but must be plain digits in the asset's smallest unit \
-             (1000000 for one token with 6 decimals)"
+            "minimum is {}, but must be plain digits in the asset's smallest unit \
+             (1000000 for one token with 6 decimals)",
+            quoted(cell)
         )
     })
 }

@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::sheet::Layout;
+use super::columns::Layout;
+use super::secrets::{self, quoted};
+use super::sheet;
 use crate::error::bad_input;
 use crate::model::{Address, Role};
 
@@ -86,11 +88,14 @@ impl Entries {
     /// `role` is for the rows that name none.
     pub fn from_file(path: &Path, format: AddressFormat, role: Option<Role>) -> Result<Self> {
         let mut entries = Self::new(format.clone());
-        let layout = Layout { names: COLUMNS, is_key: &|cell| format(cell).is_ok() };
-        layout.read(path, |line, cells| {
+        let layout = Layout { names: COLUMNS, unnamed: 3, is_key: &|cell| format(cell).is_ok() };
+        sheet::read(path, &layout, |line, cells| {
             let role = role_in(cells[3])?.or(role);
             entries.push(line, Row { address: cells[0], label: cells[1], memo: cells[2], role })
         })?;
+        if entries.slots.is_empty() {
+            tracing::warn!("{}: it has no rows, so it adds no address", path.display());
+        }
         entries.finish().map_err(|Clash { lines: (first, second), cause }| {
             bad_input!("{}, line {second}: {cause} on line {first}; keep one of them", path.display())
         })
@@ -111,6 +116,9 @@ impl Entries {
             return Err(format!("an address, label or memo has over {MAX_TEXT_BYTES} bytes or a NUL character"));
         }
         let address = (self.format)(address).map_err(|cause| explain(address, &cause))?;
+        if [label, memo].iter().any(|cell| secrets::is_secret(cell) || secrets::unlocks(cell, &address)) {
+            return Err(secrets::REFUSAL.to_owned());
+        }
         if is_spreadsheet_number(memo) {
             return Err(format!("a spreadsheet turned the memo into {memo}; format the column as text"));
         }
@@ -181,7 +189,9 @@ fn share_role(rows: &mut [Slot], text: &str) -> Result<(), Clash> {
 
 fn role_in(cell: &str) -> Result<Option<Role>, String> {
     match Role::named(cell) {
-        None if !cell.is_empty() => Err(format!("the role is {cell:?}, but must be deposit, payout or treasury")),
+        None if !cell.is_empty() => {
+            Err(format!("the role is {}, but must be deposit, payout or treasury", quoted(cell)))
+        }
         role => Ok(role),
     }
 }
@@ -194,9 +204,11 @@ fn is_spreadsheet_number(cell: &str) -> bool {
 pub(super) fn explain(cell: &str, cause: &str) -> String {
     if cell.is_empty() {
         "the address is missing".to_owned()
+    } else if secrets::may_be_secret(cell) {
+        "this is no address, and may be a private key or a seed phrase, which chaintap never needs".to_owned()
     } else if is_spreadsheet_number(cell) {
         format!("a spreadsheet turned the address into the number {cell}; format the column as text and enter it again")
     } else {
-        format!("{:?} is not a valid address: {cause}", cell.chars().take(100).collect::<String>())
+        format!("{} is not a valid address: {cause}", quoted(cell))
     }
 }

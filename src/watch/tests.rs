@@ -14,6 +14,9 @@ fn file(content: impl AsRef<[u8]>) -> tempfile::NamedTempFile {
     file
 }
 
+/// Stands for a store without a chain, which takes the addresses of every family.
+const ANY: &str = "";
+
 fn read(family: &str, content: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
     let format = address_format(&[Identity { family: family.to_owned(), id: "1".to_owned(), genesis: None }]);
     let entries = Entries::from_file(file(content).path(), format, None).map_err(|error| error.to_string())?;
@@ -37,14 +40,81 @@ fn every_way_of_saving_a_list_reads_the_same() {
         ),
         format!("id,Address,Label\n1,{A},Zoë\n2,{B},bob\n3,{A_CHECKSUMMED},\n"),
     ];
-    for content in variants.map(String::into_bytes).into_iter().chain([clean.clone().into_bytes(), utf16]) {
+    let contents = variants.map(String::into_bytes).into_iter().chain([clean.clone().into_bytes(), utf16]);
+    for (content, family) in contents.flat_map(|content| [(content.clone(), "evm"), (content, ANY)]) {
         assert_eq!(
-            read("evm", &content),
+            read(family, &content),
             Ok(vec![format!("{A}|Zoë|"), format!("{B}|bob|")]),
             "{}",
             content.escape_ascii()
         );
     }
+}
+
+#[test]
+fn a_column_is_chosen_by_what_it_holds_as_well_as_by_its_name() {
+    for (content, labels) in [
+        (format!("Name,ETH Address\nalice,{A}\nbob,{B}"), ["alice", "bob"]),
+        (format!("Account,ETH Address\nalice,{A}\nbob,{B}"), ["alice", "bob"]),
+        (format!("Customers\nname;receiver\nalice;{A}\nbob;{B}"), ["alice", "bob"]),
+        (format!("Client,Receiver\nalice,{A}\nbob,{B}"), ["alice", "bob"]),
+        (format!("alice,{A}\nbob,{B}"), ["alice", "bob"]),
+        (format!("Withdrawal Address,Deposit Address\n{B},{A}\n{A},{B}"), ["", ""]),
+        (format!("HolderAddress,Balance\n{A},12\n{B},345"), ["", ""]),
+        (format!("holder,balance\n{A},12\n{B},345"), ["", ""]),
+        (format!("Wallets\n{A}\n{B}"), ["", ""]),
+        (format!("address,label\n{A},{B}\n{B},{}", "ab".repeat(32)), [B, &"ab".repeat(32)]),
+    ] {
+        let expected = vec![format!("{A}|{}|", labels[0]), format!("{B}|{}|", labels[1])];
+        assert_eq!([read("evm", &content), read(ANY, &content)], [Ok(expected.clone()), Ok(expected)], "{content}");
+    }
+    assert_eq!(read(ANY, "Name,EOS Account\nalice,exchange"), Ok(vec!["exchange|alice|".to_owned()]));
+    assert_eq!(read(ANY, "exchange,Main Account"), Ok(vec!["exchange|Main Account|".to_owned()]));
+    assert_eq!(read(ANY, format!("account,memo\nexchange,{A}")), Ok(vec![format!("exchange||{A}")]));
+    assert_eq!(read(ANY, format!("exchange\n{A}")).map(|rows| rows.len()), Ok(2));
+}
+
+#[test]
+fn no_address_is_taken_for_a_label() {
+    let far_below = format!("{}{A},{B}", format!("{A}\n").repeat(2000));
+    for content in [format!("{A}\n{B},{A}"), format!("from,to\n{A},{B}"), format!("{A},{}", &B[..41]), far_below] {
+        for family in ["evm", ANY] {
+            let error = read(family, &content).unwrap_err();
+            assert!(error.contains("several columns hold addresses") || error.contains("second address"), "{error}");
+        }
+    }
+}
+
+#[test]
+fn a_private_key_is_refused_and_not_echoed() {
+    let secret = bitcoin::secp256k1::SecretKey::from_slice(&[0xab; 32]).unwrap();
+    let public = secret.public_key(&bitcoin::secp256k1::Secp256k1::new());
+    let owner = alloy_primitives::Address::from_raw_public_key(&public.serialize_uncompressed()[1..]);
+    let keys = [
+        const_hex::encode(secret.secret_bytes()),
+        const_hex::encode_prefixed(secret.secret_bytes()),
+        bitcoin::PrivateKey::new(secret, bitcoin::Network::Bitcoin).to_wif(),
+        bitcoin::bip32::Xpriv::new_master(bitcoin::Network::Bitcoin, &[1; 16]).unwrap().to_string(),
+        format!("{}about", "abandon ".repeat(11)),
+    ];
+    for key in keys {
+        for content in [
+            format!("{owner},{key}"),
+            format!("{key},{owner}"),
+            format!("{owner},alice,,{key}"),
+            format!("address,label\n{owner},{key}"),
+            format!("address,Private Key\n{owner},{key}"),
+            format!("address\n{key}"),
+            format!("{A}\n{key}"),
+        ] {
+            let error = read(ANY, &content).unwrap_err();
+            assert!(error.contains("private key") && !error.contains(&key[8..24]), "{content}: {error}");
+        }
+        let row = Row { address: &owner.to_string(), label: &key, ..Row::default() };
+        assert!(Entries::from_list([row], address_format(&[])).is_err());
+    }
+    let mistyped = read(ANY, format!("{A} {}", "ab".repeat(31))).unwrap_err();
+    assert!(mistyped.contains(A) && !mistyped.contains("abab"), "{mistyped}");
 }
 
 #[test]
@@ -107,9 +177,14 @@ fn assets_admit_only_what_is_listed_from_its_minimum_on() {
         [(A, 1000), (A, 999), (B, 1000), ("native", 1)].map(|(asset, amount)| listing(&assets, asset, amount)),
         [Listing::Accepted, Listing::BelowMinimum, Listing::Excluded, Listing::Accepted]
     );
+    let by_content = load(format!("Token,Mainnet,Minimum\nUSDC,{A},1000\n")).unwrap();
+    assert_eq!(by_content, assets);
+    assert_eq!(load(format!("Native,ETH,18,5\n{A}\n")).unwrap().iter().count(), 2);
+    assert!(load(format!("{A}\n{B},{A}\n")).is_err());
     assert_eq!(listing(&Assets::default(), A, 1000), Listing::Unlisted);
     assert!(load(format!("contract,minimum\n{A},0.5\n")).unwrap_err().to_string().contains("smallest unit"));
-    for empty in ["", "contract,symbol\n", "symbol,decimals\nUSDC,6\n"] {
+    assert!(load("symbol,decimals\nUSDC,6\n".to_owned()).is_err());
+    for empty in ["", "contract,symbol\n"] {
         assert!(load(empty.to_owned()).unwrap_err().to_string().contains("lists no contract"), "{empty}");
     }
 }

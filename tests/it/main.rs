@@ -9,6 +9,7 @@ mod delivery;
 mod export;
 mod format;
 mod history;
+mod lists;
 mod restore;
 mod scan;
 mod servers;

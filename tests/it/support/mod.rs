@@ -141,6 +141,12 @@ impl Place {
         process.stdout()
     }
 
+    /// Runs a command that succeeds.
+    #[track_caller]
+    pub fn log_of(&self, line: &str) -> String {
+        self.fails(line, 0, "")
+    }
+
     /// Returns the log, which must name the cause.
     #[track_caller]
     pub fn fails(&self, line: &str, code: i32, cause: &str) -> String {
