@@ -1,14 +1,17 @@
 //! The commands and their flags. The flags of a chain, a relay and a process are in `config`.
 
 use std::num::NonZeroU32;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::config::{ChainSettings, Config, DEFAULT_STORE, RelaySettings, STORE_VARIABLE, height};
+use crate::config::{ChainSettings, Config, DEFAULT_CONFIG, RelaySettings, StoreChoice, height};
 use crate::demo::Shape;
+use crate::error::bad_input;
 use crate::files::Format;
 use crate::model::{Height, Role};
+use crate::store::Location;
 
 /// Reports every deposit and withdrawal on EVM, Bitcoin-family and Antelope chains exactly once.
 #[derive(Parser)]
@@ -44,7 +47,7 @@ pub enum Command {
     Export(ExportArgs),
     /// Scan many chains in one process, as a config file says
     Run {
-        #[arg(long, value_name = "FILE", default_value = "chaintap.toml")]
+        #[arg(long, value_name = "FILE", default_value = DEFAULT_CONFIG)]
         config: PathBuf,
     },
     /// Print events as JSON lines
@@ -52,7 +55,7 @@ pub enum Command {
     /// Show progress, failed blocks, workers and relays
     Status {
         #[command(flatten)]
-        store: StoreArg,
+        store: StoreChoice,
         /// Print one JSON object
         #[arg(long)]
         json: bool,
@@ -97,7 +100,7 @@ pub enum Command {
     /// Move a relay's cursor, or forget the relay
     Relay {
         #[command(flatten)]
-        store: StoreArg,
+        store: StoreChoice,
         #[command(subcommand)]
         command: RelayCommand,
     },
@@ -116,10 +119,10 @@ pub enum Command {
 }
 
 #[derive(Args)]
+#[command(mut_arg("store", |arg| arg.help("Keep the events here [default: in memory]")))]
 pub struct DemoArgs {
-    /// Keep the events here [default: in memory]
-    #[arg(long)]
-    pub store: Option<String>,
+    #[command(flatten)]
+    pub store: StoreChoice,
     /// How many blocks to scan
     #[arg(long, value_name = "N", default_value_t = 300, value_parser = clap::value_parser!(u64).range(1..=100_000))]
     pub blocks: u64,
@@ -132,9 +135,12 @@ pub struct DemoArgs {
 }
 
 #[derive(Args)]
+#[command(mut_arg("config", |arg| arg.help("Use this file's store; without --rpc, all its settings, as `run` does")))]
 pub struct ScanArgs {
     #[command(flatten)]
     pub chain: ChainSettings,
+    #[command(flatten, next_help_heading = "Process")]
+    pub store: StoreChoice,
     #[command(flatten)]
     pub process: Config,
     #[command(flatten)]
@@ -142,13 +148,35 @@ pub struct ScanArgs {
 }
 
 impl ScanArgs {
-    pub fn into_config(self) -> Config {
+    pub fn settings(self) -> Result<(Config, Location)> {
+        match self.store.config.clone().filter(|_| self.chain.rpc.is_empty()) {
+            Some(_) if self.has_settings() => Err(bad_input!(
+                "with --config and no --rpc, every setting comes from the file; put the other flags there"
+            )),
+            Some(path) => self.settings_in(&path),
+            None => self.settings_by_flags(),
+        }
+    }
+
+    fn has_settings(&self) -> bool {
+        self.chain != ChainSettings::default()
+            || self.process != Config::default()
+            || self.relays != RelaySettings::default()
+    }
+
+    fn settings_in(self, path: &Path) -> Result<(Config, Location)> {
+        let config = Config::from_file(path)?;
+        let location = self.store.store.as_deref().map_or_else(|| config.location(), Location::parse)?;
+        Ok((config, location))
+    }
+
+    fn settings_by_flags(self) -> Result<(Config, Location)> {
         let is_filtered = !self.relays.types.is_empty() || !self.relays.chains.is_empty();
         let relays = self.relays.split();
         if is_filtered && relays.is_empty() {
             tracing::warn!("--types and --chains do nothing without --webhook or --kafka");
         }
-        Config { chains: vec![self.chain], relays, ..self.process }
+        Ok((Config { chains: vec![self.chain], relays, ..self.process }, self.store.for_scan()?))
     }
 }
 
@@ -161,7 +189,7 @@ fn hide_if_only_for_scans(arg: clap::Arg) -> clap::Arg {
 #[command(mut_args(hide_if_only_for_scans))]
 #[command(mut_arg("from", |arg| arg.required(true).help("The first block")))]
 #[command(mut_arg("datasets", |arg| arg.help("Such as blocks,transactions,logs,transfers [default: all]")))]
-#[command(mut_arg("store", |arg| arg.env(None).help("Share the partitions with other workers through this store")))]
+#[command(mut_arg("store", |arg| arg.help("Share the partitions with other workers through this store")))]
 pub struct ExportArgs {
     /// A folder, or s3://BUCKET/PREFIX with the AWS_… variables set
     #[arg(long, value_name = "DIR")]
@@ -174,15 +202,15 @@ pub struct ExportArgs {
     pub partition_size: NonZeroU32,
     #[command(flatten)]
     pub chain: ChainSettings,
+    #[command(flatten, next_help_heading = "Process")]
+    pub store: StoreChoice,
     #[command(flatten)]
     pub process: Config,
 }
 
 #[derive(Args)]
+#[command(mut_arg("config", |arg| arg.help("Try what this file names [default without --rpc: chaintap.toml]")))]
 pub struct DoctorArgs {
-    /// Try what this file names [default without --rpc: chaintap.toml]
-    #[arg(long, value_name = "FILE")]
-    pub config: Option<PathBuf>,
     /// Try this export folder or bucket too
     #[arg(long, value_name = "DIR")]
     pub out: Option<String>,
@@ -190,10 +218,21 @@ pub struct DoctorArgs {
     pub scan: ScanArgs,
 }
 
+impl DoctorArgs {
+    pub fn settings(self) -> Result<(Config, Location)> {
+        let default = || self.scan.chain.rpc.is_empty().then(|| DEFAULT_CONFIG.into());
+        let Some(path) = self.scan.store.config.clone().or_else(default) else { return self.scan.settings_by_flags() };
+        if self.scan.has_settings() {
+            tracing::warn!("every setting comes from {}, so the other flags do nothing", path.display());
+        }
+        self.scan.settings_in(&path)
+    }
+}
+
 #[derive(Args)]
 pub struct EventsArgs {
     #[command(flatten)]
-    pub store: StoreArg,
+    pub store: StoreChoice,
     /// Start after the event with this seq
     #[arg(long, value_name = "SEQ", default_value_t = 0)]
     pub after: u64,
@@ -206,16 +245,9 @@ pub struct EventsArgs {
 }
 
 #[derive(Args)]
-pub struct StoreArg {
-    /// A SQLite file or a postgres:// URL
-    #[arg(long, global = true, env = STORE_VARIABLE, hide_env_values = true, default_value = DEFAULT_STORE)]
-    pub store: String,
-}
-
-#[derive(Args)]
 pub struct Target {
     #[command(flatten)]
-    pub store: StoreArg,
+    pub store: StoreChoice,
     /// The chain's name, in a store that holds several
     #[arg(long, global = true, alias = "name")]
     pub chain: Option<String>,

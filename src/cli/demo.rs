@@ -29,7 +29,7 @@ pub async fn node(shape: Shape, port: u16) -> Result<()> {
 }
 
 pub async fn demo(args: DemoArgs) -> Result<()> {
-    let store = open(args.store.as_deref().map_or(Ok(Location::Memory), Location::parse)?).await?;
+    let store = open(args.store.named()?.unwrap_or(Location::Memory)).await?;
     let is_ours = store.chains().await?.iter().all(|(name, _)| name == "demo");
     ensure!(is_ours, crate::error::BadInput("this store holds a real chain; give the demo one of its own".to_owned()));
     let node =

@@ -10,7 +10,6 @@ use super::args::DoctorArgs;
 use super::operate::open;
 use super::say;
 use crate::chain::{self, Chain, Feature};
-use crate::config::Config;
 use crate::files;
 use crate::job::SourceSpec;
 use crate::model::{Height, Identity};
@@ -21,11 +20,9 @@ use crate::store::Location;
 /// What was found, or what is wrong and how to mend it.
 type Finding = (&'static str, Result<String, String>);
 
-pub async fn doctor(DoctorArgs { config, out, scan }: DoctorArgs) -> Result<()> {
-    let config = match config.or_else(|| scan.chain.rpc.is_empty().then(|| "chaintap.toml".into())) {
-        Some(path) => Config::from_file(&path)?,
-        None => scan.into_config(),
-    };
+pub async fn doctor(args: DoctorArgs) -> Result<()> {
+    let out = args.out.clone();
+    let (config, location) = args.settings()?;
     let mut sections: Vec<(String, Vec<Finding>)> = Vec::new();
     for settings in &config.chains {
         let spec = settings.source()?;
@@ -38,7 +35,6 @@ pub async fn doctor(DoctorArgs { config, out, scan }: DoctorArgs) -> Result<()> 
             sections.push((format!("endpoint {}", node.label), findings));
         }
     }
-    let location = config.location()?;
     sections.push((format!("store {location}"), vec![("access", store(location).await.map_err(|e| format!("{e:#}")))]));
     for settings in &config.relays {
         let relay = settings.relay()?;

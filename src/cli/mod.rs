@@ -63,8 +63,14 @@ async fn run(command: Command) -> Result<()> {
     match command {
         Command::Demo(args) => demo::demo(args).await,
         Command::DemoNode { shape, port } => demo::node(shape, port).await,
-        Command::Scan(args) => serve::scan(args.into_config(), serve::stop_on_signal()?).await,
-        Command::Run { config } => serve::scan(Config::from_file(&config)?, serve::stop_on_signal()?).await,
+        Command::Scan(args) => {
+            let (config, location) = args.settings()?;
+            serve::scan(&config, &location).await
+        }
+        Command::Run { config } => {
+            let config = Config::from_file(&config)?;
+            serve::scan(&config, &config.location()?).await
+        }
         Command::Export(args) => serve::export(args).await,
         Command::Doctor(args) => doctor::doctor(args).await,
         Command::Events(args) => operate::events(args).await,

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::args::{EventsArgs, RelayCommand, StoreArg, Target, WatchCommand};
+use super::args::{EventsArgs, RelayCommand, Target, WatchCommand};
 use super::say;
+use crate::config::StoreChoice;
 use crate::error::bad_input;
 use crate::model::Height;
 use crate::runtime::Runtime;
@@ -22,8 +23,8 @@ pub async fn open(location: Location) -> Result<Store> {
     Store::open(&location, LEASE_TIMEOUT, Runtime::real()).await
 }
 
-pub async fn existing(arg: &StoreArg) -> Result<Store> {
-    open(Location::parse(&arg.store)?.existing()?).await
+pub async fn existing(store: &StoreChoice) -> Result<Store> {
+    open(store.for_operating()?.existing()?).await
 }
 
 pub async fn events(EventsArgs { store, after, after_id, follow }: EventsArgs) -> Result<()> {
@@ -51,7 +52,7 @@ pub async fn events(EventsArgs { store, after, after_id, follow }: EventsArgs) -
 
 pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Result<()> {
     let store = match command {
-        WatchCommand::Add { .. } | WatchCommand::Import { .. } => open(Location::parse(&store.store)?).await?,
+        WatchCommand::Add { .. } | WatchCommand::Import { .. } => open(store.for_operating()?).await?,
         WatchCommand::Remove { .. } | WatchCommand::List => existing(&store).await?,
     };
     let format = store.address_format(chain.as_deref()).await?;
@@ -117,7 +118,7 @@ pub async fn skip(Target { store, chain }: Target, block: Height, to: Option<Hei
     Ok(say!("skipped {skipped} blocks; their deposits are not reported unless you rescan them")?)
 }
 
-pub async fn relay(store: StoreArg, command: RelayCommand) -> Result<()> {
+pub async fn relay(store: StoreChoice, command: RelayCommand) -> Result<()> {
     let store = existing(&store).await?;
     match command {
         RelayCommand::Replay { name, from } => {

@@ -46,9 +46,9 @@ fn ended(end: End, has_last_block: bool) -> Result<()> {
     }
 }
 
-pub async fn scan(config: Config, stop: CancellationToken) -> Result<()> {
-    let store = async { Store::open(&config.location()?, config.lease_timeout()?, Runtime::real()).await };
-    scan_into(store, &config, stop).await
+pub async fn scan(config: &Config, location: &Location) -> Result<()> {
+    let store = async { Store::open(location, config.lease_timeout()?, Runtime::real()).await };
+    scan_into(store, config, stop_on_signal()?).await
 }
 
 /// The store is opened once the settings have been checked, so that a wrong call leaves no file behind.
@@ -172,15 +172,15 @@ impl Process<'_> {
     }
 }
 
-pub async fn export(ExportArgs { out, format, partition_size, chain, process }: ExportArgs) -> Result<()> {
+pub async fn export(ExportArgs { out, format, partition_size, chain, store, process }: ExportArgs) -> Result<()> {
     let has_lists = chain.watch.is_some() || chain.assets.is_some();
     if has_lists || chain.seed_coins || chain.stall_after.is_some() || process.listen.is_some() {
         return Err(bad_input!(
             "--watch, --assets, --seed-coins, --stall-after and --listen belong to scan; an export holds every transfer"
         ));
     }
-    let (source, stop, is_shared) = (chain.source()?, stop_on_signal()?, process.store.is_some());
-    let location = if is_shared { process.location()? } else { Location::Memory };
+    let (source, stop, shared) = (chain.source()?, stop_on_signal()?, store.named()?);
+    let (is_shared, location) = (shared.is_some(), shared.unwrap_or(Location::Memory));
     let store = Store::open(&location, process.lease_timeout()?, Runtime::real()).await?;
     let context = Context::new(&store, &process.worker()?, process.lease_timeout()?, stop.clone());
     let spec =

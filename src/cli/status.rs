@@ -2,15 +2,15 @@
 
 use anyhow::Result;
 
-use super::args::StoreArg;
 use super::operate::existing;
 use super::say;
+use crate::config::StoreChoice;
 use crate::model::describe;
 use crate::store::{ChainStatus, Diagnosis, Incident};
 
 const MOST_SHOWN: usize = 10;
 
-pub async fn status(store: StoreArg, as_json: bool) -> Result<()> {
+pub async fn status(store: StoreChoice, as_json: bool) -> Result<()> {
     let status = existing(&store).await?.status().await?;
     if as_json {
         return Ok(say!("{}", serde_json::to_string(&status)?)?);

@@ -18,7 +18,7 @@ use crate::pool::{self, Caps, EndpointOptions};
 const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 const DEFAULT_MAX_REPLY_MB: u32 = 256;
 
-#[derive(Clone, Default, Args, Deserialize)]
+#[derive(Clone, Default, PartialEq, Args, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ChainSettings {
     /// A node: http(s):// or ws(s)://. Repeat it for failover and speed

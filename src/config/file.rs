@@ -7,37 +7,53 @@ use std::path::Path;
 use anyhow::Result;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::{Config, STORE_VARIABLE};
+use super::Config;
 use crate::error::bad_input;
 use crate::redact::{excerpt, without_urls};
 
 const MAX_BYTES: u64 = 1 << 20;
 
+fn wrong(path: &Path, cause: impl std::fmt::Display) -> anyhow::Error {
+    bad_input!("{}: {cause}", path.display())
+}
+
+fn parse(path: &Path) -> Result<Config> {
+    let file = File::open(path).map_err(|error| wrong(path, error))?;
+    let mut text = String::new();
+    let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
+    decoder
+        .take(MAX_BYTES + 1)
+        .read_to_string(&mut text)
+        .map_err(|error| wrong(path, format!("{error}; save it as UTF-8")))?;
+    if text.len() as u64 > MAX_BYTES {
+        return Err(wrong(path, "a config file is at most 1 MB"));
+    }
+    toml::from_str(&text).map_err(|error| {
+        let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+        let (line, column) =
+            (before.split('\n').count(), before.rsplit('\n').next().unwrap_or_default().chars().count() + 1);
+        bad_input!("{}, line {line}, column {column}: {}", path.display(), without_values(error.message()))
+    })
+}
+
+/// The file's `store`. An operator's shell need not have the variables that its other keys name.
+pub(super) fn store_of(path: &Path) -> Result<Option<String>> {
+    let only_store = Config { store: parse(path)?.store, ..Config::default() };
+    Ok(only_store.filled_in(path)?.store)
+}
+
 impl Config {
     pub fn from_file(path: &Path) -> Result<Self> {
-        let wrong = |cause: String| bad_input!("{}: {cause}", path.display());
-        let file = File::open(path).map_err(|error| wrong(error.to_string()))?;
-        let mut text = String::new();
-        let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-        decoder
-            .take(MAX_BYTES + 1)
-            .read_to_string(&mut text)
-            .map_err(|error| wrong(format!("{error}; save it as UTF-8")))?;
-        if text.len() as u64 > MAX_BYTES {
-            return Err(wrong("a config file is at most 1 MB".to_owned()));
-        }
-        let mut config: Self = toml::from_str(&text).map_err(|error| {
-            let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-            let (line, column) =
-                (before.split('\n').count(), before.rsplit('\n').next().unwrap_or_default().chars().count() + 1);
-            bad_input!("{}, line {line}, column {column}: {}", path.display(), without_values(error.message()))
-        })?;
+        let config = parse(path)?;
         if config.chains.is_empty() {
-            return Err(wrong("there is no [[chain]]".to_owned()));
+            return Err(wrong(path, "there is no [[chain]]"));
         }
-        config.fill_in(path.parent().unwrap_or(Path::new(""))).map_err(wrong)?;
-        config.store = config.store.or_else(|| std::env::var(STORE_VARIABLE).ok());
-        Ok(config)
+        config.filled_in(path)
+    }
+
+    fn filled_in(mut self, path: &Path) -> Result<Self> {
+        self.fill_in(path.parent().unwrap_or(Path::new(""))).map_err(|cause| wrong(path, cause))?;
+        Ok(self)
     }
 
     /// Replaces `${NAME}` from the environment, and makes paths relative to the file.

@@ -3,6 +3,7 @@
 mod chain;
 mod file;
 mod relay;
+mod store;
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -13,20 +14,19 @@ use serde::{Deserialize, Deserializer};
 
 pub use self::chain::ChainSettings;
 pub use self::relay::RelaySettings;
+pub use self::store::{DEFAULT_CONFIG, StoreChoice};
 use crate::error::bad_input;
 use crate::model::{Height, MAX_HEIGHT};
 use crate::store::{Location, Member};
 
-pub const STORE_VARIABLE: &str = "CHAINTAP_STORE";
-pub const DEFAULT_STORE: &str = "chaintap.db";
 const DEFAULT_LEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Everything that one process does.
-#[derive(Clone, Default, Args, Deserialize)]
+#[derive(Clone, Default, PartialEq, Args, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Config {
-    /// A SQLite file or a postgres:// URL [default: chaintap.db]
-    #[arg(long, env = STORE_VARIABLE, hide_env_values = true, help_heading = "Process")]
+    /// As a flag, it is part of [`StoreChoice`].
+    #[arg(skip)]
     pub store: Option<String>,
 
     /// Serve the API, metrics and status page here; any address but loopback needs CHAINTAP_API_TOKEN
@@ -52,7 +52,7 @@ pub struct Config {
 
 impl Config {
     pub fn location(&self) -> Result<Location> {
-        Location::parse(self.store.as_deref().unwrap_or(DEFAULT_STORE))
+        store::or_default(self.store.as_deref())
     }
 
     pub fn worker(&self) -> Result<String> {
@@ -89,7 +89,7 @@ fn checked_name(what: &str, name: &str) -> Result<String> {
 }
 
 /// A length of time such as `500ms` or `5s`, from a millisecond to a day.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Time(pub Duration);
 

@@ -15,7 +15,7 @@ use crate::relay::{Destination, Filter, Relay, Webhook};
 const SECRET_VARIABLE: &str = "CHAINTAP_WEBHOOK_SECRET";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Default, Args, Deserialize)]
+#[derive(Clone, Default, PartialEq, Args, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[command(next_help_heading = "Delivery")]
 pub struct RelaySettings {

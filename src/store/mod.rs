@@ -83,12 +83,23 @@ impl Location {
         }
     }
 
+    /// Whether both are one store, however its path is spelt.
+    pub fn is(&self, other: &Self) -> bool {
+        let full = |path| std::fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
+        match (self, other) {
+            (Self::File(ours), Self::File(theirs)) => full(ours) == full(theirs),
+            (Self::Postgres(ours), Self::Postgres(theirs)) => ours == theirs,
+            _ => false,
+        }
+    }
+
     /// For commands that have nothing to do on a new store, where a new one is most likely a mistyped path.
     pub fn existing(self) -> Result<Self> {
         match &self {
-            Self::File(path) if !path.exists() => {
-                Err(bad_input!("there is no store at {}; name it with --store, or run a scan first", path.display()))
-            }
+            Self::File(path) if !path.exists() => Err(bad_input!(
+                "there is no store at {}; name it with --store or --config, or run a scan first",
+                path.display()
+            )),
             _ => Ok(self),
         }
     }
@@ -125,7 +136,9 @@ impl Store {
             let store = Self { driver, runtime, patience: PATIENCE, appended: Arc::default() };
             if !schema::is_current(store.read(schema::version).await?) {
                 match store.transact(Access::Schema, schema::migrate).await? {
-                    0 | schema::LATEST => {}
+                    0 if matches!(location, Location::Memory) => {}
+                    0 => tracing::info!("created a new store at {location}"),
+                    schema::LATEST => {}
                     format => tracing::info!("upgraded the store from format {format} to {}", schema::LATEST),
                 }
             }

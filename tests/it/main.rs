@@ -2,6 +2,7 @@
 
 mod api;
 mod bad_nodes;
+mod commands;
 mod config;
 mod corpus;
 mod crediting;
