@@ -5,6 +5,7 @@ mod demo;
 mod doctor;
 mod operate;
 mod serve;
+mod start;
 mod status;
 
 use std::io::{ErrorKind, Write};

@@ -1,19 +1,18 @@
 //! The commands that keep running: `scan`, `run` and `export`.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::future::join_all;
-use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::args::ExportArgs;
+use super::start::{Setup, Starter};
 use crate::api::{Api, Starting};
-use crate::config::{ChainSettings, Config};
+use crate::config::Config;
 use crate::error::{BadInput, bad_input};
-use crate::job::{self, Context, End, ExportSpec, Scan, Source, SourceSpec};
+use crate::job::{self, Context, End, ExportSpec, Scan, Source};
 use crate::relay::Relay;
 use crate::runtime::Runtime;
 use crate::store::{Location, Store};
@@ -57,42 +56,30 @@ pub async fn scan_into(
     config: &Config,
     stop: CancellationToken,
 ) -> Result<()> {
-    let sources = config.chains.iter().map(ChainSettings::source).collect::<Result<Vec<_>>>()?;
-    let relays = config.relays.iter().map(|settings| settings.relay()).collect::<Result<Vec<_>>>()?;
-    let names: Vec<_> = relays.iter().map(|relay| relay.name.clone()).collect();
-    if names.iter().collect::<BTreeSet<_>>().len() < names.len() {
-        return Err(bad_input!("two relays have the same name; give each a name of its own"));
-    }
-    let (worker, lease_timeout) = (config.worker()?, config.lease_timeout()?);
-    let api = futures::future::OptionFuture::from(config.listen()?.map(Api::bind)).await.transpose()?;
+    let setup = Setup::new(config)?;
+    let api = futures::future::OptionFuture::from(setup.listen.map(Api::bind)).await.transpose()?;
     let has_last_block = config.chains.iter().all(|chain| chain.to.is_some());
     let Some(store) = stop.run_until_cancelled(store).await.transpose()? else {
         return ended(End::Stopped, has_last_block);
     };
     let ending = stop.child_token();
-    let context = Context::new(&store, &worker, lease_timeout, ending.clone());
-    let process = Process {
-        config,
-        store: &store,
-        context: &context,
-        stop: &ending,
-        running: Mutex::default(),
-        starting: Starting::default(),
-    };
-    process.starting.set((0..sources.len()).map(|index| (index, "it is connecting".to_owned())).collect());
+    let starter = Starter::new(&setup, store.clone(), ending.clone());
+    let process = Process { setup: &setup, starter, stop: &ending, starting: Starting::default() };
+    process.starting.set((0..setup.chains.len()).map(|index| (index, "it is connecting".to_owned())).collect());
 
     let scans = async {
-        let scans = sources.into_iter().enumerate().map(|(index, source)| process.keep_scanning(index, source));
+        let scans = (0..setup.chains.len()).map(|index| process.keep_scanning(index));
+        let names: Vec<_> = setup.relays.iter().map(|relay| relay.name.clone()).collect();
         let mut ends = process.until_all_end(scans).await?;
         if ends.iter().all(|end| *end == End::Complete)
-            && ending.run_until_cancelled(job::drained(&context, &names)).await.transpose()?.is_none()
+            && ending.run_until_cancelled(job::drained(&process.starter.context, &names)).await.transpose()?.is_none()
         {
             ends.fill(End::Stopped);
         }
 
         ends.into_iter().try_for_each(|end| ended(end, has_last_block))
     };
-    let deliveries = relays.into_iter().map(|relay| process.deliver(relay));
+    let deliveries = setup.relays.iter().map(|relay| process.deliver(relay));
     let deliveries = async { process.until_all_end(deliveries).await.map(drop) };
     let work = futures::future::join(async { (scans.await, ending.cancel()).0 }, deliveries);
     let serving = async {
@@ -108,11 +95,9 @@ pub async fn scan_into(
 }
 
 struct Process<'a> {
-    config: &'a Config,
-    store: &'a Store,
-    context: &'a Context,
+    setup: &'a Setup,
+    starter: Starter,
     stop: &'a CancellationToken,
-    running: Mutex<BTreeSet<String>>,
     starting: Starting,
 }
 
@@ -123,12 +108,11 @@ impl Process<'_> {
     }
 
     /// A relay that names a chain which the store lacks waits until all have started, since that may be one of them.
-    async fn deliver(&self, relay: Relay) -> Result<()> {
+    async fn deliver(&self, relay: &Relay) -> Result<()> {
         loop {
             let starting = self.starting.get();
-            let known: Vec<_> = self.store.chains().await?.into_iter().map(|(name, _)| name).collect();
-            match relay.check_chains(&known) {
-                Ok(()) => return job::deliver(self.context.clone(), relay, Runtime::real()).await,
+            match relay.check_chains(&self.starter.chain_names().await?) {
+                Ok(()) => return job::deliver(self.starter.context.clone(), relay.clone(), Runtime::real()).await,
                 Err(error) if starting.is_empty() => return Err(error),
                 Err(_) if self.stop.is_cancelled() => return Ok(()),
                 Err(_) => drop(self.stop.run_until_cancelled(self.starting.until(|now| *now != starting)).await),
@@ -137,14 +121,13 @@ impl Process<'_> {
     }
 
     /// Among several chains, one whose nodes are away at start is tried again rather than ending the others.
-    async fn keep_scanning(&self, index: usize, mut source: SourceSpec) -> Result<End> {
-        let (settings, is_alone) = (&self.config.chains[index], self.config.chains.len() == 1);
-        source.shares_store = !is_alone;
+    async fn keep_scanning(&self, index: usize) -> Result<End> {
+        let ((source, scan), is_alone) = (&self.setup.chains[index], self.setup.chains.len() == 1);
         let connecting = async {
             loop {
-                match Source::connect(source.clone(), &self.store.chains().await?, Runtime::real()).await {
+                match self.starter.connect(source).await {
                     Err(error) if !is_alone && !error.is::<BadInput>() => {
-                        tracing::error!("{}: {error:#}; trying again", settings.name.as_deref().unwrap_or("a chain"));
+                        tracing::error!("{}: {error:#}; trying again", source.name.as_deref().unwrap_or("a chain"));
                         self.starting.update(|chains| drop(chains.insert(index, format!("{error:#}"))));
                         tokio::time::sleep(RESTART_AFTER).await;
                     }
@@ -152,16 +135,7 @@ impl Process<'_> {
                 }
             }
         };
-        let opening = async {
-            let source = connecting.await?;
-            if !self.running.lock().insert(source.name.clone()) {
-                return Err(bad_input!(
-                    "the chain {} is listed twice; give one [[chain]] all its endpoints",
-                    source.name
-                ));
-            }
-            Scan::open(self.context.clone(), source, settings.scan(is_alone && self.config.listen.is_none())).await
-        };
+        let opening = async { Scan::open(self.starter.admit(connecting.await?, scan).await?).await };
         match self.stop.run_until_cancelled(opening).await.transpose()? {
             Some(scan) => {
                 self.starting.update(|chains| drop(chains.remove(&index)));

@@ -1,5 +1,6 @@
 //! A job is one chain and one destination. This module owns the loops and wires the other modules together.
 
+mod admission;
 mod export;
 mod meter;
 mod relay;
@@ -13,9 +14,10 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+pub use self::admission::{Admission, ScanSpec};
 pub use self::export::{ExportSpec, export};
-pub use self::relay::{deliver, drained};
-pub use self::scan::{Scan, ScanSpec};
+pub use self::relay::{admit_relay, deliver, drained};
+pub use self::scan::Scan;
 pub use self::source::{Source, SourceSpec};
 use crate::store::{Member, Store};
 

@@ -27,12 +27,21 @@ struct Courier {
     runtime: Runtime,
 }
 
+async fn join(context: Context, relay: &Relay) -> Result<Worker> {
+    let job = context.store.open_relay(&relay.name).await?;
+    let member = context.member(&job, [("its filter", relay.filter.to_string())]);
+    Worker::join(context, member, None).await
+}
+
+/// Goes as far as a relay can be refused at start.
+pub async fn admit_relay(context: Context, relay: &Relay) -> Result<()> {
+    join(context, relay).await.map(drop)
+}
+
 /// Delivers whenever this process holds the relay's post, until it is stopped.
 pub async fn deliver(context: Context, relay: Relay, runtime: Runtime) -> Result<()> {
-    let span = tracing::info_span!("job", relay = %relay.name);
-    let job = context.store.open_relay(&relay.name).await?;
-    let (member, store) = (context.member(&job, [("its filter", relay.filter.to_string())]), context.store.clone());
-    let worker = Worker::join(context, member, None).await?;
+    let (span, store) = (tracing::info_span!("job", relay = %relay.name), context.store.clone());
+    let worker = join(context, &relay).await?;
     worker.serve(Arc::new(Courier { relay, store, runtime }), false, async { Ok(()) }).instrument(span).await.map(drop)
 }
 

@@ -1,7 +1,6 @@
 //! A scan: final spans from the backlog and the tip above them, both into the store.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,14 +15,14 @@ use super::meter::Meter;
 use super::sink::Sink;
 use super::tip::Tip;
 use super::worker::{Duty, Worker};
-use super::{Context, End, Source};
-use crate::chain::{self, address_format};
+use super::{Admission, End, ScanSpec, Source};
+use crate::chain;
 use crate::error::bad_input;
 use crate::model::{Height, Reach, count, describe};
 use crate::pool::{FaultKind, Needs, Urgency};
 use crate::scanner::{Reading, Run, Scanner};
-use crate::store::{Assignment, FailedBlocks, JobSpec, Outcome, Plan, Purpose, Report, Scope, Wants, Work};
-use crate::watch::{AddressFormat, Entries, Filter};
+use crate::store::{Assignment, FailedBlocks, Outcome, Plan, Purpose, Report, Scope, Wants, Work};
+use crate::watch::{AddressFormat, Filter};
 
 /// The plan is renewed this often even if the chain stands still, since an operator may have rewound it.
 const PLAN_PACE: Duration = Duration::from_secs(1);
@@ -34,17 +33,6 @@ const LONGEST_STEP: u64 = 4096;
 const URGENT_AFTER_DOWNTIME: u64 = 8;
 const SEED_RETRY: Duration = Duration::from_secs(5);
 const ADDRESSES_PER_SEEDING: usize = 20_000;
-
-#[derive(Clone, Default)]
-pub struct ScanSpec {
-    pub watch: Option<PathBuf>,
-    pub datasets: Vec<String>,
-    pub seed_coins: bool,
-    /// `None` leaves it to the chain.
-    pub stall_after: Option<Duration>,
-    /// Whether a halt ends the scan, or it waits for the operator.
-    pub ends_on_halt: bool,
-}
 
 pub struct Scan {
     source: Source,
@@ -60,41 +48,10 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// Checks every input, and only then records the job with its first block.
-    pub async fn open(context: Context, source: Source, spec: ScanSpec) -> Result<Arc<Self>> {
-        let (store, name, facts) = (&context.store, &source.name, source.facts());
-        let identity = source.heads.identity.clone();
-        let (datasets, format) = (source.datasets(&spec.datasets)?, address_format(std::slice::from_ref(&identity)));
-        if spec.seed_coins && !facts.confirms_in_order {
-            return Err(bad_input!("--seed-coins is for the Bitcoin family, and {name} has no coins to seed"));
-        }
-        let entries = spec.watch.as_deref().map(|path| Entries::from_file(path, format.clone(), None)).transpose()?;
+    pub async fn open(admission: Admission) -> Result<Arc<Self>> {
+        let Admission { source, spec, worker, datasets, format, entries, first } = admission;
+        let (store, name, facts) = (&worker.context.store, &source.name, source.facts());
         let (from, to) = (source.spec.from, source.spec.to);
-        let default_from = source.start.finalized.unwrap_or(0);
-        let is_new = !store.chains().await?.iter().any(|(stored, _)| stored == name);
-        if let Some(to) = to.filter(|to| is_new && from.is_none() && *to < default_from) {
-            return Err(bad_input!(
-                "without --from a new scan starts at the final block {default_from}, above --to {to}"
-            ));
-        }
-        let job = JobSpec {
-            name: name.clone(),
-            is_named: source.spec.is_named(),
-            identity,
-            id_scheme: facts.id_scheme,
-            confirms_in_order: facts.confirms_in_order,
-            block_time: facts.block_time,
-            stall_after: spec.stall_after.unwrap_or(facts.stall_after),
-            first: from.unwrap_or(default_from),
-        };
-        let stored_first = store.open_job(job).await?;
-        let first = stored_first.min(from.unwrap_or(stored_first));
-        if let Some(to) = to.filter(|to| *to < first) {
-            return Err(bad_input!(
-                "the scan's first block is {first}, above --to {to}; pass --from to go further back"
-            ));
-        }
-        let worker = Worker::join(context.clone(), context.member(name, source.settings(&datasets)), None).await?;
         if !datasets.is_empty() {
             store.create_datasets(datasets.clone()).await?;
         }

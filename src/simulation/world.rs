@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::chain::{Options, address_format};
 use crate::demo::{self, Faults, Node, Provider, Shape};
-use crate::job::{self, Context, Scan, ScanSpec, Source, SourceSpec};
+use crate::job::{self, Admission, Context, Scan, ScanSpec, Source, SourceSpec};
 use crate::model::Event;
 use crate::pool;
 use crate::relay::{Destination, Relay};
@@ -175,7 +175,7 @@ impl World {
         let own = runtime.clone();
         let life = async move {
             let source = Source::connect(spec, &[], own.clone()).await?;
-            let scan = Scan::open(context.clone(), source, ScanSpec::default()).await?;
+            let scan = Scan::open(Admission::new(context.clone(), source, ScanSpec::default()).await?).await?;
             try_join(scan.run(), job::deliver(context, relay, own)).await.map(drop)
         };
         Process { runtime, faults, stop, task: AbortOnDropHandle::new(tokio::spawn(life)) }

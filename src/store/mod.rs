@@ -25,6 +25,7 @@ mod postgres_server;
 mod postgres_value;
 mod relays;
 mod schema;
+mod scratch;
 mod settlements;
 mod sql;
 mod sqlite;

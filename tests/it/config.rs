@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::delivery::receiver;
-use crate::support::{Node, Place, free_port, json_lines, wait_for, wait_until};
+use crate::support::{Node, Place, free_port, json_lines, serve, wait_for, wait_until};
 
 #[test]
 fn one_halted_chain_or_dead_relay_stops_no_other() {
@@ -70,4 +70,51 @@ fn the_doctor_says_what_a_node_offers_and_what_to_change() {
     {
         assert!(doctor.stdout().contains(advice), "{advice} in {}", doctor.stdout());
     }
+}
+
+#[test]
+fn the_doctor_refuses_what_run_refuses_and_changes_nothing() {
+    let place = Place::new();
+    let node = Node::start(&place, 30);
+    let chain = format!("[[chain]]\nrpc = '{}'\n", node.url);
+    let relay = format!("[[relay]]\nwebhook = '{}'\nwebhook-unsigned = true\n", serve(|_, _, _| (200, String::new())));
+    place.write("bad.csv", "0x12\n");
+    place.run(&format!("scan --rpc {} --from 5 --to 6 --name first", node.url));
+    let before = place.whole_status()["chains"].clone();
+    let cases = [
+        (format!("{chain}watch = 'missing.csv'"), "missing.csv"),
+        (format!("{chain}watch = 'bad.csv'"), "bad.csv, line 1"),
+        (format!("{chain}assets = 'bad.csv'"), "bad.csv, line 1"),
+        (format!("{chain}datasets = 'block'"), "has no dataset"),
+        (format!("{chain}seed-coins = true"), "no coins to seed"),
+        (format!("{chain}name = 'second'"), "a second name"),
+        (format!("{chain}to = 3"), "above --to 3"),
+        (format!("{chain}{chain}"), "listed twice"),
+        (format!("{chain}{relay}{relay}"), "the same name"),
+        (format!("{chain}{relay}chains = 'frist'"), "\"frist\""),
+        (format!("lease-timeout = '1ms'\n{chain}"), "lease timeout"),
+        (format!("worker = 'a b'\n{chain}"), "the name of the worker"),
+        (format!("listen = '0.0.0.0:0'\n{chain}"), "CHAINTAP_API_TOKEN"),
+    ];
+    for (content, cause) in &cases {
+        place.write("chaintap.toml", content);
+        let mut doctor = place.start("doctor --config chaintap.toml");
+        assert_eq!(doctor.exit_code(), Some(2), "{content}");
+        assert!((doctor.stdout() + &doctor.log()).contains(cause), "{content}: {}", doctor.stdout());
+    }
+    assert_eq!(place.whole_status()["chains"], before);
+    for (content, cause) in &cases {
+        place.write("chaintap.toml", content);
+        place.fails("run", 2, cause);
+    }
+
+    let good = format!("listen = '{}'\n{chain}watch = 'watch.csv'\n", free_port());
+    place.write("chaintap.toml", &good);
+    let _run = place.start("run");
+    place.wait_for_checkpoint(20);
+    assert!(place.run("doctor").contains("No problems"));
+    place.write("chaintap.toml", format!("{good}confirmations = 3"));
+    let mut doctor = place.start("doctor");
+    assert_eq!(doctor.exit_code(), Some(2));
+    assert!(doctor.stdout().contains("with other settings: finality"));
 }

@@ -1,71 +1,29 @@
-//! `chaintap doctor`: tries everything that the settings name, and says what to change.
+//! What one node serves and offers.
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
 use futures::future::join_all;
 use tokio::time::Instant;
 
-use super::args::DoctorArgs;
-use super::operate::open;
-use super::say;
+use super::{Finding, Section};
 use crate::chain::{self, Chain, Feature};
-use crate::files;
 use crate::job::SourceSpec;
 use crate::model::{Height, Identity};
 use crate::pool::{FaultKind, Needs, Node, Pool, Route, Urgency};
 use crate::runtime::Runtime;
-use crate::store::Location;
 
-/// What was found, or what is wrong and how to mend it.
-type Finding = (&'static str, Result<String, String>);
-
-pub async fn doctor(args: DoctorArgs) -> Result<()> {
-    let out = args.out.clone();
-    let (config, location) = args.settings()?;
-    let mut sections: Vec<(String, Vec<Finding>)> = Vec::new();
-    for settings in &config.chains {
-        let spec = settings.source()?;
-        let examined = join_all(spec.nodes.iter().map(|node| endpoint(node, &spec))).await;
-        let first = examined.iter().find_map(|(identity, _)| identity.clone());
-        for (node, (identity, mut findings)) in spec.nodes.iter().zip(examined) {
-            if let Some((ours, first)) = identity.zip(first.as_ref()).filter(|(ours, first)| !ours.may_be(first)) {
-                findings.push(("agreement", Err(format!("it serves {ours}, but another serves {first}; remove one"))));
-            }
-            sections.push((format!("endpoint {}", node.label), findings));
+/// One section for each of a chain's endpoints.
+pub async fn sections(spec: &SourceSpec) -> Vec<Section> {
+    let examined = join_all(spec.nodes.iter().map(|node| endpoint(node, spec))).await;
+    let first = examined.iter().find_map(|(identity, _)| identity.clone());
+    let mut sections = Vec::new();
+    for (node, (identity, mut findings)) in spec.nodes.iter().zip(examined) {
+        if let Some((ours, first)) = identity.zip(first.as_ref()).filter(|(ours, first)| !ours.may_be(first)) {
+            findings.push(("agreement", Err(format!("it serves {ours}, but another serves {first}; remove one"))));
         }
+        sections.push(Section { title: format!("endpoint {}", node.label), findings });
     }
-    sections.push((format!("store {location}"), vec![("access", store(location).await.map_err(|e| format!("{e:#}")))]));
-    for settings in &config.relays {
-        let relay = settings.relay()?;
-        sections.push((format!("relay {}", relay.name), vec![("access", relay.destination.probe().await)]));
-    }
-    if let Some(out) = out {
-        let files = async { files::shelf(&out, true, Runtime::real())?.list("").await };
-        let finding = files.await.map(|names| format!("it can be listed, and has {} entries", names.len()));
-        sections.push((format!("output {out}"), vec![("access", finding.map_err(|error| format!("{error:#}")))]));
-    }
-    let mut problems = 0;
-    for (title, findings) in sections {
-        say!("{title}")?;
-        for (topic, finding) in findings {
-            problems += usize::from(finding.is_err());
-            say!("  {topic:<13} {}", finding.unwrap_or_else(|problem| format!("PROBLEM: {problem}")))?;
-        }
-    }
-    ensure!(problems == 0, "{problems} of the checks found a problem");
-    Ok(say!("No problems.")?)
-}
-
-async fn store(location: Location) -> Result<String> {
-    if let Location::File(path) = &location
-        && !path.exists()
-    {
-        let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
-        return Ok(tempfile::tempfile_in(folder).map(|_| "not there yet; the first scan creates it".to_owned())?);
-    }
-    let status = open(location).await?.status().await?;
-    Ok(format!("it holds {} chains and {} events", status.chains.len(), status.last_seq))
+    sections
 }
 
 async fn endpoint(node: &Node, spec: &SourceSpec) -> (Option<Identity>, Vec<Finding>) {

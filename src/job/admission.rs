@@ -1,0 +1,84 @@
+//! Everything for which a scan can be refused at start. The doctor goes this far too.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::worker::Worker;
+use super::{Context, Source};
+use crate::chain::address_format;
+use crate::dataset::Dataset;
+use crate::error::bad_input;
+use crate::model::Height;
+use crate::store::JobSpec;
+use crate::watch::{AddressFormat, Entries};
+
+#[derive(Clone, Default)]
+pub struct ScanSpec {
+    pub watch: Option<PathBuf>,
+    pub datasets: Vec<String>,
+    pub seed_coins: bool,
+    /// `None` leaves it to the chain.
+    pub stall_after: Option<Duration>,
+    /// Whether a halt ends the scan, or it waits for the operator.
+    pub ends_on_halt: bool,
+}
+
+/// A scan whose inputs are good, and whose worker has joined.
+pub struct Admission {
+    pub(super) source: Source,
+    pub(super) spec: ScanSpec,
+    pub(super) worker: Worker,
+    pub(super) datasets: Vec<&'static Dataset>,
+    pub(super) format: AddressFormat,
+    /// Those of the watch file.
+    pub(super) entries: Option<Entries>,
+    pub(super) first: Height,
+}
+
+impl Admission {
+    /// Checks every input, and only then records the job with its first block.
+    pub async fn new(context: Context, source: Source, spec: ScanSpec) -> Result<Self> {
+        let (store, name, facts) = (&context.store, &source.name, source.facts());
+        let identity = source.heads.identity.clone();
+        let (datasets, format) = (source.datasets(&spec.datasets)?, address_format(std::slice::from_ref(&identity)));
+        if spec.seed_coins && !facts.confirms_in_order {
+            return Err(bad_input!("--seed-coins is for the Bitcoin family, and {name} has no coins to seed"));
+        }
+        let entries = spec.watch.as_deref().map(|path| Entries::from_file(path, format.clone(), None)).transpose()?;
+        let (from, to) = (source.spec.from, source.spec.to);
+        let default_from = source.start.finalized.unwrap_or(0);
+        let is_new = !store.chains().await?.iter().any(|(stored, _)| stored == name);
+        if let Some(to) = to.filter(|to| is_new && from.is_none() && *to < default_from) {
+            return Err(bad_input!(
+                "without --from a new scan starts at the final block {default_from}, above --to {to}"
+            ));
+        }
+        let job = JobSpec {
+            name: name.clone(),
+            is_named: source.spec.is_named(),
+            identity,
+            id_scheme: facts.id_scheme,
+            confirms_in_order: facts.confirms_in_order,
+            block_time: facts.block_time,
+            stall_after: spec.stall_after.unwrap_or(facts.stall_after),
+            first: from.unwrap_or(default_from),
+        };
+        let stored_first = store.open_job(job).await?;
+        let first = stored_first.min(from.unwrap_or(stored_first));
+        if let Some(to) = to.filter(|to| *to < first) {
+            return Err(bad_input!(
+                "the scan's first block is {first}, above --to {to}; pass --from to go further back"
+            ));
+        }
+        let worker = Worker::join(context.clone(), context.member(name, source.settings(&datasets)), None).await?;
+        Ok(Self { source, spec, worker, datasets, format, entries, first })
+    }
+
+    pub fn summary(&self) -> String {
+        let addresses =
+            self.entries.as_ref().map(|entries| format!(", with {} addresses from its file", entries.len()));
+        format!("it scans {} from block {}{}", self.source.name, self.first, addresses.unwrap_or_default())
+    }
+}

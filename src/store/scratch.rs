@@ -1,0 +1,31 @@
+//! A stand-in for a store, on which a start can be tried without a trace.
+
+use anyhow::Result;
+
+use super::sql::{Value, values};
+use super::{Location, PATIENCE, Store};
+
+const JOBS: &str = "name, family, chain_id, genesis, id_scheme, first_block, next_block";
+const WORKERS: &str = "job, name, host, pid, settings";
+/// A worker that is live now stays so for as long as the copy is used.
+const LEASE_MILLIS: i64 = 86_400_000;
+
+impl Store {
+    /// A store in memory with this one's chains and live workers, which decide whether a start is refused.
+    pub async fn scratch_copy(&self) -> Result<Self> {
+        let reading = self.read(|tx| {
+            let live = format!("SELECT {WORKERS} FROM workers WHERE NOT stopped AND beat_at + lease_millis >= $1");
+            Ok((tx.query(&format!("SELECT {JOBS} FROM jobs"), &[])?, tx.query(&live, &values![tx.now()])?))
+        });
+        let (jobs, workers) = reading.await?;
+        let copy = Self::open(&Location::Memory, PATIENCE, self.runtime.clone()).await?;
+        let writing = copy.write(move |tx| {
+            tx.copy("jobs", JOBS, &mut jobs.iter().cloned())?;
+            let lease = values![LEASE_MILLIS, tx.now()];
+            let mut rows = workers.iter().map(|worker: &Vec<Value>| [&worker[..], &lease].concat());
+            tx.copy("workers", &format!("{WORKERS}, lease_millis, beat_at"), &mut rows)
+        });
+        writing.await?;
+        Ok(copy)
+    }
+}
