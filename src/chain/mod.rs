@@ -137,7 +137,8 @@ impl Check {
     fn fault(self, kind: FaultKind, what: impl std::fmt::Display) -> Fault {
         let check = self.name();
         kind.because(format!(
-            "{what} (the {check} check; if it cannot hold on this chain, pass --skip-check {check} or --no-verify)"
+            "{what} (the {check} check; try another node first. If all fail it, --skip-check {check} or --no-verify \
+             takes a node's word, so a false reply could invent or hide a deposit)"
         ))
     }
 

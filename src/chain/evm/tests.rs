@@ -67,7 +67,9 @@ async fn every_change_to_a_block_fails_the_check_that_covers_it() {
         let mut changed = whole.clone();
         *changed[part].pointer_mut(&pointer).unwrap() = value;
         let fault = transfers(&changed, "1337", Checks::default()).unwrap_err();
-        assert!(fault.message.contains(&format!("--skip-check {check}")), "{pointer}: {fault}");
+        let advice = ["another node", &format!("--skip-check {check}"), "could invent or hide a deposit"];
+        let places = advice.map(|part| fault.message.find(part));
+        assert!(places[0].is_some() && places.is_sorted(), "{pointer}: {fault}");
     }
     assert!(transfers(&whole, "1337", Checks::none()).unwrap().iter().all(|transfer| !transfer.verified));
 }
