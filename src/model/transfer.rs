@@ -112,6 +112,8 @@ pub struct Coin {
     pub id: CoinId,
     pub owner: Address,
     pub amount: u64,
+    /// False if its owner and amount are the node's word, as those of a seeded coin are.
+    pub verified: bool,
 }
 
 /// A transaction's inputs, which name neither an address nor an amount.

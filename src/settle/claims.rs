@@ -42,7 +42,8 @@ pub fn spends(movements: &Movements, coins: &BTreeMap<CoinId, Coin>) -> Vec<Tran
         for (index, coin) in spender.inputs.iter().enumerate().filter_map(|(index, id)| Some((index, coins.get(id)?))) {
             let transfer =
                 Transfer::native(Some(spender.tx_hash.clone()), format!("in:{index}"), U256::from(coin.amount));
-            found.push(Transfer { from: Some(coin.owner.clone()), verified: spender.verified, ..transfer });
+            let verified = spender.verified && coin.verified;
+            found.push(Transfer { from: Some(coin.owner.clone()), verified, ..transfer });
         }
     }
     found

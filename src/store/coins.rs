@@ -8,10 +8,17 @@ use super::Store;
 use super::sql::{Tx, list, values};
 use crate::model::{Address, Coin, CoinId};
 
+/// What a block proves of a coin replaces what a node has said.
+const MERGE: &str = "ON CONFLICT (chain, id) DO UPDATE SET owner_key = excluded.owner_key, owner = excluded.owner, \
+    amount = excluded.amount, verified = TRUE WHERE excluded.verified AND NOT coins.verified";
+
 pub fn add(tx: &mut Tx, chain: &str, coins: &[Coin]) -> Result<()> {
-    if !coins.is_empty() {
-        let mut rows = coins.iter().map(|c| values![chain, c.id.to_vec(), c.owner.key, c.owner.text, c.amount].into());
-        tx.insert("coins", "chain, id, owner_key, owner, amount", &mut rows, "ON CONFLICT DO NOTHING")?;
+    // Two early coinbases of Bitcoin repeat the ids of others.
+    let distinct: BTreeMap<_, _> = coins.iter().map(|coin| (coin.id, coin)).collect();
+    if !distinct.is_empty() {
+        let row = |c: &Coin| values![chain, c.id.to_vec(), c.owner.key, c.owner.text, c.amount, c.verified].into();
+        let mut rows = distinct.into_values().map(row);
+        tx.insert("coins", "chain, id, owner_key, owner, amount, verified", &mut rows, MERGE)?;
     }
     Ok(())
 }
@@ -21,10 +28,10 @@ pub fn find<'a>(tx: &mut Tx, chain: &str, ids: impl Iterator<Item = &'a CoinId>)
     if ids.is_empty() {
         return Ok(BTreeMap::new());
     }
-    let statement = "SELECT id, owner_key, owner, amount FROM coins WHERE chain = $1 AND id = ANY($2)";
-    let coin = |(id, key, text, amount): (Vec<u8>, _, _, _)| {
+    let statement = "SELECT id, owner_key, owner, amount, verified FROM coins WHERE chain = $1 AND id = ANY($2)";
+    let coin = |(id, key, text, amount, verified): (Vec<u8>, _, _, _, _)| {
         let id = id.try_into().map_err(|_| anyhow!("the store holds a coin with a malformed id"))?;
-        Ok((id, Coin { id, owner: Address { key, text }, amount }))
+        Ok((id, Coin { id, owner: Address { key, text }, amount, verified }))
     };
     tx.all(statement, &values![chain, list(ids)])?.into_iter().map(coin).collect()
 }

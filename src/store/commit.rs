@@ -314,5 +314,5 @@ impl Commit<'_, '_, '_> {
 
 fn coin(transfer: &Transfer) -> Option<Coin> {
     let amount = u64::try_from(transfer.amount).ok().filter(|_| transfer.amount > U256::ZERO)?;
-    Some(Coin { id: transfer.coin?, owner: transfer.to.clone()?, amount })
+    Some(Coin { id: transfer.coin?, owner: transfer.to.clone()?, amount, verified: transfer.verified })
 }

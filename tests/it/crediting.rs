@@ -71,6 +71,24 @@ fn on_bitcoin_the_senders_are_the_watched_inputs() {
 }
 
 #[test]
+fn the_spend_of_a_seeded_coin_is_the_nodes_word() {
+    let (place, node) = (Place::new(), Bitcoind::start());
+    place.write("watch.csv", Bitcoind::address(1));
+    let (seeded, seen) = (node.pay(&[(1, 10_000)]), node.pay(&[(1, 20_000)]));
+    node.mine(&[&seeded]);
+    let first = node.mine(&[&seen]);
+    let scan = |last| {
+        let flags = "--confirmations 1 --watch watch.csv --seed-coins";
+        place.run(&format!("scan --rpc {} {flags} --from {first} --to {last}", node.url))
+    };
+    scan(first);
+    scan(node.mine(&[&Bitcoind::spend(&[&seeded, &seen], &[(STRANGER, 30_000)])]));
+    let spends = place.events().into_iter().filter(|event| event["type"] == "withdrawal.confirmed");
+    let spends: Value = spends.map(|event| json!([event["amount"], event["verified"]])).collect();
+    assert_eq!(spends, json!([["10000", false], ["20000", true]]));
+}
+
+#[test]
 fn on_antelope_the_signers_are_those_who_authorised_the_transaction() {
     let (place, node) = (Place::new(), Nodeos::start());
     place.write("watch.csv", "account,memo,role\nexchange,7,\nexchange,8,deposit\nhot,,payout\ncold,,treasury\n");

@@ -68,7 +68,7 @@ pub fn unspent_coins(reply: &Reply, network: &Network) -> Result<Vec<Coin>, Faul
             .filter(|text| text.len() < 30 && text.bytes().all(|b| b"0123456789.".contains(&b)))?;
         let amount = parse_units(digits, 8).ok()?.get_absolute().try_into().ok()?;
         let owner = network.address(&const_hex::decode(unspent.script).ok()?)?;
-        Some(Coin { id: coin_id(&transaction, unspent.vout), owner, amount })
+        Some(Coin { id: coin_id(&transaction, unspent.vout), owner, amount, verified: false })
     };
     if !scanned.success {
         return Err(FaultKind::Unknown.because("the scan of unspent outputs was aborted"));

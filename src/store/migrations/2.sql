@@ -35,3 +35,7 @@ ALTER TABLE jobs ADD COLUMN stall_millis BIGINT NOT NULL DEFAULT 3600000;
 CREATE TABLE commits (last_seq BIGINT PRIMARY KEY, at BIGINT NOT NULL);
 INSERT INTO commits SELECT value, (SELECT COALESCE(MAX(beat_at), 0) FROM workers) FROM counters
     WHERE name = 'seq' AND value > 0;
+
+-- Format 1 did not record which of a chain's coins were seeded.
+ALTER TABLE coins ADD COLUMN verified BOOLEAN NOT NULL DEFAULT TRUE;
+UPDATE coins SET verified = FALSE WHERE chain IN (SELECT name FROM jobs WHERE seeded_version > 0);
