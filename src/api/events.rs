@@ -27,7 +27,7 @@ pub struct Search {
     limit: Option<u64>,
     /// Only events of this watched address.
     address: Option<String>,
-    /// Only events of this transaction.
+    /// Only events of this transaction, with or without `0x`.
     #[serde(alias = "tx")]
     tx_hash: Option<String>,
     /// Gives the latest events, the newest first. The stream ignores it.
@@ -36,22 +36,29 @@ pub struct Search {
 
 impl Search {
     async fn query(self, store: &Store) -> Result<EventQuery, Problem> {
-        let address = match self.address {
-            Some(text) => Some(
-                store.address_format(None).await?(text.trim())
-                    .map_err(|cause| Problem::bad_request(format!("address is not valid: {cause}")))?,
-            ),
-            None => None,
+        let address = match &self.address {
+            Some(text) => address_spellings(store, text).await?,
+            None => Vec::new(),
         };
-        let tx_hash = self.tx_hash.map(|hash| hash.trim().to_ascii_lowercase());
-        if tx_hash.as_ref().is_some_and(|hash| const_hex::check(hash).is_err()) {
-            return Err(Problem::bad_request("tx_hash is not hex"));
-        }
+        let tx_hash = self.tx_hash.as_deref().map_or(Ok(Vec::new()), hash_spellings)?;
         let (after, limit, newest_first) =
             (self.after.unwrap_or(0), page_size(self.limit)?, self.newest_first == Some(true));
         let after_id = self.after_id.filter(|id| !id.is_empty());
-        Ok(EventQuery { after, after_id, limit, address: address.map(|address| address.text), tx_hash, newest_first })
+        Ok(EventQuery { after, after_id, limit, address, tx_hash, newest_first })
     }
+}
+
+async fn address_spellings(store: &Store, text: &str) -> Result<Vec<String>, Problem> {
+    let address = store.address_format(None).await?(text.trim());
+    let address = address.map_err(|cause| Problem::bad_request(format!("address is not valid: {cause}")))?;
+    Ok(store.spellings(address).await?)
+}
+
+/// Some families write a hash with `0x` and some without, and people paste either.
+fn hash_spellings(text: &str) -> Result<Vec<String>, Problem> {
+    let bytes = const_hex::decode(text.trim().to_ascii_lowercase());
+    let bytes = bytes.map_err(|_| Problem::bad_request("tx_hash is not hex"))?;
+    Ok(vec![const_hex::encode_prefixed(&bytes), const_hex::encode(&bytes)])
 }
 
 #[derive(Serialize, ToSchema)]

@@ -194,6 +194,17 @@ pub fn address_format(chains: &[Identity]) -> AddressFormat {
     })
 }
 
+/// As [`address_format`], for an address that chains which come later are to watch too.
+///
+/// Litecoin takes Bitcoin's `3…` and spells it `M…`, which Bitcoin would no longer take.
+pub fn portable_address_format(chains: &[Identity]) -> AddressFormat {
+    let (of_these, of_any) = (address_format(chains), address_format(&[]));
+    Arc::new(move |text| match of_these(text)? {
+        address if address.text.eq_ignore_ascii_case(text) => Ok(address),
+        respelt => Ok(of_any(text).ok().filter(|address| address.key == respelt.key).unwrap_or(respelt)),
+    })
+}
+
 /// The last block with this many confirmations, counting itself.
 pub fn confirmed_height(head: Height, confirmations: u64) -> Option<Height> {
     head.checked_sub(confirmations.saturating_sub(1))

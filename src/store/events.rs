@@ -41,8 +41,10 @@ pub struct EventQuery {
     /// The id that the reader knows the event `after` by.
     pub after_id: Option<String>,
     pub limit: u64,
-    pub address: Option<String>,
-    pub tx_hash: Option<String>,
+    /// The spellings of one address, or none for all addresses.
+    pub address: Vec<String>,
+    /// The same, of one transaction's hash.
+    pub tx_hash: Vec<String>,
     pub newest_first: bool,
 }
 
@@ -102,14 +104,16 @@ pub fn next_committed_at(tx: &mut Tx, seq: u64) -> Result<Option<i64>> {
 
 pub fn select(tx: &mut Tx, query: &EventQuery) -> Result<Vec<Event>> {
     let (mut conditions, mut params) = (String::new(), Vec::from(values![query.after, query.limit]));
-    for (column, wanted) in [("tx_hash", &query.tx_hash), ("address", &query.address)] {
-        if let Some(wanted) = wanted {
-            params.extend(values![wanted]);
-            conditions += &format!(" AND e.{column} = ${}", params.len());
+    for (column, spellings) in [("tx_hash", &query.tx_hash), ("address", &query.address)] {
+        // Not as a list, for which SQLite runs the statement once an item, each with its own order and limit.
+        let marks: Vec<_> = (params.len() + 1..).take(spellings.len()).map(|number| format!("${number}")).collect();
+        if !marks.is_empty() {
+            params.extend(spellings.iter().map(ToValue::to_value));
+            conditions += &format!(" AND e.{column} IN ({})", marks.join(", "));
         }
     }
     // A transaction has few events. Hiding seq from the planner keeps it from walking the whole log in that order.
-    let seq = if query.tx_hash.is_some() { "e.seq + 0" } else { "e.seq" };
+    let seq = if query.tx_hash.is_empty() { "e.seq" } else { "e.seq + 0" };
     let order = if query.newest_first { "DESC" } else { "ASC" };
     tx.all(
         &format!("SELECT {SELECTED} FROM events e WHERE {seq} > $1{conditions} ORDER BY {seq} {order} LIMIT $2"),

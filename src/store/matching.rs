@@ -35,6 +35,7 @@ pub fn refresh(tx: &mut Tx, chain: &str, filter: &Filter, version: i64) -> Resul
 
 struct WatchRow {
     key: Vec<u8>,
+    chain: String,
     address: String,
     label: Option<String>,
     role: Option<Role>,
@@ -42,7 +43,7 @@ struct WatchRow {
     removed: bool,
 }
 
-from_row!(WatchRow: key, address, label, role, has_memos, removed);
+from_row!(WatchRow: key, chain, address, label, role, has_memos, removed);
 
 pub fn watchers(tx: &mut Tx, chain: &str, format: &AddressFormat, transfers: &[&Transfer]) -> Result<Watchers> {
     let parties =
@@ -52,14 +53,18 @@ pub fn watchers(tx: &mut Tx, chain: &str, format: &AddressFormat, transfers: &[&
     if keys.is_empty() {
         return Ok(watchers);
     }
-    // A row for this chain comes after one for every chain, and so has the last word.
-    let rows: Vec<WatchRow> = tx.all(
-        "SELECT key, address, label, role, has_memos, removed FROM watch \
-         WHERE key = ANY($1) AND memo = '' AND (chain = '' OR chain = $2) ORDER BY chain",
+    let mut rows: Vec<WatchRow> = tx.all(
+        "SELECT key, chain, address, label, role, has_memos, removed FROM watch \
+         WHERE key = ANY($1) AND memo = '' AND (chain = '' OR chain = $2)",
         &values![list(keys), chain],
     )?;
     // One script is an address on several coins, and only that of the coin it was written for is meant.
-    for row in rows.into_iter().filter(|row| format(&row.address).is_ok()) {
+    rows.retain(|row| format(&row.address).is_ok());
+    // The last word has a row for this chain alone, and before it one in this chain's own spelling.
+    rows.sort_by_cached_key(|row| {
+        (!row.chain.is_empty(), format(&row.address).is_ok_and(|own| own.text == row.address))
+    });
+    for row in rows {
         let watcher = watchers.entry(row.key).or_insert(Watcher { removed: row.removed, ..Watcher::default() });
         watcher.role = row.role.unwrap_or(watcher.role);
         if !row.removed {

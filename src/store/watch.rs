@@ -1,5 +1,6 @@
 //! Changing and listing the watch list.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -8,9 +9,9 @@ use utoipa::ToSchema;
 
 use super::sql::{Tx, from_row, list, values};
 use super::{Store, history, jobs, operator};
-use crate::chain::address_format;
+use crate::chain::{address_format, portable_address_format};
 use crate::error::bad_input;
-use crate::model::{Height, Role};
+use crate::model::{Address, Height, Role};
 use crate::watch::{AddressFormat, Entries, Entry};
 
 const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version, role";
@@ -71,17 +72,30 @@ fn publish(tx: &mut Tx, version: i64) -> Result<()> {
     tx.execute("UPDATE counters SET value = $1 WHERE name = 'watch'", &values![version]).map(drop)
 }
 
-/// A role that is given for every chain replaces one that was given for a single chain. Returns how many it did.
+/// Each chain's own reader of addresses: those of all chains, or of the one that is named.
+fn formats(tx: &mut Tx, chain: Option<&str>) -> Result<Vec<(String, AddressFormat)>> {
+    let chains = jobs::chains(tx)?.into_iter().filter(|(name, _)| chain.is_none_or(|wanted| wanted == name));
+    Ok(chains.map(|(name, identity)| (name, address_format(&[identity]))).collect())
+}
+
+/// Whether two texts stand for the same address on each of these chains.
+fn are_synonyms(formats: &[(String, AddressFormat)], ours: &str, theirs: &str) -> bool {
+    let readings = |text| formats.iter().map(|(_, format)| format(text).ok()).collect::<Vec<_>>();
+    ours == theirs || (!formats.is_empty() && readings(ours) == readings(theirs))
+}
+
+/// A role that is given for every chain replaces those of single chains. Returns how many it did.
 fn spread_roles(tx: &mut Tx, entries: &Entries) -> Result<u64> {
     let mut replaced = 0;
-    for role in entries.roles() {
-        let keys = entries.iter().filter(|entry| entry.role == Some(role)).map(|entry| entry.address.key);
-        replaced += tx.execute(
-            "UPDATE watch SET role = NULL WHERE key = ANY($1) AND memo = '' AND chain <> '' AND role <> $2 AND EXISTS \
-             (SELECT 1 FROM watch AS shared WHERE shared.key = watch.key AND shared.memo = '' AND shared.chain = '' \
-             AND shared.address = watch.address AND shared.role = $2)",
-            &values![list(keys), role],
-        )?;
+    for (chain, format) in formats(tx, None)? {
+        for role in entries.roles() {
+            let named = entries.iter().filter(|entry| entry.role == Some(role) && format(&entry.address.text).is_ok());
+            replaced += tx.execute(
+                "UPDATE watch SET role = $2 WHERE key = ANY($1) AND memo = '' AND chain = $3 \
+                 AND COALESCE(role, '') <> $2",
+                &values![list(named.map(|entry| entry.address.key)), role, chain],
+            )?;
+        }
     }
     Ok(replaced)
 }
@@ -97,7 +111,18 @@ impl Store {
                 "the store has no chain {name:?} (it has: {names}); scan it first, or name no chain"
             ));
         }
-        Ok(address_format(&chains.into_iter().map(|(_, identity)| identity).collect::<Vec<_>>()))
+        let identities: Vec<_> = chains.into_iter().map(|(_, identity)| identity).collect();
+        Ok(if chain.is_some() { address_format(&identities) } else { portable_address_format(&identities) })
+    }
+
+    /// The ways in which the events of the store's chains spell an address.
+    pub async fn spellings(&self, address: Address) -> Result<Vec<String>> {
+        self.read(move |tx| {
+            let own = formats(tx, None)?.into_iter().filter_map(|(_, format)| format(&address.text).ok());
+            let distinct: BTreeSet<_> = own.map(|own| own.text).chain([address.text.clone()]).collect();
+            Ok(distinct.into_iter().collect())
+        })
+        .await
     }
 
     /// Adds addresses, to one chain or to all, and returns how many are new or changed.
@@ -132,11 +157,11 @@ impl Store {
     /// Removes addresses, or only the memos that the entries name. Returns how many of them were watched.
     pub async fn unwatch(&self, chain: Option<String>, entries: Arc<Entries>) -> Result<u64> {
         self.write(move |tx| {
-            let (version, mut removed) = (begin_change(tx)?, 0);
+            let (version, formats, mut removed) = (begin_change(tx)?, formats(tx, chain.as_deref())?, 0);
             for Entry { address, memo, .. } in entries.iter() {
                 let statement = "SELECT address FROM watch WHERE key = $1 AND memo = ''";
                 let mut spellings: Vec<String> = tx.all(statement, &values![address.key])?;
-                spellings.retain(|spelling| entries.format()(spelling).is_ok_and(|read| read == address));
+                spellings.retain(|spelling| are_synonyms(&formats, spelling, &address.text));
                 let rows = tx.execute(
                     "UPDATE watch SET removed = TRUE WHERE key = $1 AND address = ANY($2) AND NOT removed \
                      AND memo = COALESCE($3, memo) AND chain = COALESCE($4, chain)",

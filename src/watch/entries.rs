@@ -152,10 +152,6 @@ impl Entries {
         clash.map_or(Ok(self), Err)
     }
 
-    pub fn format(&self) -> &AddressFormat {
-        &self.format
-    }
-
     pub fn len(&self) -> usize {
         self.slots.len()
     }

@@ -20,6 +20,8 @@ fn events_come_by_cursor_by_search_and_as_a_stream() {
         let found: Vec<_> = events.iter().filter(|event| event[field] == sample[field]).collect();
         assert_eq!(page(&format!("{field}={}", text(&sample[field]).to_uppercase())), json!(found));
     }
+    let hash = text(&sample["tx_hash"]);
+    assert_eq!(page(&format!("tx_hash={}", &hash[2..])), page(&format!("tx_hash={hash}")));
     node.control(json!({ "mine": 20 }));
     let (id, end) = (events.len().to_string(), format!("id: {}\n", events.len() + 3));
     let (_, stream) =

@@ -1,11 +1,14 @@
+use std::sync::Arc;
 use std::time::Duration;
 
 use alloy_primitives::U256;
 
 use super::bench::{Bench, LEASE, at, pay};
-use crate::model::{Event, Failure, Spender, Transfer};
+use crate::chain::address_format;
+use crate::model::{Event, Failure, Identity, Spender, Transfer};
 use crate::runtime::Runtime;
 use crate::store::*;
+use crate::watch::{Entries, Row};
 
 pub async fn events_and_coverage_commit_together_and_once(b: Bench) {
     b.start(12, false).await;
@@ -274,4 +277,31 @@ pub async fn one_key_is_watched_on_each_coin_that_it_was_added_for(b: Bench) {
         b.store.watched("", 9).await.unwrap().iter().map(|entry| &entry.address).collect::<Vec<_>>(),
         [litecoin]
     );
+}
+
+pub async fn an_address_that_two_coins_take_stays_one_of_both(b: Bench) {
+    let [shared, litecoins] = ["3J98t1WpEZ73CNmQviecrnyiWrnqRhWNLy", "MQMHBtvnBfxTzt3K2bdxgSE7qZPHSXWsGM"];
+    let open = async |name: &str| {
+        let identity = Identity { family: "bitcoin".to_owned(), id: name.to_owned(), genesis: None };
+        b.store.open_job(JobSpec { name: name.to_owned(), is_named: true, identity, ..b.job("", true) }).await.unwrap();
+    };
+    let entries = async |address, label| {
+        let format = b.store.address_format(None).await.unwrap();
+        Arc::new(Entries::from_list([Row { address, label, ..Row::default() }], format).unwrap())
+    };
+    let label_on = async |chain: &'static str| {
+        let format = b.store.address_format(Some(chain)).await.unwrap();
+        let found = b.store.read(move |tx| matching::watchers(tx, chain, &format, &[&pay("t", shared)]));
+        found.await.unwrap().into_values().find(|watcher| !watcher.removed).and_then(|watcher| watcher.label)
+    };
+    open("litecoin").await;
+    b.store.watch(None, entries(shared, "both").await, None).await.unwrap();
+    assert_eq!(b.store.spellings(address_format(&[])(shared).unwrap()).await.unwrap(), [shared, litecoins]);
+    open("bitcoin").await;
+    assert_eq!([label_on("bitcoin").await.unwrap(), label_on("litecoin").await.unwrap()], ["both", "both"]);
+
+    b.store.watch(None, entries(litecoins, "own").await, None).await.unwrap();
+    assert_eq!([label_on("bitcoin").await.unwrap(), label_on("litecoin").await.unwrap()], ["both", "own"]);
+    b.store.unwatch(None, entries(litecoins, "").await).await.unwrap();
+    assert_eq!(label_on("bitcoin").await.unwrap(), "both");
 }
