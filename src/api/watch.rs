@@ -11,7 +11,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::reply::{Problem, Reply, page_size};
 use crate::model::{MAX_HEIGHT, Role};
 use crate::runtime::Runtime;
-use crate::store::{Store, Watched};
+use crate::store::{Removed, Store, Watched};
 use crate::watch::{Entries, Row};
 
 const MAX_ADDRESSES: usize = 100_000;
@@ -114,12 +114,6 @@ pub async fn add(State(store): State<Store>, change: Result<Json<Change>, JsonRe
     Ok(Json(Added { added: store.watch(chain, change.entries(&store).await?, since).await? }))
 }
 
-#[derive(Serialize, ToSchema)]
-pub struct Removed {
-    /// How many were watched.
-    removed: u64,
-}
-
 /// Stops watching addresses. One address may be given in the query instead: `?address=…`.
 #[utoipa::path(delete, path = "/v1/watch", request_body = Option<Change>, responses(
     (status = 200, body = Removed),
@@ -137,7 +131,7 @@ pub async fn remove(
         let body = body?.0;
         Change { chain: body.chain.or(query.chain), memo: body.memo.or(query.memo), ..body }
     };
-    Ok(Json(Removed { removed: store.unwatch(change.chain.clone(), change.entries(&store).await?).await? }))
+    Ok(Json(store.unwatch(change.chain.clone(), change.entries(&store).await?).await?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -153,6 +147,10 @@ pub struct Rescan {
 pub struct Queued {
     /// How many of the blocks had been read or skipped.
     queued: u64,
+    /// Why the rescan may not find what it is meant to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<String>,
 }
 
 /// Queues blocks to be read again. Nothing is reported twice.
@@ -162,5 +160,6 @@ pub struct Queued {
 ))]
 pub async fn rescan(State(store): State<Store>, rescan: Result<Json<Rescan>, JsonRejection>) -> Reply<Queued> {
     let Rescan { from, to, chain } = rescan?.0;
-    Ok(Json(Queued { queued: store.rescan(chain, from..=to).await? }))
+    let warnings = store.warnings(chain.as_deref()).await?.iter().map(ToString::to_string).collect();
+    Ok(Json(Queued { queued: store.rescan(chain, from..=to).await?, warnings }))
 }

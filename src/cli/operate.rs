@@ -12,7 +12,7 @@ use crate::config::StoreChoice;
 use crate::error::bad_input;
 use crate::model::Height;
 use crate::runtime::Runtime;
-use crate::store::{EventQuery, Location, Rewound, Store};
+use crate::store::{EventQuery, Location, Removed, Rewound, Store};
 use crate::watch::{Entries, Row, as_text_cell};
 
 const PAGE: u64 = 5000;
@@ -64,7 +64,9 @@ pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Re
         WatchCommand::Add { addresses, label, memo, role, since } => (listed(addresses, label, memo, *role)?, *since),
         WatchCommand::Import { file, role, since } => (Entries::from_file(file, format.clone(), *role)?, *since),
         WatchCommand::Remove { addresses, memo } => {
-            let removed = store.unwatch(chain, Arc::new(listed(addresses, &None, memo, None)?)).await?;
+            let entries = Arc::new(listed(addresses, &None, memo, None)?);
+            let Removed { removed, warnings } = store.unwatch(chain, entries).await?;
+            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             return Ok(say!("removed {removed} of {} addresses", addresses.len())?);
         }
         WatchCommand::List => return list(&store, chain).await,
@@ -96,7 +98,9 @@ async fn list(store: &Store, chain: Option<String>) -> Result<()> {
 }
 
 pub async fn rescan(Target { store, chain }: Target, from: Height, to: Height) -> Result<()> {
-    let queued = existing(&store).await?.rescan(chain, from..=to).await?;
+    let store = existing(&store).await?;
+    let queued = store.rescan(chain.clone(), from..=to).await?;
+    store.warnings(chain.as_deref()).await?.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(say!("the running or the next scan reads {queued} blocks again, and any of the range that it has not read yet")?)
 }
 

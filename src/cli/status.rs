@@ -21,7 +21,7 @@ pub async fn status(store: StoreChoice, as_json: bool) -> Result<()> {
     for relay in &status.relays {
         let assignee = relay.assignee.as_ref().map_or("not running".to_owned(), |worker| format!("run by {worker}"));
         say!("relay {}: delivered up to event {}, {} behind, {assignee}", relay.name, relay.cursor, relay.behind)?;
-        print_problems(&relay.details)?;
+        print_diagnoses("PROBLEM", &relay.details)?;
         relay.waiting_since.iter().try_for_each(|at| say!("  oldest      committed {}", ago(*at, status.now)))?;
         relay.error.iter().try_for_each(|error| say!("  error       {error}"))?;
         print_incidents(&relay.incidents, status.now)?;
@@ -49,8 +49,9 @@ fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
     say!("{}: head {head}, finalized {finalized}, checkpoint {checkpoint}", chain.chain)?;
     match &chain.halted {
         Some(reason) => say!("  HALTED      {reason}")?,
-        None => print_problems(&chain.details)?,
+        None => print_diagnoses("PROBLEM", &chain.details)?,
     }
+    print_diagnoses("warning", &chain.warnings)?;
     for (name, list) in [("held", &chain.covered), ("waiting", &chain.waiting), ("skipped", &chain.skipped)] {
         if !list.is_empty() {
             say!("  {name:<11} {}", ranges(list))?;
@@ -87,9 +88,9 @@ fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
     print_incidents(&chain.incidents, now)
 }
 
-fn print_problems(details: &[Diagnosis]) -> Result<()> {
+fn print_diagnoses(heading: &str, details: &[Diagnosis]) -> Result<()> {
     for Diagnosis { problem, cause, next_step, .. } in details {
-        say!("  PROBLEM     {problem}: {cause}\n  next step   {next_step}")?;
+        say!("  {heading:<11} {problem}: {cause}\n  next step   {next_step}")?;
     }
     Ok(())
 }

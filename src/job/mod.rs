@@ -2,6 +2,7 @@
 
 mod admission;
 mod export;
+mod lists;
 mod meter;
 mod relay;
 mod scan;

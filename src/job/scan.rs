@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use futures::future::try_join4;
+use futures::FutureExt;
+use futures::future::try_join5;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
+use super::lists::{self, Lists};
 use super::meter::Meter;
 use super::sink::Sink;
 use super::tip::Tip;
@@ -41,6 +43,7 @@ pub struct Scan {
     scanner: Scanner,
     sink: Sink,
     meter: Meter,
+    lists: Lists,
     filter: Arc<Filter>,
     format: AddressFormat,
     failed_at_tip: Mutex<BTreeMap<Height, FailedBlocks>>,
@@ -55,10 +58,8 @@ impl Scan {
         if !datasets.is_empty() {
             store.create_datasets(datasets.clone()).await?;
         }
-        if let Some(entries) = entries {
-            let listed = entries.len();
-            let added = store.watch(Some(name.clone()), Arc::new(entries), None).await?;
-            tracing::info!("the watch file lists {listed} addresses, of which {added} are new or changed");
+        if let Some((path, entries)) = spec.watch.as_deref().zip(entries) {
+            lists::import(store, name, path, entries).await?;
         }
         // Only now, or workers that are running would read these blocks without the new addresses.
         store.widen(name, first).await?;
@@ -77,6 +78,7 @@ impl Scan {
             scanner: Scanner::new(source.heads.clone(), wants),
             sink: Sink::new(Scope { member, filter: filter.clone(), format: format.clone(), assets }),
             meter: Meter::new(),
+            lists: Lists::new(source.assets_file.clone(), spec.watch.clone()),
             failed_at_tip: Mutex::default(),
             seeding: tokio::sync::Mutex::default(),
             source,
@@ -91,10 +93,11 @@ impl Scan {
         let span = tracing::info_span!("job", chain = %self.source.name);
         let store = &self.worker.context.store;
         let beside = async {
-            try_join4(
+            try_join5(
                 self.sink.drain(store, &self.meter),
                 self.plan(),
                 self.keep_seeding(),
+                self.lists.notice_edits().map(Ok),
                 self.meter.show(&self.source, &self.worker),
             )
             .await
@@ -244,7 +247,8 @@ impl Duty for Scan {
 
     fn report(&self) -> Report {
         let failed_at_tip = self.failed_at_tip.lock().values().cloned().collect();
-        Report { channel: self.sink.counters(), failed_at_tip, ..self.meter.report(&self.source) }
+        let (channel, assets_file) = (self.sink.counters(), self.lists.assets());
+        Report { channel, failed_at_tip, assets_file, ..self.meter.report(&self.source) }
     }
 
     fn awaits_commit(&self) -> bool {

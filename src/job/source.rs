@@ -18,7 +18,7 @@ use crate::runtime::Runtime;
 use crate::scanner::{Heads, Progress};
 use crate::signal::Signal;
 use crate::store::{Wants, check_identity};
-use crate::watch::Assets;
+use crate::watch::{Assets, Edition};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const PATIENCE_FOR_FINALITY: Duration = Duration::from_secs(4);
@@ -50,6 +50,7 @@ pub struct Source {
     pub spec: SourceSpec,
     /// Where the chain stood at start.
     pub start: Progress,
+    pub assets_file: Option<Edition>,
     _watching: AbortOnDropHandle<()>,
 }
 
@@ -75,6 +76,7 @@ impl Source {
                 skipped_checks(&options).join(", ")
             );
         }
+        let assets_file = spec.assets.as_deref().and_then(Edition::of);
         if let Some(path) = &spec.assets {
             options.assets = Assets::from_file(path, &|contract, symbol| family.asset(contract, symbol))?;
         }
@@ -94,7 +96,7 @@ impl Source {
         let watched = heads.clone();
         let watching = async move { watched.watch(found).await }.instrument(tracing::info_span!("job", chain = %name));
         let _watching = AbortOnDropHandle::new(tokio::spawn(watching));
-        Ok(Self { start: first_progress(&heads).await?, heads, name, spec, _watching })
+        Ok(Self { start: first_progress(&heads).await?, heads, name, spec, assets_file, _watching })
     }
 
     pub fn facts(&self) -> &Facts {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::status::{ChainStatus, RelayStatus};
+use super::status::{ChainStatus, RelayStatus, WorkerStatus};
 use crate::model::describe;
 use crate::pool::EndpointStatus;
 
@@ -18,7 +18,7 @@ const STUCK_ATTEMPTS: u64 = 9;
 /// How long a call may keep failing, unless a chain's stall time is shorter.
 const FAILING_MILLIS: u64 = 60_000;
 
-/// One reason for `/healthz` to fail. It clears by itself once its cause has.
+/// One reason for `/healthz` to fail, or for a warning. It clears by itself once its cause has.
 #[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct Diagnosis {
     /// A chain's name, or `relay` and a relay's.
@@ -32,6 +32,12 @@ pub struct Diagnosis {
 impl Diagnosis {
     pub fn new(subject: &str, problem: &'static str, cause: impl ToString, next_step: impl ToString) -> Self {
         Self { subject: subject.to_owned(), problem, cause: cause.to_string(), next_step: next_step.to_string() }
+    }
+}
+
+impl std::fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}: {}; {}", self.problem, self.cause, self.next_step)
     }
 }
 
@@ -51,6 +57,16 @@ pub fn of_chain(chain: &ChainStatus, now: i64) -> Vec<Diagnosis> {
         Some(root) => vec![root],
         None => [exam.stale(), exam.stuck(), exam.failing(), exam.unfinalized()].into_iter().flatten().collect(),
     }
+}
+
+pub fn warnings(chain: &ChainStatus) -> Vec<Diagnosis> {
+    let outdated = |worker: &WorkerStatus| {
+        let file = worker.report.assets_file.as_ref().filter(|file| file.outdated)?;
+        let cause = format!("worker {} still goes by {} as it was at its start", worker.name, file.path);
+        let step = "restart the scan, and only then rescan the blocks that the edit should apply to";
+        Some(Diagnosis::new(&chain.chain, "the assets file was edited", cause, step))
+    };
+    chain.live_workers().filter_map(outdated).collect()
 }
 
 struct Exam<'a> {

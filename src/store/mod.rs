@@ -56,7 +56,7 @@ pub use self::operator::Rewound;
 pub use self::plan::Plan;
 use self::sql::{Access, Driver, Transient, Tx};
 pub use self::status::{ChainStatus, FailedBlocks, Report, Status};
-pub use self::watch::Watched;
+pub use self::watch::{Removed, Watched};
 pub use self::workers::Member;
 use crate::error::bad_input;
 use crate::redact::host_of;

@@ -14,6 +14,7 @@ use super::{Store, coverage, events, relays};
 use crate::channel::Counters;
 use crate::model::{Heights, MAX_HEIGHT, count};
 use crate::pool::EndpointStatus;
+use crate::watch::Edition;
 
 const MOST_FAILED_SHOWN: u64 = 1000;
 
@@ -68,6 +69,8 @@ pub struct ChainStatus {
     pub problem: Option<&'static str>,
     /// That and any further problem, each with its cause and the next step.
     pub details: Vec<Diagnosis>,
+    /// What needs attention, but does not make `/healthz` fail.
+    pub warnings: Vec<Diagnosis>,
     pub workers: Vec<WorkerStatus>,
     pub reassignments: u64,
     pub incidents: Vec<Incident>,
@@ -109,6 +112,7 @@ pub struct Report {
     pub channel: Counters,
     /// Blocks of the tip that cannot be read. They reach the backlog when they are final.
     pub failed_at_tip: Vec<FailedBlocks>,
+    pub assets_file: Option<Edition>,
 }
 
 #[derive(Debug, Default, Serialize, ToSchema)]
@@ -141,6 +145,19 @@ impl Store {
             Ok(Status { now: tx.now(), last_seq, chains, exports, relays })
         })
         .await
+    }
+
+    /// A chain's warnings, with an edit that its workers have not noticed yet. `None` means every chain.
+    pub async fn warnings(&self, chain: Option<&str>) -> Result<Vec<Diagnosis>> {
+        let mut chains = self.status().await?.chains;
+        chains.retain(|status| chain.is_none_or(|wanted| wanted == status.chain));
+        let looking = self.runtime.blocking(move || {
+            for WorkerStatus { report, .. } in chains.iter_mut().flat_map(|chain| &mut chain.workers) {
+                report.assets_file = report.assets_file.take().map(Edition::compared);
+            }
+            chains.iter().flat_map(health::warnings).collect()
+        });
+        Ok(looking.await)
     }
 }
 
@@ -200,6 +217,7 @@ fn chain(tx: &mut Tx, job: Job) -> Result<ChainStatus> {
         halted: job.halted,
         problem: None,
         details: Vec::new(),
+        warnings: Vec::new(),
         workers,
         reassignments: tx
             .one("SELECT COUNT(*) FROM incidents WHERE job = $1 AND kind = 'reassigned'", &values![name])?,
@@ -207,6 +225,7 @@ fn chain(tx: &mut Tx, job: Job) -> Result<ChainStatus> {
         chain: job.name,
     };
     status.details = health::of_chain(&status, tx.now());
+    status.warnings = health::warnings(&status);
     status.problem = status.details.first().map(|found| found.problem);
     Ok(status)
 }

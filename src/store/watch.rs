@@ -36,6 +36,16 @@ pub struct Watched {
     pub cursor: String,
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct Removed {
+    /// How many were watched.
+    pub removed: u64,
+    /// One for each watch file from which they can come back.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub warnings: Vec<String>,
+}
+
 struct Position {
     key: Vec<u8>,
     memo: String,
@@ -154,25 +164,41 @@ impl Store {
         .await
     }
 
-    /// Removes addresses, or only the memos that the entries name. Returns how many of them were watched.
-    pub async fn unwatch(&self, chain: Option<String>, entries: Arc<Entries>) -> Result<u64> {
+    /// Removes addresses, or only the memos that the entries name.
+    pub async fn unwatch(&self, chain: Option<String>, entries: Arc<Entries>) -> Result<Removed> {
         self.write(move |tx| {
-            let (version, formats, mut removed) = (begin_change(tx)?, formats(tx, chain.as_deref())?, 0);
+            let (version, formats) = (begin_change(tx)?, formats(tx, chain.as_deref())?);
+            let (mut removed, mut scopes) = (0, BTreeSet::new());
             for Entry { address, memo, .. } in entries.iter() {
                 let statement = "SELECT address FROM watch WHERE key = $1 AND memo = ''";
                 let mut spellings: Vec<String> = tx.all(statement, &values![address.key])?;
                 spellings.retain(|spelling| are_synonyms(&formats, spelling, &address.text));
-                let rows = tx.execute(
+                let found: Vec<String> = tx.all(
                     "UPDATE watch SET removed = TRUE WHERE key = $1 AND address = ANY($2) AND NOT removed \
-                     AND memo = COALESCE($3, memo) AND chain = COALESCE($4, chain)",
+                     AND memo = COALESCE($3, memo) AND chain = COALESCE($4, chain) RETURNING chain",
                     &values![address.key, list(spellings), memo, chain],
                 )?;
-                removed += rows.min(1);
+                removed += u64::from(!found.is_empty());
+                scopes.extend(found);
             }
+            let statement = "SELECT watch_file FROM jobs WHERE name = ANY($1) AND watch_file IS NOT NULL";
+            let files: BTreeSet<String> = tx.all(statement, &values![list(scopes)])?.into_iter().collect();
+            let warning = |file| format!("the next start watches again whatever {file} lists; remove it there too");
             publish(tx, version)?;
-            Ok(removed)
+            Ok(Removed { removed, warnings: files.into_iter().map(warning).collect() })
         })
         .await
+    }
+
+    /// The addresses, with their memos, that were added to this chain alone and then removed.
+    pub async fn removed(&self, chain: &str) -> Result<BTreeSet<(String, String)>> {
+        let (statement, chain) = ("SELECT address, memo FROM watch WHERE chain = $1 AND removed", chain.to_owned());
+        self.read(move |tx| Ok(tx.all(statement, &values![chain])?.into_iter().collect())).await
+    }
+
+    pub async fn record_watch_file(&self, chain: &str, path: String) -> Result<()> {
+        let (statement, chain) = ("UPDATE jobs SET watch_file = $2 WHERE name = $1", chain.to_owned());
+        self.write(move |tx| tx.execute(statement, &values![chain, path]).map(drop)).await
     }
 
     /// A page of the list. `after` is the cursor of the last entry of the page before, or empty.

@@ -3,6 +3,7 @@
 mod assets;
 mod cell;
 mod columns;
+mod edition;
 mod entries;
 mod filter;
 mod secrets;
@@ -12,5 +13,6 @@ mod tests;
 
 pub use assets::{Asset, Assets, Listing};
 pub use cell::as_text_cell;
+pub use edition::Edition;
 pub use entries::{AddressFormat, Entries, Entry, Row};
 pub use filter::{Filter, Snapshot};

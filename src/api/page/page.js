@@ -11,7 +11,7 @@
 /** @typedef {{chain: string, head: ?number, finalized: ?number, first_block: number, checkpoint: ?number,
  *   covered: Span[], skipped: Span[], backlog: number, blocks_per_second: number, halted: ?string, problem: ?string,
  *   failed: {block: number, last_block: number, attempts: number, error: string}[], workers: Member[],
- *   details: Diagnosis[], incidents: Incident[]}} Chain */
+ *   details: Diagnosis[], warnings: Diagnosis[], incidents: Incident[]}} Chain */
 /** @typedef {{name: string, cursor: number, behind: number, error: ?string, assignee: ?string,
  *   details: Diagnosis[]}} Relay */
 /** @typedef {{now: number, last_seq: number, chains: Chain[], exports: Chain[], relays: Relay[]}} Status */
@@ -130,7 +130,7 @@ function chainCard(chain, now) {
   const incidents = chain.incidents.slice(0, 5).map((i) => [badge(i.kind), ago(i.at), prose(i.detail)]);
   return element("section", "card",
     element("div", "heading", element("h2", "", chain.chain), badge(chain.problem ?? "healthy", chain.problem ? "bad" : "good")),
-    ...chain.details.map(alarm),
+    ...[...chain.details, ...chain.warnings].map(alarm),
     figures(chain),
     ...rangeMap(chain),
     ...table("Failed blocks", ["Block", "Tries", "Error"], failed),

@@ -39,3 +39,7 @@ INSERT INTO commits SELECT value, (SELECT COALESCE(MAX(beat_at), 0) FROM workers
 -- Format 1 did not record which of a chain's coins were seeded.
 ALTER TABLE coins ADD COLUMN verified BOOLEAN NOT NULL DEFAULT TRUE;
 UPDATE coins SET verified = FALSE WHERE chain IN (SELECT name FROM jobs WHERE seeded_version > 0);
+
+-- For telling the user that an address which is removed can come back from the file, and later that it has.
+ALTER TABLE jobs ADD COLUMN watch_file TEXT;
+CREATE INDEX watch_removed ON watch (chain) WHERE removed;

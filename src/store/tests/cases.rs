@@ -168,7 +168,7 @@ pub async fn a_change_of_the_list_reaches_blocks_that_were_already_matched(b: Be
     b.read_next(&moved).await;
     let matched = b.work(&b.claim(4).await[0], &moved);
     b.watch([["late", "", ""]], Some(1)).await;
-    assert_eq!(b.store.unwatch(None, b.entries([["ours", "", ""], ["never", "", ""]])).await.unwrap(), 1);
+    assert_eq!(b.store.unwatch(None, b.entries([["ours", "", ""], ["never", "", ""]])).await.unwrap().removed, 1);
     b.commit(matched).await;
     assert_eq!(b.read_next(&moved).await, 1..=4);
     assert_eq!(b.story().await, ["u 1a", "v 5a", "t 1a"].map(|step| format!("deposit.confirmed {step}")));
