@@ -10,7 +10,6 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir, closing, suppress
 from pathlib import Path
@@ -55,6 +54,15 @@ def scan() -> None:
         for blocks in (300, 3000):
             cost = chaintap(f"scan --rpc {url} --from 1 --to {blocks} --watch watch.csv --store {blocks}.db")
             print(f"  {blocks} blocks: {cost}, {1000 * cost.cpu_seconds / blocks:.1f} ms of CPU a block")
+
+
+def quorum() -> None:
+    """the cost of proving every sender of mainnet-sized blocks"""
+    with node(f"--blocks 310 {MAINNET_SIZED}") as url:
+        for size in (1, 2):
+            endpoints = f"--rpc {url}/worker=1 --rpc {url}/worker=2 --quorum {size}"
+            cost = chaintap(f"scan {endpoints} --from 1 --to 300 --watch watch.csv --store {size}.db")
+            print(f"  a quorum of {size}: {cost}, {1000 * cost.cpu_seconds / 300:.1f} ms of CPU a block")
 
 
 def catch_up() -> None:
@@ -202,7 +210,7 @@ def scale() -> None:
         serving(10_000_000)
 
 
-BENCHMARKS: list[Callable[[], None]] = [export, scan, catch_up, antelope, errors, cluster, addresses, events, scale]
+BENCHMARKS = [export, scan, quorum, catch_up, antelope, errors, cluster, addresses, events, scale]
 
 if __name__ == "__main__":
     by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
