@@ -45,7 +45,7 @@ impl Header {
 
     /// Takes the node's word. It serves to find out where to look, and never for an event.
     pub fn read<T>(block: &wire::Block<T>) -> Result<Self, Fault> {
-        let root = |field: Hex| field.fixed().ok();
+        let root = |field: Hex| field.if_fixed();
         let mut extra_data = Vec::new();
         block.extra_data.append_to(&mut extra_data)?;
         Ok(Self {

@@ -60,10 +60,15 @@ impl<'a> Hex<'a> {
     }
 
     pub fn fixed<const N: usize, T: From<FixedBytes<N>>>(self) -> Result<T, Fault> {
+        self.if_fixed().ok_or_else(|| malformed(format!("not {N} bytes of hex")))
+    }
+
+    /// For a field that may be anything else without fault. Most receipts have two, so no message is built.
+    pub fn if_fixed<const N: usize, T: From<FixedBytes<N>>>(self) -> Option<T> {
+        let Self::Digits(digits) = self else { return None };
         let mut bytes = FixedBytes::ZERO;
-        const_hex::decode_to_slice(self.digits()?, &mut bytes.0)
-            .map_err(|_| malformed(format!("not {N} bytes of hex")))?;
-        Ok(bytes.into())
+        const_hex::decode_to_slice(digits, &mut bytes.0).ok()?;
+        Some(bytes.into())
     }
 
     pub fn digits(self) -> Result<&'a str, Fault> {

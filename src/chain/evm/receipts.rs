@@ -89,13 +89,13 @@ impl Receipts {
             None if receipt.status.is_present() => Some(receipt.status.count()? == 1),
             None => return Err(malformed("a receipt with neither status nor root")),
         };
-        let named_sender = receipt.from.fixed::<20, Address>().ok();
+        let named_sender = receipt.from.if_fixed::<20, Address>();
         self.list.push(Receipt {
             succeeded,
             gas_used,
             cumulative_gas_used,
             effective_gas_price: receipt.effective_gas_price.optional(Hex::amount)?,
-            contract_address: receipt.contract_address.fixed::<20, Address>().ok().filter(|address| !address.is_zero()),
+            contract_address: receipt.contract_address.if_fixed::<20, Address>().filter(|address| !address.is_zero()),
             disputes_sender: named_sender.zip(tx).is_some_and(|(named, tx)| named != tx.from),
             logs: first_log..self.logs.len(),
         });
@@ -151,7 +151,7 @@ impl Receipts {
 
 /// The state root that a receipt holds in place of a status before Byzantium, which knew no typed transactions.
 fn state_root<'a>(receipt: &wire::Receipt<'a>, tx: Option<&Transaction>) -> Option<Hex<'a>> {
-    let root = receipt.root.fixed::<32, B256>().ok()?;
+    let root = receipt.root.if_fixed::<32, B256>()?;
     // Some later nodes fill the field with a placeholder.
     let is_placeholder = root.is_zero() || root == alloy_trie::EMPTY_ROOT_HASH;
     (!is_placeholder && tx.is_some_and(|tx| tx.kind == 0)).then_some(receipt.root)

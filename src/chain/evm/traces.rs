@@ -136,7 +136,7 @@ impl Traces {
                 }
                 let trace = traces.next().ok_or_else(|| untrue(format!("frames of {} are missing", tx.hash)))?;
                 let is_in_place = trace.transaction_hash.fixed::<32, B256>()? == tx.hash
-                    && trace.block_hash.fixed::<32, B256>().ok().is_none_or(|hash| hash == block.header.hash)
+                    && trace.block_hash.if_fixed::<32, B256>().is_none_or(|hash| hash == block.header.hash)
                     && trace.trace_address.len() == open.len();
                 if !is_in_place || open.len() > MAX_DEPTH {
                     return Err(untrue(format!("a frame of {} is missing or misplaced", tx.hash)));
@@ -158,8 +158,8 @@ impl Traces {
         let frame = Frame {
             depth,
             kind,
-            from: call.from.fixed::<20, Address>().ok(),
-            to: call.to.fixed::<20, Address>().ok(),
+            from: call.from.if_fixed::<20, Address>(),
+            to: call.to.if_fixed::<20, Address>(),
             value: call.value.amount()?,
             gas: call.gas.optional(Hex::count).unwrap_or(None),
             gas_used: call.gas_used.optional(Hex::count).unwrap_or(None),
