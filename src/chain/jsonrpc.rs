@@ -13,6 +13,8 @@ use crate::pool::{EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
 
 /// No more of an error than this is looked at.
 const EXCERPT_BYTES: usize = 8192;
+/// Enough for an envelope's keys before its result or error.
+const OPENING_BYTES: usize = 256;
 
 /// Tried in order, since one code can mean several things and the text decides.
 const PHRASES: &[(FaultKind, &[&str])] = &[
@@ -185,7 +187,9 @@ fn parse<'a, T>(reply: &'a Reply, from_str: impl FnOnce(&'a str) -> serde_json::
 
 /// Whether these first bytes are no JSON, or an envelope that comes to an error before any result.
 pub fn opens_as_error(body: &[u8]) -> bool {
-    let start: String = excerpt(body).chars().filter(|c| !c.is_whitespace()).take(256).collect();
+    let visible = body.iter().take(EXCERPT_BYTES).filter(|byte| !byte.is_ascii_whitespace());
+    let start: Vec<_> = visible.take(OPENING_BYTES).copied().collect();
+    let start = String::from_utf8_lossy(&start);
     let Some(envelope) = start.strip_prefix('{') else { return !start.starts_with('[') };
     let before_any_value = envelope.split(['{', '[']).next().unwrap_or_default();
     let error = before_any_value.split_once(r#""error":"#);
