@@ -211,7 +211,7 @@ pub fn confirmed_height(head: Height, confirmations: u64) -> Option<Height> {
 }
 
 fn malformed(what: impl std::fmt::Display) -> Fault {
-    FaultKind::Unknown.because(format!("malformed reply: {what}"))
+    FaultKind::Unknown.because(format_args!("malformed reply: {what}"))
 }
 
 fn checked_height(height: u64) -> Result<Height, Fault> {

@@ -1,5 +1,7 @@
 //! Why a call failed, in the classes that decide what happens next.
 
+use std::fmt::Display;
+use std::io::{Cursor, Write};
 use std::time::Duration;
 
 use super::EndpointId;
@@ -41,14 +43,27 @@ pub struct Fault {
 }
 
 impl FaultKind {
-    pub fn because(self, message: impl ToString) -> Fault {
-        // A parser's message may quote all that it was given.
-        let message = message.to_string();
-        Fault {
-            kind: self,
-            message: message[..message.floor_char_boundary(SMALL_REPLY_BYTES)].to_owned(),
-            retry_after: None,
-            endpoint: None,
-        }
+    pub fn because(self, message: impl Display) -> Fault {
+        Fault { kind: self, message: start_of(message), retry_after: None, endpoint: None }
+    }
+}
+
+/// A parser's message may quote all that it was given, so it is cut while it is written.
+fn start_of(message: impl Display) -> String {
+    let mut room = Cursor::new(vec![0; SMALL_REPLY_BYTES].into_boxed_slice());
+    // It fails when the room is full.
+    let _ = write!(room, "{message}");
+    String::from_utf8_lossy(&room.get_ref()[..room.position() as usize]).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_message_is_cut_even_within_a_letter() {
+        assert_eq!(FaultKind::Unknown.because("no such block").message, "no such block");
+        let cut = FaultKind::Unknown.because("€".repeat(SMALL_REPLY_BYTES)).message;
+        assert_eq!(cut, "€".repeat(SMALL_REPLY_BYTES / 3) + "\u{fffd}");
     }
 }
