@@ -1,11 +1,10 @@
 //! What a watched address is for.
 
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, clap::ValueEnum,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     /// Given to a customer
@@ -28,6 +27,6 @@ impl Role {
 
     /// Reads a name in any case.
     pub fn named(text: &str) -> Option<Self> {
-        clap::ValueEnum::from_str(text, true).ok()
+        Self::value_variants().iter().copied().find(|role| role.name().eq_ignore_ascii_case(text))
     }
 }
