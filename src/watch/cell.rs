@@ -1,5 +1,8 @@
 //! One cell of a table.
 
+/// No address but an Antelope account is written in fewer characters.
+const SHORTEST_CODE: usize = 25;
+
 fn could_be_formula(text: &str) -> bool {
     text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@'])
 }
@@ -18,11 +21,10 @@ pub fn tidy(cell: &str) -> &str {
 
 /// Whether a cell was meant as an address. Such a row is never passed over as a title, however wrong it is.
 pub fn resembles_address(cell: &str) -> bool {
-    let is_number = cell.replace(',', ".").parse::<f64>().is_ok() && cell.contains(['e', 'E']);
-    let has_long_code = cell
-        .split(|c: char| !c.is_alphanumeric())
-        .any(|word| word.len() >= 25 && word.contains(|c: char| c.is_ascii_digit()));
-    is_number || has_long_code || cell.starts_with("0x") || cell.starts_with("0X")
+    let is_number = || cell.contains(['e', 'E']) && cell.replace(',', ".").parse::<f64>().is_ok();
+    let is_code = |word: &str| word.len() >= SHORTEST_CODE && word.contains(|c: char| c.is_ascii_digit());
+    let has_code = || cell.len() >= SHORTEST_CODE && cell.split(|c: char| !c.is_alphanumeric()).any(is_code);
+    cell.starts_with("0x") || cell.starts_with("0X") || has_code() || is_number()
 }
 
 /// A column's name in lower case and without separators.

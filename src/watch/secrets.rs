@@ -10,6 +10,8 @@ use crate::model::Address;
 pub const REFUSAL: &str = "this holds a private key or a seed phrase, which chaintap never needs; take it out";
 /// No private key is written in fewer characters.
 const SHORTEST_KEY: usize = 49;
+/// Twelve words of three letters, and the spaces between them.
+const SHORTEST_PHRASE: usize = 47;
 const LONGEST_QUOTE: usize = 100;
 
 static CURVE: LazyLock<Secp256k1<SignOnly>> = LazyLock::new(Secp256k1::signing_only);
@@ -19,6 +21,8 @@ fn is_separator(c: char) -> bool {
 }
 
 fn long_words(text: &str) -> impl Iterator<Item = &str> {
+    // Nearly every label is too short to need splitting.
+    let text = if text.len() < SHORTEST_KEY { "" } else { text };
     text.split(is_separator).filter(|word| word.len() >= SHORTEST_KEY)
 }
 
@@ -34,7 +38,9 @@ fn is_encoded_key(word: &str) -> bool {
 
 fn is_seed_phrase(text: &str) -> bool {
     let is_listed = |word: &str| (3..=8).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_lowercase());
-    text.split_whitespace().all(is_listed) && [12, 15, 18, 21, 24].contains(&text.split_whitespace().count())
+    text.len() >= SHORTEST_PHRASE
+        && text.split_whitespace().all(is_listed)
+        && [12, 15, 18, 21, 24].contains(&text.split_whitespace().count())
 }
 
 pub fn is_secret(text: &str) -> bool {

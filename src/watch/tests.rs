@@ -96,6 +96,7 @@ fn a_private_key_is_refused_and_not_echoed() {
         bitcoin::PrivateKey::new(secret, bitcoin::Network::Bitcoin).to_wif(),
         bitcoin::bip32::Xpriv::new_master(bitcoin::Network::Bitcoin, &[1; 16]).unwrap().to_string(),
         format!("{}about", "abandon ".repeat(11)),
+        ["zoo"; 12].join(" "),
     ];
     for key in keys {
         for content in [
