@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::reply::{Problem, Reply, page_size};
+use crate::chain::spellings;
 use crate::model::Event;
 use crate::store::{EventQuery, Store};
 
@@ -49,9 +50,8 @@ impl Search {
 }
 
 async fn address_spellings(store: &Store, text: &str) -> Result<Vec<String>, Problem> {
-    let address = store.address_format(None).await?(text.trim());
-    let address = address.map_err(|cause| Problem::bad_request(format!("address is not valid: {cause}")))?;
-    Ok(store.spellings(address).await?)
+    let chains: Vec<_> = store.chains().await?.into_iter().map(|(_, identity)| identity).collect();
+    spellings(&chains, text.trim()).map_err(|cause| Problem::bad_request(format!("address is not valid: {cause}")))
 }
 
 /// Some families write a hash with `0x` and some without, and people paste either.

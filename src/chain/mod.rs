@@ -205,6 +205,14 @@ pub fn portable_address_format(chains: &[Identity]) -> AddressFormat {
     })
 }
 
+/// The ways in which the events of these chains spell an address.
+pub fn spellings(chains: &[Identity], text: &str) -> Result<Vec<String>, String> {
+    let portable = portable_address_format(chains)(text)?.text;
+    let own = chains.chunks(1).filter_map(|chain| address_format(chain)(&portable).ok());
+    let distinct: BTreeSet<_> = own.map(|own| own.text).chain([portable.clone()]).collect();
+    Ok(distinct.into_iter().collect())
+}
+
 /// The last block with this many confirmations, counting itself.
 pub fn confirmed_height(head: Height, confirmations: u64) -> Option<Height> {
     head.checked_sub(confirmations.saturating_sub(1))

@@ -11,7 +11,7 @@ use super::sql::{Tx, from_row, list, values};
 use super::{Store, history, jobs, operator};
 use crate::chain::{address_format, portable_address_format};
 use crate::error::bad_input;
-use crate::model::{Address, Height, Role};
+use crate::model::{Height, Role};
 use crate::watch::{AddressFormat, Entries, Entry};
 
 const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version, role";
@@ -123,16 +123,6 @@ impl Store {
         }
         let identities: Vec<_> = chains.into_iter().map(|(_, identity)| identity).collect();
         Ok(if chain.is_some() { address_format(&identities) } else { portable_address_format(&identities) })
-    }
-
-    /// The ways in which the events of the store's chains spell an address.
-    pub async fn spellings(&self, address: Address) -> Result<Vec<String>> {
-        self.read(move |tx| {
-            let own = formats(tx, None)?.into_iter().filter_map(|(_, format)| format(&address.text).ok());
-            let distinct: BTreeSet<_> = own.map(|own| own.text).chain([address.text.clone()]).collect();
-            Ok(distinct.into_iter().collect())
-        })
-        .await
     }
 
     /// Adds addresses, to one chain or to all, and returns how many are new or changed.

@@ -4,7 +4,7 @@ use std::time::Duration;
 use alloy_primitives::U256;
 
 use super::bench::{Bench, LEASE, at, pay};
-use crate::chain::address_format;
+use crate::chain::{address_format, spellings};
 use crate::model::{Event, Failure, Identity, Spender, Transfer};
 use crate::runtime::Runtime;
 use crate::store::*;
@@ -296,7 +296,8 @@ pub async fn an_address_that_two_coins_take_stays_one_of_both(b: Bench) {
     };
     open("litecoin").await;
     b.store.watch(None, entries(shared, "both").await, None).await.unwrap();
-    assert_eq!(b.store.spellings(address_format(&[])(shared).unwrap()).await.unwrap(), [shared, litecoins]);
+    let chains: Vec<_> = b.store.chains().await.unwrap().into_iter().map(|(_, identity)| identity).collect();
+    assert_eq!(spellings(&chains, shared).unwrap(), [shared, litecoins]);
     open("bitcoin").await;
     assert_eq!([label_on("bitcoin").await.unwrap(), label_on("litecoin").await.unwrap()], ["both", "both"]);
 
