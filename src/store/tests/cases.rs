@@ -4,7 +4,7 @@ use std::time::Duration;
 use alloy_primitives::U256;
 
 use super::bench::{Bench, LEASE, at, pay};
-use crate::chain::{address_format, spellings};
+use crate::chain::spellings;
 use crate::model::{Event, Failure, Identity, Spender, Transfer};
 use crate::runtime::Runtime;
 use crate::store::*;
