@@ -152,7 +152,11 @@ impl Sql for Session<'_> {
             let width = prepared.column_count();
             let mut rows = prepared.query(params_from_iter(params))?;
             while let Some(row) = rows.next()? {
-                found.push((0..width).map(|index| row.get_ref(index).map(owned)).collect::<Result<_, _>>()?);
+                let mut values = Vec::with_capacity(width);
+                for index in 0..width {
+                    values.push(owned(row.get_ref(index)?));
+                }
+                found.push(values);
             }
             Ok(())
         })?;
