@@ -16,6 +16,8 @@ const BUSY_POLL: Duration = Duration::from_millis(2);
 /// A minute of polls: another process may be importing millions of addresses.
 const BUSY_POLLS: i32 = 30_000;
 const IDLE_READERS: usize = 4;
+/// For readers too: status, the API and the relays share them, and status alone nearly fills the default of 16.
+const CACHED_STATEMENTS: usize = 128;
 
 pub struct Sqlite {
     /// `None` for a store in memory, whose one connection also reads.
@@ -31,7 +33,7 @@ impl Sqlite {
             Some(path) => connect(path)?,
             None => Connection::open_in_memory()?,
         };
-        writer.set_prepared_statement_cache_capacity(128);
+        writer.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         Ok(Self { path: path.map(Path::to_owned), writer: Mutex::new(writer), readers: Mutex::default(), runtime })
     }
 
@@ -52,6 +54,7 @@ impl Sqlite {
 fn connect(path: &Path) -> Result<Connection> {
     let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI;
     let mut db = Connection::open_with_flags(path, flags).map_err(classify)?;
+    db.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     // SQLite's own handler backs off, and would starve behind a scan that commits without pause.
     db.busy_handler(Some(|polls| {
         std::thread::sleep(BUSY_POLL);
