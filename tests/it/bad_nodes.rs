@@ -56,22 +56,47 @@ fn nor_is_it_as_the_first_that_a_new_scan_hears() {
     assert_eq!(place.status()["covered"], json!([[20, 20]]));
 }
 
+/// Names another sender in each transaction and receipt that is picked.
+fn disguise(value: &mut Value, is_picked: &impl Fn(&Value) -> bool) {
+    if value.get("from").is_some() && is_picked(value) {
+        value["from"] = json!(format!("0x{:040x}", 1));
+    }
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(|item| disguise(item, is_picked)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| disguise(field, is_picked)),
+        _ => {}
+    }
+}
+
+/// The hashes of the transactions that pay coins to strangers. They make an event only because of their sender.
+fn coin_withdrawals(place: &Place, node: &Node) -> Vec<Value> {
+    let watched = std::fs::read_to_string(place.path("watch.csv")).unwrap();
+    let is_ours = |end: &Value| watched.contains(text(end));
+    let is_withdrawal = |paid: &Value| paid["kind"] == "native" && is_ours(&paid["from"]) && !is_ours(&paid["to"]);
+    node.payments(1, 100).into_iter().filter(is_withdrawal).map(|paid| paid["tx_hash"].clone()).collect()
+}
+
 #[test]
 fn under_a_quorum_no_node_can_hide_a_withdrawal_behind_another_sender() {
-    fn disguise(value: &mut Value) {
-        match value {
-            Value::Array(items) => items.iter_mut().for_each(disguise),
-            Value::Object(fields) => {
-                fields.values_mut().for_each(disguise);
-                fields.entry("from").and_modify(|from| *from = json!(format!("0x{:040x}", 1)));
-            }
-            _ => {}
-        }
+    // A node that lies about every sender gives itself away, since those of events are proved even without a quorum.
+    for is_careful in [true, false] {
+        let place = Place::new();
+        let node = Node::start(&place, 110);
+        let withdrawals = coin_withdrawals(&place, &node);
+        assert!(!withdrawals.is_empty());
+        let is_picked = move |of: &Value| {
+            !is_careful || withdrawals.contains(&of["hash"]) || withdrawals.contains(&of["transactionHash"])
+        };
+        let liar = proxy(&node.url, move |_, reply| disguise(reply, &is_picked));
+        // An honest receipt that names its sender would give the liar away by chance.
+        let [second, third] = [80, 81].map(|millis| {
+            proxy(&format!("{}/latency={millis}", node.url), |_, reply| {
+                let receipts = reply.get_mut("result").and_then(Value::as_array_mut).into_iter().flatten();
+                receipts.filter_map(Value::as_object_mut).for_each(|receipt| drop(receipt.remove("from")));
+            })
+        });
+        let nodes = format!("--rpc {liar} --rpc {second} --rpc {third} --quorum 2");
+        place.run(&format!("scan {nodes} --from 1 --to 100 --watch watch.csv"));
+        node.assert_reported(&place.events(), 1, 100, false);
     }
-    let place = Place::new();
-    let node = Node::start(&place, 110);
-    let liar = proxy(&node.url, |_, reply| disguise(reply));
-    let nodes = format!("--rpc {liar} --rpc {0}/latency=80 --rpc {0}/latency=81 --quorum 2", node.url);
-    place.run(&format!("scan {nodes} --from 1 --to 100 --watch watch.csv"));
-    node.assert_reported(&place.events(), 1, 100, false);
 }
