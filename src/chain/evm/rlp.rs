@@ -22,6 +22,13 @@ impl Rlp {
         self
     }
 
+    /// Writes bytes that need no encoding, and says where they lie.
+    pub fn raw(&mut self, parts: &[&[u8]]) -> Range<usize> {
+        let start = self.bytes.len();
+        parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
+        start..self.bytes.len()
+    }
+
     pub fn number(&mut self, field: Hex) -> Result<&mut Self, Fault> {
         let word = field.word()?;
         Ok(self.string(&word[word.iter().take_while(|byte| **byte == 0).count()..]))

@@ -12,6 +12,7 @@ use crate::chain::malformed;
 use crate::pool::Fault;
 
 pub const OP_DEPOSIT: u8 = 0x7e;
+const OP_POST_EXEC: u8 = 0x7d;
 
 /// What a transaction's type says about its sender and its value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -104,6 +105,7 @@ fn encode(
         (OP_DEPOSIT, Dialect::Optimism) | (0x65 | 0x66, Dialect::Arbitrum) => Role::Stated,
         (0x64 | 0x68, Dialect::Arbitrum) => Role::Bridged,
         (0x69 | 0x6a, Dialect::Arbitrum) => Role::Bookkeeping,
+        (OP_POST_EXEC, Dialect::Optimism) => return Ok((Role::Bookkeeping, rlp.raw(&[&[kind], input]))),
         (0x7f, Dialect::Polygon) => return Ok((Role::StateSync, 0..0)),
         _ => return Ok((Role::Unproved, 0..0)),
     };
