@@ -6,6 +6,7 @@ use url::Url;
 const LONGEST_EXCERPT: usize = 400;
 /// Shorter parts of a path or a query, such as `v3`, are no keys, and masking them would garble messages.
 const SHORTEST_KEY: usize = 6;
+pub const BEFORE_SECRETS: [&str; 2] = ["://", "password="];
 
 /// The parts of a URL and its headers that a server might echo in an error.
 #[derive(Clone, Default)]
@@ -48,10 +49,10 @@ pub fn host_of(url: &Url) -> String {
     url.port().map_or(host.clone(), |port| format!("{host}:{port}"))
 }
 
-/// Masks whatever follows a scheme, for messages of libraries that quote their input.
+/// Masks whatever follows a scheme or `password=`, for messages of libraries that quote their input.
 pub fn without_urls(text: &str) -> String {
-    let mask = |word: &str| match word.split_once("://") {
-        Some((scheme, _)) => format!("{scheme}://…{}", &word[word.trim_end().len()..]),
+    let mask = |word: &str| match BEFORE_SECRETS.iter().find_map(|mark| Some(word.find(mark)? + mark.len())) {
+        Some(end) => format!("{}…{}", &word[..end], &word[word.trim_end().len()..]),
         None => word.to_owned(),
     };
     text.split_inclusive(char::is_whitespace).map(mask).collect()

@@ -18,7 +18,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use self::args::{Cli, Command, LogFormat};
 use crate::config::Config;
 use crate::error::BadInput;
-use crate::redact::without_urls;
+use crate::redact::{BEFORE_SECRETS, without_urls};
 use crate::runtime::STACK_BYTES;
 use crate::terminal;
 
@@ -29,8 +29,8 @@ pub fn main() -> ExitCode {
         // The parser quotes what it did not expect, which may be a URL with a key.
         Err(error) => {
             let text = error.render().to_string();
-            let quotes_url =
-                std::env::args_os().any(|arg| arg.to_str().is_some_and(|a| a.contains("://") && text.contains(a)));
+            let is_quoted_url = |arg: &str| BEFORE_SECRETS.iter().any(|mark| arg.contains(mark)) && text.contains(arg);
+            let quotes_url = std::env::args_os().any(|arg| arg.to_str().is_some_and(is_quoted_url));
             let _ = write!(std::io::stderr(), "{}", if quotes_url { without_urls(&text) } else { text });
             return ExitCode::from(2);
         }

@@ -10,6 +10,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::Config;
 use crate::error::bad_input;
 use crate::redact::{excerpt, without_urls};
+use crate::store::Location;
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -76,8 +77,10 @@ impl Config {
             }
             *path = folder.join(&*path);
         }
-        if let Some(store) = self.store.as_mut().filter(|store| !store.contains("://") && !store.is_empty()) {
-            *store = folder.join(&*store).to_string_lossy().into_owned();
+        if let Some(store) = &mut self.store
+            && let Location::File(path) = Location::parse_in(folder, store).map_err(|error| error.to_string())?
+        {
+            *store = path.to_string_lossy().into_owned();
         }
         Ok(())
     }

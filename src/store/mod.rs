@@ -21,8 +21,6 @@ mod matching;
 mod operator;
 mod plan;
 mod postgres;
-mod postgres_server;
-mod postgres_value;
 mod relays;
 mod schema;
 mod scratch;
@@ -35,7 +33,7 @@ mod tests;
 mod watch;
 mod workers;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -58,8 +56,7 @@ use self::sql::{Access, Driver, Transient, Tx};
 pub use self::status::{ChainStatus, FailedBlocks, Report, Status};
 pub use self::watch::{Removed, Watched};
 pub use self::workers::Member;
-use crate::error::bad_input;
-use crate::redact::host_of;
+use crate::error::{BadInput, bad_input};
 use crate::runtime::Runtime;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -75,13 +72,24 @@ pub enum Location {
 
 impl Location {
     pub fn parse(text: &str) -> Result<Self> {
-        match text.split_once("://") {
-            Some(("postgres" | "postgresql", _)) => Ok(Self::Postgres(text.to_owned())),
-            None if !text.is_empty() && text != ":memory:" && !text.contains("password=") => {
-                Ok(Self::File(text.into()))
-            }
-            _ => Err(bad_input!("a store is the path of a SQLite file or a postgres:// URL")),
+        Self::parse_in(Path::new(""), text)
+    }
+
+    /// A relative path starts at `folder`.
+    pub fn parse_in(folder: &Path, text: &str) -> Result<Self> {
+        if postgres::is_connection_string(text) {
+            return match folder.join(text).is_file() {
+                false => Ok(Self::Postgres(text.to_owned())),
+                true => Err(bad_input!(
+                    "the store is named as a PostgreSQL server, but an earlier chaintap made a SQLite file of that name, \
+                     which holds its events; to go on with that file, rename it and give its path"
+                )),
+            };
         }
+        if text.is_empty() || text == ":memory:" || text.contains("://") || text.contains("password=") {
+            return Err(bad_input!("a store is the path of a SQLite file or a postgres:// URL"));
+        }
+        Ok(Self::File(folder.join(text)))
     }
 
     /// Whether both are one store, however its path is spelt.
@@ -111,7 +119,7 @@ impl std::fmt::Display for Location {
         match self {
             Self::Memory => f.write_str("memory"),
             Self::File(path) => path.display().fmt(f),
-            Self::Postgres(url) => write!(f, "postgres://{}", url.parse().as_ref().map_or("…".to_owned(), host_of)),
+            Self::Postgres(text) => write!(f, "postgres://{}", postgres::place_of(text)),
         }
     }
 }
@@ -142,6 +150,11 @@ impl Store {
                     schema::LATEST => {}
                     format => tracing::info!("upgraded the store from format {format} to {}", schema::LATEST),
                 }
+            }
+            // A new store has been refused for this, but one that holds events must open.
+            match store.read(|tx| tx.check_encoding()).await {
+                Err(error) if error.is::<BadInput>() => tracing::warn!("{error}, and move the store with pg_dump"),
+                checked => checked?,
             }
             anyhow::Ok(store)
         };

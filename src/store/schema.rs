@@ -12,6 +12,7 @@ pub const LATEST: usize = MIGRATIONS.len();
 /// How many migrations the store has had.
 pub fn version(tx: &mut Tx) -> Result<usize> {
     if tx.columns("chaintap_format")?.is_empty() {
+        tx.check_encoding()?;
         if !tx.columns("events")?.is_empty() || !tx.columns("jobs")?.is_empty() {
             return Err(bad_input!("this database belongs to another program"));
         }

@@ -29,6 +29,11 @@ pub trait Sql {
     /// The database's time when the transaction began, in Unix milliseconds.
     fn now(&self) -> i64;
 
+    /// Fails if there is text that the database cannot hold.
+    fn check_encoding(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Runs a script, with `{serial}`, `{bytes}`, `{amount}`, `{time}` and `{clustered}` filled in.
     fn define(&mut self, script: &str) -> Result<()>;
 

@@ -4,6 +4,7 @@ mod anvil;
 mod browser;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod libpq;
 mod litecoin;
 mod postgres;
 mod s3;

@@ -6,7 +6,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use bytes::{BufMut, BytesMut};
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
-use super::sql::Value;
+use crate::store::sql::Value;
 
 type Outcome<T> = Result<T, Box<dyn Error + Sync + Send>>;
 

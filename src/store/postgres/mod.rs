@@ -1,4 +1,11 @@
 //! PostgreSQL: a pool of connections, each driven from a blocking thread.
+//!
+//! A pooler may give each transaction another session, so none relies on what an earlier one has set or prepared.
+
+mod keywords;
+mod server;
+mod tls;
+mod value;
 
 use std::collections::HashMap;
 use std::pin::pin;
@@ -11,18 +18,25 @@ use tokio::runtime::Handle;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
-use tokio_postgres::{Client, SimpleQueryMessage, Statement};
+use tokio_postgres::{Client, Error, SimpleQueryMessage, Statement};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::postgres_server::Server;
+pub use self::keywords::is_connection_string;
+use self::server::Server;
+pub use self::server::place_of;
 use super::sql::{Access, Driver, Rows, Sql, Transient, Tx, Value};
+use crate::error::bad_input;
 use crate::redact::with_causes;
 
 const MOST_CONNECTIONS: usize = 8;
 /// A server that is silent for this long is taken to be gone.
 const SILENCE: Duration = Duration::from_secs(120);
 const ROWS_PER_INSERT: usize = 10_000;
-const NOW: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
+const NOW_AND_MARK: &str =
+    "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint, current_setting('chaintap.mark', TRUE)";
+/// SQL_ASCII takes any bytes.
+const WHOLE_ENCODINGS: [&str; 2] = ["UTF8", "SQL_ASCII"];
+const ENCODING_ADVICE: &str = "use a database made by `createdb --encoding UTF8 --template template0`";
 /// A peer that froze while it was sending or receiving is not idle, so the server's own timeout spares it.
 const END_FROZEN_PEERS: &str = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity \
     WHERE datname = current_database() AND usename = current_user AND application_name = 'chaintap' \
@@ -31,7 +45,8 @@ const END_FROZEN_PEERS: &str = "SELECT pg_terminate_backend(pid) FROM pg_stat_ac
 
 pub struct Postgres {
     server: Arc<Server>,
-    lease_timeout: Duration,
+    /// What each transaction sets for itself.
+    settings: String,
     handle: Handle,
     /// The idle connections, and how many are in use.
     pool: Mutex<(Vec<Connection>, usize)>,
@@ -40,6 +55,8 @@ pub struct Postgres {
 
 struct Connection {
     client: Client,
+    /// Is set in the one session in which its statements are prepared.
+    mark: u64,
     statements: HashMap<String, Statement>,
     server: Arc<Server>,
     handle: Handle,
@@ -50,22 +67,34 @@ struct Connection {
 impl Postgres {
     pub fn new(url: &str, lease_timeout: Duration) -> Result<Self> {
         let server = Arc::new(Server::parse(url)?);
-        Ok(Self { server, lease_timeout, handle: Handle::current(), pool: Mutex::default(), returned: Condvar::new() })
+        // A worker that freezes inside a transaction is cut off well before the others' leases run out.
+        let (idle, lock) = ((lease_timeout / 2).as_millis(), (lease_timeout / 4).as_millis());
+        let settings = format!(
+            "SET LOCAL search_path = \"{}\"; SET LOCAL idle_in_transaction_session_timeout = {idle};
+             SET LOCAL lock_timeout = {lock}; SET LOCAL jit = off; SET LOCAL enable_seqscan = off;
+             SET LOCAL client_min_messages = error",
+            server.schema
+        );
+        Ok(Self { server, settings, handle: Handle::current(), pool: Mutex::default(), returned: Condvar::new() })
     }
 
     fn connect(&self) -> Result<Connection> {
-        let (client, socket) = wait(&self.handle, &self.server, self.server.config.connect(self.server.tls.clone()))?;
-        let _socket = AbortOnDropHandle::new(self.handle.spawn(async { drop(socket.await) }));
         let (server, handle) = (self.server.clone(), self.handle.clone());
-        let connection = Connection { client, statements: HashMap::new(), server, handle, now: 0, _socket };
-        // A worker that freezes inside a transaction is cut off well before the others' leases run out.
-        let (idle, lock) = ((self.lease_timeout / 2).as_millis(), (self.lease_timeout / 4).as_millis());
-        connection.batch(&format!(
-            "SET search_path = \"{}\"; SET idle_in_transaction_session_timeout = {idle}; SET lock_timeout = {lock};
-             SET jit = off; SET enable_seqscan = off; SET client_min_messages = error",
-            self.server.schema
-        ))?;
-        Ok(connection)
+        let connecting = async {
+            let first = server.config.connect(server.tls.clone()).await;
+            match (first, &server.fallback) {
+                (Err(error), Some(fallback)) if may_be_about_tls(&error) => {
+                    let second = fallback.connect(server.tls.clone()).await;
+                    // A server with no rule for the second way has given its real reason to the first.
+                    let has_no_rule = |second: &Error| second.code() == Some(&NO_RULE) && error.code().is_some();
+                    if second.as_ref().is_err_and(has_no_rule) { Err(error) } else { second }
+                }
+                (first, _) => first,
+            }
+        };
+        let (client, socket) = wait(&handle, &server, connecting)?;
+        let _socket = AbortOnDropHandle::new(handle.spawn(async { drop(socket.await) }));
+        Ok(Connection { client, mark: fastrand::u64(..), statements: HashMap::new(), server, handle, now: 0, _socket })
     }
 
     fn take_idle(&self) -> Option<Connection> {
@@ -81,14 +110,15 @@ impl Driver for Postgres {
     fn transact(&self, access: Access, work: &mut dyn FnMut(&mut Tx) -> Result<()>) -> Result<()> {
         let mut sound = None;
         let outcome = self.take_idle().map_or_else(|| self.connect(), Ok).and_then(|mut connection| {
-            let outcome = connection.begin(access).and_then(|()| work(&mut connection));
+            let outcome = connection.begin(access, &self.settings).and_then(|()| work(&mut connection));
             let outcome = outcome.and_then(|()| connection.batch("COMMIT"));
             // Closing the connection rolls back whatever state it is in.
             sound = outcome.is_ok().then_some(connection);
             outcome
         });
         if outcome.as_ref().is_err_and(|error| error.is::<LockWait>()) {
-            let _ = self.connect().and_then(|connection| connection.batch(END_FROZEN_PEERS));
+            let script = format!("BEGIN; {}; {END_FROZEN_PEERS}; COMMIT", self.settings);
+            let _ = self.connect().and_then(|connection| connection.batch(&script));
         }
         let mut pool = self.pool.lock();
         pool.0.extend(sound);
@@ -102,11 +132,15 @@ impl Driver for Postgres {
 #[error("another process holds a lock")]
 struct LockWait;
 
-fn wait<T>(
-    handle: &Handle,
-    server: &Server,
-    call: impl Future<Output = Result<T, tokio_postgres::Error>>,
-) -> Result<T> {
+/// `pg_hba.conf` admits no such connection.
+const NO_RULE: SqlState = SqlState::INVALID_AUTHORIZATION_SPECIFICATION;
+
+/// A failed handshake, or a login that the server's rules may judge otherwise with or without TLS.
+fn may_be_about_tls(error: &Error) -> bool {
+    error.code().map_or(error.to_string().contains("TLS handshake"), |state| state.code().starts_with("28"))
+}
+
+fn wait<T>(handle: &Handle, server: &Server, call: impl Future<Output = Result<T, Error>>) -> Result<T> {
     let error = match handle.block_on(async { tokio::time::timeout(SILENCE, call).await }) {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(error)) => error,
@@ -117,6 +151,10 @@ fn wait<T>(
     const PASSING: [&str; 7] = ["08", "25", "40", "53", "55", "57", "58"];
     Err(match error.code() {
         Some(&SqlState::LOCK_NOT_AVAILABLE) => anyhow::Error::new(Transient(message)).context(LockWait),
+        Some(&SqlState::UNTRANSLATABLE_CHARACTER) => anyhow!("{message}; {ENCODING_ADVICE}"),
+        None if message.contains("invalid peer certificate") => {
+            Transient(format!("{message}; {}", tls::CERTIFICATE_ADVICE)).into()
+        }
         Some(state) if !PASSING.iter().any(|class| state.code().starts_with(class)) => anyhow!(message),
         None if message.contains("error serializing") || message.contains("error deserializing") => anyhow!(message),
         _ => Transient(message).into(),
@@ -124,7 +162,7 @@ fn wait<T>(
 }
 
 impl Connection {
-    fn wait<T>(&self, call: impl Future<Output = Result<T, tokio_postgres::Error>>) -> Result<T> {
+    fn wait<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T> {
         wait(&self.handle, &self.server, call)
     }
 
@@ -132,18 +170,24 @@ impl Connection {
         self.wait(self.client.batch_execute(statements))
     }
 
-    fn begin(&mut self, access: Access) -> Result<()> {
+    fn begin(&mut self, access: Access, settings: &str) -> Result<()> {
         let begin = match access {
             Access::Read => "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-            Access::Write => "BEGIN ISOLATION LEVEL READ COMMITTED",
-            Access::Schema => {
-                "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('chaintap'))"
-            }
+            Access::Write | Access::Schema => "BEGIN ISOLATION LEVEL READ COMMITTED",
         };
-        for message in self.wait(self.client.simple_query(&format!("{begin}; {NOW}")))? {
-            if let SimpleQueryMessage::Row(row) = message {
-                self.now = row.get(0).and_then(|text| text.parse().ok()).unwrap_or(self.now);
-            }
+        let lock = if access == Access::Schema { "SELECT pg_advisory_xact_lock(hashtext('chaintap'));" } else { "" };
+        let replies = self.wait(self.client.simple_query(&format!("{begin}; {settings}; {lock} {NOW_AND_MARK}")))?;
+        let last_row = replies.iter().rev().find_map(|reply| match reply {
+            SimpleQueryMessage::Row(row) => Some((row.try_get(0).ok()??.parse().ok()?, row.try_get(1).ok()?)),
+            _ => None,
+        });
+        let (now, mark) = last_row.ok_or_else(|| anyhow!("PostgreSQL did not give its time"))?;
+        self.now = now;
+        if mark != Some(&self.mark.to_string()) {
+            // Another process's statements have the same names as ours.
+            self.statements.clear();
+            self.mark = fastrand::u64(..);
+            self.batch(&format!("DEALLOCATE ALL; SET chaintap.mark = '{}'", self.mark))?;
         }
         // Asking first lets a user who may not create schemas use one that was made for them.
         let name = [Value::Text(self.server.schema.clone())];
@@ -169,6 +213,16 @@ impl Connection {
 impl Sql for Connection {
     fn now(&self) -> i64 {
         self.now
+    }
+
+    fn check_encoding(&mut self) -> Result<()> {
+        match (self as &mut Tx).one::<String>("SELECT current_setting('server_encoding')", &[])? {
+            whole if WHOLE_ENCODINGS.contains(&&*whole) => Ok(()),
+            narrow => Err(bad_input!(
+                "the database's encoding is {narrow}, so one memo, label or error with another letter would stop the \
+                 scan; {ENCODING_ADVICE}"
+            )),
+        }
     }
 
     fn define(&mut self, script: &str) -> Result<()> {

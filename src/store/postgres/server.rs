@@ -1,0 +1,73 @@
+//! A PostgreSQL server as its connection string describes it.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio_postgres::Config;
+use tokio_postgres::config::{Host, SslMode};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::keywords::Keywords;
+use super::tls::Tls;
+use crate::error::bad_input;
+use crate::redact::{Secrets, with_causes};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// Where Debian's libpq looks for a server's socket when no host is named.
+const SOCKET_FOLDER: &str = "/var/run/postgresql";
+
+pub struct Server {
+    pub config: Config,
+    /// The way to try next if the server turns the first away, as `prefer` and `allow` have it.
+    pub fallback: Option<Config>,
+    pub tls: MakeRustlsConnect,
+    pub schema: String,
+    pub secrets: Secrets,
+}
+
+/// The hosts and ports, which are all of a connection string that may be shown.
+pub fn place_of(text: &str) -> String {
+    let mut keywords = Keywords::parse(text).unwrap_or_default();
+    keywords.fill_in_from_environment();
+    let hosts = keywords.take("host").or(keywords.take("hostaddr")).unwrap_or("…".to_owned());
+    keywords.take("port").map_or(hosts.clone(), |ports| format!("{hosts}:{ports}"))
+}
+
+impl Server {
+    pub fn parse(text: &str) -> Result<Self> {
+        let mut keywords = Keywords::parse(text)?;
+        let names_authority = keywords.has("sslrootcert");
+        keywords.fill_in_from_environment();
+        if std::env::var_os("PGSERVICE").is_some() {
+            tracing::warn!("PGSERVICE is not read; put that service's settings, such as sslmode, in the store's URL");
+        }
+        let schema = keywords.take("schema").unwrap_or("chaintap".to_owned());
+        if !schema.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+            return Err(bad_input!("the store's schema may hold only letters, digits and _"));
+        }
+        let (tls, password) = (Tls::take_from(&mut keywords, names_authority)?, keywords.take_bytes("password"));
+        let mut config: Config = (keywords.into_words().parse())
+            .map_err(|error| bad_input!("the store's URL or a PG… variable: {}", with_causes(&error)))?;
+        let mut secrets = Secrets::default();
+        if let Some(password) = password {
+            secrets.add(&String::from_utf8_lossy(&password));
+            config.password(password);
+        }
+        if config.get_hosts().is_empty() {
+            // The driver needs a name for TLS, even where it is given the address.
+            let addresses: Vec<_> = config.get_hostaddrs().iter().map(ToString::to_string).collect();
+            for host in if addresses.is_empty() { vec![SOCKET_FOLDER.to_owned()] } else { addresses } {
+                config.host(host);
+            }
+        }
+        let connect_timeout = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
+        config.application_name("chaintap").connect_timeout(connect_timeout);
+        config.keepalives_idle(Duration::from_secs(10)).tcp_user_timeout(Duration::from_secs(20));
+
+        // A socket in a folder leaves no machine, and has no TLS.
+        let is_remote = config.get_hosts().iter().any(|host| matches!(host, Host::Tcp(_)));
+        let (first, second) = if is_remote { tls.modes() } else { (SslMode::Disable, None) };
+        let in_mode = |mode| config.clone().ssl_mode(mode).clone();
+        Ok(Self { config: in_mode(first), fallback: second.map(in_mode), tls: tls.connector()?, schema, secrets })
+    }
+}

@@ -1,0 +1,186 @@
+//! libpq's `sslmode` and certificates. Nothing here is weaker than libpq, and `require` is stricter: it verifies.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::{CertificateError, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use tokio_postgres::config::SslMode;
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::keywords::Keywords;
+use crate::error::bad_input;
+use crate::pool::tls_provider;
+
+pub const CERTIFICATE_ADVICE: &str = "name the server's authority with sslrootcert=FILE, and add sslmode=verify-ca if \
+    the certificate is for another name; sslmode=no-verify encrypts without knowing to whom, as psql's require does";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    Disable,
+    Allow,
+    Prefer,
+    NoVerify,
+    VerifyCa,
+    VerifyFull,
+}
+
+pub struct Tls {
+    mode: Mode,
+    /// `None` stands for the system's authorities.
+    authorities: Option<PathBuf>,
+    revocations: Option<PathBuf>,
+    /// The client's certificate and its key.
+    identity: Option<(PathBuf, PathBuf)>,
+    needs_tls13: bool,
+}
+
+/// The file that a keyword names, or else libpq's own for it, if that is there.
+fn file(named: Option<String>, default: &str) -> Option<PathBuf> {
+    let in_home = || Some(std::env::home_dir()?.join(".postgresql").join(default)).filter(|path| path.exists());
+    named.map(PathBuf::from).or_else(in_home)
+}
+
+fn read_all<T: PemObject>(keyword: &str, path: &Path) -> Result<Vec<T>> {
+    let items: Result<Vec<_>, _> = T::pem_file_iter(path).and_then(Iterator::collect);
+    match items.map_err(|error| bad_input!("{keyword} {}: {error}", path.display()))? {
+        none if none.is_empty() => Err(bad_input!("{keyword} {} holds nothing of that kind in PEM", path.display())),
+        items => Ok(items),
+    }
+}
+
+impl Tls {
+    /// A connection string that `names_authority` means it to be used, whatever the default mode.
+    pub fn take_from(keywords: &mut Keywords, names_authority: bool) -> Result<Self> {
+        if keywords.take("gssencmode").is_some_and(|mode| mode == "require") {
+            return Err(bad_input!("gssencmode=require cannot be met; use sslmode=verify-full"));
+        }
+        let root = keywords.take("sslrootcert");
+        let is_system = root.as_deref() == Some("system");
+        let is_required = keywords.take("requiressl").is_some_and(|flag| flag == "1");
+        let mode = match keywords.take("sslmode").as_deref() {
+            Some("disable") => Mode::Disable,
+            Some("no-verify") => Mode::NoVerify,
+            Some("verify-ca") => Mode::VerifyCa,
+            Some("require" | "verify-full") => Mode::VerifyFull,
+            Some("allow" | "prefer") | None if names_authority || is_system || is_required => Mode::VerifyFull,
+            Some("allow") => Mode::Allow,
+            Some("prefer") | None => Mode::Prefer,
+            Some(_) => {
+                return Err(bad_input!(
+                    "sslmode is disable, allow, prefer, no-verify, require, verify-ca or verify-full"
+                ));
+            }
+        };
+        let key = file(keywords.take("sslkey"), "postgresql.key");
+        // One file may hold both.
+        let with_key = |certificate: PathBuf| (certificate.clone(), key.unwrap_or(certificate));
+        Ok(Self {
+            mode,
+            authorities: file(root, "root.crt").filter(|_| !is_system),
+            revocations: file(keywords.take("sslcrl"), "root.crl"),
+            identity: file(keywords.take("sslcert"), "postgresql.crt").map(with_key),
+            needs_tls13: keywords.take("ssl_min_protocol_version").is_some_and(|v| v.eq_ignore_ascii_case("TLSv1.3")),
+        })
+    }
+
+    /// The driver's mode for a first try, and for a second.
+    pub fn modes(&self) -> (SslMode, Option<SslMode>) {
+        match self.mode {
+            Mode::Disable => (SslMode::Disable, None),
+            Mode::Allow => (SslMode::Disable, Some(SslMode::Require)),
+            Mode::Prefer => (SslMode::Prefer, Some(SslMode::Disable)),
+            Mode::NoVerify | Mode::VerifyCa | Mode::VerifyFull => (SslMode::Require, None),
+        }
+    }
+
+    pub fn connector(&self) -> Result<MakeRustlsConnect> {
+        let verifier = Verifier {
+            chain: matches!(self.mode, Mode::VerifyCa | Mode::VerifyFull).then(|| self.chain()).transpose()?,
+            // Anyone can get a certificate for some name from one of the system's authorities.
+            takes_any_name: self.mode == Mode::VerifyCa && self.authorities.is_some(),
+            algorithms: tls_provider().signature_verification_algorithms,
+        };
+        let versions = if self.needs_tls13 { &[&rustls::version::TLS13][..] } else { rustls::DEFAULT_VERSIONS };
+        let builder = rustls::ClientConfig::builder_with_provider(tls_provider().into());
+        let builder = builder.with_protocol_versions(versions)?.dangerous();
+        let builder = builder.with_custom_certificate_verifier(Arc::new(verifier));
+        Ok(MakeRustlsConnect::new(match self.identity.as_ref().filter(|_| self.mode != Mode::Disable) {
+            Some((certificate, key)) => {
+                let key = read_all::<PrivateKeyDer>("sslkey", key)?.remove(0);
+                let config = builder.with_client_auth_cert(read_all("sslcert", certificate)?, key);
+                config.map_err(|error| bad_input!("sslcert and sslkey: {error}"))?
+            }
+            None => builder.with_no_client_auth(),
+        }))
+    }
+
+    fn chain(&self) -> Result<Arc<WebPkiServerVerifier>> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(match &self.authorities {
+            Some(path) => read_all("sslrootcert", path)?,
+            None => rustls_native_certs::load_native_certs().certs,
+        });
+        let revoked = self.revocations.as_deref().map(|path| read_all("sslcrl", path)).transpose()?;
+        let builder = WebPkiServerVerifier::builder_with_provider(roots.into(), tls_provider().into());
+        builder
+            .with_crls(revoked.unwrap_or_default())
+            .build()
+            .map_err(|error| bad_input!("{error}; {CERTIFICATE_ADVICE}"))
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    /// `None` takes any certificate.
+    chain: Option<Arc<WebPkiServerVerifier>>,
+    takes_any_name: bool,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        intermediates: &[CertificateDer],
+        name: &ServerName,
+        ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let Some(chain) = &self.chain else { return Ok(ServerCertVerified::assertion()) };
+        match chain.verify_server_cert(certificate, intermediates, name, ocsp, now) {
+            // The name is looked at last, once the chain has held.
+            Err(Error::InvalidCertificate(
+                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
+            )) if self.takes_any_name => Ok(ServerCertVerified::assertion()),
+            verdict => verdict,
+        }
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}
