@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow, bail};
 use async_trait::async_trait;
 use bytes::Bytes;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
@@ -13,6 +13,12 @@ use tempfile::NamedTempFile;
 use super::{Shelf, Unavailable};
 use crate::error::bad_input;
 use crate::redact::{Secrets, with_causes};
+
+/// The most that S3 takes in one PUT. Some other stores take more, so a larger file is still tried.
+const LARGEST_PUT: u64 = 5 << 30;
+/// The codes among S3's answers of 400 that tell of the way there, and not of the request.
+const PASSING_CODES: [&str; 4] = ["RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch"];
+const SMALLER_FILES: &str = "S3 takes at most 5 GB a file, so pass a smaller --partition-size";
 
 pub struct Bucket {
     store: AmazonS3,
@@ -42,13 +48,37 @@ impl Bucket {
     }
 
     fn failure(&self, error: Error) -> anyhow::Error {
-        let message = format!("the bucket: {}", self.secrets.scrub(&with_causes(&error)));
+        let cause = with_causes(&error);
+        let message = format!("the bucket: {}", self.secrets.scrub(answer_in(&cause).unwrap_or(&cause)));
         match error {
-            Error::PermissionDenied { .. } | Error::Unauthenticated { .. } | Error::NotFound { .. } => {
-                anyhow::anyhow!(message)
-            }
+            Error::PermissionDenied { .. } | Error::Unauthenticated { .. } | Error::NotFound { .. } => anyhow!(message),
+            _ if has_code(&cause, "EntityTooLarge") => anyhow!("{message}; {SMALLER_FILES}"),
+            _ if is_lasting(&cause) => anyhow!(message),
             _ => Unavailable(message).into(),
         }
+    }
+
+    async fn put_if_absent(&self, name: &str, content: Bytes) -> Result<(), Error> {
+        self.store.put_opts(&self.path(name), content.into(), PutMode::Create.into()).await.map(drop)
+    }
+}
+
+/// The status and the body of the server's answer. The library gives them only inside its message.
+fn answer_in(cause: &str) -> Option<&str> {
+    Some(cause.rsplit_once("non-2xx status code: ")?.1)
+}
+
+fn has_code(cause: &str, code: &str) -> bool {
+    cause.contains(&format!("<Code>{code}</Code>"))
+}
+
+/// Whether the same request would fail again.
+fn is_lasting(cause: &str) -> bool {
+    match answer_in(cause).and_then(|answer| answer.get(..3)?.parse().ok()) {
+        Some(408 | 409 | 429) => false,
+        Some(400..500) => !PASSING_CODES.iter().any(|code| has_code(cause, code)),
+        Some(status) => status == 501,
+        None => cause.contains("redirect without LOCATION"),
     }
 }
 
@@ -76,15 +106,31 @@ impl Shelf for Bucket {
         // Only a single PUT can be conditional. Mapping the file keeps it out of the heap.
         // SAFETY: the draft is this process's own, and nothing writes to it any more.
         let content = Bytes::from_owner(unsafe { memmap2::Mmap::map(draft.as_file())? });
-        let path = self.path(name);
-        match self.store.put_opts(&path, content.into(), PutMode::Create.into()).await {
-            Ok(_) => Ok(()),
+        let size = content.len() as u64;
+        match self.put_if_absent(name, content).await {
+            Ok(()) => Ok(()),
             // S3 says the same of a put that is still under way, which may yet fail.
-            Err(Error::AlreadyExists { .. }) => match self.store.head(&path).await {
+            Err(Error::AlreadyExists { .. }) => match self.store.head(&self.path(name)).await {
                 Ok(_) => Ok(()),
                 Err(_) => Err(Unavailable(format!("another worker is writing {name}")).into()),
             },
+            // It may hang up rather than say why.
+            Err(error) if size > LARGEST_PUT => bail!("{name}: {}; {SMALLER_FILES}", self.failure(error)),
             Err(error) => Err(self.failure(error)),
+        }
+    }
+
+    async fn probe(&self) -> Result<String> {
+        let name = format!(".probe-{:016x}", fastrand::u64(..));
+        self.put_if_absent(&name, Bytes::new()).await.map_err(|error| self.failure(error))?;
+        let again = self.put_if_absent(&name, Bytes::new()).await;
+        // An export deletes nothing, so its key need not be allowed to.
+        let left = self.store.delete(&self.path(&name)).await.err().map(|_| format!("; delete {name} yourself"));
+        let left = left.unwrap_or_default();
+        match again {
+            Err(Error::AlreadyExists { .. }) => Ok(format!("a file can be put, and cannot be replaced{left}")),
+            Err(error) => Err(self.failure(error)),
+            Ok(()) => bail!("the bucket ignores If-None-Match, so a late worker could replace a published file{left}"),
         }
     }
 }

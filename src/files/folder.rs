@@ -93,4 +93,8 @@ impl Shelf for Folder {
         };
         self.runtime.blocking(publish).await.with_context(|| format!("cannot write {name} in {}", self.root.display()))
     }
+
+    async fn probe(&self) -> Result<String> {
+        self.draft().map(|_| "a file can be written".to_owned())
+    }
 }

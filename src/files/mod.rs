@@ -71,6 +71,9 @@ pub trait Shelf: Send + Sync {
 
     /// Makes a draft appear under a name, unless that is taken.
     async fn publish(&self, name: &str, draft: NamedTempFile) -> Result<()>;
+
+    /// Tries to write without leaving anything behind, and says what it found.
+    async fn probe(&self) -> Result<String>;
 }
 
 /// `is_shared` says that other workers may write there at the same time.

@@ -2,6 +2,7 @@
 
 mod api;
 mod bad_nodes;
+mod buckets;
 mod commands;
 mod config;
 mod corpus;

@@ -59,9 +59,7 @@ pub async fn doctor(args: DoctorArgs) -> Result<()> {
         report.api(address, is_in_use).await;
     }
     if let Some(out) = out {
-        let names = async { files::shelf(&out, true, Runtime::real())?.list("").await }.await;
-        let found = names.map(|names| format!("it can be listed, and has {} entries", names.len()));
-        report.add(format!("output {out}"), vec![("access", found.map_err(|error| format!("{error:#}")))]);
+        report.output(&out).await;
     }
     report.print()
 }
@@ -124,6 +122,20 @@ impl Report {
         };
         let finding = self.start(bound);
         self.add(format!("API {address}"), vec![finding]);
+    }
+
+    async fn output(&mut self, out: &str) {
+        let examined = async {
+            let shelf = files::shelf(out, true, Runtime::real())?;
+            let entries = shelf.list("").await?.len();
+            anyhow::Ok((format!("it can be listed, and has {entries} entries"), shelf.probe().await))
+        };
+        let findings = match examined.await {
+            Ok((listing, writing)) => vec![("access", Ok(listing)), ("writing", writing)],
+            Err(error) => vec![("access", Err(error))],
+        };
+        let worded = |(topic, found): (_, Result<_>)| (topic, found.map_err(|error| format!("{error:#}")));
+        self.add(format!("output {out}"), findings.into_iter().map(worded).collect());
     }
 
     fn print(self) -> Result<()> {

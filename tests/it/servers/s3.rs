@@ -56,6 +56,11 @@ fn workers_share_one_bucket_and_a_late_one_replaces_nothing() {
     assert_eq!((frozen.exit_code(), s3("GET", &bucket)), (Some(0), listing));
     let rows = keys(&bucket).into_iter().flat_map(|key| json_lines(&s3("GET", &format!("{bucket}/{key}"))));
     assert!(rows.map(|row| row["block_number"].as_u64().unwrap()).eq(1..=400));
+    let listing = s3("GET", &bucket);
+    assert!(
+        place.run(&format!("doctor --rpc {} --out s3://{bucket}/chain", node.url)).contains("cannot be replaced\n")
+    );
+    assert_eq!(s3("GET", &bucket), listing);
     place.env.insert("AWS_SECRET_ACCESS_KEY", "WRONGSECRET".to_owned());
     assert!(!place.fails(&export, 1, "403").contains("WRONGSECRET"));
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use axum::body::Bytes;
 use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::AppendHeaders;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -62,11 +63,16 @@ pub fn get(url: &str) -> Value {
 }
 
 /// Answers every request from its path, headers and body, until the tests end. Returns the URL.
+///
+/// A 503 asks for three seconds of rest.
 pub fn serve(answer: impl Fn(&str, &HeaderMap, &[u8]) -> (u16, String) + Send + Sync + 'static) -> String {
     let answer = Arc::new(answer);
     let handler = move |uri: Uri, headers: HeaderMap, body: Bytes| {
         let (status, text) = answer(uri.path(), &headers, &body);
-        std::future::ready((StatusCode::from_u16(status).unwrap(), [("location", "/elsewhere")], text))
+        // Those that a redirect and a bucket need.
+        let mut headers = vec![("location", "/elsewhere"), ("etag", "1")];
+        headers.extend((status == 503).then_some(("retry-after", "3")));
+        std::future::ready((StatusCode::from_u16(status).unwrap(), AppendHeaders(headers), text))
     };
     let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
