@@ -61,10 +61,8 @@ impl Config {
     fn fill_in(&mut self, folder: &Path) -> Result<(), String> {
         let chains = self.chains.iter_mut().flat_map(|chain| chain.rpc.iter_mut().chain(&mut chain.header));
         let relays = self.relays.iter_mut().flat_map(|relay| {
-            [&mut relay.webhook, &mut relay.secret, &mut relay.kafka]
-                .into_iter()
-                .flatten()
-                .chain(&mut relay.kafka_option)
+            let lists = relay.secret.iter_mut().flatten().chain(&mut relay.kafka_option);
+            [&mut relay.webhook, &mut relay.kafka].into_iter().flatten().chain(lists)
         });
         for text in
             [&mut self.store, &mut self.listen, &mut self.worker].into_iter().flatten().chain(chains).chain(relays)

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::{Time, checked_name, one_or_many};
 use crate::error::bad_input;
@@ -61,7 +61,17 @@ pub struct RelaySettings {
 
     /// Not a flag, since other users can see a command line.
     #[arg(skip)]
-    pub secret: Option<String>,
+    #[serde(deserialize_with = "some_of_one_or_many")]
+    pub secret: Option<Vec<String>>,
+}
+
+fn some_of_one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Vec<String>>, D::Error> {
+    one_or_many(deserializer).map(Some)
+}
+
+/// A line break alone parts none: `openssl rand -base64 64` prints one, and two halves would sign in vain.
+fn secrets_in(text: &str) -> impl Iterator<Item = &str> {
+    text.split([' ', ',']).flat_map(|word| word.split("\nwhsec_")).map(str::trim).filter(|secret| !secret.is_empty())
 }
 
 impl RelaySettings {
@@ -83,15 +93,15 @@ impl RelaySettings {
     }
 
     fn webhook(&self, url: &str, timeout: Duration) -> Result<Arc<dyn Destination>> {
-        let secret = self.secret.clone().or_else(|| std::env::var(SECRET_VARIABLE).ok());
-        let secret = secret.as_deref().map(str::trim).filter(|secret| !secret.is_empty());
-        if secret.is_none() && !self.webhook_unsigned {
+        let texts = self.secret.clone().unwrap_or_else(|| std::env::var(SECRET_VARIABLE).into_iter().collect());
+        let secrets: Vec<_> = texts.iter().flat_map(|text| secrets_in(text)).collect();
+        if secrets.is_empty() && !self.webhook_unsigned {
             return Err(bad_input!(
                 "anyone could forge an unsigned deposit: set {SECRET_VARIABLE} to whsec_ and then base64 \
                  (`openssl rand -base64 32`), or pass --webhook-unsigned"
             ));
         }
-        Ok(Arc::new(Webhook::new(url, secret, timeout)?))
+        Ok(Arc::new(Webhook::new(url, &secrets, timeout)?))
     }
 
     #[cfg(feature = "kafka")]

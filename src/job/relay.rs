@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
@@ -11,7 +11,7 @@ use tracing::Instrument;
 use super::Context;
 use super::worker::{Duty, Worker};
 use crate::model::Event;
-use crate::relay::Relay;
+use crate::relay::{Refusal, Relay, Retry};
 use crate::runtime::Runtime;
 use crate::store::{Assignment, Report, Store, Wants};
 
@@ -45,12 +45,15 @@ pub async fn deliver(context: Context, relay: Relay, runtime: Runtime) -> Result
     worker.serve(Arc::new(Courier { relay, store, runtime }), false, async { Ok(()) }).instrument(span).await.map(drop)
 }
 
-/// Waits until these relays have delivered every event that there is now.
+/// Waits until these relays have delivered every event that there is now. It fails if one has stopped.
 pub async fn drained(context: &Context, relays: &[String]) -> Result<()> {
     let last = context.store.last_seq().await?;
     for relay in relays {
         context.store.open_relay(relay).await?;
         while context.store.take_events(relay, 1).await?.first().is_some_and(|event| event.seq <= last) {
+            if let Some(cause) = context.store.why_stopped(relay).await? {
+                bail!("relay {relay} has stopped at {cause}; mend the receiver, and run the same command to go on");
+            }
             sleep(COMMIT_PACE).await;
         }
     }
@@ -59,18 +62,26 @@ pub async fn drained(context: &Context, relays: &[String]) -> Result<()> {
 
 impl Courier {
     /// Sends events until one fails or it is time to commit. Returns the last that is dealt with, and the error.
-    async fn send<'a>(&self, mut events: &'a [Event]) -> (Option<&'a Event>, Option<String>) {
+    async fn send<'a>(&self, mut events: &'a [Event]) -> (Option<&'a Event>, Option<Refusal>) {
         let (started, mut done) = (Instant::now(), None);
         while !events.is_empty() && started.elapsed() < COMMIT_PACE {
             let (part, rest) = events.split_at(events.len().min(self.relay.destination.batch_size()));
             let wanted: Vec<_> = part.iter().filter(|event| self.relay.filter.admits(event)).collect();
-            if let Err((sent, error)) = self.relay.destination.send(&wanted).await {
+            if let Err((sent, refusal)) = self.relay.destination.send(&wanted).await {
                 let before = part.iter().take_while(|event| event.seq < wanted[sent].seq).last();
-                return (before.or(done), Some(format!("event {}: {error}", wanted[sent].seq)));
+                let cause = format!("event {}: {}", wanted[sent].seq, refusal.cause);
+                return (before.or(done), Some(Refusal { cause, ..refusal }));
             }
             (done, events) = (part.last(), rest);
         }
         (done, None)
+    }
+
+    /// Keeps the post, so that no other worker sends either. A replay or a restart takes it away.
+    async fn stop(&self, post: &Assignment, cause: &str) -> Result<()> {
+        self.store.stop_relay(&self.relay.name, post).await?;
+        tracing::error!("{cause}; the relay has stopped, and `chaintap status` says how to go on");
+        std::future::pending().await
     }
 }
 
@@ -101,8 +112,9 @@ impl Duty for Courier {
                     continue;
                 }
             }
-            let (delivered, error) = self.send(&events).await;
-            if !self.store.commit_events(name, &post, delivered, error.clone()).await? {
+            let (delivered, refusal) = self.send(&events).await;
+            let error = refusal.as_ref().map(|refusal| refusal.cause.clone());
+            if !self.store.commit_events(name, &post, delivered, error).await? {
                 return Ok(());
             }
             let delivered = delivered.map(|event| event.seq);
@@ -110,13 +122,13 @@ impl Duty for Courier {
             if delivered.is_some() && std::mem::take(&mut failures) > 2 {
                 tracing::info!("delivering again");
             }
-            if let Some(error) = error {
-                failures += 1;
-                if failures % 10 == 3 {
-                    tracing::warn!("{error}; it is retried until it is delivered or skipped");
-                }
-                sleep(self.runtime.backoff(failures, FIRST_RETRY, LONGEST_RETRY)).await;
+            let Some(Refusal { cause, retry }) = refusal else { continue };
+            let Retry::After(asked) = retry else { return self.stop(&post, &cause).await };
+            failures += 1;
+            if failures % 10 == 3 {
+                tracing::warn!("{cause}; it is retried until it is delivered or skipped");
             }
+            sleep(self.runtime.backoff(failures, FIRST_RETRY, LONGEST_RETRY).max(asked)).await;
         }
     }
 }

@@ -25,7 +25,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::endpoint::Endpoint;
 pub use self::endpoint::EndpointStatus;
 pub use self::fault::{Fault, FaultKind};
-pub use self::http::{http_client, install_tls, tls_provider};
+pub use self::http::{http_client, install_tls, retry_after, tls_provider};
 pub use self::limiter::Caps;
 use self::queue::Queue;
 pub use self::spec::{EndpointOptions, nodes};

@@ -9,7 +9,7 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 
-use super::Destination;
+use super::{Destination, Refusal};
 use crate::error::bad_input;
 use crate::model::Event;
 use crate::redact::Secrets;
@@ -74,7 +74,7 @@ impl Destination for Kafka {
         500
     }
 
-    async fn send(&self, events: &[&Event]) -> Result<(), (usize, String)> {
+    async fn send(&self, events: &[&Event]) -> Result<(), (usize, Refusal)> {
         let producer = self.producer.lock().clone();
         let (mut pending, mut refusal) = (Vec::new(), None);
         for event in events {
@@ -85,15 +85,15 @@ impl Destination for Kafka {
             {
                 Ok(delivery) => pending.push(delivery),
                 Err((error, _)) => {
-                    refusal = Some((pending.len(), self.describe(error)));
+                    refusal = Some((pending.len(), self.describe(error).into()));
                     break;
                 }
             }
         }
         for (sent, delivery) in futures::future::join_all(pending).await.into_iter().enumerate() {
             delivery
-                .map_err(|error| (sent, self.describe(error)))?
-                .map_err(|(error, _)| (sent, self.describe(error)))?;
+                .map_err(|error| (sent, self.describe(error).into()))?
+                .map_err(|(error, _)| (sent, self.describe(error).into()))?;
         }
         refusal.map_or(Ok(()), Err)
     }

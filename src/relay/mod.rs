@@ -5,6 +5,7 @@ mod kafka;
 mod webhook;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -15,13 +16,33 @@ pub use self::webhook::Webhook;
 use crate::error::bad_input;
 use crate::model::{Event, EventType};
 
+/// Why an event was not delivered.
+pub struct Refusal {
+    pub cause: String,
+    pub retry: Retry,
+}
+
+#[derive(Clone, Copy)]
+pub enum Retry {
+    /// No sooner than this, and later if it keeps failing.
+    After(Duration),
+    /// The receiver wants no more events, so the relay waits for an operator.
+    Never,
+}
+
+impl From<String> for Refusal {
+    fn from(cause: String) -> Self {
+        Self { cause, retry: Retry::After(Duration::ZERO) }
+    }
+}
+
 #[async_trait]
 pub trait Destination: Send + Sync {
     /// The most events that one [`Self::send`] should be given.
     fn batch_size(&self) -> usize;
 
     /// Sends events in order. On failure it says how many were acknowledged, and why the next was not.
-    async fn send(&self, events: &[&Event]) -> Result<(), (usize, String)>;
+    async fn send(&self, events: &[&Event]) -> Result<(), (usize, Refusal)>;
 
     /// Tries the destination without sending an event, and says what it found.
     async fn probe(&self) -> Result<String, String>;

@@ -36,7 +36,7 @@ impl Destination for Receiver {
         3
     }
 
-    async fn send(&self, events: &[&Event]) -> Result<(), (usize, String)> {
+    async fn send(&self, events: &[&Event]) -> Result<(), (usize, crate::relay::Refusal)> {
         tokio::time::sleep(Duration::from_millis(2)).await;
         let (rng, share) = &mut *self.failures.lock();
         for (sent, event) in events.iter().enumerate() {
@@ -45,7 +45,7 @@ impl Destination for Receiver {
                 self.received.lock().push((*event).clone());
             }
             if fails {
-                return Err((sent, "a simulated failure".to_owned()));
+                return Err((sent, "a simulated failure".to_owned().into()));
             }
         }
         Ok(())

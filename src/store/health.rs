@@ -156,6 +156,10 @@ impl Exam<'_> {
 pub fn of_relay(relay: &RelayStatus, chains: &[ChainStatus], now: i64) -> Option<Diagnosis> {
     let limit = chains.iter().map(|chain| chain.stall_after_millis).fold(FAILING_MILLIS, u64::min);
     let (name, next, waited) = (&relay.name, relay.cursor + 1, age(relay.waiting_since, now));
+    if let Some(error) = relay.error.as_ref().filter(|_| relay.stopped) {
+        let step = format!("mend the receiver, then run `chaintap relay replay {name} --from {next}` or restart");
+        return Some(Diagnosis::new(&format!("relay {name}"), "the relay has stopped", error, step));
+    }
     if waited <= limit || (relay.error.is_none() && age(Some(relay.moved_at), now) <= limit) {
         return None;
     }

@@ -22,6 +22,13 @@ pub fn runner(tx: &mut Tx, relay: &str) -> Result<Option<String>> {
     Ok(tx.first::<String>(&statement, &values![job_of(relay), tx.now()])?.map(|id| name_of(&id).to_owned()))
 }
 
+/// The error at which a relay has stopped. It goes on once its post is assigned anew.
+pub fn why_stopped(tx: &mut Tx, relay: &str) -> Result<Option<String>> {
+    let statement = "SELECT error FROM relays WHERE name = $1 AND error IS NOT NULL \
+        AND stopped_token IN (SELECT token FROM backlog WHERE job = $2)";
+    tx.first(statement, &values![relay, job_of(relay)])
+}
+
 fn cursor(tx: &mut Tx, relay: &str) -> Result<u64> {
     let found = tx.first("SELECT delivered FROM relays WHERE name = $1", &values![relay])?;
     found.ok_or_else(|| bad_input!("the store has no relay named {relay}; `chaintap status` lists them"))
@@ -49,7 +56,7 @@ impl Store {
             tx.execute("INSERT INTO jobs (name) VALUES ($1) ON CONFLICT DO NOTHING", &values![job])?;
             jobs::lock(tx, &job, Lock::Commit)?;
             tx.execute(
-                "INSERT INTO relays VALUES ($1, 0, $2, NULL) ON CONFLICT DO NOTHING",
+                "INSERT INTO relays (name, delivered, moved_at) VALUES ($1, 0, $2) ON CONFLICT DO NOTHING",
                 &values![relay, tx.now()],
             )?;
             backlog::open_post(tx, &job)?;
@@ -95,6 +102,16 @@ impl Store {
             Ok(true)
         })
         .await
+    }
+
+    pub async fn stop_relay(&self, relay: &str, post: &Assignment) -> Result<()> {
+        let (statement, row) = ("UPDATE relays SET stopped_token = $2 WHERE name = $1", values![relay, post.token]);
+        self.write(move |tx| tx.execute(statement, &row).map(drop)).await
+    }
+
+    pub async fn why_stopped(&self, relay: &str) -> Result<Option<String>> {
+        let relay = relay.to_owned();
+        self.read(move |tx| why_stopped(tx, &relay)).await
     }
 
     /// Makes a relay deliver again from this event on.

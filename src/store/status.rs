@@ -125,6 +125,8 @@ pub struct RelayStatus {
     /// When the oldest event that it has not delivered was committed.
     pub waiting_since: Option<i64>,
     pub error: Option<String>,
+    /// The receiver has answered 410 Gone, so nothing is sent until a replay or a restart.
+    pub stopped: bool,
     /// The live worker that runs it.
     pub assignee: Option<String>,
     /// What makes `/healthz` fail.
@@ -168,6 +170,7 @@ fn relay(tx: &mut Tx, row: RelayRow, last_seq: u64, chains: &[ChainStatus]) -> R
     let mut status = RelayStatus {
         behind: last_seq.saturating_sub(cursor),
         waiting_since: events::next_committed_at(tx, cursor)?,
+        stopped: error.is_some() && relays::why_stopped(tx, &name)?.is_some(),
         assignee: relays::runner(tx, &name)?,
         incidents: incidents::recent(tx, &relays::job_of(&name))?,
         name,

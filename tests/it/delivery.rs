@@ -1,7 +1,9 @@
 //! Webhooks, and the example ledger.
 
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -114,6 +116,56 @@ fn a_stuck_relay_holds_up_no_scan_and_can_skip_and_replay() {
     place.run(&format!("relay replay webhook --from {}", deposits[5]["seq"]));
     place.run(&command);
     assert_eq!(received.lock().unwrap()[deposits.len()..], deposits[5..]);
+}
+
+#[test]
+fn a_receiver_gets_the_rest_that_it_asks_for() {
+    let mut place = Place::new();
+    let (node, times) = (Node::start(&place, 20), Arc::new(Mutex::new(Vec::new())));
+    let noted = times.clone();
+    let (url, _) = receiver(&mut place, move |count, _| {
+        noted.lock().unwrap().push(Instant::now());
+        if count == 1 { 503 } else { 200 }
+    });
+    place.run(&format!("scan --rpc {} --from 1 --to 10 --watch watch.csv --webhook {url}", node.url));
+    let times = times.lock().unwrap();
+    assert!(times[1] - times[0] >= Duration::from_secs(3));
+}
+
+#[test]
+fn a_receiver_that_is_gone_gets_nothing_more_until_an_operator_says_so() {
+    let mut place = Place::new();
+    let (node, is_back) = (Node::start(&place, 30), Arc::new(AtomicBool::new(false)));
+    let back = is_back.clone();
+    let (url, received) =
+        receiver(&mut place, move |_, event| if event["seq"] == 3 && !back.load(Ordering::SeqCst) { 410 } else { 200 });
+    let command = format!("scan --rpc {} --from 1 --watch watch.csv --webhook {url}", node.url);
+    place.fails(&format!("{command} --to 20"), 1, "relay webhook has stopped at event 3: the receiver answered 410");
+    let _scan = place.start(&command);
+    wait_until("the advice", || place.run("status").contains("relay replay webhook --from 3"));
+    pause(1000);
+    assert_eq!(received.lock().unwrap().iter().map(|event| &event["seq"]).collect::<Vec<_>>(), [1, 2, 3, 3]);
+    is_back.store(true, Ordering::SeqCst);
+    place.run("relay replay webhook --from 3");
+    wait_until("the delivery", || place.run("status").contains(" 0 behind"));
+    assert!(place.whole_status()["relays"][0]["problem"].is_null());
+}
+
+#[test]
+fn each_secret_signs_and_a_short_one_works_with_a_warning() {
+    let mut place = Place::new();
+    let node = Node::start(&place, 20);
+    let (url, received) = receiver(&mut place, |_, _| 200);
+    let chain = format!("[[chain]]\nrpc = '{}'\nfrom = 1\nto = 10\nwatch = 'watch.csv'", node.url);
+    let relay = |name, key| format!("\n[[relay]]\nname = '{name}'\nwebhook = '{url}'\n{key}");
+    place
+        .write("chaintap.toml", chain + &relay("a", "") + &relay("b", &format!("secret = ['{SECRET}', 'whsec_YWI=']")));
+    place.env.insert("CHAINTAP_WEBHOOK_SECRET", format!("whsec_YQ== {SECRET}"));
+    let log = place.log_of("run");
+    assert!(log.contains("this has 1.") && log.contains("this has 2.") && log.matches("24 to 64").count() == 2);
+    assert_eq!(received.lock().unwrap().len(), 2 * place.events().len());
+    place.env.insert("CHAINTAP_WEBHOOK_SECRET", format!("{SECRET}\nYQ=="));
+    place.fails("run", 2, "whsec_ and then base64");
 }
 
 /// Runs the example, which reads by `cursor` or `webhook` and keeps its books in a file of that name.

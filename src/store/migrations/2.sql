@@ -43,3 +43,6 @@ UPDATE coins SET verified = FALSE WHERE chain IN (SELECT name FROM jobs WHERE se
 -- For telling the user that an address which is removed can come back from the file, and later that it has.
 ALTER TABLE jobs ADD COLUMN watch_file TEXT;
 CREATE INDEX watch_removed ON watch (chain) WHERE removed;
+
+-- The token of the post under which the receiver said that it wants no more events.
+ALTER TABLE relays ADD COLUMN stopped_token BIGINT;
