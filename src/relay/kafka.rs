@@ -1,13 +1,16 @@
 //! A Kafka topic, keyed by the watched address so that one address's events stay in order.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use rdkafka::ClientConfig;
-use rdkafka::error::KafkaError;
+use parking_lot::Mutex;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
+use rdkafka::{ClientConfig, ClientContext};
 
 use super::{Destination, Refusal};
 use crate::error::bad_input;
@@ -20,10 +23,48 @@ const FIXED: [(&str, &str); 3] = [("enable.idempotence", "true"), ("acks", "all"
 pub struct Kafka {
     config: ClientConfig,
     /// It is replaced after a fatal error, which ends an idempotent producer for good.
-    producer: parking_lot::Mutex<FutureProducer>,
+    producer: Mutex<FutureProducer<Log>>,
     topic: String,
     timeout: Duration,
+    log: Log,
+}
+
+/// A delivery only times out. Why it did, such as a refused login or certificate, librdkafka says here.
+#[derive(Clone)]
+struct Log {
     secrets: Secrets,
+    /// Since the last delivery.
+    last_error: Arc<Mutex<Option<String>>>,
+}
+
+impl Log {
+    fn note(&self, error: &str) {
+        let error = self.secrets.scrub(error);
+        if self.last_error.lock().replace(error.clone()).is_none() {
+            tracing::warn!("Kafka: {error}");
+        } else {
+            tracing::debug!("Kafka: {error}");
+        }
+    }
+}
+
+impl ClientContext for Log {
+    fn log(&self, level: RDKafkaLogLevel, _facility: &str, message: &str) {
+        match level {
+            RDKafkaLogLevel::Notice | RDKafkaLogLevel::Info | RDKafkaLogLevel::Debug => {
+                tracing::debug!("Kafka: {}", self.secrets.scrub(message))
+            }
+            RDKafkaLogLevel::Warning => tracing::warn!("Kafka: {}", self.secrets.scrub(message)),
+            _ => self.note(message),
+        }
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        // This one follows each of the others, and would hide its cause.
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            self.note(reason);
+        }
+    }
 }
 
 impl Kafka {
@@ -46,21 +87,24 @@ impl Kafka {
             config.set(name.trim(), value);
         }
         config.extend(FIXED.map(|(name, value)| (name.to_owned(), value.to_owned())));
-        let producer = config.create().map_err(|error| match error {
-            KafkaError::ClientConfig(_, cause, ..) => bad_input!("Kafka: {}", secrets.scrub(&cause)),
-            error => bad_input!("Kafka: {}", secrets.scrub(&error.to_string())),
+        config.set_log_level(RDKafkaLogLevel::Info);
+        let log = Log { secrets, last_error: Arc::default() };
+        let producer = config.create_with_context(log.clone()).map_err(|error| match error {
+            KafkaError::ClientConfig(_, cause, ..) => bad_input!("Kafka: {}", log.secrets.scrub(&cause)),
+            error => bad_input!("Kafka: {}", log.secrets.scrub(&error.to_string())),
         })?;
-        Ok(Self { config, producer: parking_lot::Mutex::new(producer), topic: topic.to_owned(), timeout, secrets })
+        Ok(Self { config, producer: Mutex::new(producer), topic: topic.to_owned(), timeout, log })
     }
 
     fn describe(&self, error: impl ToString) -> String {
         let mut producer = self.producer.lock();
         if producer.client().fatal_error().is_some()
-            && let Ok(fresh) = self.config.create()
+            && let Ok(fresh) = self.config.create_with_context(self.log.clone())
         {
             *producer = fresh;
         }
-        self.secrets.scrub(&error.to_string())
+        let cause = self.log.last_error.lock().as_ref().map(|cause| format!("; the client last said: {cause}"));
+        self.log.secrets.scrub(&error.to_string()) + &cause.unwrap_or_default()
     }
 }
 
@@ -95,7 +139,9 @@ impl Destination for Kafka {
                 .map_err(|error| (sent, self.describe(error).into()))?
                 .map_err(|(error, _)| (sent, self.describe(error).into()))?;
         }
-        refusal.map_or(Ok(()), Err)
+        refusal.map_or(Ok(()), Err)?;
+        self.log.last_error.lock().take_if(|_| !events.is_empty());
+        Ok(())
     }
 
     async fn probe(&self) -> Result<String, String> {

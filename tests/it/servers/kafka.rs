@@ -50,3 +50,21 @@ fn the_cursor_moves_only_on_acknowledgement() {
     }
     assert_delivered_in_order(&received, &events);
 }
+
+#[test]
+#[ignore = "starts librdkafka's mock broker"]
+fn a_failed_login_is_named_without_its_password() {
+    let (place, cluster) = (Place::new(), MockCluster::new(1).unwrap());
+    let node = Node::start(&place, 20);
+    let login =
+        ["security.protocol=SASL_PLAINTEXT", "sasl.mechanism=PLAIN", "sasl.username=u", "sasl.password=HUNTER2"];
+    let scan = place.start(&format!(
+        "scan --rpc {} --from 1 --watch watch.csv --delivery-timeout 1s --kafka {}/events --kafka-option {}",
+        node.url,
+        cluster.bootstrap_servers(),
+        login.join(" --kafka-option ")
+    ));
+    let error = wait_for("the error", || place.whole_status()["relays"][0]["error"].as_str().map(str::to_owned));
+    assert!(error.contains("SASL") && scan.log().contains("SASL"), "{error}");
+    assert!(!(error + &scan.log()).contains("HUNTER2"));
+}
