@@ -6,8 +6,9 @@ use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::HeaderMap;
+use axum::response::IntoResponse;
 use axum::response::sse::{self, KeepAlive, Sse};
-use futures::{Stream, StreamExt, stream};
+use futures::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
@@ -86,7 +87,7 @@ pub async fn stream(
     State(store): State<Store>,
     headers: HeaderMap,
     search: Result<Query<Search>, QueryRejection>,
-) -> Result<Sse<impl Stream<Item = Result<sse::Event, Infallible>>>, Problem> {
+) -> Result<impl IntoResponse, Problem> {
     let mut query = EventQuery { newest_first: false, limit: 1000, ..search?.0.query(&store).await? };
     if let Some(id) = headers.get("last-event-id") {
         let seq = id.to_str().ok().and_then(|text| text.trim().parse().ok());
@@ -107,6 +108,7 @@ pub async fn stream(
         query.continue_after(events.last()?);
         Some((stream::iter(events), (store, query)))
     });
-    let events = pages.flatten().map(|event| Ok(sse::Event::default().id(event.seq.to_string()).data(event.to_json())));
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()))
+    let events = pages.flatten().map(|event| sse::Event::default().id(event.seq.to_string()).data(event.to_json()));
+    // nginx would otherwise hold events back until its buffer is full.
+    Ok(([("x-accel-buffering", "no")], Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default())))
 }

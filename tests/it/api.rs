@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Node, Place, get, post, request, serve, text, try_request, wait_until};
+use crate::support::{Node, Place, get, header_of, post, request, serve, text, try_request, wait_until};
 
 #[test]
 fn events_come_by_cursor_by_search_and_as_a_stream() {
@@ -27,6 +27,7 @@ fn events_come_by_cursor_by_search_and_as_a_stream() {
     let (_, stream) =
         try_request("GET", &format!("{api}/v1/events/stream"), &[("last-event-id", &id)], &Value::Null, Some(&end))
             .unwrap();
+    assert_eq!(header_of(&format!("{api}/v1/events/stream"), "x-accel-buffering").as_deref(), Some("no"));
     let first = stream.lines().find_map(|line| line.strip_prefix("data: ")).unwrap();
     assert_eq!(serde_json::from_str::<Value>(first).unwrap(), place.events()[events.len()]);
 

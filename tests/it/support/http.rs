@@ -44,6 +44,11 @@ pub fn try_request(
     })
 }
 
+pub fn header_of(url: &str, name: &str) -> Option<String> {
+    let response = RUNTIME.block_on(async { CLIENT.get(url).send().await }).unwrap();
+    Some(response.headers().get(name)?.to_str().unwrap().to_owned())
+}
+
 /// A body that is no JSON comes back as a string.
 pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &Value) -> (u16, Value) {
     let (status, body) = try_request(method, url, headers, body, None).unwrap();
