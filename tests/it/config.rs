@@ -118,3 +118,14 @@ fn the_doctor_refuses_what_run_refuses_and_changes_nothing() {
     assert_eq!(doctor.exit_code(), Some(2));
     assert!(doctor.stdout().contains("with other settings: finality"));
 }
+
+#[test]
+fn the_manuals_example_keeps_its_store_where_the_systemd_unit_may_write() {
+    let read = |name| std::fs::read_to_string(crate::format::fixture(name)).unwrap();
+    let (manual, unit) = (read("../docs/configuration.md"), read("../deploy/chaintap.service"));
+    let setting = |name: &str| unit.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+    let example: toml::Table = manual.split_once("```toml").unwrap().1.split_once("```").unwrap().0.parse().unwrap();
+    let store = example["store"].as_str().unwrap();
+    assert_eq!(store, setting("Environment=CHAINTAP_STORE="));
+    assert!(store.starts_with(&format!("/var/lib/{}/", setting("StateDirectory="))));
+}
