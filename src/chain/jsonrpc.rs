@@ -76,6 +76,7 @@ const PHRASES: &[(FaultKind, &[&str])] = &[
             "invalid block height",
             "missing trie node",
             "less receipts than expected",
+            "archive",
         ],
     ),
 ];
@@ -129,18 +130,23 @@ struct Envelope<'a, T> {
 }
 
 impl<T> Envelope<'_, T> {
+    fn open_optional(self, status: u16) -> Result<Option<T>, Fault> {
+        self.error.map_or(Ok(self.result), |error| Err(rpc_fault(status, error.get())))
+    }
+
     fn open(self, status: u16) -> Result<T, Fault> {
-        match (self.result, self.error) {
-            (_, Some(error)) => Err(rpc_fault(status, error.get())),
-            (Some(result), None) => Ok(result),
-            (None, None) => Err(FaultKind::Absent.because("the node answered null")),
-        }
+        self.open_optional(status)?.ok_or_else(|| FaultKind::Absent.because("the node answered null"))
     }
 }
 
 /// The result of a single call, parsed in one pass. `null` is [`FaultKind::Absent`].
 pub fn result<'a, T: Deserialize<'a>>(reply: &'a Reply) -> Result<T, Fault> {
     parse::<Envelope<T>>(reply, serde_json::from_str)?.open(reply.status)
+}
+
+/// As [`result`], for a call to which `null` is an answer.
+pub fn optional_result<'a, T: Deserialize<'a>>(reply: &'a Reply) -> Result<Option<T>, Fault> {
+    parse::<Envelope<T>>(reply, serde_json::from_str)?.open_optional(reply.status)
 }
 
 /// As [`result`], for a type that nests only through [`List`], which has a deeper limit of its own.
@@ -279,6 +285,7 @@ mod tests {
             (200, 4444, "pruned history unavailable", Absent),
             (200, 3, "Unknown block", Absent),
             (403, -32000, "method not allowed", Unsupported),
+            (403, -32602, "Archive requests require a personal token", Absent),
             (404, -32601, "Method not found", Unsupported),
             (500, -28, "Loading block index…", WarmingUp),
             (500, -1, "Block not available (pruned data)", Absent),

@@ -67,8 +67,15 @@ pub trait Chain: Send + Sync {
     /// Fetches and verifies the block at a height.
     async fn block(&self, height: Height, route: Route) -> Result<Fetched, Fault>;
 
-    /// Whether an endpoint has an optional part of the interface, or `None` if the family has no such part.
-    async fn offers(&self, endpoint: EndpointId, feature: Feature) -> Option<bool>;
+    /// Why an endpoint will never give traces. `None` if it may, since one failure must not keep a scan from starting.
+    async fn why_no_traces(&self, _endpoint: EndpointId) -> Option<String> {
+        None
+    }
+
+    /// Tries on one endpoint what the family's nodes differ in.
+    async fn examine(&self, _endpoint: EndpointId, _reach: &Reach) -> Vec<Finding> {
+        Vec::new()
+    }
 
     /// The unspent outputs of these addresses, on a chain that has outputs.
     async fn coins(&self, _owners: &[Address]) -> Result<Vec<Coin>, Fault> {
@@ -76,12 +83,8 @@ pub trait Chain: Send + Sync {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Feature {
-    Traces,
-    /// All receipts of a block in one call.
-    BlockReceipts,
-}
+/// A topic, and what was found or what is wrong and how to mend it.
+pub type Finding = (&'static str, Result<String, String>);
 
 /// What the scanner and the store need to know of a chain as it was opened.
 pub struct Facts {
@@ -105,6 +108,22 @@ pub struct Facts {
     pub datasets: Vec<&'static Dataset>,
     /// What a scan does not cover, to be said at start.
     pub cautions: Vec<&'static str>,
+}
+
+impl Facts {
+    /// What to say of an endpoint that has traced a block.
+    fn with_traces(&self) -> Result<String, String> {
+        let text =
+            if self.traces.is_some() { "offered and read" } else { "offered; pass --traces to see internal transfers" };
+        Ok(text.to_owned())
+    }
+
+    fn without_traces(&self, cause: &str) -> Result<String, String> {
+        match self.traces {
+            Some(way_out) => Err(format!("not offered ({cause}); {way_out}")),
+            None => Ok(format!("not offered, so internal transfers cannot be seen ({cause})")),
+        }
+    }
 }
 
 #[derive(Clone, Default)]

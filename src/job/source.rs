@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use crate::chain::{self, Facts, Feature, Options};
+use crate::chain::{self, Facts, Options};
 use crate::dataset::Dataset;
 use crate::error::bad_input;
 use crate::model::{Height, Identity};
@@ -86,9 +86,10 @@ impl Source {
         check_identity(stored, &name, spec.is_named(), &identity)?;
         if let Some(way_out) = chain.facts().traces {
             let answering = (0..pool.len()).filter(|endpoint| found[*endpoint].is_some());
-            let offers = join_all(answering.map(|endpoint| chain.offers(endpoint, Feature::Traces))).await;
-            if offers.iter().filter(|offers| **offers != Some(false)).count() < spec.quorum {
-                return Err(bad_input!("too few endpoints offer traces: {way_out}"));
+            let causes = join_all(answering.map(|endpoint| chain.why_no_traces(endpoint))).await;
+            if causes.iter().filter(|cause| cause.is_none()).count() < spec.quorum {
+                let causes: Vec<_> = causes.into_iter().flatten().collect();
+                return Err(bad_input!("too few endpoints offer traces: {way_out} ({})", causes.join("; ")));
             }
         }
         let (quorum, last_wanted) = (spec.quorum, spec.to);

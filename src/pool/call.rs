@@ -51,17 +51,19 @@ impl Pool {
                 Err(fault) => fault,
             };
             match fault.kind {
-                FaultKind::Throttled | FaultKind::Refused => {
+                FaultKind::Throttled => {
                     refusals += 1;
                     tried.retain(|id| *id != endpoint);
                 }
-                FaultKind::TimedOut | FaultKind::TooLarge | FaultKind::Unsupported | FaultKind::Unprovable => {
+                FaultKind::TimedOut | FaultKind::TooLarge | FaultKind::Refused | FaultKind::Unprovable => {
                     failures += route.attempts.max(spare_endpoints + 1).div_ceil(spare_endpoints + 1)
                 }
                 _ => failures += 1,
             }
             let should_split = request.calls > self.batch_size(endpoint);
-            let is_shut_out = fault.kind == FaultKind::Refused && route.only.is_some();
+            let is_shut_out = fault.kind == FaultKind::Throttled
+                && route.has_substitute
+                && self.queue.read().endpoints[endpoint].method(request.method).keeps_failing(Instant::now());
             // "Not here" from one endpoint says less than another's error, and must not pass for missing history.
             let kept = telling.take().filter(|earlier| says_more(earlier.kind, fault.kind));
             let is_backing_off = !matches!(fault.kind, FaultKind::Throttled | FaultKind::Unsupported);
@@ -177,7 +179,9 @@ impl Pool {
             Err(fault) => Err(fault),
         };
         if verdict.is_ok() && is_work {
-            self.queue.read().endpoints[endpoint].proved_good(Instant::now());
+            let (endpoint, now) = (&mut self.queue.read().endpoints[endpoint], Instant::now());
+            endpoint.proved_good(now);
+            endpoint.method(request.method).answered(now);
         }
         verdict.map_err(|fault| self.count_against(endpoint, fault, request.method, request.calls))
     }

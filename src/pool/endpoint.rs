@@ -8,16 +8,14 @@ use tokio::time::Instant;
 use utoipa::ToSchema;
 
 use super::limiter::{Caps, Limiter};
+use super::method::Method;
 use super::{Fault, FaultKind, Needs};
 use crate::model::Reach;
 
 const STRIKES_TO_REST: u32 = 3;
 const FIRST_REST: Duration = Duration::from_secs(1);
 const LONGEST_REST: Duration = Duration::from_secs(30);
-const PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(900);
-/// One URL can front nodes of several kinds, so a missing method is asked for again.
-const UNSUPPORTED_FOR: Duration = Duration::from_secs(60);
 const LARGEST_BATCH: u32 = 100;
 
 /// An endpoint as `status` shows it.
@@ -57,12 +55,6 @@ pub struct Tally {
     pub hedges: u64,
 }
 
-/// A running mean and deviation of one method's latency, as TCP keeps for its timeouts.
-struct Pace {
-    mean: Duration,
-    deviation: Duration,
-}
-
 pub struct Endpoint {
     pub limiter: Limiter,
     /// `None` while it does not answer for its head.
@@ -79,8 +71,7 @@ pub struct Endpoint {
     pub aside_until: Instant,
     strikes: u32,
     rests: u32,
-    unsupported: BTreeMap<&'static str, Instant>,
-    paces: BTreeMap<&'static str, Pace>,
+    methods: BTreeMap<&'static str, Method>,
     batch: f64,
     batch_ceiling: u32,
     last_error: Option<String>,
@@ -99,8 +90,7 @@ impl Endpoint {
             aside_until: now,
             strikes: 0,
             rests: 0,
-            unsupported: BTreeMap::new(),
-            paces: BTreeMap::new(),
+            methods: BTreeMap::new(),
             batch: LARGEST_BATCH.into(),
             batch_ceiling: LARGEST_BATCH,
             last_error: None,
@@ -131,8 +121,12 @@ impl Endpoint {
         }
     }
 
+    pub fn method(&mut self, name: &'static str) -> &mut Method {
+        self.methods.entry(name).or_default()
+    }
+
     pub fn lacks(&self, method: &str, now: Instant) -> bool {
-        self.unsupported.get(method).is_some_and(|until| *until > now)
+        self.methods.get(method).is_some_and(|method| method.is_avoided(now))
     }
 
     pub fn is_rested(&self, now: Instant) -> bool {
@@ -150,16 +144,13 @@ impl Endpoint {
 
     /// How long a call may run before it counts as slow.
     pub fn hedge_after(&self, method: &str) -> Duration {
-        self.paces.get(method).map_or(Duration::from_secs(1).max(self.limiter.latency() * 3), |pace| {
-            (pace.mean + pace.deviation * 4).max(pace.mean * 3 / 2 + Duration::from_millis(50))
-        })
+        let known = self.methods.get(method).and_then(Method::slow_after);
+        known.unwrap_or(Duration::from_secs(1).max(self.limiter.latency() * 3))
     }
 
     pub fn served(&mut self, method: &'static str, calls: u32, took: Duration, now: Instant) {
         self.limiter.served(calls, took, now);
-        let pace = self.paces.entry(method).or_insert(Pace { mean: took, deviation: took / 4 });
-        pace.deviation = (pace.deviation * 15 + pace.mean.abs_diff(took)) / 16;
-        pace.mean = (pace.mean * 15 + took) / 16;
+        self.method(method).took(took);
         self.batch = (self.batch + 0.25).min(self.batch_ceiling.into());
     }
 
@@ -183,18 +174,16 @@ impl Endpoint {
     }
 
     pub fn failed(&mut self, fault: &Fault, method: &'static str, calls: u32, now: Instant) {
-        let refusal = (fault.kind == FaultKind::Refused).then_some(PAUSE_WHEN_REFUSED);
-        if let Some(pause) = fault.retry_after.or(refusal) {
+        if let Some(pause) = fault.retry_after {
             self.paused_until = self.paused_until.max(now + pause.min(LONGEST_PAUSE));
         }
         if calls > 1 && fault.kind != FaultKind::Throttled {
             self.batch = self.batch.min((calls / 2).into());
         }
+        self.method(method).missed(now);
         match fault.kind {
-            FaultKind::Unsupported if calls == 1 => {
-                self.unsupported.insert(method, now + UNSUPPORTED_FOR);
-                return;
-            }
+            FaultKind::Unsupported if calls == 1 => return self.method(method).denied(now),
+            _ if self.method(method).is_known_broken() => {}
             FaultKind::Throttled => {
                 self.tally.throttled += 1;
                 self.limiter.refused(calls, now);
@@ -211,10 +200,15 @@ impl Endpoint {
                 self.tally.lies += 1;
                 self.strike(STRIKES_TO_REST, now);
             }
-            FaultKind::Unreachable | FaultKind::WarmingUp | FaultKind::Absent | FaultKind::Unknown => {
+            // A refusal may be of this call alone. If it is of the key, the next look at the head shows that.
+            FaultKind::Unreachable
+            | FaultKind::WarmingUp
+            | FaultKind::Absent
+            | FaultKind::Refused
+            | FaultKind::Unknown => {
                 self.strike(1, now);
             }
-            FaultKind::Refused | FaultKind::TooLarge | FaultKind::Unsupported | FaultKind::Unprovable => {}
+            FaultKind::TooLarge | FaultKind::Unsupported | FaultKind::Unprovable => {}
         }
         self.tally.faults += 1;
         self.note(fault.message.clone());

@@ -9,6 +9,7 @@ mod endpoint;
 mod fault;
 mod http;
 mod limiter;
+mod method;
 mod queue;
 mod spec;
 #[cfg(test)]
@@ -35,6 +36,7 @@ use crate::redact::Secrets;
 use crate::runtime::Runtime;
 
 const ASIDE_FOR: Duration = Duration::from_secs(600);
+const NOTABLE_PAUSE: Duration = Duration::from_secs(5);
 
 pub type EndpointId = usize;
 
@@ -79,16 +81,18 @@ pub struct Route {
     pub only: Option<EndpointId>,
     /// Failures to bear, and one more for each further endpoint. Being told to slow down is no failure.
     pub attempts: u32,
+    /// The caller has another way, so a call that an endpoint only ever turns away ends soon.
+    pub has_substitute: bool,
 }
 
 impl Route {
     pub fn new(needs: Needs, urgency: Urgency) -> Self {
-        Self { needs, urgency, only: None, attempts: 6 }
+        Self { needs, urgency, only: None, attempts: 6, has_substitute: false }
     }
 
     /// A question to one endpoint, whatever its health.
     pub fn probe(endpoint: EndpointId) -> Self {
-        Self { needs: Needs::Nothing, urgency: Urgency::Probe, only: Some(endpoint), attempts: 4 }
+        Self::new(Needs::Nothing, Urgency::Probe).only(endpoint).attempts(4)
     }
 
     pub fn only(self, endpoint: EndpointId) -> Self {
@@ -97,6 +101,10 @@ impl Route {
 
     pub fn attempts(self, attempts: u32) -> Self {
         Self { attempts, ..self }
+    }
+
+    pub fn with_substitute(self) -> Self {
+        Self { has_substitute: true, ..self }
     }
 }
 
@@ -126,6 +134,10 @@ impl Pool {
 
     pub fn runtime(&self) -> &Runtime {
         &self.runtime
+    }
+
+    pub fn request_timeout(&self) -> Duration {
+        self.request_timeout
     }
 
     pub fn label(&self, endpoint: EndpointId) -> &str {
@@ -173,8 +185,14 @@ impl Pool {
         !self.those(|endpoint, now| endpoint.covers(needs, now) && endpoint.heard_at > Some(then)).is_empty()
     }
 
-    pub fn lacking(&self, method: &str) -> Vec<EndpointId> {
-        self.those(|endpoint, now| endpoint.lacks(method, now))
+    /// The endpoints that a route may take, best first.
+    pub fn on(&self, route: Route) -> Vec<EndpointId> {
+        self.covering(route.needs).into_iter().filter(|id| route.only.is_none_or(|only| only == *id)).collect()
+    }
+
+    /// Spares an endpoint a call that has failed there while its substitute worked. It is tried again later.
+    pub fn avoid(&self, endpoint: EndpointId, method: &'static str) {
+        self.queue.update(|state, now| state.endpoints[endpoint].method(method).avoid(now));
     }
 
     pub fn batch_size(&self, endpoint: EndpointId) -> u32 {
@@ -196,10 +214,17 @@ impl Pool {
         fault.message = node.secrets.scrub(&fault.message);
         fault.retry_after =
             fault.retry_after.map(|wait| wait.saturating_add(Duration::from_millis(self.runtime.random() % 100)));
-        self.queue.update(|state, now| state.endpoints[endpoint].failed(&fault, method, calls, now));
+        let was_paused = self.queue.update(|state, now| {
+            let was_paused = state.endpoints[endpoint].paused_until > now;
+            state.endpoints[endpoint].failed(&fault, method, calls, now);
+            was_paused
+        });
         fault.message = format!("endpoint {}: {}", node.label, fault.message);
         fault.endpoint = Some(endpoint);
-        tracing::debug!("{method}: {fault}");
+        match fault.retry_after.filter(|wait| *wait >= NOTABLE_PAUSE && !was_paused) {
+            Some(wait) => tracing::warn!("{fault}; it asks for a pause of {} s", wait.as_secs()),
+            None => tracing::debug!("{method}: {fault}"),
+        }
         fault
     }
 

@@ -68,6 +68,8 @@ fn pool(transports: &[&Arc<Scripted>], caps: Caps) -> Arc<Pool> {
 async fn call_as(pool: &Pool, needs: Needs, urgency: Urgency) -> Result<EndpointId, Fault> {
     let check = |reply: &Reply| match (reply.status, &reply.body[..]) {
         (429, _) => Err(FaultKind::Throttled.because("slow down")),
+        (403, _) => Err(FaultKind::Refused.because("not on your plan")),
+        (404, _) => Err(FaultKind::Unsupported.because("no such call")),
         (_, b"true") => Ok(()),
         _ => Err(FaultKind::False.because("a lie")),
     };
@@ -240,4 +242,28 @@ async fn a_websocket_takes_large_replies_up_to_the_limit() {
         let expected = if size > 12 << 20 { Err(FaultKind::TooLarge) } else { Ok(size) };
         assert_eq!(outcome.map(|reply| reply.body.len()).map_err(|fault| fault.kind), expected);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_is_given_up_only_when_it_is_denied_again_and_again_and_never_for_good() {
+    let denying = |denies: fn(usize) -> bool| {
+        Scripted::new(move |number, _| (MS, if denies(number) { Reply::new(404, "") } else { Reply::ok("true") }))
+    };
+    let balancer = pool(&[&denying(|number| [0, 2, 3, 4, 5].contains(&number))], Caps::default());
+    assert!(call(&balancer).await.is_ok() && call(&balancer).await.is_ok());
+
+    let upgraded = denying(|number| number < 3);
+    let pool = pool(&[&upgraded], Caps::default());
+    assert!(call(&pool).await.is_err() && call(&pool).await.is_err());
+    assert_eq!(upgraded.counts().0, 3);
+    sleep(2000 * MS).await;
+    assert!(call(&pool).await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refusal_of_one_call_holds_up_no_other() {
+    let node = Scripted::new(|number, _| (MS, if number == 0 { Reply::new(403, "") } else { Reply::ok("true") }));
+    let (pool, started) = (pool(&[&node], Caps::default()), Instant::now());
+    assert_eq!(call(&pool).await.unwrap_err().kind, FaultKind::Refused);
+    assert!(call(&pool).await.is_ok() && started.elapsed() == 2 * MS);
 }

@@ -16,6 +16,7 @@ const QUICKEST_POLL: Duration = Duration::from_millis(100);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
 /// The final height can move while the head stands still, so it is asked for this often at least.
 const FINALITY_POLL: Duration = Duration::from_secs(3);
+const REFUSED_POLL: Duration = Duration::from_secs(15);
 const WRONG_CHAIN_POLL: Duration = Duration::from_secs(30);
 const OUTAGE_REMINDER: Duration = Duration::from_secs(60);
 
@@ -83,7 +84,11 @@ impl Heads {
                 None => sleep(SLOWEST_POLL / 2).await,
             }
             // What comes back under the same URL may be another node.
-            found = self.family.identify(&self.pool, endpoint).await.ok();
+            match self.family.identify(&self.pool, endpoint).await {
+                Ok(identity) => found = Some(identity),
+                Err(fault) if fault.kind == FaultKind::Refused => sleep(REFUSED_POLL).await,
+                Err(_) => {}
+            }
         }
     }
 

@@ -12,6 +12,7 @@ mod export;
 mod format;
 mod history;
 mod lists;
+mod providers;
 mod restore;
 mod scan;
 mod servers;

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
 use super::block::{self, Transaction};
 use super::header::{Header, hash};
 use super::{Rules, body, wire};
-use crate::chain::{Chain, Facts, Feature, Fetched, confirmed_height, expect_height, jsonrpc};
+use crate::chain::{Chain, Facts, Fetched, Finding, confirmed_height, expect_height, jsonrpc};
 use crate::model::{self, Height, Reach};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
 
@@ -86,6 +85,11 @@ impl Client {
         let check = move |reply: &Reply| block::with_trace(&header, &packed, &wire::parse(reply)?);
         Ok(self.pool.call(route, request, check).await?.value)
     }
+
+    async fn try_trace(&self, endpoint: EndpointId, height: Height) -> Result<(), Fault> {
+        let check = |reply: &Reply| wire::parse::<wire::Trace>(reply).map(drop);
+        self.pool.call(Route::probe(endpoint), trace_request(height), check).await.map(drop)
+    }
 }
 
 #[async_trait]
@@ -126,15 +130,16 @@ impl Chain for Client {
         })
     }
 
-    async fn offers(&self, endpoint: EndpointId, feature: Feature) -> Option<bool> {
-        if feature != Feature::Traces {
-            return None;
-        }
-        let check = |reply: &Reply| match wire::parse::<IgnoredAny>(reply) {
-            Err(fault) if fault.kind != FaultKind::Absent => Err(fault),
-            _ => Ok(()),
+    async fn why_no_traces(&self, endpoint: EndpointId) -> Option<String> {
+        let fault = self.try_trace(endpoint, 2).await.err()?;
+        (fault.kind == FaultKind::Unsupported).then_some(fault.message)
+    }
+
+    async fn examine(&self, endpoint: EndpointId, reach: &Reach) -> Vec<Finding> {
+        let traces = match self.try_trace(endpoint, reach.finalized.unwrap_or(reach.head)).await {
+            Ok(()) => self.facts.with_traces(),
+            Err(fault) => self.facts.without_traces(&fault.message),
         };
-        let outcome = self.pool.call(Route::probe(endpoint).attempts(2), trace_request(2), check).await;
-        Some(!outcome.is_err_and(|fault| fault.kind == FaultKind::Unsupported))
+        vec![("traces", traces)]
     }
 }

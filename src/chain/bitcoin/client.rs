@@ -14,7 +14,7 @@ use super::network::Network;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::list::List;
 use crate::chain::reader::Reader;
-use crate::chain::{Chain, Checks, Facts, Feature, Fetched, checked_height, confirmed_height, malformed};
+use crate::chain::{Chain, Checks, Facts, Fetched, checked_height, confirmed_height, malformed};
 use crate::model::{self, Address, Coin, Height, Reach};
 use crate::pool::{EndpointId, Fault, FaultKind, Needs, Pool, Reply, Request, Route, Urgency};
 
@@ -114,10 +114,6 @@ impl Chain for Client {
         let check = move |reply: &Reply| Block::verified(jsonrpc::result(reply)?, height, &hash, network, &checks);
         let answer = self.pool.call(route, request, check).await?;
         Ok(Fetched { header: answer.value.summary.clone(), body: Box::new(answer.value), source: answer.endpoint })
-    }
-
-    async fn offers(&self, _endpoint: EndpointId, _feature: Feature) -> Option<bool> {
-        None
     }
 
     async fn coins(&self, owners: &[Address]) -> Result<Vec<Coin>, Fault> {

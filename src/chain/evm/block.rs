@@ -76,6 +76,12 @@ impl Block {
         }
     }
 
+    /// The hash of a state sync that may have a receipt although the block does not list it.
+    pub fn unlisted_state_sync(&self) -> Option<B256> {
+        let is_listed = |tx: &Transaction| matches!(tx.role, Role::StateSync | Role::UnrootedStateSync);
+        self.state_sync_hash.filter(|_| !self.transactions.last().is_some_and(is_listed))
+    }
+
     pub fn check_transactions(&self, rules: &Rules) -> Result<(), Fault> {
         if !rules.checks.include(Check::Transactions) {
             return Ok(());

@@ -166,8 +166,8 @@ fn bloom(logs: &[Log]) -> Bloom {
 /// Even with every proof turned off, each transaction must have its own receipt, from this block.
 fn check_order(listed: &[wire::Receipt], block: &Block) -> Result<(), Fault> {
     let mut expected: Vec<_> = block.transactions.iter().map(|tx| tx.hash).collect();
-    if listed.len() > expected.len() && block.rooted().len() == expected.len() {
-        expected.extend(block.state_sync_hash);
+    if listed.len() > expected.len() {
+        expected.extend(block.unlisted_state_sync());
     }
     if listed.len() != expected.len() {
         let (receipts, transactions) = (listed.len(), block.transactions.len());

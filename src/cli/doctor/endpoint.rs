@@ -5,8 +5,8 @@ use std::sync::Arc;
 use futures::future::join_all;
 use tokio::time::Instant;
 
-use super::{Finding, Section};
-use crate::chain::{self, Chain, Feature};
+use super::Section;
+use crate::chain::{self, Chain, Finding};
 use crate::job::SourceSpec;
 use crate::model::{Height, Identity};
 use crate::pool::{FaultKind, Needs, Node, Pool, Route, Urgency};
@@ -63,25 +63,7 @@ async fn examine(
             (None, None) => Err("it does not say which block is final; pass --confirmations N".to_owned()),
         },
     ));
-    if let Some(offers) = chain.offers(0, Feature::BlockReceipts).await {
-        let text = if offers {
-            "a block's in one call"
-        } else {
-            "one call a transaction; eth_getBlockReceipts would be far faster"
-        };
-        findings.push(("receipts", Ok(text.to_owned())));
-    }
-    if let Some(offers) = chain.offers(0, Feature::Traces).await {
-        findings.push((
-            "traces",
-            match (offers, chain.facts().traces) {
-                (true, Some(_)) => Ok("offered and read".to_owned()),
-                (true, None) => Ok("offered; pass --traces to see internal transfers".to_owned()),
-                (false, Some(way_out)) => Err(format!("not offered; {way_out}")),
-                (false, None) => Ok("not offered, so internal transfers cannot be seen".to_owned()),
-            },
-        ));
-    }
+    findings.extend(chain.examine(0, &reach).await);
     let route = |height| Route::new(Needs::Head(height), Urgency::Tip).only(0).attempts(3);
     let recent = reach.finalized.unwrap_or(reach.head);
     let verified = chain.block(recent, route(recent)).await.map(|_| format!("block {recent} passes"));

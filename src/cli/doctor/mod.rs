@@ -13,15 +13,13 @@ use super::operate::open;
 use super::say;
 use super::start::{Setup, Starter};
 use crate::api::Api;
+use crate::chain::Finding;
 use crate::error::{BadInput, bad_input};
 use crate::files;
 use crate::job::{self, ScanSpec, SourceSpec};
 use crate::relay::Relay;
 use crate::runtime::Runtime;
 use crate::store::{Location, Store};
-
-/// A topic, and what was found or what is wrong and how to mend it.
-type Finding = (&'static str, Result<String, String>);
 
 struct Section {
     title: String,

@@ -98,6 +98,19 @@ pub fn proxy(node: &str, tamper: impl Fn(&Value, &mut Value) + Send + Sync + 'st
     })
 }
 
+/// As [`proxy`], but `answer` is given each call of a batch, and may answer a single one in the node's place.
+pub fn provider(node: &str, answer: impl Fn(&Value) -> Option<(u16, Value)> + Send + Sync + 'static) -> String {
+    let node = node.to_owned();
+    serve(move |_, _, body| {
+        let calls: Value = serde_json::from_slice(body).unwrap();
+        calls.as_array().into_iter().flatten().for_each(|call| drop(answer(call)));
+        let own =
+            calls.is_object().then(|| answer(&calls)).flatten().map(|(status, reply)| (status, reply.to_string()));
+        let forward = || tokio::task::block_in_place(|| try_request("POST", &node, &[], &calls, None));
+        own.or_else(forward).unwrap_or((502, String::new()))
+    })
+}
+
 /// `answer` gives a call's result, or an error's code and message.
 pub fn serve_json_rpc(
     answer: impl Fn(&str, &Value) -> Result<Value, (i64, &'static str)> + Send + Sync + 'static,

@@ -15,7 +15,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 pub use self::bitcoind::{Bitcoind, STRANGER};
-pub use self::http::{free_port, get, header_of, post, proxy, request, serve, serve_json_rpc, try_request};
+pub use self::http::{free_port, get, header_of, post, provider, proxy, request, serve, serve_json_rpc, try_request};
 pub use self::node::Node;
 pub use self::nodeos::{Action, Nodeos};
 

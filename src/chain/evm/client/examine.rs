@@ -1,0 +1,54 @@
+//! What the doctor finds out about an endpoint, by making each call on a real block.
+
+use std::sync::Arc;
+
+use super::Client;
+use crate::chain::Finding;
+use crate::chain::evm::block::Block;
+use crate::model::Height;
+use crate::pool::{EndpointId, Needs, Route, Urgency};
+
+/// A node that is no archive can trace only so far below its head.
+const BLOCKS_SEARCHED: usize = 64;
+
+impl Client {
+    pub(super) async fn findings(&self, endpoint: EndpointId, head: Height) -> Vec<Finding> {
+        let route = Route::new(Needs::Head(head), Urgency::Tip).only(endpoint).attempts(4);
+        let Some(block) = self.search(head, route, |block| !block.rooted().is_empty()).await else {
+            let traces = match self.why_no_tracer(endpoint).await {
+                Some(cause) => self.facts.without_traces(&cause),
+                None => Ok("not tried, since no recent block with a transaction could be read".to_owned()),
+            };
+            return vec![("traces", traces)];
+        };
+        let (way, receipts) = match self.all_at_once(&block, route).await {
+            Ok(receipts) => ("a block's in one call".to_owned(), Ok(receipts)),
+            Err(fault) => (
+                format!("one call a transaction; eth_getBlockReceipts would be far cheaper, but fails ({fault})"),
+                self.receipts(&block, route).await,
+            ),
+        };
+        let receipts = match receipts {
+            Ok(receipts) => Arc::new(receipts),
+            Err(fault) => return vec![("receipts", Err(format!("block {}: {fault}", block.header.number)))],
+        };
+        let traces = match self.trace(&block, &receipts, route).await {
+            Ok(_) => self.facts.with_traces(),
+            Err(fault) => self.facts.without_traces(&fault.message),
+        };
+        vec![("receipts", Ok(way)), ("traces", traces)]
+    }
+
+    /// The newest block that `fits`.
+    async fn search(&self, head: Height, route: Route, fits: impl Fn(&Block) -> bool) -> Option<Arc<Block>> {
+        for height in (1..=head).rev().take(BLOCKS_SEARCHED) {
+            match self.bare_block(height, route).await {
+                Ok(answer) if fits(&answer.value) => return Some(Arc::new(answer.value)),
+                // The head may not have reached every node behind the URL.
+                Err(_) if height < head => break,
+                Ok(_) | Err(_) => {}
+            }
+        }
+        None
+    }
+}
