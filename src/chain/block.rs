@@ -24,12 +24,30 @@ impl Select<'_> {
     }
 }
 
+/// How far the checks that are on could be made on a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Proof {
+    Whole,
+    /// The rest takes blocks that come later, so it is read again when it is final.
+    Pending,
+    Partial,
+}
+
 /// A block's content, in the family's own form.
 pub trait Body: Send + Sync {
     fn movements(&self, select: Select) -> Result<Movements, Fault>;
 
     /// The rows of one of the family's own datasets.
     fn rows(&self, dataset: &'static Dataset) -> Batch;
+
+    fn proof(&self) -> Proof {
+        Proof::Whole
+    }
+
+    /// The name of the rules under which it was read, where a family has several and these are known to be the chain's.
+    fn dialect(&self) -> Option<&'static str> {
+        None
+    }
 
     /// The memory that it takes.
     fn bytes(&self) -> usize;
@@ -52,6 +70,8 @@ pub struct Wants {
 pub struct Block {
     pub header: Header,
     pub source: EndpointId,
+    pub proof: Proof,
+    pub dialect: Option<&'static str>,
     pub rows: Vec<Batch>,
     /// The memory that it took once it was decoded, by which the work in flight is bounded.
     pub decoded_bytes: usize,
@@ -72,7 +92,7 @@ impl Block {
                 body.rows(dataset)
             });
         }
-        let decoded_bytes = body.bytes();
+        let (decoded_bytes, proof, dialect) = (body.bytes(), body.proof(), body.dialect());
         let mut bodies = Vec::new();
         match &wants.watch {
             Some(filter) => {
@@ -82,7 +102,8 @@ impl Block {
             }
             None => matched.1 = Movements { transfers: unproved(&matched.1).cloned().collect(), spenders: Vec::new() },
         }
-        Ok(Self { header, source, rows, decoded_bytes, bodies, matched: Mutex::new((matched.0, Arc::new(matched.1))) })
+        let matched = Mutex::new((matched.0, Arc::new(matched.1)));
+        Ok(Self { header, source, proof, dialect, rows, decoded_bytes, bodies, matched })
     }
 
     pub fn bytes(&self) -> usize {

@@ -19,8 +19,9 @@ use async_trait::async_trait;
 use clap::ValueEnum;
 use serde::Deserialize;
 
-pub use self::block::{Block, Body, Fetched, Select, Wants};
+pub use self::block::{Block, Body, Fetched, Proof, Select, Wants};
 pub use self::discover::{discover, identify};
+pub use self::evm::dialect_names;
 use crate::dataset::Dataset;
 use crate::model::{Address, Coin, Header, Height, Identity, Reach};
 use crate::pool::{EndpointId, Fault, FaultKind, Pool, Route};
@@ -67,6 +68,11 @@ pub trait Chain: Send + Sync {
     /// Fetches and verifies the block at a height.
     async fn block(&self, height: Height, route: Route) -> Result<Fetched, Fault>;
 
+    /// What it has met on the way that leaves transfers unproved.
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Why an endpoint will never give traces. `None` if it may, since one failure must not keep a scan from starting.
     async fn why_no_traces(&self, _endpoint: EndpointId) -> Option<String> {
         None
@@ -100,6 +106,8 @@ pub struct Facts {
     pub confirms_in_order: bool,
     /// Some transfers are the node's word, so a quorum compares whole blocks rather than hashes.
     pub has_unproved_transfers: bool,
+    /// Set where a scan that is not told would read the blocks under other rules.
+    pub dialect: Option<&'static str>,
     /// Transfer ids of two schemes cannot be told apart, so a store keeps to one.
     pub id_scheme: &'static str,
     /// The message that asks a WebSocket for notices of new blocks.
@@ -132,9 +140,19 @@ pub struct Options {
     /// `None` leaves it to the family.
     pub traces: Option<bool>,
     pub checks: Checks,
+    /// The one that the user has named, and the one in which the store's blocks were read.
+    pub dialect: Option<String>,
+    pub recorded_dialect: Option<String>,
     /// No single node's word is taken, not even on which transactions are none of ours.
     pub has_quorum: bool,
     pub assets: Assets,
+}
+
+impl Options {
+    /// For a family whose chains all have the same rules.
+    fn refuse_dialect(&self) -> Result<(), String> {
+        self.dialect.as_ref().map_or(Ok(()), |_| Err("--dialect is for EVM chains; leave it out".to_owned()))
+    }
 }
 
 /// One of the proofs that a block undergoes.

@@ -12,7 +12,7 @@ use super::start::{Setup, Starter};
 use crate::api::{Api, Starting};
 use crate::config::Config;
 use crate::error::{BadInput, bad_input};
-use crate::job::{self, Context, End, ExportSpec, Scan, Source};
+use crate::job::{self, Context, End, ExportSpec, Scan, Source, Stored};
 use crate::relay::Relay;
 use crate::runtime::Runtime;
 use crate::store::{Location, Store};
@@ -159,7 +159,7 @@ pub async fn export(ExportArgs { out, format, partition_size, chain, store, proc
     let context = Context::new(&store, &process.worker()?, process.lease_timeout()?, stop.clone());
     let spec =
         ExportSpec { out, format, datasets: chain.datasets(), partition_size: partition_size.get().into(), is_shared };
-    let end = match stop.run_until_cancelled(Source::connect(source, &[], Runtime::real())).await {
+    let end = match stop.run_until_cancelled(Source::connect(source, &Stored::default(), Runtime::real())).await {
         Some(source) => job::export(context, source?, spec).await?,
         None => End::Stopped,
     };

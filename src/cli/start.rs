@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
 use crate::error::bad_input;
-use crate::job::{Admission, Context, ScanSpec, Source, SourceSpec};
+use crate::job::{Admission, Context, ScanSpec, Source, SourceSpec, Stored};
 use crate::relay::Relay;
 use crate::runtime::Runtime;
 use crate::store::Store;
@@ -55,7 +55,7 @@ impl Starter {
     }
 
     pub async fn connect(&self, source: &SourceSpec) -> Result<Source> {
-        Source::connect(source.clone(), &self.store.chains().await?, Runtime::real()).await
+        Source::connect(source.clone(), &Stored::of(&self.store).await?, Runtime::real()).await
     }
 
     pub async fn admit(&self, source: Source, scan: &ScanSpec) -> Result<Admission> {

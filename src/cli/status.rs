@@ -47,6 +47,7 @@ fn ago(then: i64, now: i64) -> String {
 fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
     let [head, finalized, checkpoint] = [chain.head, chain.finalized, chain.checkpoint].map(number);
     say!("{}: head {head}, finalized {finalized}, checkpoint {checkpoint}", chain.chain)?;
+    chain.dialect.iter().try_for_each(|dialect| say!("  dialect     {dialect}"))?;
     match &chain.halted {
         Some(reason) => say!("  HALTED      {reason}")?,
         None => print_diagnoses("PROBLEM", &chain.details)?,

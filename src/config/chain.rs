@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use clap::builder::PossibleValuesParser;
 use serde::Deserialize;
 
 use super::{Time, checked_name, height, one_or_many};
-use crate::chain::{Check, Checks, Options};
+use crate::chain::{Check, Checks, Options, dialect_names};
 use crate::error::bad_input;
 use crate::job::{ScanSpec, SourceSpec};
 use crate::model::{Height, MAX_HEIGHT};
@@ -50,6 +51,10 @@ pub struct ChainSettings {
     /// The chain's name in events and ids [default: found from the node]
     #[arg(long, value_name = "CHAIN")]
     pub name: Option<String>,
+
+    /// An EVM chain's rules [default: found from its id, or else from its blocks]
+    #[arg(long, value_name = "NAME", value_parser = PossibleValuesParser::new(dialect_names()), ignore_case = true)]
+    pub dialect: Option<String>,
 
     /// Read traces, to see internal transfers [default on Antelope]
     #[arg(long, num_args = 0, default_missing_value = "true", conflicts_with = "no_traces")]
@@ -141,6 +146,7 @@ impl ChainSettings {
             } else {
                 Checks { skipped: self.skip_check.iter().copied().collect() }
             },
+            dialect: self.dialect.clone(),
             ..Options::default()
         };
         Ok(SourceSpec {

@@ -88,6 +88,12 @@ fn heights_of(name: &str, format: Format) -> Option<Heights> {
 }
 
 impl Archive {
+    /// The name under which a folder holds its chain, if it holds one.
+    pub async fn chain_name(shelf: &dyn Shelf) -> Result<Option<String>> {
+        let manifest = shelf.read(MANIFEST).await?.and_then(|bytes| serde_json::from_slice::<Manifest>(&bytes).ok());
+        Ok(manifest.map(|manifest| manifest.chain))
+    }
+
     /// Writes the manifest of a new folder, and refuses a folder of another chain or schema. Returns its id.
     pub async fn claim(shelf: &dyn Shelf, ours: &Manifest) -> Result<String> {
         if shelf.read(MANIFEST).await?.is_none() {

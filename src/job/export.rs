@@ -62,11 +62,17 @@ struct Export {
     files: AtomicU64,
 }
 
-pub async fn export(context: Context, source: Source, spec: ExportSpec) -> Result<End> {
-    let (facts, runtime) = (source.facts(), source.heads.pool.runtime().clone());
-    let datasets = if spec.datasets.is_empty() { facts.datasets.clone() } else { source.datasets(&spec.datasets)? };
-    let shelf = files::shelf(&spec.out, spec.is_shared, runtime)?;
+pub async fn export(context: Context, mut source: Source, spec: ExportSpec) -> Result<End> {
+    let datasets =
+        if spec.datasets.is_empty() { source.facts().datasets.clone() } else { source.datasets(&spec.datasets)? };
+    let shelf = files::shelf(&spec.out, spec.is_shared, source.heads.pool.runtime().clone())?;
     let identity = source.heads.identity.clone();
+    // A folder keeps the name that its chain had before that was built in.
+    let numbered = format!("{}-{}", identity.family, identity.id);
+    if source.spec.name.is_none() && Archive::chain_name(&*shelf).await?.as_ref() == Some(&numbered) {
+        source.name = numbered;
+    }
+    let facts = source.facts();
     let manifest = Manifest::new(&source.name, &identity, spec.format, facts.traces.is_some(), &facts.datasets);
     let name = format!("export/{}/{}", source.name, Archive::claim(&*shelf, &manifest).await?);
     let from = source.spec.from.unwrap_or(0);

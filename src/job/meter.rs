@@ -48,7 +48,8 @@ impl Meter {
     }
 
     pub fn report(&self, source: &Source) -> Report {
-        Report { blocks_per_second: self.rate(), endpoints: source.heads.pool.status(), ..Report::default() }
+        let (endpoints, unproved) = (source.heads.pool.status(), source.heads.chain.warnings());
+        Report { blocks_per_second: self.rate(), endpoints, unproved, ..Report::default() }
     }
 
     /// Runs for ever.

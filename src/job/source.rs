@@ -1,5 +1,6 @@
 //! A chain as a job reads it: found by asking the endpoints, and watched from then on.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ use crate::pool::{Needs, Node, Pool};
 use crate::runtime::Runtime;
 use crate::scanner::{Heads, Progress};
 use crate::signal::Signal;
-use crate::store::{Wants, check_identity};
+use crate::store::{Store, Wants, check_identity};
 use crate::watch::{Assets, Edition};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -54,6 +55,20 @@ pub struct Source {
     _watching: AbortOnDropHandle<()>,
 }
 
+/// What the destination holds of the chains that it has met.
+#[derive(Default)]
+pub struct Stored {
+    pub chains: Vec<(String, Identity)>,
+    /// By the chain's name.
+    pub dialects: BTreeMap<String, String>,
+}
+
+impl Stored {
+    pub async fn of(store: &Store) -> Result<Self> {
+        Ok(Self { chains: store.chains().await?, dialects: store.dialects().await? })
+    }
+}
+
 /// Of chains that share an id, the one in the store is meant, or else the one that most endpoints serve.
 fn meant(found: &[Option<Identity>], stored: &[(String, Identity)]) -> Option<Identity> {
     let found = || found.iter().flatten();
@@ -65,11 +80,16 @@ fn meant(found: &[Option<Identity>], stored: &[(String, Identity)]) -> Option<Id
 }
 
 impl Source {
-    pub async fn connect(spec: SourceSpec, stored: &[(String, Identity)], runtime: Runtime) -> Result<Self> {
+    pub async fn connect(spec: SourceSpec, stored: &Stored, runtime: Runtime) -> Result<Self> {
         let pool = Pool::new(spec.nodes.clone(), spec.request_timeout, runtime);
         let (family, found) = chain::discover(&pool, spec.quorum).await?;
-        let identity = meant(&found, stored).expect("an endpoint has answered");
-        let mut options = Options { has_quorum: spec.quorum > 1, ..spec.options.clone() };
+        let identity = meant(&found, &stored.chains).expect("an endpoint has answered");
+        let stored_name =
+            stored.chains.iter().find(|(_, stored)| stored.may_be(&identity)).map(|(name, _)| name.clone());
+        let name = spec.name.clone().or(stored_name).unwrap_or_else(|| family.chain_name(&identity.id));
+        check_identity(&stored.chains, &name, spec.is_named(), &identity)?;
+        let recorded_dialect = stored.dialects.get(&name).cloned();
+        let mut options = Options { has_quorum: spec.quorum > 1, recorded_dialect, ..spec.options.clone() };
         if !options.checks.are_complete() {
             tracing::warn!(
                 "these checks are off, so transfers are the node's word: {}",
@@ -81,9 +101,6 @@ impl Source {
             options.assets = Assets::from_file(path, &|contract, symbol| family.asset(contract, symbol))?;
         }
         let chain = family.open(&identity.id, pool.clone(), options).map_err(|cause| bad_input!("{cause}"))?;
-        let stored_name = stored.iter().find(|(_, stored)| stored.may_be(&identity)).map(|(name, _)| name.clone());
-        let name = spec.name.clone().or(stored_name).unwrap_or_else(|| family.chain_name(&identity.id));
-        check_identity(stored, &name, spec.is_named(), &identity)?;
         if let Some(way_out) = chain.facts().traces {
             let answering = (0..pool.len()).filter(|endpoint| found[*endpoint].is_some());
             let causes = join_all(answering.map(|endpoint| chain.why_no_traces(endpoint))).await;
@@ -124,6 +141,7 @@ impl Source {
         vec![
             ("finality", facts.confirmations.map_or("the chain's own".to_owned(), |n| format!("{n} confirmations"))),
             ("traces", if facts.traces.is_some() { "on" } else { "off" }.to_owned()),
+            ("dialect", facts.dialect.unwrap_or("as the blocks show").to_owned()),
             ("assets", facts.assets.summary()),
             ("skip-check", or_none(skipped_checks(&self.spec.options))),
             ("datasets", or_none(datasets.iter().map(|dataset| dataset.name.to_owned()).collect())),

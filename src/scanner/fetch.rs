@@ -6,7 +6,7 @@ use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use super::Scanner;
-use crate::chain::Block;
+use crate::chain::{Block, Proof};
 use crate::model::{Failure, Height, Heights, describe};
 use crate::pool::{Fault, FaultKind, Needs, Route};
 
@@ -34,7 +34,10 @@ impl Scanner {
     async fn witnessed(&self, height: Height, route: Route) -> Result<Block, Fault> {
         let (pool, quorum) = (&self.heads.pool, self.heads.quorum);
         if quorum == 1 || !self.heads.chain.facts().has_unproved_transfers {
-            return self.decoded(height, route).await;
+            let block = self.decoded(height, route).await?;
+            if quorum == 1 || block.proof == Proof::Whole {
+                return Ok(block);
+            }
         }
         let mut unasked = pool.covering(route.needs).into_iter();
         let mut camps: Vec<Vec<Block>> = Vec::new();

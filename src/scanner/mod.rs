@@ -16,7 +16,7 @@ use futures::future::{OptionFuture, join, join_all};
 use parking_lot::Mutex;
 
 pub use self::heads::{Heads, Progress};
-use crate::chain::{Block, Wants};
+use crate::chain::{Block, Proof, Wants};
 use crate::model::{Failure, Height, Heights};
 use crate::pool::{Fault, FaultKind, Needs, Route, Urgency};
 
@@ -180,7 +180,8 @@ impl Scanner {
 
     fn keep(&self, blocks: &[Arc<Block>]) {
         let mut recent = self.recent.lock();
-        recent.extend(blocks.iter().map(|block| (block.header.height, block.clone())));
+        let finished = blocks.iter().filter(|block| block.proof != Proof::Pending);
+        recent.extend(finished.map(|block| (block.header.height, block.clone())));
         let most = RECENT_BYTES / self.block_bytes.load(Ordering::Relaxed).max(4096);
         while recent.len() > most {
             recent.pop_first();

@@ -174,7 +174,7 @@ impl World {
             Relay { name: "receiver".to_owned(), filter: Default::default(), destination: self.receiver.clone() };
         let own = runtime.clone();
         let life = async move {
-            let source = Source::connect(spec, &[], own.clone()).await?;
+            let source = Source::connect(spec, &Default::default(), own.clone()).await?;
             let scan = Scan::open(Admission::new(context.clone(), source, ScanSpec::default()).await?).await?;
             try_join(scan.run(), job::deliver(context, relay, own)).await.map(drop)
         };

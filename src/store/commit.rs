@@ -212,6 +212,10 @@ impl Commit<'_, '_, '_> {
 
     fn hold(&mut self, heights: &Heights, blocks: &[Arc<Block>]) -> Result<()> {
         datasets::replace(self.tx, &self.job.name, blocks)?;
+        let shown = blocks.iter().rev().find_map(|block| block.dialect);
+        if let Some(dialect) = shown.filter(|dialect| self.job.dialect.as_deref() != Some(dialect)) {
+            self.tx.execute("UPDATE jobs SET dialect = $2 WHERE name = $1", &values![self.job.name, dialect])?;
+        }
         let edges = (blocks[0].header.parent.clone(), blocks[blocks.len() - 1].header.hash.clone());
         coverage::add(self.tx, &self.job.name, (heights.clone(), Some(edges.0), Some(edges.1)))?;
         let old = blocks.partition_point(|block| block.header.height + KEPT_HASHES < self.job.next_block);

@@ -1,5 +1,6 @@
 //! What keeps deposits from being reported or delivered. It is pure: a status goes in, and its problems come out.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -66,7 +67,11 @@ pub fn warnings(chain: &ChainStatus) -> Vec<Diagnosis> {
         let step = "restart the scan, and only then rescan the blocks that the edit should apply to";
         Some(Diagnosis::new(&chain.chain, "the assets file was edited", cause, step))
     };
-    chain.live_workers().filter_map(outdated).collect()
+    let unproved: BTreeSet<_> = chain.live_workers().flat_map(|worker| &worker.report.unproved).collect();
+    let step = "until then, use --quorum with nodes of different operators";
+    let unproved =
+        unproved.into_iter().map(|cause| Diagnosis::new(&chain.chain, "transfers are not proved", cause, step));
+    chain.live_workers().filter_map(outdated).chain(unproved).collect()
 }
 
 struct Exam<'a> {

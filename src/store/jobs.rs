@@ -1,5 +1,6 @@
 //! A job's own row: which chain it reads, from where, and how far the backlog has been planned.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -24,12 +25,13 @@ pub struct Job {
     pub block_millis: u64,
     pub stall_millis: u64,
     pub halted: Option<String>,
+    pub dialect: Option<String>,
 }
 
 pub const COLUMNS: &str = "name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at, \
-    unfinalized_since, block_millis, stall_millis, halted";
+    unfinalized_since, block_millis, stall_millis, halted, dialect";
 from_row!(Job: name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at,
-    unfinalized_since, block_millis, stall_millis, halted);
+    unfinalized_since, block_millis, stall_millis, halted, dialect);
 from_row!(Identity: family, id, genesis);
 
 impl Job {
@@ -102,6 +104,12 @@ pub fn check_identity(chains: &[(String, Identity)], our_name: &str, is_named: b
 impl Store {
     pub async fn chains(&self) -> Result<Vec<(String, Identity)>> {
         self.read(chains).await
+    }
+
+    /// By chain, for those that have one on record.
+    pub async fn dialects(&self) -> Result<BTreeMap<String, String>> {
+        let statement = "SELECT name, dialect FROM jobs WHERE dialect IS NOT NULL";
+        self.read(move |tx| Ok(tx.all(statement, &[])?.into_iter().collect())).await
     }
 
     /// Records a job, or checks it against the record, and returns its first block.

@@ -39,6 +39,8 @@ pub struct Status {
 #[derive(Debug, Serialize, ToSchema)]
 pub struct ChainStatus {
     pub chain: String,
+    /// An EVM chain's rules. Null while its blocks have shown none but Ethereum's.
+    pub dialect: Option<String>,
     pub head: Option<u64>,
     pub finalized: Option<u64>,
     pub first_block: u64,
@@ -113,6 +115,8 @@ pub struct Report {
     /// Blocks of the tip that cannot be read. They reach the backlog when they are final.
     pub failed_at_tip: Vec<FailedBlocks>,
     pub assets_file: Option<Edition>,
+    /// What it has met in the chain's blocks and could not prove.
+    pub unproved: Vec<String>,
 }
 
 #[derive(Debug, Default, Serialize, ToSchema)]
@@ -218,6 +222,7 @@ fn chain(tx: &mut Tx, job: Job) -> Result<ChainStatus> {
         unfinalized_since: job.unfinalized_since,
         stall_after_millis: job.stall_millis,
         halted: job.halted,
+        dialect: job.dialect,
         problem: None,
         details: Vec::new(),
         warnings: Vec::new(),

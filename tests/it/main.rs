@@ -12,6 +12,7 @@ mod export;
 mod format;
 mod history;
 mod lists;
+mod networks;
 mod providers;
 mod restore;
 mod scan;

@@ -69,6 +69,7 @@ impl Family for Antelope {
     }
 
     fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
+        options.refuse_dialect()?;
         let ((_, name, tokens), traces) = (profile(id), options.traces.unwrap_or(true));
         let own = tokens
             .iter()
@@ -101,6 +102,7 @@ impl Family for Antelope {
                 .then_some("use a node with the trace_api plugin, or pass --no-traces to read top-level actions only"),
             confirms_in_order: false,
             has_unproved_transfers: traces || !options.checks.are_complete(),
+            dialect: None,
             // An action's position among a transaction's differs with inline ones and without.
             id_scheme: if traces { "with traces" } else { "with --no-traces" },
             subscription: None,

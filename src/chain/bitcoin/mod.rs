@@ -51,6 +51,7 @@ impl Family for Bitcoin {
     fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
         let network = Network::named(id)
             .ok_or("the node's network is none of Bitcoin, Litecoin, Dogecoin and their test networks")?;
+        options.refuse_dialect()?;
         if options.traces == Some(true) {
             return Err(format!("{id} has no traces, and needs none; leave out --traces"));
         }
@@ -63,6 +64,7 @@ impl Family for Bitcoin {
             traces: None,
             confirms_in_order: true,
             has_unproved_transfers: !options.checks.are_complete(),
+            dialect: None,
             id_scheme: "",
             subscription: None,
             assets: options.assets,

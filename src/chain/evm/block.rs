@@ -1,14 +1,18 @@
 //! A block's header, transactions and withdrawals, proved against its hash.
 
-use alloy_primitives::{Address, B256, keccak256};
+use std::ops::Range;
 
+use alloy_primitives::{Address, B256, U256, keccak256};
+
+use super::dialect::{Dialect, Unsigned, Withdrawals};
 use super::header::Header;
 use super::keccak::hash_all;
-use super::profile::Dialect;
+use super::layout::Role;
 use super::rlp::Rlp;
-use super::transaction::{Role, Transaction};
+use super::rules::Rules;
+use super::transaction::Transaction;
 use super::trie::ordered_root;
-use super::{Rules, sender, wire};
+use super::{sender, wire};
 use crate::chain::{Check, malformed};
 use crate::pool::Fault;
 
@@ -21,7 +25,12 @@ pub struct Withdrawal {
 
 pub struct Block {
     pub header: Header,
+    pub dialect: &'static Dialect,
+    /// Otherwise the block is of Ethereum's form, which that of most dialects can be.
+    pub is_dialect_known: bool,
     pub transactions: Vec<Transaction>,
+    /// The transactions that the header commits to.
+    pub rooted: Range<usize>,
     pub withdrawals: Vec<Withdrawal>,
     pub inputs: Vec<u8>,
     encodings: Vec<u8>,
@@ -32,69 +41,99 @@ pub struct Block {
 impl Block {
     /// While [`Self::opaque`] lists transactions, the transactions root is still to be checked.
     pub fn verified(block: &wire::Block<wire::Transaction>, rules: &Rules) -> Result<Self, Fault> {
-        let header = Header::verified(block, rules)?;
+        let (header, known) = (Header::verified(block, rules)?, rules.dialect_of(block));
+        let dialect = known.unwrap_or(rules.dialect);
         let listed = block.transactions.as_deref().ok_or_else(|| malformed("a block without a transaction list"))?;
         let input_bytes = listed.iter().map(|tx| tx.input.digits().map_or(0, str::len) / 2).sum();
         let (mut inputs, mut rlp) =
             (Vec::with_capacity(input_bytes), Rlp::with_capacity(input_bytes + 128 * listed.len()));
         let mut transactions = Vec::with_capacity(listed.len());
         for tx in listed {
-            transactions.push(Transaction::read(tx, rules.profile.dialect, &mut inputs, &mut rlp)?);
+            transactions.push(Transaction::read(tx, dialect, rules.chain_id, (&mut inputs, &mut rlp))?);
         }
-        let state_sync_hash = (rules.profile.dialect == Dialect::Polygon)
-            .then(|| keccak256([&b"matic-bor-receipt-"[..], &header.number.to_be_bytes(), &header.hash.0].concat()));
-        if let Some(last) = transactions.last_mut().filter(|last| Some(last.hash) == state_sync_hash) {
-            *last = Transaction::unrooted_state_sync(last.hash);
-        }
-        let withdrawals = verified_withdrawals(&block.withdrawals, &header, rules)?;
-        let block = Self { header, transactions, withdrawals, inputs, encodings: rlp.bytes, state_sync_hash };
-        if block.opaque(rules).is_empty() {
-            block.check_transactions(rules)?;
-        }
+        let mut block = Self {
+            withdrawals: verified_withdrawals(&block.withdrawals, &header, dialect, rules)?,
+            header,
+            dialect,
+            is_dialect_known: known.is_some(),
+            rooted: 0..transactions.len(),
+            transactions,
+            inputs,
+            encodings: rlp.bytes,
+            state_sync_hash: None,
+        };
+        block.set_unrooted_apart();
+        block.check_hashes(rules)?;
+        block.check_root(rules)?;
         if rules.proves_every_sender {
             block.transactions.iter().try_for_each(|tx| block.recover_sender(tx, rules))?;
         }
         Ok(block)
     }
 
-    /// The transactions whose raw bytes must be fetched before the root can be checked.
-    pub fn opaque(&self, rules: &Rules) -> Vec<usize> {
-        let is_opaque = |index: &usize| self.transactions[*index].role == Role::StateSync;
-        (0..self.transactions.len()).filter(is_opaque).filter(|_| rules.checks.include(Check::Transactions)).collect()
+    fn set_unrooted_apart(&mut self) {
+        match self.dialect.unsigned {
+            Unsigned::StateSync => {
+                let Header { number, hash, .. } = self.header;
+                let hash = keccak256([&b"matic-bor-receipt-"[..], &number.to_be_bytes(), &hash.0].concat());
+                self.state_sync_hash = Some(hash);
+                if let Some(last) = self.transactions.last_mut().filter(|last| last.hash == hash) {
+                    *last = Transaction::unrooted_state_sync(hash);
+                    self.rooted.end -= 1;
+                }
+            }
+            Unsigned::System => {
+                let is_system = |tx: &&mut Transaction| tx.kind == 0 && tx.gas_price == Some(U256::ZERO);
+                for tx in self.transactions.iter_mut().take_while(is_system) {
+                    tx.role = Role::Unproved;
+                    self.rooted.start += 1;
+                }
+            }
+            Unsigned::None | Unsigned::Messages => {}
+        }
     }
 
+    pub fn rooted(&self) -> &[Transaction] {
+        &self.transactions[self.rooted.clone()]
+    }
+
+    /// The hash of a state sync that may have a receipt although the block does not list it.
+    pub fn unlisted_state_sync(&self) -> Option<B256> {
+        self.state_sync_hash.filter(|_| self.transactions.last().is_none_or(|last| last.role != Role::StateSync))
+    }
+
+    /// The transactions without whose raw bytes the root cannot be checked.
+    pub fn opaque(&self, rules: &Rules) -> Vec<usize> {
+        let is_opaque = |index: &usize| self.transactions[*index].encoded.is_empty();
+        self.rooted.clone().filter(|_| rules.checks_transactions_root()).filter(is_opaque).collect()
+    }
+
+    /// `raw` has the transaction's hash and its type.
     pub fn supply_raw(&mut self, index: usize, raw: &[u8]) {
         self.transactions[index].encoded = self.encodings.len()..self.encodings.len() + raw.len();
         self.encodings.extend_from_slice(raw);
     }
 
-    /// The transactions that the header commits to.
-    pub fn rooted(&self) -> &[Transaction] {
-        match self.transactions.split_last() {
-            Some((last, others)) if last.role == Role::UnrootedStateSync => others,
-            _ => &self.transactions,
-        }
-    }
-
-    /// The hash of a state sync that may have a receipt although the block does not list it.
-    pub fn unlisted_state_sync(&self) -> Option<B256> {
-        let is_listed = |tx: &Transaction| matches!(tx.role, Role::StateSync | Role::UnrootedStateSync);
-        self.state_sync_hash.filter(|_| !self.transactions.last().is_some_and(is_listed))
-    }
-
-    pub fn check_transactions(&self, rules: &Rules) -> Result<(), Fault> {
+    fn check_hashes(&self, rules: &Rules) -> Result<(), Fault> {
         if !rules.checks.include(Check::Transactions) {
             return Ok(());
         }
-        if let Some(tx) = self.rooted().iter().find(|tx| tx.encoded.is_empty()) {
-            return Err(Check::Transactions.impossible(format!("transaction type {:#x} is unknown", tx.kind)));
+        let rebuilt = || self.transactions.iter().filter(|tx| !tx.encoded.is_empty());
+        let encoded: Vec<_> = rebuilt().map(|tx| &self.encodings[tx.encoded.clone()]).collect();
+        match rebuilt().zip(hash_all(&encoded)).find(|(tx, hash)| tx.hash != *hash) {
+            Some((tx, _)) => {
+                Err(Check::Transactions.failed(format!("the fields of transaction {} do not give its hash", tx.hash)))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// It checks nothing while a transaction is opaque.
+    pub fn check_root(&self, rules: &Rules) -> Result<(), Fault> {
+        if !rules.checks_transactions_root() || !self.opaque(rules).is_empty() {
+            return Ok(());
         }
         let encoded: Vec<_> = self.rooted().iter().map(|tx| &self.encodings[tx.encoded.clone()]).collect();
-        if let Some((tx, _)) = self.rooted().iter().zip(hash_all(&encoded)).find(|(tx, hash)| tx.hash != *hash) {
-            return Err(
-                Check::Transactions.failed(format!("the fields of transaction {} do not give its hash", tx.hash))
-            );
-        }
         if Some(ordered_root(&encoded)) != self.header.transactions_root {
             return Err(Check::Transactions.failed("the transactions do not give the header's transactions root"));
         }
@@ -122,7 +161,12 @@ impl Block {
     }
 }
 
-fn verified_withdrawals(listed: &[wire::Withdrawal], header: &Header, rules: &Rules) -> Result<Vec<Withdrawal>, Fault> {
+fn verified_withdrawals(
+    listed: &[wire::Withdrawal],
+    header: &Header,
+    dialect: &Dialect,
+    rules: &Rules,
+) -> Result<Vec<Withdrawal>, Fault> {
     let (mut rlp, mut ranges, mut withdrawals) = (Rlp::default(), Vec::new(), Vec::new());
     for item in listed {
         ranges.push(rlp.typed(0, |rlp| {
@@ -133,8 +177,7 @@ fn verified_withdrawals(listed: &[wire::Withdrawal], header: &Header, rules: &Ru
     }
     let encoded: Vec<_> = ranges.into_iter().map(|range| &rlp.bytes[range]).collect();
     let holds = match header.withdrawals_root {
-        // The OP Stack has no withdrawals, and uses the field for a storage root.
-        Some(root) if rules.profile.dialect != Dialect::Optimism => ordered_root(&encoded) == root,
+        Some(root) if dialect.withdrawals != Withdrawals::None => ordered_root(&encoded) == root,
         _ => listed.is_empty(),
     };
     if !holds && rules.checks.include(Check::Withdrawals) {

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use super::block::Block;
-use super::receipts::{Receipt, Receipts};
+use super::receipts::{Receipt, Receipts, Root};
+use super::rules::Rules;
 use super::traces::Traces;
 use super::transaction::Transaction;
-use super::{Rules, datasets, transfers};
-use crate::chain::{Body, Select};
+use super::{datasets, transfers};
+use crate::chain::{Body, Proof, Select};
 use crate::dataset::{Batch, Dataset};
 use crate::model::Movements;
 use crate::pool::Fault;
@@ -18,6 +19,8 @@ pub struct Executed {
     pub receipts: Arc<Receipts>,
     /// Empty without `--traces`.
     pub traces: Traces,
+    /// How far its transactions and its receipts are proved by the checks that are on.
+    pub proof: Proof,
     /// Polygon's state sync, where only the receipts show it.
     unlisted: Option<Transaction>,
 }
@@ -25,7 +28,13 @@ pub struct Executed {
 impl Executed {
     pub fn new(rules: Arc<Rules>, block: Arc<Block>, receipts: Arc<Receipts>, traces: Traces) -> Self {
         let unlisted = block.state_sync_hash.filter(|_| receipts.list.len() > block.transactions.len());
-        Self { rules, block, receipts, traces, unlisted: unlisted.map(Transaction::unrooted_state_sync) }
+        let proof = match receipts.root {
+            _ if !block.opaque(&rules).is_empty() => Proof::Partial,
+            Root::Holds => Proof::Whole,
+            Root::Later(_) => Proof::Pending,
+            Root::Unknown => Proof::Partial,
+        };
+        Self { rules, block, receipts, traces, proof, unlisted: unlisted.map(Transaction::unrooted_state_sync) }
     }
 
     pub fn transactions(&self) -> impl Iterator<Item = (&Transaction, &Receipt)> {
@@ -45,6 +54,15 @@ impl Body for Executed {
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {
         datasets::rows(self, dataset)
+    }
+
+    fn proof(&self) -> Proof {
+        self.proof
+    }
+
+    fn dialect(&self) -> Option<&'static str> {
+        let is_proved = self.rules.is_fixed || self.block.opaque(&self.rules).is_empty();
+        (self.block.is_dialect_known && is_proved).then_some(self.block.dialect.name)
     }
 
     fn bytes(&self) -> usize {

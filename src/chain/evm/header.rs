@@ -2,10 +2,9 @@
 
 use alloy_primitives::{Address, B256, U256, keccak256};
 
-use super::Rules;
 use super::hex::Hex;
-use super::profile::Dialect;
 use super::rlp::Rlp;
+use super::rules::Rules;
 use super::wire;
 use crate::chain::{Check, checked_height, malformed};
 use crate::model::{self, Height};
@@ -25,10 +24,35 @@ pub struct Header {
     pub gas_used: u64,
     pub base_fee: Option<U256>,
     pub extra_data: Vec<u8>,
-    /// Its receipts root belongs to earlier blocks.
-    pub executes_later: bool,
+    /// Set where blocks are executed after they are agreed on. Its receipts root is then that of the blocks above its
+    /// parent's settled one, up to this one.
+    pub settled: Option<Height>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum HeaderForm {
+    Ethereum,
+    /// Until the merge, a step and a seal stand in place of the mix hash and the nonce.
+    Aura,
+    Avalanche,
+    /// The key of the parent's proposer comes last.
+    Berachain,
+}
+
+impl HeaderForm {
+    /// It goes by lengths too, since Ethereum's fields under other names would give the same hash.
+    pub fn of<T>(block: &wire::Block<T>) -> Self {
+        let has_bytes = |field: Hex, bytes: usize| field.digits().is_ok_and(|digits| digits.len() == 2 * bytes);
+        let marks = [
+            (block.aura_seal.or(block.signature), 65, Self::Aura),
+            (block.ext_data_hash, 32, Self::Avalanche),
+            (block.parent_proposer_pubkey, 48, Self::Berachain),
+        ];
+        marks.into_iter().find(|(field, bytes, _)| has_bytes(*field, *bytes)).map_or(Self::Ethereum, |(.., form)| form)
+    }
+}
+
+#[derive(Clone, Copy)]
 enum Field<'a> {
     Number(Hex<'a>),
     Data(Hex<'a>),
@@ -36,9 +60,17 @@ enum Field<'a> {
 
 impl Header {
     pub fn verified<T>(block: &wire::Block<T>, rules: &Rules) -> Result<Self, Fault> {
-        let header = Self::read(block)?;
-        if rules.checks.include(Check::Header) && keccak256(encode(block, rules.profile.dialect)?) != header.hash {
-            return Err(Check::Header.failed("the header's fields do not give the block hash"));
+        let (mut header, form) = (Self::read(block)?, rules.dialect_of_header(block).header);
+        if rules.checks.include(Check::Header) && keccak256(encode(block, form)?) != header.hash {
+            let hint = if rules.is_fixed { "" } else { ", unless the network has rules of its own: see --dialect" };
+            return Err(Check::Header.failed(format!("the header's fields do not give the block hash{hint}")));
+        }
+        // A field counts only where the hash covers it, and Avalanche's are all zero before the fork.
+        let is_marked = |field: Hex| field.amount().is_ok_and(|number| !number.is_zero());
+        if form != HeaderForm::Avalanche {
+            header.withdrawals_root = block.withdrawals_root.if_fixed();
+        } else if is_marked(block.settled_height) || is_marked(block.settled_gas_unix) {
+            header.settled = Some(checked_height(block.settled_height.count()?)?);
         }
         Ok(header)
     }
@@ -57,12 +89,12 @@ impl Header {
             state_root: root(block.state_root),
             transactions_root: root(block.transactions_root),
             receipts_root: root(block.receipts_root),
-            withdrawals_root: root(block.withdrawals_root),
+            withdrawals_root: None,
             gas_limit: block.gas_limit.count()?,
             gas_used: block.gas_used.count()?,
             base_fee: block.base_fee_per_gas.optional(Hex::amount)?,
             extra_data,
-            executes_later: block.settled_height.is_present(),
+            settled: None,
         })
     }
 
@@ -72,7 +104,7 @@ impl Header {
     }
 }
 
-fn encode<T>(block: &wire::Block<T>, dialect: Dialect) -> Result<Vec<u8>, Fault> {
+fn encode<T>(block: &wire::Block<T>, form: HeaderForm) -> Result<Vec<u8>, Fault> {
     use Field::{Data, Number};
     let mut fields = vec![
         Data(block.parent_hash),
@@ -90,13 +122,21 @@ fn encode<T>(block: &wire::Block<T>, dialect: Dialect) -> Result<Vec<u8>, Fault>
         Data(block.extra_data),
     ];
     let seal = block.aura_seal.or(block.signature);
-    fields.extend(match dialect {
-        Dialect::Gnosis if seal.is_present() => [Number(block.aura_step.or(block.step)), Data(seal)],
+    fields.extend(match form {
+        HeaderForm::Aura if seal.is_present() => [Number(block.aura_step.or(block.step)), Data(seal)],
         _ => [Data(block.mix_hash), Data(block.nonce)],
     });
     // Each fork adds fields at the end.
-    let later = match dialect {
-        Dialect::Avalanche => vec![
+    let up_to_prague = [
+        Number(block.base_fee_per_gas),
+        Data(block.withdrawals_root),
+        Number(block.blob_gas_used),
+        Number(block.excess_blob_gas),
+        Data(block.parent_beacon_block_root),
+        Data(block.requests_hash),
+    ];
+    let later = match form {
+        HeaderForm::Avalanche => vec![
             Data(block.ext_data_hash),
             Number(block.base_fee_per_gas),
             Number(block.ext_data_gas_used),
@@ -113,16 +153,10 @@ fn encode<T>(block: &wire::Block<T>, dialect: Dialect) -> Result<Vec<u8>, Fault>
             Number(block.settled_gas_numerator),
             Number(block.settled_excess),
         ],
-        _ => vec![
-            Number(block.base_fee_per_gas),
-            Data(block.withdrawals_root),
-            Number(block.blob_gas_used),
-            Number(block.excess_blob_gas),
-            Data(block.parent_beacon_block_root),
-            Data(block.requests_hash),
-            Data(block.block_access_list_hash),
-            Number(block.slot_number),
-        ],
+        HeaderForm::Berachain => [&up_to_prague[..], &[Data(block.parent_proposer_pubkey)]].concat(),
+        HeaderForm::Ethereum | HeaderForm::Aura => {
+            [&up_to_prague[..], &[Data(block.block_access_list_hash), Number(block.slot_number)]].concat()
+        }
     };
     let present = later.iter().rposition(|(Number(field) | Data(field))| field.is_present()).map_or(0, |last| last + 1);
     fields.extend(later.into_iter().take(present));

@@ -4,12 +4,17 @@ mod block;
 mod body;
 mod client;
 mod datasets;
+mod dialect;
+mod dialects;
 mod header;
 mod hex;
 mod keccak;
+mod layout;
 mod profile;
 mod receipts;
+mod retryable;
 mod rlp;
+mod rules;
 mod sender;
 #[cfg(test)]
 mod tests;
@@ -21,7 +26,6 @@ mod trie;
 mod wire;
 mod wrapped;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,30 +33,17 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use self::client::Client;
-use self::profile::{Dialect, Profile};
-use super::{Chain, Checks, Facts, Family, Options, jsonrpc, malformed};
+use self::dialect::Unsigned;
+use self::header::HeaderForm;
+use self::profile::{Finality, Profile};
+use self::rules::Rules;
+pub use self::rules::dialect_names;
+use super::{Chain, Check, Facts, Family, Options, jsonrpc, malformed};
 use crate::dataset::TRANSFERS;
 use crate::model::{Address, Identity};
 use crate::pool::{EndpointId, Fault, Pool, Route};
-use crate::watch::Asset;
 
 const NEW_HEADS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["newHeads"]}"#;
-
-/// How the blocks of one chain are read.
-struct Rules {
-    profile: Profile,
-    checks: Checks,
-    /// Otherwise only the senders of transactions that make an event are proved, and a node could hide a withdrawal.
-    proves_every_sender: bool,
-    /// The tokens of the assets file.
-    listed: BTreeMap<alloy_primitives::Address, Asset>,
-}
-
-impl Rules {
-    fn new(id: &str, checks: Checks) -> Self {
-        Self { profile: Profile::of(id), checks, proves_every_sender: false, listed: BTreeMap::new() }
-    }
-}
 
 pub struct Evm;
 
@@ -71,11 +62,13 @@ impl Family for Evm {
     }
 
     fn chain_name(&self, id: &str) -> String {
-        Profile::built_in(id).map_or(format!("evm-{id}"), |profile| profile.name.to_owned())
+        let built_in = id.parse().ok().map(|id| Profile::of(id).name).filter(|name| !name.is_empty());
+        built_in.map_or(format!("evm-{id}"), str::to_owned)
     }
 
     fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
-        let (profile, traces) = (Profile::of(id), options.traces.unwrap_or(false));
+        let rules = Arc::new(Rules::new(id.parse().map_err(|_| format!("{id} is no chain id"))?, &options)?);
+        let (profile, dialect, traces) = (rules.profile, rules.dialect, options.traces.unwrap_or(false));
         let mut datasets =
             vec![&datasets::BLOCKS, &datasets::TRANSACTIONS, &datasets::LOGS, &TRANSFERS, &datasets::WITHDRAWALS];
         datasets.extend(traces.then_some(&datasets::TRACES));
@@ -87,27 +80,33 @@ impl Family for Evm {
                  list yours with --assets",
             ),
         ];
-        let listed = options.assets.iter().filter_map(|(name, asset)| Some((name.parse().ok()?, asset.clone())));
-        let rules = Arc::new(Rules {
-            listed: listed.collect(),
-            proves_every_sender: options.has_quorum,
-            ..Rules::new(id, options.checks.clone())
-        });
+        let cautions = cautions.into_iter().filter_map(|(applies, caution)| applies.then_some(caution));
+        let (stall_minutes, confirmations) = match profile.finality {
+            Finality::AtOnce => (5, Some(1)),
+            // Avalanche's blocks are final at once too. Its tag waits for the header that proves their receipts.
+            Finality::Tag(minutes) => {
+                let has_nothing_to_wait_for =
+                    dialect.header == HeaderForm::Avalanche && !rules.checks.include(Check::Receipts);
+                (minutes, has_nothing_to_wait_for.then_some(1))
+            }
+        };
+        let has_unrooted = matches!(dialect.unsigned, Unsigned::StateSync | Unsigned::System);
         let facts = Facts {
             native_symbol: profile.native_symbol,
             block_time: Duration::from_millis(profile.block_millis),
-            stall_after: Duration::from_mins(profile.stall_minutes),
-            confirmations: options.confirmations.or(profile.confirmations),
+            stall_after: Duration::from_mins(stall_minutes),
+            confirmations: options.confirmations.or(confirmations),
             traces: traces.then_some("use a node with debug_traceBlockByHash or trace_block, or leave out --traces"),
             confirms_in_order: false,
-            has_unproved_transfers: traces || !options.checks.are_complete() || profile.dialect == Dialect::Polygon,
+            has_unproved_transfers: traces || has_unrooted || !rules.checks.are_complete(),
+            dialect: (!dialect.is_found_from_blocks()).then_some(dialect.name),
             id_scheme: "",
             subscription: Some(NEW_HEADS),
             assets: options.assets,
             datasets,
-            cautions: cautions.into_iter().filter_map(|(applies, caution)| applies.then_some(caution)).collect(),
+            cautions: cautions.chain(dialect.caution).collect(),
         };
-        Ok(Arc::new(Client { pool, rules, facts }))
+        Ok(Arc::new(Client::new(pool, rules, facts)))
     }
 
     fn address(&self, _id: Option<&str>, text: &str) -> Result<Address, String> {
@@ -142,14 +141,17 @@ impl Family for Evm {
 #[cfg(any(test, fuzzing))]
 pub fn read_anything(data: &[u8]) {
     use super::list::List;
-    use super::{Body, Select};
+    use super::{Body, Checks, Select};
 
     let mut replies = data.split(|byte| *byte == 0).chain([&[][..]; 2]).map(crate::pool::Reply::ok);
     let [block, receipts, traces] = std::array::from_fn(|_| replies.next().expect("three parts"));
     let _ = jsonrpc::batch_results(&block, 3);
-    let id = ["1", "10", "42161", "137", "43114", "100", "324"][data.len() % 7];
+    let ids = [1, 10, 42161, 137, 43114, 100, 324, 901, 5000, 42220, 999, 8217];
     for checks in [Checks::default(), Checks::none()] {
-        let rules = Arc::new(Rules::new(id, checks));
+        let rules = Arc::new(
+            Rules::new(ids[data.len() % ids.len()], &Options { checks, ..Options::default() })
+                .expect("no dialect is named"),
+        );
         let _ = (|| {
             let block = block::Block::verified(&jsonrpc::result(&block)?, &rules)?;
             let receipts = receipts::Receipts::verified(&jsonrpc::result::<List<_>>(&receipts)?, &block, &rules)?;

@@ -6,10 +6,12 @@ use alloy_primitives::{Address, B256, Bloom, U256};
 
 use super::block::Block;
 use super::hex::Hex;
+use super::layout::ReceiptTail;
 use super::rlp::Rlp;
-use super::transaction::{OP_DEPOSIT, Transaction};
+use super::rules::Rules;
+use super::transaction::Transaction;
 use super::trie::ordered_root;
-use super::{Rules, wire};
+use super::wire;
 use crate::chain::{Check, malformed};
 use crate::pool::{Fault, FaultKind};
 
@@ -38,35 +40,84 @@ pub struct Receipt {
     pub logs: Range<usize>,
 }
 
+/// How a block's receipts stand to its header.
+#[derive(Default, PartialEq, Eq)]
+pub enum Root {
+    /// They give its root, or that is not checked.
+    #[default]
+    Holds,
+    /// A later header commits to them, in these encodings.
+    Later(Vec<Vec<u8>>),
+    /// They do not give it, which may be for a transaction of an unknown type.
+    Unknown,
+}
+
+/// What stands first in a receipt's encoding.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Era {
+    /// Before Byzantium, when nothing told whether a transaction had succeeded.
+    StateRoot,
+    Status,
+}
+
 /// One receipt for each transaction. On Polygon, one more may follow for a state sync that the block does not list.
 #[derive(Default)]
 pub struct Receipts {
     pub list: Vec<Receipt>,
     pub logs: Vec<Log>,
     pub data: Vec<u8>,
+    pub root: Root,
 }
 
 impl Receipts {
     pub fn verified(listed: &[wire::Receipt], block: &Block, rules: &Rules) -> Result<Self, Fault> {
         check_order(listed, block)?;
+        if block.header.number < rules.profile.byzantium {
+            return Self::verified_in(Era::StateRoot, listed, block, rules);
+        }
+        // Nodes add a meaningless root to later receipts, and a meaningless status to early ones.
+        let has_both = |receipt: &wire::Receipt| receipt.status.is_present() && state_root(receipt).is_some();
+        match Self::verified_in(Era::Status, listed, block, rules) {
+            Err(fault) if listed.iter().any(has_both) => {
+                Self::verified_in(Era::StateRoot, listed, block, rules).map_err(|_| fault)
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn verified_in(era: Era, listed: &[wire::Receipt], block: &Block, rules: &Rules) -> Result<Self, Fault> {
         let logs = || listed.iter().flat_map(|receipt| receipt.logs.iter());
         let data_bytes = logs().map(|log| log.data.digits().map_or(0, str::len) / 2).sum();
         let mut receipts = Self {
             list: Vec::with_capacity(listed.len()),
             logs: Vec::with_capacity(logs().count()),
             data: Vec::with_capacity(data_bytes),
+            root: Root::Holds,
         };
         let is_checked = rules.checks.include(Check::Receipts);
         for (index, receipt) in listed.iter().enumerate() {
-            receipts.read(receipt, block.rooted().get(index), is_checked)?;
+            let rooted = block.transactions.get(index).filter(|_| block.rooted.contains(&index));
+            // What no root covers must not change the gas of what one does.
+            let gas_before = match index.checked_sub(1).filter(|before| block.rooted.contains(before)) {
+                Some(before) => receipts.list[before].cumulative_gas_used,
+                None => 0,
+            };
+            receipts.read(receipt, rooted, era, is_checked.then_some(gas_before))?;
         }
         if is_checked {
-            receipts.check_root(listed, block, rules)?;
+            receipts.root = receipts.check_root(era, listed, block, rules)?;
         }
         Ok(receipts)
     }
 
-    fn read(&mut self, receipt: &wire::Receipt, tx: Option<&Transaction>, is_checked: bool) -> Result<(), Fault> {
+    /// `gas_before` is the running total, if that is proved.
+    fn read(
+        &mut self,
+        receipt: &wire::Receipt,
+        tx: Option<&Transaction>,
+        era: Era,
+        gas_before: Option<u64>,
+    ) -> Result<(), Fault> {
         let first_log = self.logs.len();
         for log in receipt.logs.iter() {
             let wire::Topics(a, b, c, d) = log.topics;
@@ -80,10 +131,9 @@ impl Receipts {
         }
         let cumulative_gas_used = receipt.cumulative_gas_used.count()?;
         // No root covers `gasUsed`, but one covers the running total.
-        let before = self.list.last().map_or(0, |receipt| receipt.cumulative_gas_used);
-        let proved_gas = cumulative_gas_used.checked_sub(before).filter(|_| is_checked);
+        let proved_gas = gas_before.and_then(|before| cumulative_gas_used.checked_sub(before));
         let gas_used = proved_gas.unwrap_or(receipt.gas_used.count()?);
-        let succeeded = match state_root(receipt, tx) {
+        let succeeded = match era.state_root(receipt, tx) {
             // In those days a failure burnt all gas and left no log.
             Some(_) => (tx.is_some_and(|tx| gas_used < tx.gas) || self.logs.len() > first_log).then_some(true),
             None if receipt.status.is_present() => Some(receipt.status.count()? == 1),
@@ -102,15 +152,14 @@ impl Receipts {
         Ok(())
     }
 
-    fn check_root(&self, listed: &[wire::Receipt], block: &Block, rules: &Rules) -> Result<(), Fault> {
-        if block.header.executes_later {
-            return Err(Check::Receipts.impossible("this header commits to the receipts of earlier blocks"));
-        }
+    fn check_root(&self, era: Era, listed: &[wire::Receipt], block: &Block, rules: &Rules) -> Result<Root, Fault> {
         let mut rlp = Rlp::with_capacity(self.data.len() + 170 * self.logs.len() + 280 * listed.len());
         let mut ranges = Vec::with_capacity(listed.len());
-        for ((tx, receipt), read) in block.rooted().iter().zip(listed).zip(&self.list) {
+        for ((tx, receipt), read) in
+            block.transactions.iter().zip(listed).zip(&self.list).take(block.rooted.end).skip(block.rooted.start)
+        {
             let logs = &self.logs[read.logs.clone()];
-            let root = state_root(receipt, Some(tx));
+            let root = era.state_root(receipt, Some(tx));
             if root.is_none() && block.header.number < rules.profile.byzantium {
                 return Err(Check::Receipts.impossible("the node leaves out the state root of these early receipts"));
             }
@@ -131,30 +180,45 @@ impl Receipts {
                         Ok(rlp.string(&self.data[log.data.clone()]))
                     })
                 })?;
-                if tx.kind == OP_DEPOSIT && receipt.deposit_receipt_version.is_present() {
-                    rlp.numbers([receipt.deposit_nonce, receipt.deposit_receipt_version])?;
+                match tx.layout.map(|layout| layout.receipt_tail).unwrap_or_default() {
+                    ReceiptTail::DepositNonceAndVersion if receipt.deposit_receipt_version.is_present() => {
+                        rlp.numbers([receipt.deposit_nonce, receipt.deposit_receipt_version])
+                    }
+                    ReceiptTail::BaseFee if receipt.base_fee.is_present() => rlp.number(receipt.base_fee),
+                    _ => Ok(rlp),
                 }
-                Ok(rlp)
             })?);
         }
         let encoded: Vec<_> = ranges.into_iter().map(|range| &rlp.bytes[range]).collect();
-        if Some(ordered_root(&encoded)) != block.header.receipts_root {
-            return Err(Check::Receipts.failed("the receipts do not give the header's receipts root"));
+        if block.header.settled.is_some() {
+            Ok(Root::Later(encoded.into_iter().map(<[u8]>::to_vec).collect()))
+        } else if Some(ordered_root(&encoded)) == block.header.receipts_root {
+            Ok(Root::Holds)
+        } else if block.rooted().iter().any(|tx| tx.layout.is_none()) {
+            Ok(Root::Unknown)
+        } else {
+            Err(Check::Receipts.failed("the receipts do not give the header's receipts root"))
         }
-        Ok(())
     }
 
     pub fn bytes(&self) -> usize {
-        self.data.len() + size_of_val(&self.list[..]) + size_of_val(&self.logs[..])
+        let encodings = if let Root::Later(encoded) = &self.root { encoded.iter().map(Vec::len).sum() } else { 0 };
+        encodings + self.data.len() + size_of_val(&self.list[..]) + size_of_val(&self.logs[..])
     }
 }
 
-/// The state root that a receipt holds in place of a status before Byzantium, which knew no typed transactions.
-fn state_root<'a>(receipt: &wire::Receipt<'a>, tx: Option<&Transaction>) -> Option<Hex<'a>> {
+fn state_root<'a>(receipt: &wire::Receipt<'a>) -> Option<Hex<'a>> {
     let root = receipt.root.if_fixed::<32, B256>()?;
     // Some later nodes fill the field with a placeholder.
-    let is_placeholder = root.is_zero() || root == alloy_trie::EMPTY_ROOT_HASH;
-    (!is_placeholder && tx.is_some_and(|tx| tx.kind == 0)).then_some(receipt.root)
+    (!root.is_zero() && root != alloy_trie::EMPTY_ROOT_HASH).then_some(receipt.root)
+}
+
+impl Era {
+    /// The state root that a receipt holds in place of a status. There were no typed transactions then.
+    fn state_root<'a>(self, receipt: &wire::Receipt<'a>, tx: Option<&Transaction>) -> Option<Hex<'a>> {
+        let counts = (self == Self::StateRoot || !receipt.status.is_present()) && tx.is_some_and(|tx| tx.kind == 0);
+        counts.then(|| state_root(receipt)).flatten()
+    }
 }
 
 fn bloom(logs: &[Log]) -> Bloom {

@@ -6,11 +6,11 @@ use super::receipts::Receipts;
 use super::traces::Traces;
 use super::*;
 use crate::chain::list::List;
-use crate::chain::{Body, Select, corpus, jsonrpc};
+use crate::chain::{Body, Checks, Select, corpus, jsonrpc};
 use crate::demo::{Faults, Node, Provider, Shape};
 use crate::model::Transfer;
 use crate::pool::Reply;
-use crate::watch::Filter;
+use crate::watch::{Asset, Filter};
 
 fn reply(result: &Value) -> Reply {
     Reply::ok(json!({ "result": result }).to_string())
@@ -28,8 +28,12 @@ async fn recorded() -> [Value; 3] {
     [ask("eth_getBlockByNumber").await, ask("eth_getBlockReceipts").await, ask("debug_traceBlockByHash").await]
 }
 
+fn rules(id: &str, checks: Checks) -> Rules {
+    Rules::new(id.parse().unwrap(), &Options { checks, ..Options::default() }).unwrap()
+}
+
 fn transfers(parts: &[Value; 3], id: &str, checks: Checks) -> Result<Vec<Transfer>, Fault> {
-    selected(parts, Rules::new(id, checks), Select::Everything)
+    selected(parts, rules(id, checks), Select::Everything)
 }
 
 fn selected([block, receipts, traces]: &[Value; 3], rules: Rules, select: Select) -> Result<Vec<Transfer>, Fault> {
@@ -155,7 +159,7 @@ async fn a_wrap_or_an_unwrap_moves_the_token_once() {
         ("1", json!([mint, burn]), &["log:0 in 5", "log:1 out 7", "call:0 in 7 converted"]),
         ("56", json!([wrap, unwrap]), &["call:0 in 7"]),
     ] {
-        assert_eq!(found_with(logs, Rules::new(id, Checks::none())).await.unwrap(), expected);
+        assert_eq!(found_with(logs, rules(id, Checks::none())).await.unwrap(), expected);
     }
 }
 
@@ -163,12 +167,12 @@ async fn a_wrap_or_an_unwrap_moves_the_token_once() {
 async fn a_listed_tokens_odd_transfer_is_decoded_or_fails_its_block() {
     let listing = |decimals| Rules {
         listed: [(WETH.parse().unwrap(), Asset { decimals, ..Asset::default() })].into(),
-        ..Rules::new("1337", Checks::none())
+        ..rules("1337", Checks::none())
     };
     let unindexed = |to| json!([weth_log(TRANSFER, &[], &[1, to, 5])]);
     assert_eq!(found_with(unindexed(OURS), listing(Some(6))).await.unwrap(), ["log:0 in 5", "call:0 in 7"]);
     assert_eq!(found_with(unindexed(2), listing(None)).await.unwrap(), ["call:0 in 7"]);
-    assert_eq!(found_with(unindexed(OURS), Rules::new("1337", Checks::none())).await.unwrap(), ["call:0 in 7"]);
+    assert_eq!(found_with(unindexed(OURS), rules("1337", Checks::none())).await.unwrap(), ["call:0 in 7"]);
     for (logs, decimals, advice) in [
         (unindexed(OURS), None, "give its decimals"),
         (unindexed(OURS), Some(0), "give its decimals"),
@@ -220,7 +224,7 @@ fn recorded_blocks_without_receipts_give_their_hash_and_roots() {
         .into_iter()
         .chain(others.map(|(case, id)| (case.to_owned(), id)))
     {
-        let rules = Rules::new(id, Checks::default());
+        let rules = rules(id, Checks::default());
         let reply =
             Reply::ok(format!(r#"{{"result":{}}}"#, corpus::unzipped(&format!("evm/{case}/block.json")).unwrap()));
         let block = Block::verified(&jsonrpc::result(&reply).unwrap(), &rules).expect(&case);

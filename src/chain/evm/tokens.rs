@@ -11,6 +11,8 @@ const WRAP: B256 = b256!("e1fffcc4923d04b559f4d29a8bfc6cda04eb5b0d3c460751c2402c
 const UNWRAP: B256 = b256!("7fcf532c15f0a6db0bd6d0e038bea71d30d808c7d98cb3bf7268a95bf5081b65");
 /// `Deposit(address,address,uint256,uint256,uint256)` of Polygon's native coin.
 const BRIDGE_DEPOSIT: B256 = b256!("4e2ca0515ed1aef1395f66b5303bb5d6f1bf9d61a353fa53f73f8ac9973fa9f6");
+const ADDED_RECEIVER: B256 = b256!("3c798bbcf33115b42c728b8504cff11dd58736e9fa789f1cda2738db7d696b2a");
+const MINT: B256 = b256!("0f6798a560793a54c3bcfe86a93cde1e73087d944c0ea20544137d4121396885");
 
 type Word = [u8; 32];
 
@@ -52,6 +54,12 @@ impl<'a> TokenLog<'a> {
         Some(Self { kind: Kind::Erc20, from, to, ids: &[], amounts, is_batch: false })
     }
 
+    /// The `Mint` of Mantle's ether.
+    pub fn decode_mint(topics: &[B256], data: &'a [u8]) -> Option<Self> {
+        let ([MINT, owner], (amounts @ [_], [])) = (topics, data.as_chunks::<32>()) else { return None };
+        Some(Self { kind: Kind::Erc20, from: Address::ZERO, to: address(owner)?, ids: &[], amounts, is_batch: false })
+    }
+
     /// A `Transfer` with no indexed argument. Early NFTs log the same, so the token must be known to have amounts.
     pub fn decode_unindexed(topics: &[B256], data: &'a [u8]) -> Option<Self> {
         let ([TRANSFER], ([from, to, amount], [])) = (topics, data.as_chunks::<32>()) else { return None };
@@ -78,6 +86,12 @@ pub fn possible_parties(topics: &[B256], data: &[u8]) -> Vec<Address> {
 pub fn bridge_deposit(topics: &[B256], data: &[u8]) -> Option<(Address, U256)> {
     let [BRIDGE_DEPOSIT, _token, to] = topics else { return None };
     Some((address(to)?, U256::from_be_bytes(*data.first_chunk::<32>()?)))
+}
+
+/// The recipient and the amount of xDAI that Gnosis mints for its bridge.
+pub fn added_receiver(topics: &[B256], data: &[u8]) -> Option<(Address, U256)> {
+    let [ADDED_RECEIVER, to, _bridge] = topics else { return None };
+    Some((address(to)?, U256::from_be_bytes::<32>(data.try_into().ok()?)))
 }
 
 fn address(topic: &B256) -> Option<Address> {
@@ -110,6 +124,10 @@ mod tests {
         assert_eq!(TRANSFER_SINGLE, keccak256("TransferSingle(address,address,address,uint256,uint256)"));
         assert_eq!(TRANSFER_BATCH, keccak256("TransferBatch(address,address,address,uint256[],uint256[])"));
         assert_eq!([WRAP, UNWRAP], ["Deposit(address,uint256)", "Withdrawal(address,uint256)"].map(keccak256));
+        assert_eq!(
+            [ADDED_RECEIVER, MINT],
+            ["AddedReceiver(uint256,address,address)", "Mint(address,uint256)"].map(keccak256)
+        );
         assert_eq!(BRIDGE_DEPOSIT, keccak256("Deposit(address,address,uint256,uint256,uint256)"));
     }
 

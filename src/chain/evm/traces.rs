@@ -9,16 +9,20 @@ use serde::Deserialize;
 
 use super::block::Block;
 use super::hex::Hex;
+use super::layout::Role;
 use super::receipts::Receipts;
-use super::transaction::Role;
+use super::transaction::Transaction;
 use crate::chain::list::{List, MAX_DEPTH};
 use crate::chain::malformed;
 use crate::pool::{Fault, FaultKind};
 use crate::redact::excerpt;
 
-const KINDS: [&str; 7] = ["call", "create", "create2", "selfdestruct", "delegatecall", "callcode", "staticcall"];
+const KINDS: [&str; 8] =
+    ["call", "create", "create2", "selfdestruct", SYSTEM_PAYMENT, "delegatecall", "callcode", "staticcall"];
+/// What Arbitrum's tracer calls a payment that no call makes, such as that of an expired ticket to its beneficiary.
+const SYSTEM_PAYMENT: &str = "invalid";
 /// The first of [`KINDS`] move their value to `to`. The others show a value at most.
-const PAYING_KINDS: usize = 4;
+const PAYING_KINDS: usize = 5;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
@@ -99,22 +103,30 @@ fn untrue(what: impl std::fmt::Display) -> Fault {
 
 impl Traces {
     pub fn from_calls(traces: &[CallTrace], block: &Block, receipts: &Receipts) -> Result<Self, Fault> {
-        let traced = traced(block);
-        // Polygon's nodes differ on whether they trace the state sync.
-        if traces.len() < traced || traces.len() > receipts.list.len() {
-            return Err(untrue(format!("{} traces for {traced} transactions", traces.len())));
+        let required = (0..block.transactions.len()).filter(|index| needs_trace(block, *index)).count();
+        if traces.len() < required || traces.len() > receipts.list.len() {
+            return Err(untrue(format!("{} traces for {required} transactions", traces.len())));
         }
-        let mut all = Self::default();
-        for (trace, tx) in traces.iter().zip(&block.transactions).take(traced) {
-            if trace.tx_hash.optional(Hex::fixed::<32, B256>)?.is_some_and(|hash| hash != tx.hash) {
-                return Err(untrue(format!("another trace stands in place of {}", tx.hash)));
-            }
-            let root = trace.result.as_ref();
-            let root =
-                root.ok_or_else(|| FaultKind::Unknown.because(format!("the node could not trace {}", tx.hash)))?;
+        let (mut all, mut spare) = (Self::default(), traces.len() - required);
+        let mut traces = traces.iter().peekable();
+        for (index, tx) in block.transactions.iter().enumerate() {
+            let is_needed = needs_trace(block, index);
+            let may_be_its =
+                |trace: &&CallTrace| trace.tx_hash.if_fixed::<32, B256>().is_none_or(|hash| hash == tx.hash);
+            let trace = traces.next_if(|trace| may_be_its(trace) && (is_needed || spare > 0));
+            spare -= usize::from(trace.is_some() && !is_needed);
+            let root = match (trace, trace.and_then(|trace| trace.result.as_ref())) {
+                (_, Some(root)) if tx.role != Role::StateSync => root,
+                _ if !is_needed => {
+                    all.frames.push(Vec::new());
+                    continue;
+                }
+                (None, _) => return Err(untrue(format!("another trace stands in place of {}", tx.hash))),
+                (Some(_), _) => return Err(FaultKind::Unknown.because(format!("the node could not trace {}", tx.hash))),
+            };
             let (mut frames, mut pending) = (Vec::new(), vec![(root, 0, false)]);
             while let Some((call, depth, is_undone)) = pending.pop() {
-                let frame = all.frame(call, depth, is_undone)?;
+                let frame = all.frame(call, depth, is_undone, block)?;
                 pending.extend(call.calls.iter().rev().map(|inner| (inner, depth + 1, frame.reverted)));
                 frames.push(frame);
             }
@@ -125,11 +137,13 @@ impl Traces {
 
     pub fn from_flat(traces: &[FlatTrace], block: &Block, receipts: &Receipts) -> Result<Self, Fault> {
         let mut all = Self::default();
-        let mut traces = traces.iter().filter(|trace| trace.r#type != "reward");
-        for tx in &block.transactions[..traced(block)] {
+        let mut traces = traces.iter().filter(|trace| trace.r#type != "reward").peekable();
+        for (index, tx) in block.transactions.iter().enumerate() {
             let mut frames = Vec::new();
+            let is_next = traces.peek().is_some_and(|trace| trace.transaction_hash.if_fixed() == Some(tx.hash));
+            let is_read = needs_trace(block, index) || (is_next && tx.role != Role::StateSync);
             // For each open frame, how many inner ones are still to come and whether it is undone.
-            let mut open = vec![(1, false)];
+            let mut open = vec![(usize::from(is_read), false)];
             while let Some((remaining, is_undone)) = open.pop() {
                 if remaining == 0 {
                     continue;
@@ -141,7 +155,7 @@ impl Traces {
                 if !is_in_place || open.len() > MAX_DEPTH {
                     return Err(untrue(format!("a frame of {} is missing or misplaced", tx.hash)));
                 }
-                let frame = all.frame(&trace.as_call(), open.len(), is_undone)?;
+                let frame = all.frame(&trace.as_call(), open.len(), is_undone, block)?;
                 open.extend([(remaining - 1, is_undone), (trace.subtraces, frame.reverted)]);
                 frames.push(frame);
             }
@@ -150,10 +164,12 @@ impl Traces {
         all.checked(block, receipts)
     }
 
-    fn frame(&mut self, call: &Call, depth: usize, is_undone: bool) -> Result<Frame, Fault> {
+    fn frame(&mut self, call: &Call, depth: usize, is_undone: bool, block: &Block) -> Result<Frame, Fault> {
         let name = call.r#type.unwrap_or_default();
         let name = if name.eq_ignore_ascii_case("suicide") { "selfdestruct" } else { name };
-        let kind = KINDS.into_iter().find(|kind| kind.eq_ignore_ascii_case(name)).unwrap_or("other");
+        let kind = KINDS.into_iter().find(|kind| kind.eq_ignore_ascii_case(name));
+        let kind =
+            kind.filter(|kind| *kind != SYSTEM_PAYMENT || block.dialect.pays_in_invalid_frames).unwrap_or("other");
         let error = call.error.as_deref().filter(|error| !error.is_empty()).map(excerpt);
         let frame = Frame {
             depth,
@@ -169,7 +185,7 @@ impl Traces {
             error,
         };
         let may_pay = depth > 0 && !frame.reverted && (kind == "selfdestruct" || !frame.value.is_zero());
-        if may_pay && (frame.from.is_none() || frame.to.is_none()) {
+        if may_pay && kind != SYSTEM_PAYMENT && (frame.from.is_none() || frame.to.is_none()) {
             return Err(FaultKind::Unprovable.because(format!("the node's tracer leaves out who is paid by a {kind}")));
         }
         if may_pay && kind == "other" {
@@ -180,7 +196,7 @@ impl Traces {
 
     fn checked(self, block: &Block, receipts: &Receipts) -> Result<Self, Fault> {
         for ((frames, tx), receipt) in self.frames.iter().zip(&block.transactions).zip(&receipts.list) {
-            let root = &frames[0];
+            let Some(root) = frames.first() else { continue };
             let is_same_call = root.value == tx.value && root.to.zip(tx.to).is_none_or(|(ours, theirs)| ours == theirs);
             if tx.role == Role::Signed && (!is_same_call || receipt.succeeded == Some(root.reverted)) {
                 return Err(untrue(format!("the trace of {} contradicts its receipt", tx.hash)));
@@ -194,9 +210,10 @@ impl Traces {
     }
 }
 
-/// How many transactions, from the first on, must have a trace.
-fn traced(block: &Block) -> usize {
-    block.transactions.iter().take_while(|tx| !matches!(tx.role, Role::StateSync | Role::UnrootedStateSync)).count()
+/// Nodes differ on whether they trace what the system adds to a block, and may fail on a type that is new.
+fn needs_trace(block: &Block, index: usize) -> bool {
+    let Transaction { layout, role, .. } = block.transactions[index];
+    block.rooted.contains(&index) && layout.is_some() && !matches!(role, Role::Bookkeeping | Role::StateSync)
 }
 
 impl FlatTrace<'_> {

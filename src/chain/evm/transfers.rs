@@ -5,12 +5,14 @@
 use alloy_primitives::{Address, U256, address};
 
 use super::body::Executed;
-use super::profile::Dialect;
+use super::dialect::{Contract, Withdrawals};
+use super::layout::Role;
 use super::receipts::{Log, Receipt};
-use super::tokens::{TokenLog, bridge_deposit, possible_parties};
-use super::transaction::{Role, Transaction};
+use super::retryable::Outcome;
+use super::tokens::{TokenLog, added_receiver, bridge_deposit, possible_parties};
+use super::transaction::Transaction;
 use super::wrapped::Wrapping;
-use crate::chain::Select;
+use crate::chain::{Proof, Select};
 use crate::model::{self, Kind, Transfer};
 use crate::pool::{Fault, FaultKind};
 
@@ -25,9 +27,12 @@ pub fn canonical(address: Address) -> model::Address {
 }
 
 pub fn transfers(executed: &Executed, select: Select) -> Result<Vec<Transfer>, Fault> {
-    let mut finder = Finder { executed, select, found: Vec::new() };
+    let is_checked = executed.rules.checks.are_complete();
+    let mut finder = Finder { executed, select, is_proved: false, found: Vec::new() };
     for (index, (tx, receipt)) in executed.transactions().enumerate() {
         let before = finder.found.len();
+        // Even a log under a root that holds takes its transfer's id from a transaction, which must be proved too.
+        finder.is_proved = is_checked && executed.proof == Proof::Whole && executed.block.rooted.contains(&index);
         finder.transaction(index, tx, receipt)?;
         let must_prove_sender = match select {
             Select::Watched(_) => finder.found.len() > before,
@@ -38,8 +43,8 @@ pub fn transfers(executed: &Executed, select: Select) -> Result<Vec<Transfer>, F
             executed.block.check_sender(tx, &executed.rules)?;
         }
     }
-    // Gnosis pays withdrawals in a token, whose transfer is logged when it is claimed.
-    if executed.rules.profile.dialect != Dialect::Gnosis {
+    finder.is_proved = is_checked;
+    if executed.block.dialect.withdrawals == Withdrawals::InCoin {
         for withdrawal in &executed.block.withdrawals {
             let amount = U256::from(withdrawal.gwei) * U256::from(WEI_PER_GWEI);
             let place = || format!("stake:{}", withdrawal.index);
@@ -54,6 +59,8 @@ pub fn transfers(executed: &Executed, select: Select) -> Result<Vec<Transfer>, F
 struct Finder<'a> {
     executed: &'a Executed,
     select: Select<'a>,
+    /// Whether the part of the block that is being read is.
+    is_proved: bool,
     found: Vec<Transfer>,
 }
 
@@ -74,8 +81,7 @@ impl<'a> Finder<'a> {
             from: from.map(canonical),
             to: to.map(canonical),
             signers: signer.into_iter().map(canonical).collect(),
-            verified: self.executed.rules.checks.are_complete()
-                && tx.is_none_or(|tx| tx.role != Role::UnrootedStateSync),
+            verified: self.is_proved,
             ..Transfer::native(tx.map(|tx| tx.hash.to_string()), place(), amount)
         });
         self.found.last_mut()
@@ -83,19 +89,24 @@ impl<'a> Finder<'a> {
 
     fn transaction(&mut self, index: usize, tx: &Transaction, receipt: &Receipt) -> Result<(), Fault> {
         let executed = self.executed;
-        if !tx.mint.is_zero() {
-            self.add(Some(tx), || "mint".to_owned(), None, Some(tx.from), tx.mint);
+        if !tx.mint.is_zero()
+            && let Some(transfer) = self.add(Some(tx), || "mint".to_owned(), None, Some(tx.from), tx.mint)
+        {
+            transfer.verified &= tx.role != Role::Unproved;
         }
         let succeeded = executed.succeeded(index);
-        let has_native_ledger = executed.rules.profile.native_ledger.is_some();
+        let has_native_ledger = executed.block.dialect.has_ledger();
         if succeeded == Some(false) || !(tx.value.is_zero() || has_native_ledger) {
             self.value(tx, receipt, succeeded)?;
         }
+        self.refund(tx, receipt);
+        let logs = &executed.receipts.logs[receipt.logs.clone()];
+        self.bridged_token(tx, logs);
         if succeeded == Some(false) {
             return Ok(());
         }
-        let logs = &executed.receipts.logs[receipt.logs.clone()];
-        let wrapping = Wrapping::of(executed.rules.profile.wrapped_coins, logs, &executed.receipts.data);
+        let wrapped_coins = [executed.rules.profile.wrapped_coins, executed.block.dialect.wrapped_coins];
+        let wrapping = Wrapping::of(&wrapped_coins, logs, &executed.receipts.data);
         for (position, log) in logs.iter().enumerate() {
             let token = match wrapping.counts(position) {
                 true => TokenLog::decode_wrap(log.topics(), self.data(log)),
@@ -105,7 +116,7 @@ impl<'a> Finder<'a> {
             self.log(tx, position, log, token);
             self.found[before..].iter_mut().for_each(|found| found.is_conversion = wrapping.is_wrap(position));
         }
-        if !has_native_ledger && tx.role != Role::Bookkeeping {
+        if !has_native_ledger && tx.role != Role::Ticket {
             self.internal(index, tx, logs, &wrapping);
         }
         Ok(())
@@ -131,6 +142,31 @@ impl<'a> Finder<'a> {
             )));
         }
         Ok(())
+    }
+
+    /// It rests on the node's code and on the fee account being able to pay, which no root shows.
+    fn refund(&mut self, tx: &Transaction, receipt: &Receipt) {
+        let Some(retryable) = &tx.retryable else { return };
+        let amount = retryable.refund(Outcome {
+            succeeded: receipt.succeeded == Some(true),
+            has_logs: !receipt.logs.is_empty(),
+            gas_used: receipt.gas_used,
+            base_fee: self.executed.block.header.base_fee.unwrap_or_default(),
+        });
+        if !amount.is_zero()
+            && let Some(transfer) = self.add(Some(tx), || "refund".to_owned(), None, Some(retryable.refund_to), amount)
+        {
+            transfer.verified = false;
+        }
+    }
+
+    /// The node logs this before it runs a deposit from layer 1, and the tokens stay even if that fails.
+    fn bridged_token(&mut self, tx: &Transaction, logs: &'a [Log]) {
+        if let (Role::Stated, Some(log)) = (tx.role, logs.first())
+            && self.executed.block.dialect.contract(log.address) == Some(Contract::BridgedToken)
+        {
+            self.token(tx, 0, Some(log.address), TokenLog::decode_mint(log.topics(), self.data(log)));
+        }
     }
 
     fn data(&self, log: &Log) -> &'a [u8] {
@@ -166,25 +202,37 @@ impl<'a> Finder<'a> {
     }
 
     fn log(&mut self, tx: &Transaction, position: usize, log: &'a Log, token: Option<TokenLog>) {
-        let profile = &self.executed.rules.profile;
-        if Some(log.address) == profile.native_mirror {
-            let deposit = bridge_deposit(log.topics(), self.data(log));
-            if let (Some((to, amount)), Role::StateSync | Role::UnrootedStateSync) = (deposit, tx.role) {
-                self.add(Some(tx), || format!("log:{position}"), None, Some(to), amount);
+        let (topics, data) = (log.topics(), self.data(log));
+        let minted = match self.executed.block.dialect.contract(log.address) {
+            Some(Contract::Mirror) => bridge_deposit(topics, data).filter(|_| tx.role == Role::StateSync),
+            Some(Contract::Minter) => added_receiver(topics, data),
+            Some(Contract::Ledger) => {
+                return self.token(
+                    tx,
+                    position,
+                    None,
+                    token.filter(|token| ![token.from, token.to].contains(&BOOTLOADER)),
+                );
             }
-            return;
+            Some(Contract::Coin) => return self.token(tx, position, None, token),
+            Some(Contract::BridgedToken) | None => {
+                return self.token(tx, position, Some(log.address), token.filter(|_| log.address != PAYMENT_LOGGER));
+            }
+        };
+        if let Some((to, amount)) = minted {
+            self.add(Some(tx), || format!("log:{position}"), None, Some(to), amount);
         }
-        let Some(token) = token.filter(|_| log.address != PAYMENT_LOGGER) else { return };
-        let is_native = Some(log.address) == profile.native_ledger;
-        if is_native && [token.from, token.to].contains(&BOOTLOADER) {
-            return;
-        }
+    }
+
+    /// Without a `contract`, what moves is the chain's coin.
+    fn token(&mut self, tx: &Transaction, position: usize, contract: Option<Address>, token: Option<TokenLog>) {
+        let Some(token) = token else { return };
         for (item, (token_id, amount)) in token.items().enumerate() {
             let place = || if token.is_batch { format!("log:{position}:{item}") } else { format!("log:{position}") };
             let Some(transfer) = self.add(Some(tx), place, Some(token.from), Some(token.to), amount) else { return };
-            if !is_native {
+            if let Some(contract) = contract {
                 (transfer.kind, transfer.token_id) = (token.kind, token_id);
-                transfer.asset = canonical(log.address).text;
+                transfer.asset = canonical(contract).text;
             }
         }
     }

@@ -53,6 +53,8 @@ pub struct Block<'a, T> {
     pub settled_gas_unix: Hex<'a>,
     pub settled_gas_numerator: Hex<'a>,
     pub settled_excess: Hex<'a>,
+    // Berachain.
+    pub parent_proposer_pubkey: Hex<'a>,
 }
 
 #[derive(Deserialize)]
@@ -91,6 +93,14 @@ pub struct Transaction<'a> {
     pub source_hash: Hex<'a>,
     pub mint: Hex<'a>,
     pub is_system_tx: Hex<'a>,
+    // Mantle.
+    pub eth_value: Hex<'a>,
+    pub eth_tx_value: Hex<'a>,
+    // Celo.
+    pub fee_currency: Hex<'a>,
+    // Scroll.
+    pub queue_index: Hex<'a>,
+    pub sender: Hex<'a>,
     // Arbitrum.
     pub request_id: Hex<'a>,
     pub ticket_id: Hex<'a>,
@@ -141,6 +151,7 @@ pub struct Receipt<'a> {
     pub logs: List<Log<'a>>,
     pub deposit_nonce: Hex<'a>,
     pub deposit_receipt_version: Hex<'a>,
+    pub base_fee: Hex<'a>,
 }
 
 #[derive(Default, Deserialize)]

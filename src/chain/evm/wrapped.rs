@@ -26,11 +26,12 @@ fn movement(contract: Address, token: &TokenLog) -> Option<Movement> {
 
 impl Wrapping {
     /// `data` is what the logs' ranges point into.
-    pub fn of(contracts: &[Address], logs: &[Log], data: &[u8]) -> Self {
+    pub fn of(contracts: &[&[Address]], logs: &[Log], data: &[u8]) -> Self {
         let mut wrapping = Self::default();
         let mut announced = Vec::new();
         let mut transfers: BTreeMap<Movement, VecDeque<usize>> = BTreeMap::new();
-        for (position, log) in logs.iter().enumerate().filter(|(_, log)| contracts.contains(&log.address)) {
+        let is_wrapped = |log: &Log| contracts.iter().any(|list| list.contains(&log.address));
+        for (position, log) in logs.iter().enumerate().filter(|(_, log)| is_wrapped(log)) {
             let (topics, data) = (log.topics(), &data[log.data.clone()]);
             if let Some(token) = TokenLog::decode_wrap(topics, data) {
                 announced.extend(movement(log.address, &token).map(|moved| (position, moved)));

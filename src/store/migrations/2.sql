@@ -46,3 +46,6 @@ CREATE INDEX watch_removed ON watch (chain) WHERE removed;
 
 -- The token of the post under which the receiver said that it wants no more events.
 ALTER TABLE relays ADD COLUMN stopped_token BIGINT;
+
+-- The rules under which a chain's final blocks were read. Null while they have shown none but Ethereum's.
+ALTER TABLE jobs ADD COLUMN dialect TEXT;

@@ -72,9 +72,12 @@ fn expected_tokens(case: &Path) -> Option<Vec<[String; 3]>> {
 }
 
 /// The cases' source reads `Transfer` logs alone.
-fn is_wrap_or_unwrap(row: &Value, receipts: &Value) -> bool {
-    let receipt = items(receipts).iter().find(|receipt| receipt["transactionHash"] == row["transaction_hash"]).unwrap();
-    let position: usize = text(&row["transfer_id"]).rsplit(':').next().unwrap().parse().unwrap();
+pub fn is_wrap_or_unwrap(transfer: &Value, receipts: &Value) -> bool {
+    let [_chain, hash, "log", position] = text(&transfer["transfer_id"]).split(':').collect::<Vec<_>>()[..] else {
+        return false;
+    };
+    let receipt = items(receipts).iter().find(|receipt| receipt["transactionHash"] == hash).unwrap();
+    let position: usize = position.parse().unwrap();
     let topic =
         |signature| receipt["logs"][position]["topics"][0] == alloy_primitives::keccak256(signature).to_string();
     topic("Deposit(address,uint256)") || topic("Withdrawal(address,uint256)")

@@ -3,6 +3,7 @@
 mod antelope;
 mod bitcoin;
 mod evm;
+mod networks;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -13,7 +14,11 @@ use crate::support::{Place, variable, wait_for};
 
 /// The cases of a family that have this file.
 fn cases(family: &str, file: &str) -> Vec<(String, PathBuf)> {
-    let entries = std::fs::read_dir(Path::new(&variable("CHAINTAP_CORPUS")).join(family)).unwrap().map(Result::unwrap);
+    cases_in(&Path::new(&variable("CHAINTAP_CORPUS")).join(family), file)
+}
+
+fn cases_in(folder: &Path, file: &str) -> Vec<(String, PathBuf)> {
+    let entries = std::fs::read_dir(folder).unwrap().map(Result::unwrap);
     let mut found: Vec<_> = entries.map(|entry| (entry.file_name().into_string().unwrap(), entry.path())).collect();
     found.retain(|(_, path)| path.join(file).exists());
     found.sort();
@@ -48,7 +53,10 @@ fn one_block(url: &str, height: u64) -> String {
 
 /// Why a scan refuses the block, which must leave no event.
 fn refusal(arguments: &str) -> String {
-    let place = Place::new();
+    refusal_in(&Place::new(), arguments)
+}
+
+fn refusal_in(place: &Place, arguments: &str) -> String {
     let _scan = place.start(&format!("scan {arguments}"));
     let error = wait_for("the refusal", || place.status()["failed"][0]["error"].as_str().map(str::to_owned));
     assert!(place.events().is_empty() && place.status()["covered"] == serde_json::json!([]));

@@ -116,11 +116,15 @@ pub fn serve_json_rpc(
     answer: impl Fn(&str, &Value) -> Result<Value, (i64, &'static str)> + Send + Sync + 'static,
 ) -> String {
     serve(move |path, _, body| {
-        let call: Value = serde_json::from_slice(body).unwrap();
-        match answer(super::text(&call["method"]), &call["params"]) {
-            _ if path != "/" => (404, String::new()),
-            Ok(result) => (200, json!({ "result": result }).to_string()),
-            Err((code, message)) => (500, json!({ "error": { "code": code, "message": message } }).to_string()),
-        }
+        let reply = |call: &Value| match answer(super::text(&call["method"]), &call["params"]) {
+            Ok(result) => (200, json!({ "id": call["id"], "result": result })),
+            Err((code, message)) => (500, json!({ "id": call["id"], "error": { "code": code, "message": message } })),
+        };
+        let (status, reply) = match serde_json::from_slice(body).unwrap() {
+            _ if path != "/" => return (404, String::new()),
+            Value::Array(batch) => (200, batch.iter().map(|call| reply(call).1).collect()),
+            call => reply(&call),
+        };
+        (status, reply.to_string())
     })
 }

@@ -1,6 +1,7 @@
 //! Runs the binary in a folder of its own, and waits for what it should do.
 
 mod bitcoind;
+mod geth;
 mod http;
 mod node;
 mod nodeos;
@@ -15,6 +16,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 pub use self::bitcoind::{Bitcoind, STRANGER};
+pub use self::geth::{Geth, Tx};
 pub use self::http::{free_port, get, header_of, post, provider, proxy, request, serve, serve_json_rpc, try_request};
 pub use self::node::Node;
 pub use self::nodeos::{Action, Nodeos};

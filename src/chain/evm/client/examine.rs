@@ -2,11 +2,17 @@
 
 use std::sync::Arc;
 
-use super::Client;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::{Client, quantity};
 use crate::chain::Finding;
 use crate::chain::evm::block::Block;
+use crate::chain::evm::dialect::Unsigned;
+use crate::chain::jsonrpc::{self, request};
+use crate::chain::list::List;
 use crate::model::Height;
-use crate::pool::{EndpointId, Needs, Route, Urgency};
+use crate::pool::{EndpointId, Needs, Reply, Route, Urgency};
 
 /// A node that is no archive can trace only so far below its head.
 const BLOCKS_SEARCHED: usize = 64;
@@ -14,6 +20,34 @@ const BLOCKS_SEARCHED: usize = 64;
 impl Client {
     pub(super) async fn findings(&self, endpoint: EndpointId, head: Height) -> Vec<Finding> {
         let route = Route::new(Needs::Head(head), Urgency::Tip).only(endpoint).attempts(4);
+        let mut findings = self.calls(endpoint, head, route).await;
+        if self.rules.dialect.unsigned == Unsigned::System {
+            findings.push(("system txs", self.system_transactions(head, route).await));
+        }
+        findings
+    }
+
+    /// No header shows that they are hidden. Only one that is listed, or one that another call gives, tells.
+    async fn system_transactions(&self, head: Height, route: Route) -> Result<String, String> {
+        if let Some(block) = self.search(head, route, |block| block.rooted.start > 0).await {
+            return Ok(format!("system transactions are listed, as in block {}", block.header.number));
+        }
+        let way_out = "deposits from HyperCore would be missed; use a node that lists them, such as nanoreth without \
+            --hl-node-compliant";
+        for method in ["eth_getSystemTxsByBlockNumber", "eth_getEvmSystemTxsByBlockNumber"] {
+            for height in (1..=head).rev().take(BLOCKS_SEARCHED) {
+                let count = |reply: &Reply| Ok(jsonrpc::result::<List<IgnoredAny>>(reply)?.len());
+                match self.pool.call(route, request(method, json!([quantity(height)])), count).await {
+                    Ok(answer) if answer.value == 0 => {}
+                    Ok(_) => return Err(format!("it hides the system transactions of block {height}, so {way_out}")),
+                    Err(_) => break,
+                }
+            }
+        }
+        Ok(format!("no recent block lists a system transaction. If the node hides them, {way_out}"))
+    }
+
+    async fn calls(&self, endpoint: EndpointId, head: Height, route: Route) -> Vec<Finding> {
         let Some(block) = self.search(head, route, |block| !block.rooted().is_empty()).await else {
             let traces = match self.why_no_tracer(endpoint).await {
                 Some(cause) => self.facts.without_traces(&cause),
@@ -36,7 +70,7 @@ impl Client {
             Ok(_) => self.facts.with_traces(),
             Err(fault) => self.facts.without_traces(&fault.message),
         };
-        vec![("receipts", Ok(way)), ("traces", traces)]
+        vec![("dialect", Ok(block.dialect.name.to_owned())), ("receipts", Ok(way)), ("traces", traces)]
     }
 
     /// The newest block that `fits`.

@@ -1,23 +1,27 @@
 //! The calls that make up an EVM block. Each reply is verified by itself, so the pool knows whom to blame.
 
 mod examine;
+mod novelties;
 mod receipts;
+mod settlement;
 mod traces;
 
 use std::sync::Arc;
 
-use alloy_primitives::keccak256;
 use async_trait::async_trait;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
+use self::novelties::Novelties;
+use self::settlement::Recent;
 use super::block::Block;
 use super::body::Executed;
 use super::header::Header;
 use super::hex::Hex;
-use super::{Rules, wire};
+use super::rules::Rules;
+use super::wire;
 use crate::chain::jsonrpc::{self, request};
-use crate::chain::{Chain, Check, Facts, Fetched, Finding, checked_height, confirmed_height, expect_height};
+use crate::chain::{Chain, Check, Facts, Fetched, Finding, Proof, checked_height, confirmed_height, expect_height};
 use crate::model::{self, Height, Reach};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
 
@@ -25,9 +29,11 @@ use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Request, Ro
 const FINALITY_LEAD: u64 = 64;
 
 pub struct Client {
-    pub pool: Arc<Pool>,
-    pub rules: Arc<Rules>,
-    pub facts: Facts,
+    pool: Arc<Pool>,
+    rules: Arc<Rules>,
+    facts: Facts,
+    novelties: Novelties,
+    recent: Recent,
 }
 
 fn quantity(number: u64) -> String {
@@ -45,6 +51,10 @@ async fn number(pool: &Pool, method: &'static str, route: Route) -> Result<u64, 
 }
 
 impl Client {
+    pub fn new(pool: Arc<Pool>, rules: Arc<Rules>, facts: Facts) -> Self {
+        Self { pool, rules, facts, novelties: Novelties::default(), recent: Recent::default() }
+    }
+
     /// The head's header, and whether its fields are known to give its hash.
     async fn latest(&self, route: Route) -> Result<(Header, bool), Fault> {
         let rules = self.rules.clone();
@@ -89,26 +99,13 @@ impl Client {
         Ok(answer)
     }
 
-    async fn supply_opaque(&self, block: &mut Block, source: EndpointId, route: Route) -> Result<(), Fault> {
-        let opaque = block.opaque(&self.rules);
-        for index in &opaque {
-            let hash = block.transactions[*index].hash;
-            let check = move |reply: &Reply| {
-                let mut raw = Vec::new();
-                jsonrpc::result::<Hex>(reply)?.append_to(&mut raw)?;
-                (keccak256(&raw) == hash).then_some(raw).ok_or_else(|| Check::Transactions.failed("wrong raw bytes"))
-            };
-            match self.pool.call(route, request("eth_getRawTransactionByHash", json!([hash.to_string()])), check).await
-            {
-                Ok(raw) => block.supply_raw(*index, &raw.value),
-                Err(fault) => return Err(Check::Transactions.impossible(format!("no raw bytes of {hash}: {fault}"))),
-            }
-        }
-        if opaque.is_empty() {
-            Ok(())
-        } else {
-            block.check_transactions(&self.rules).map_err(|f| self.pool.blame(source, f))
-        }
+    /// One reading of a block and of what came of it.
+    async fn read(&self, height: Height, route: Route) -> Result<Answer<Executed>, Fault> {
+        let parts = self.parts(height, route);
+        let (block, endpoint) = parts.block(self, route).await?;
+        let receipts = parts.receipts(self, route).await?;
+        let traces = self.traces(&block, &receipts, route).await?;
+        Ok(Answer { value: Executed::new(self.rules.clone(), block, receipts, traces), endpoint })
     }
 }
 
@@ -156,12 +153,18 @@ impl Chain for Client {
     }
 
     async fn block(&self, height: Height, route: Route) -> Result<Fetched, Fault> {
-        let Answer { value: block, endpoint: source } = self.bare_block(height, route).await?;
-        let block = Arc::new(block);
-        let receipts = Arc::new(self.receipts(&block, route).await?);
-        let traces = self.traces(&block, &receipts, route).await?;
-        let header = block.header.summary();
-        Ok(Fetched { header, body: Box::new(Executed::new(self.rules.clone(), block, receipts, traces)), source })
+        let first = self.read(height, route).await?;
+        let Answer { value: executed, endpoint: source } = match first.value.proof {
+            Proof::Whole => first,
+            Proof::Partial => self.read_again(first, route).await?,
+            Proof::Pending => self.settled(first, route).await?,
+        };
+        self.novelties.note(&executed);
+        Ok(Fetched { header: executed.block.header.summary(), body: Box::new(executed), source })
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.novelties.warnings()
     }
 
     async fn why_no_traces(&self, endpoint: EndpointId) -> Option<String> {

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::{Client, quantity};
 use crate::chain::evm::block::Block;
+use crate::chain::evm::layout::Role;
 use crate::chain::evm::receipts::Receipts;
 use crate::chain::evm::traces::{CallTrace, FlatTrace, Traces};
 use crate::chain::jsonrpc::{self, request};
@@ -37,7 +38,7 @@ impl Client {
         receipts: &Arc<Receipts>,
         route: Route,
     ) -> Result<Traces, Fault> {
-        if self.facts.traces.is_none() || block.rooted().is_empty() {
+        if self.facts.traces.is_none() || block.transactions.iter().all(|tx| tx.role == Role::StateSync) {
             return Ok(Traces::default());
         }
         self.trace(block, receipts, route).await
