@@ -15,6 +15,7 @@ from contextlib import chdir, closing, suppress
 from pathlib import Path
 
 from antelope import Node as AntelopeNode
+from follow import follow_over
 from harness import chaintap, command, fetch, measure, node, running, status
 from verbose import ERRORS, proxy
 
@@ -193,6 +194,12 @@ def median_millis(url: str) -> float:
     return statistics.median(once() for _ in range(101))
 
 
+def follow() -> None:
+    """40 blocks of anvil, one every 2 s with a deposit in each"""
+    for scheme in ("http", "ws"):
+        print(f"  {scheme}: {follow_over(scheme)}", flush=True)
+
+
 def events() -> None:
     """the API and a webhook with a million events stored"""
     serving(1_000_000)
@@ -210,7 +217,7 @@ def scale() -> None:
         serving(10_000_000)
 
 
-BENCHMARKS = [export, scan, quorum, catch_up, antelope, errors, cluster, addresses, events, scale]
+BENCHMARKS = [export, scan, quorum, catch_up, follow, antelope, errors, cluster, addresses, events, scale]
 
 if __name__ == "__main__":
     by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}

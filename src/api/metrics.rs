@@ -102,6 +102,12 @@ impl Collector for Snapshot {
             ("endpoint_throttled", Counter, "Calls that were told to slow down.", &|e| number(e.throttled)),
             ("endpoint_lies", Counter, "Replies that failed a check.", &|e| number(e.lies)),
         ])?;
+        let rows: Vec<_> = rows.iter().flat_map(|(labels, e)| e.calls_by_method.iter().map(move |(method, calls)| {
+            ([&labels[..], &[("method", &**method)]].concat(), calls)
+        })).collect();
+        encode::<u64>(&mut encoder, &rows, &[
+            ("endpoint_method_calls", Counter, "Calls that were sent, by method.", &|calls| number(*calls)),
+        ])?;
 
         let rows: Vec<_> = relays.iter().map(|relay| (vec![("relay", &*relay.name)], relay)).collect();
         encode(&mut encoder, &rows, &[

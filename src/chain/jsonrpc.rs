@@ -83,6 +83,7 @@ const PHRASES: &[(FaultKind, &[&str])] = &[
 
 pub fn request(method: &'static str, params: Value) -> Request {
     Request {
+        name: method,
         method,
         path: "",
         body: call(1, method, params).to_string().into(),
@@ -113,7 +114,15 @@ pub async fn introduce(
 pub fn batch(method: &'static str, params: impl Iterator<Item = Value>) -> Request {
     let calls: Vec<_> = params.enumerate().map(|(id, params)| call(id, method, params)).collect();
     let body = if let [only] = &calls[..] { only.to_string() } else { json!(calls).to_string() };
-    Request { method, path: "", body: body.into(), calls: calls.len() as u32, patience: 1, opens_as_error }
+    Request {
+        name: method,
+        method,
+        path: "",
+        body: body.into(),
+        calls: calls.len() as u32,
+        patience: 1,
+        opens_as_error,
+    }
 }
 
 fn call(id: usize, method: &str, params: Value) -> Value {

@@ -60,8 +60,18 @@ pub trait Family: Sync {
 pub trait Chain: Send + Sync {
     fn facts(&self) -> &Facts;
 
-    /// Asks one endpoint how far it has come. `last` is its previous answer, if that is recent.
-    async fn reach(&self, endpoint: EndpointId, last: Option<&Reach>) -> Result<Reach, Fault>;
+    /// Asks one endpoint for its head, and for its final block if that takes no further call.
+    async fn reach(&self, endpoint: EndpointId) -> Result<Reach, Fault>;
+
+    /// The same from a message of the subscription, if that proves as much as a call would.
+    fn reach_in(&self, _notice: &[u8]) -> Option<Reach> {
+        None
+    }
+
+    /// Adds the final block, where that takes a call of its own.
+    async fn with_finality(&self, _endpoint: EndpointId, reach: Reach) -> Reach {
+        reach
+    }
 
     async fn header(&self, height: Height, route: Route) -> Result<Header, Fault>;
 
@@ -96,6 +106,8 @@ pub type Finding = (&'static str, Result<String, String>);
 pub struct Facts {
     pub native_symbol: &'static str,
     pub block_time: Duration,
+    /// Looks at the head that come sooner than this gain nothing.
+    pub least_poll: Duration,
     /// Well above the longest that the final height stands still while all is well.
     pub stall_after: Duration,
     /// `None` where the chain itself says what is final.

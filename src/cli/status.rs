@@ -81,6 +81,9 @@ fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
                 endpoint.calls,
                 endpoint.faults
             )?;
+            let calls: Vec<_> =
+                endpoint.calls_by_method.iter().map(|(name, calls)| format!("{name} {calls}")).collect();
+            say!("      calls   {}", calls.join(", "))?;
         }
     }
     if chain.reassignments > 0 {

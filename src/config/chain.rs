@@ -105,6 +105,10 @@ pub struct ChainSettings {
     #[arg(long, value_name = "N", help_heading = "Endpoints")]
     pub max_rate: Option<NonZeroU32>,
 
+    /// The least time between two looks at an endpoint's head [default: when a block is due]
+    #[arg(long, value_name = "TIME", help_heading = "Endpoints")]
+    pub poll_interval: Option<Time>,
+
     /// How long one call may take [default: 20s]
     #[arg(long, value_name = "TIME", help_heading = "Endpoints")]
     pub request_timeout: Option<Time>,
@@ -152,6 +156,7 @@ impl ChainSettings {
         Ok(SourceSpec {
             nodes,
             request_timeout: self.request_timeout.map_or(DEFAULT_REQUEST_TIMEOUT, |time| time.0),
+            poll_interval: self.poll_interval.map_or(Duration::ZERO, |time| time.0),
             quorum,
             options,
             assets: self.assets.clone(),

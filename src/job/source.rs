@@ -17,7 +17,6 @@ use crate::model::{Height, Identity};
 use crate::pool::{Needs, Node, Pool};
 use crate::runtime::Runtime;
 use crate::scanner::{Heads, Progress};
-use crate::signal::Signal;
 use crate::store::{Store, Wants, check_identity};
 use crate::watch::{Assets, Edition};
 
@@ -28,6 +27,7 @@ const PATIENCE_FOR_FINALITY: Duration = Duration::from_secs(4);
 pub struct SourceSpec {
     pub nodes: Vec<Node>,
     pub request_timeout: Duration,
+    pub poll_interval: Duration,
     pub quorum: usize,
     pub options: Options,
     pub assets: Option<std::path::PathBuf>,
@@ -109,8 +109,9 @@ impl Source {
                 return Err(bad_input!("too few endpoints offer traces: {way_out} ({})", causes.join("; ")));
             }
         }
-        let (quorum, last_wanted) = (spec.quorum, spec.to);
-        let heads = Arc::new(Heads { pool, family, chain, identity, quorum, last_wanted, progress: Signal::default() });
+        let mut heads = Heads::new(pool, family, chain, identity);
+        (heads.quorum, heads.last_wanted, heads.poll_interval) = (spec.quorum, spec.to, spec.poll_interval);
+        let heads = Arc::new(heads);
         let watched = heads.clone();
         let watching = async move { watched.watch(found).await }.instrument(tracing::info_span!("job", chain = %name));
         let _watching = AbortOnDropHandle::new(tokio::spawn(watching));

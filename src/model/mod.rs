@@ -50,8 +50,16 @@ pub struct Reach {
     pub is_height_proved: bool,
     /// `None` on a chain too young to have a final block.
     pub finalized: Option<Height>,
+    pub finalized_hash: Option<String>,
     /// Why the node did not say what is final.
     pub finality_error: Option<String>,
+}
+
+impl Reach {
+    pub fn hash_at(&self, height: Height) -> Option<&String> {
+        let named = [(self.finalized, &self.finalized_hash), (Some(self.head), &self.head_hash)];
+        named.into_iter().filter(|(at, _)| *at == Some(height)).find_map(|(_, hash)| hash.as_ref())
+    }
 }
 
 /// What tells one chain from another.

@@ -81,7 +81,8 @@ impl Pool {
     /// Sends the request, and again whenever it is slow. The first to end wins, and the others are cancelled.
     async fn race(&self, route: Route, request: &Request, tried: &mut Vec<EndpointId>) -> Result<Sent, Fault> {
         let wish = |tried: &[EndpointId], is_hedge| {
-            let wish = Wish { route, method: request.method, calls: request.calls, tried: tried.to_vec(), is_hedge };
+            let Request { name, method, calls, .. } = *request;
+            let wish = Wish { route, name, method, calls, tried: tried.to_vec(), is_hedge };
             self.queue.acquire(wish).fuse()
         };
         let mut queued = pin!(wish(tried, false));

@@ -29,7 +29,10 @@ pub struct EndpointStatus {
     pub latency_ms: f64,
     pub concurrency: u32,
     pub in_flight: u32,
+    /// Each call of a batch counts, as do retries and hedges. A subscription does not.
     pub calls: u64,
+    #[serde(default)]
+    pub calls_by_method: BTreeMap<String, u64>,
     pub faults: u64,
     pub throttled: u64,
     pub lies: u64,
@@ -48,7 +51,8 @@ pub struct FinalityFailure {
 
 #[derive(Default)]
 pub struct Tally {
-    pub calls: u64,
+    /// By name.
+    pub calls: BTreeMap<&'static str, u64>,
     pub faults: u64,
     pub throttled: u64,
     pub lies: u64,
@@ -228,7 +232,8 @@ impl Endpoint {
             latency_ms: self.limiter.latency().as_micros() as f64 / 1000.0,
             concurrency: self.limiter.limit(),
             in_flight: self.limiter.in_flight(),
-            calls: self.tally.calls,
+            calls: self.tally.calls.values().sum(),
+            calls_by_method: self.tally.calls.iter().map(|(name, calls)| ((*name).to_owned(), *calls)).collect(),
             faults: self.tally.faults,
             throttled: self.tally.throttled,
             lies: self.tally.lies,

@@ -144,7 +144,7 @@ impl Pool {
         &self.nodes[endpoint].label
     }
 
-    pub async fn subscribe(&self, endpoint: EndpointId, subscription: &str, notice: &(dyn Fn() + Send + Sync)) {
+    pub async fn subscribe(&self, endpoint: EndpointId, subscription: &str, notice: &(dyn Fn(Vec<u8>) + Send + Sync)) {
         self.nodes[endpoint].transport.subscribe(subscription, notice).await;
     }
 
@@ -180,9 +180,20 @@ impl Pool {
         self.those(|endpoint, now| endpoint.covers(needs, now) && endpoint.paused_until <= now + time).len()
     }
 
-    /// Whether an endpoint that may be asked has answered for its head since `then`.
-    pub fn heard_since(&self, needs: Needs, then: Instant) -> bool {
-        !self.those(|endpoint, now| endpoint.covers(needs, now) && endpoint.heard_at > Some(then)).is_empty()
+    /// The endpoints that may be asked and have answered for their heads since `then`.
+    pub fn heard_since(&self, needs: Needs, then: Instant) -> Vec<EndpointId> {
+        self.those(|endpoint, now| endpoint.covers(needs, now) && endpoint.heard_at > Some(then))
+    }
+
+    /// Whether fewer than `count` usable endpoints have a higher head, or the same head and an earlier place.
+    pub fn is_among_furthest(&self, endpoint: EndpointId, count: usize) -> bool {
+        let (state, now) = (self.queue.read(), Instant::now());
+        let rank = |id: EndpointId| {
+            let endpoint = &state.endpoints[id];
+            let head = endpoint.trusted_reach(now).filter(|_| endpoint.paused_until <= now).map(|reach| reach.head);
+            (head, std::cmp::Reverse(id))
+        };
+        (0..self.len()).filter(|other| rank(*other) > rank(endpoint)).count() < count
     }
 
     /// The endpoints that a route may take, best first.

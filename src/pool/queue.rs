@@ -13,6 +13,7 @@ use crate::model::Height;
 
 pub struct Wish {
     pub route: Route,
+    pub name: &'static str,
     pub method: &'static str,
     pub calls: u32,
     /// The endpoints that this call has been sent to, once for each time.
@@ -117,7 +118,7 @@ impl Queue {
             match state.choose(wish, now) {
                 Choice::Send(endpoint) => {
                     state.endpoints[endpoint].limiter.start(wish.calls, now);
-                    state.endpoints[endpoint].tally.calls += u64::from(wish.calls);
+                    *state.endpoints[endpoint].tally.calls.entry(wish.name).or_default() += u64::from(wish.calls);
                     state.endpoints[endpoint].tally.hedges += u64::from(wish.is_hedge);
                     decided.push((*position, Ok(Permit { queue: self.clone(), endpoint, calls: wish.calls })));
                 }

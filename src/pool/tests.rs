@@ -12,6 +12,7 @@ const MS: Duration = Duration::from_millis(1);
 
 fn request() -> Request {
     Request {
+        name: "m",
         method: "m",
         path: "",
         body: "{}".into(),

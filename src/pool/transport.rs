@@ -14,7 +14,9 @@ pub const IDLE_TIMEOUT: Duration = Duration::from_secs(25);
 
 #[derive(Clone)]
 pub struct Request {
-    /// The call's name, by which latency and support are tracked.
+    /// The call's name as the provider bills it.
+    pub name: &'static str,
+    /// What latency and support are tracked by: its name, or one for a form of it that a node may lack.
     pub method: &'static str,
     /// Added to the endpoint's URL; empty for JSON-RPC.
     pub path: &'static str,
@@ -51,6 +53,6 @@ pub trait Transport: Send + Sync {
     /// Dropping the future cancels the request.
     async fn send(&self, request: &Request) -> Result<Reply, Fault>;
 
-    /// Sends `subscription` and calls `notice` for each message, for ever. It returns if the transport has no push.
-    async fn subscribe(&self, _subscription: &str, _notice: &(dyn Fn() + Send + Sync)) {}
+    /// Sends `subscription` and calls `notice` with each message, for ever. It returns if the transport has no push.
+    async fn subscribe(&self, _subscription: &str, _notice: &(dyn Fn(Vec<u8>) + Send + Sync)) {}
 }

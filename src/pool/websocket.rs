@@ -134,12 +134,12 @@ impl Transport for WebSocket {
         }
     }
 
-    async fn subscribe(&self, subscription: &str, notice: &(dyn Fn() + Send + Sync)) {
+    async fn subscribe(&self, subscription: &str, notice: &(dyn Fn(Vec<u8>) + Send + Sync)) {
         loop {
             if let Ok(Ok((mut socket, _))) = timeout(LONGEST_SILENCE, self.exchange(subscription, ORDINARY_BYTES)).await
             {
-                while let Ok(Ok(_)) = timeout(LONGEST_SILENCE, receive(&mut socket)).await {
-                    notice();
+                while let Ok(Ok(message)) = timeout(LONGEST_SILENCE, receive(&mut socket)).await {
+                    notice(message);
                 }
             }
             tokio::time::sleep(RESUBSCRIBE_AFTER).await;

@@ -58,6 +58,6 @@ impl Heads {
             Some(confirmations) => confirmed_height(head, confirmations),
             None => told.finalized.map(|finalized| finalized.min(head)),
         };
-        Reach { head, head_hash: None, is_height_proved: false, finalized, ..told }
+        Reach { head, head_hash: None, is_height_proved: false, finalized, finalized_hash: None, ..told }
     }
 }

@@ -13,9 +13,8 @@ use crate::pool::{Fault, FaultKind, Needs, Route};
 /// A block has failed after so many rounds of calls, or after one round that took this long.
 const ROUNDS: u32 = 3;
 const LONG_ROUND: Duration = Duration::from_secs(10);
-/// Longer than the slowest poll of the head.
-const HEARING: Duration = Duration::from_millis(2500);
-const PAUSE: Duration = Duration::from_millis(100);
+/// A step that takes this long may be quicker at an endpoint that is not yet known to have its block.
+const SLOW_STEP: Duration = Duration::from_secs(1);
 const MISSING_KNOWN_FOR: Duration = Duration::from_secs(10);
 
 /// The range that was last found missing, and when.
@@ -84,19 +83,23 @@ impl Scanner {
         let (pool, mut rounds) = (&self.heads.pool, 0);
         loop {
             let started = Instant::now();
-            let fault = match step().await {
-                Ok(value) => return Ok(value),
-                Err(fault) => fault,
+            let urging = async {
+                sleep(SLOW_STEP).await;
+                if pool.covering(needs).len() < pool.covering(Needs::Head(0)).len() {
+                    self.heads.urge();
+                }
+                std::future::pending().await
             };
-            let ended = Instant::now();
-            while !pool.heard_since(needs, ended) && ended.elapsed() < HEARING {
-                sleep(PAUSE).await;
-            }
-            let is_answering = pool.heard_since(needs, ended) && pool.covering(needs).len() >= self.heads.quorum;
-
+            let outcome = tokio::select! {
+                biased;
+                outcome = step() => outcome,
+                never = urging => never,
+            };
+            let (Err(fault), ended) = (&outcome, Instant::now()) else { return outcome };
+            let is_answering = self.heads.hear_any(needs).await && pool.covering(needs).len() >= self.heads.quorum;
             rounds = if is_answering && fault.kind != FaultKind::WarmingUp { rounds + 1 } else { 0 };
             if rounds >= ROUNDS || (rounds > 0 && ended - started > LONG_ROUND) {
-                return Err(fault);
+                return outcome;
             }
         }
     }

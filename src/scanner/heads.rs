@@ -4,21 +4,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{join, join_all};
-use tokio::sync::Notify;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::cadence::Cadence;
+use super::follow::Notice;
 use crate::chain::{Chain, Family};
 use crate::model::{Height, Identity, Reach};
-use crate::pool::{EndpointId, FaultKind, Pool};
+use crate::pool::{EndpointId, FaultKind, Needs, Pool};
 use crate::signal::Signal;
 
-const QUICKEST_POLL: Duration = Duration::from_millis(100);
-const SLOWEST_POLL: Duration = Duration::from_secs(1);
-/// The final height can move while the head stands still, so it is asked for this often at least.
-const FINALITY_POLL: Duration = Duration::from_secs(3);
+const DOWN_POLL: Duration = Duration::from_millis(500);
 const REFUSED_POLL: Duration = Duration::from_secs(15);
 const WRONG_CHAIN_POLL: Duration = Duration::from_secs(30);
 const OUTAGE_REMINDER: Duration = Duration::from_secs(60);
+/// An endpoint that is up answers for its head within this time of being urged.
+const HEARING: Duration = Duration::from_millis(2500);
+const HEARING_PACE: Duration = Duration::from_millis(100);
 
 /// How far a quorum of endpoints has come.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -48,40 +50,81 @@ pub struct Heads {
     pub quorum: usize,
     /// The last block of the job. Once it is final, the head matters little.
     pub last_wanted: Option<Height>,
+    /// The least time between two looks at one endpoint.
+    pub poll_interval: Duration,
     /// `None` during an outage.
     pub progress: Signal<Option<Progress>>,
+    pub(super) cadence: Mutex<Cadence>,
+    /// Counts the times that all endpoints were to be looked at out of turn.
+    pub(super) urgings: Signal<u64>,
 }
 
 impl Heads {
+    /// For a job that follows one endpoint's word without end. Other settings are fields.
+    pub fn new(pool: Arc<Pool>, family: &'static dyn Family, chain: Arc<dyn Chain>, identity: Identity) -> Self {
+        let cadence = Mutex::new(Cadence::new(chain.facts().block_time, Instant::now()));
+        let (last_wanted, poll_interval, progress, urgings) = Default::default();
+        Self { pool, family, chain, identity, quorum: 1, last_wanted, poll_interval, progress, cadence, urgings }
+    }
+
+    /// Has every endpoint looked at soon. The spare ones may otherwise not be known to have a new block.
+    pub(super) fn urge(&self) {
+        self.urgings.update(|urgings| *urgings += 1);
+    }
+
+    /// Urges, and says whether an endpoint with such blocks has answered.
+    pub(super) async fn hear_any(&self, needs: Needs) -> bool {
+        self.hear(HEARING + self.poll_interval, |since| !self.pool.heard_since(needs, since).is_empty()).await
+    }
+
+    /// Comes before a question on which every endpoint should have its say.
+    pub(super) async fn hear_all(&self) {
+        let up = || self.pool.covering(Needs::Head(0)).len();
+        if up() > self.quorum {
+            self.hear(HEARING, |since| self.pool.heard_since(Needs::Head(0), since).len() >= up()).await;
+        }
+    }
+
+    async fn hear(&self, patience: Duration, is_enough: impl Fn(Instant) -> bool) -> bool {
+        let since = Instant::now();
+        self.urge();
+        while !is_enough(since) && since.elapsed() < patience {
+            sleep(HEARING_PACE).await;
+        }
+        is_enough(since)
+    }
+
     /// Runs for ever. `found` is what each endpoint has said of its chain so far.
     pub async fn watch(&self, found: Vec<Option<Identity>>) {
         let endpoint = async |(endpoint, found)| {
-            let hint = Notify::new();
-            let hints = async {
+            let notice = Notice::default();
+            let notices = async {
                 if let Some(subscription) = self.chain.facts().subscription {
-                    self.pool.subscribe(endpoint, subscription, &|| hint.notify_one()).await;
+                    self.pool.subscribe(endpoint, subscription, &|message| notice.set(Some(message.into()))).await;
                 }
             };
-            join(self.poll(endpoint, found, &hint), hints).await
+            join(self.poll(endpoint, found, &notice), notices).await
         };
         join(join_all(found.into_iter().enumerate().map(endpoint)), self.tell_of_outages()).await;
     }
 
-    fn report(&self, endpoint: EndpointId, reach: Option<Reach>) {
+    pub(super) fn report(&self, endpoint: EndpointId, reach: Option<Reach>, looked_at: Instant) {
         self.pool.report(endpoint, reach);
-        self.progress.set(Progress::of(self.pool.reaches(), self.quorum));
+        let progress = Progress::of(self.pool.reaches(), self.quorum);
+        progress.iter().for_each(|progress| self.cadence.lock().saw(progress.head, looked_at));
+        self.progress.set(progress);
     }
 
-    async fn poll(&self, endpoint: EndpointId, mut found: Option<Identity>, hint: &Notify) {
+    async fn poll(&self, endpoint: EndpointId, mut found: Option<Identity>, notice: &Notice) {
         loop {
             match found.take() {
-                Some(identity) if identity.may_be(&self.identity) => self.follow(endpoint, hint).await,
+                Some(identity) if identity.may_be(&self.identity) => self.follow(endpoint, notice).await,
                 Some(identity) => {
                     let label = self.pool.label(endpoint);
                     tracing::warn!("endpoint {label} is not used: it serves {identity}, not {}", self.identity);
                     sleep(WRONG_CHAIN_POLL).await;
                 }
-                None => sleep(SLOWEST_POLL / 2).await,
+                None => sleep(DOWN_POLL.max(self.poll_interval)).await,
             }
             // What comes back under the same URL may be another node.
             match self.family.identify(&self.pool, endpoint).await {
@@ -89,45 +132,6 @@ impl Heads {
                 Err(fault) if fault.kind == FaultKind::Refused => sleep(REFUSED_POLL).await,
                 Err(_) => {}
             }
-        }
-    }
-
-    /// Returns when the endpoint is down.
-    async fn follow(&self, endpoint: EndpointId, hint: &Notify) {
-        let mut block_time = self.chain.facts().block_time;
-        let mut last: Option<Reach> = None;
-        let (mut moved_at, mut asked_all_at, mut misses) = (Instant::now(), Instant::now(), 0);
-        loop {
-            let recent =
-                last.as_ref().filter(|last| last.finalized.is_some() && asked_all_at.elapsed() < FINALITY_POLL);
-            if recent.is_none() {
-                asked_all_at = Instant::now();
-            }
-            let told = self.chain.reach(endpoint, recent);
-            match async { self.believed(endpoint, told.await?, last.as_ref()).await }.await {
-                Ok(mut reach) => {
-                    let before = last.as_ref();
-                    reach.finalized = reach.finalized.or(before.and_then(|last| Some(last.finalized?.min(reach.head))));
-                    if let Some(blocks) = before.and_then(|last| reach.head.checked_sub(last.head + 1)) {
-                        let each = moved_at.elapsed().div_f64((blocks + 1) as f64);
-                        (block_time, moved_at) = ((block_time * 7 + each.min(block_time * 4)) / 8, Instant::now());
-                    }
-                    (last, misses) = (Some(reach), 0);
-                    self.report(endpoint, last.clone());
-                }
-                Err(fault) if fault.kind == FaultKind::Throttled => {}
-                Err(fault) if misses == 0 && !matches!(fault.kind, FaultKind::Refused | FaultKind::TimedOut) => {
-                    misses += 1
-                }
-                Err(fault) => {
-                    tracing::warn!("{fault}; it is taken to be down");
-                    return self.report(endpoint, None);
-                }
-            }
-            let is_past_the_end =
-                self.last_wanted.is_some() && last.as_ref().and_then(|r| r.finalized) >= self.last_wanted;
-            let pace = if is_past_the_end { SLOWEST_POLL } else { (block_time / 4).clamp(QUICKEST_POLL, SLOWEST_POLL) };
-            let _ = timeout(if misses > 0 { QUICKEST_POLL } else { pace }, hint.notified()).await;
         }
     }
 

@@ -4,7 +4,9 @@
 //! outside its own run. Dropping a read cancels its calls.
 
 mod belief;
+mod cadence;
 mod fetch;
+mod follow;
 mod heads;
 mod vote;
 
@@ -102,7 +104,7 @@ impl Scanner {
             Some(block) => Ok((block, true)),
             None => Ok((Arc::new(self.fetch(height, route(height)).await?), false)),
         };
-        let anchor = OptionFuture::from(needs_vote.then(|| self.vote(top, route(top), false)));
+        let anchor = OptionFuture::from(needs_vote.then(|| self.anchor(top, route(top))));
         let (fetched, anchor) = join(join_all(heights.clone().map(block)), anchor).await;
 
         let (mut run, mut expected) = (Run::default(), anchor.and_then(Result::ok));

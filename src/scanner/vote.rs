@@ -32,9 +32,24 @@ impl Scanner {
         }
     }
 
+    /// As [`Self::vote`], but it takes no call if the endpoints have named that hash with their heads.
+    pub(super) async fn anchor(&self, height: Height, route: Route) -> Result<String, Fault> {
+        let reaches = self.heads.pool.reaches();
+        let named: Vec<_> = reaches.iter().filter_map(|reach| reach.hash_at(height)).collect();
+        match &named[..] {
+            [first, ..] if named.len() >= self.heads.quorum && named.iter().all(|hash| hash == first) => {
+                Ok((*first).clone())
+            }
+            _ => self.vote(height, route, false).await,
+        }
+    }
+
     /// The hash on which a quorum agrees. In a dispute, and with `ask_all`, it must be a majority too.
     pub(super) async fn vote(&self, height: Height, route: Route, ask_all: bool) -> Result<String, Fault> {
         let (pool, quorum) = (&self.heads.pool, self.heads.quorum);
+        if ask_all {
+            self.heads.hear_all().await;
+        }
         let mut unasked = pool.covering(route.needs).into_iter();
         let mut asking = FuturesUnordered::new();
         let (mut ballots, mut fault) = (Ballots::new(), None);
@@ -85,6 +100,7 @@ impl Scanner {
 
     /// What every endpoint that answers has at a height.
     pub async fn ballots(&self, height: Height, route: Route) -> Ballots {
+        self.heads.hear_all().await;
         let asked =
             self.heads.pool.covering(route.needs).into_iter().map(|endpoint| self.vouch(height, route, endpoint));
         join_all(asked).await.into_iter().flatten().collect()

@@ -2,6 +2,7 @@
 //!
 //! `CHAINTAP_SEEDS=17..18` replays one seed, and `CHAINTAP_SEEDS=0..10000` runs many.
 
+mod bill;
 mod model;
 mod world;
 

@@ -84,6 +84,28 @@ fn entries(address: &str) -> Arc<Entries> {
     Arc::new(Entries::from_list([Row { address, ..Row::default() }], address_format(&[])).unwrap())
 }
 
+/// Reads from block 1 on, with no flags.
+pub fn source(providers: &[Arc<Provider>]) -> SourceSpec {
+    let node = |(number, provider): (usize, &Arc<Provider>)| pool::Node {
+        label: number.to_string(),
+        secrets: Default::default(),
+        caps: Default::default(),
+        transport: provider.clone(),
+    };
+    SourceSpec {
+        nodes: providers.iter().enumerate().map(node).collect(),
+        poll_interval: Duration::ZERO,
+        request_timeout: Duration::from_secs(4),
+        quorum: 1,
+        options: Options::default(),
+        assets: None,
+        name: None,
+        shares_store: false,
+        from: Some(1),
+        to: None,
+    }
+}
+
 impl World {
     pub async fn new(seed: u64) -> Self {
         let (mut rng, runtime) = (Rng::with_seed(seed), Runtime::simulated(seed));
@@ -153,23 +175,8 @@ impl World {
         let (runtime, faults, stop) = (self.runtime.sibling(), Arc::default(), CancellationToken::new());
         let context =
             Context::new(&self.store.faulty(runtime.clone(), Arc::clone(&faults)), &name, LEASE_TIMEOUT, stop.clone());
-        let node = |(number, provider): (usize, &Arc<Provider>)| pool::Node {
-            label: number.to_string(),
-            secrets: Default::default(),
-            caps: Default::default(),
-            transport: provider.clone(),
-        };
-        let spec = SourceSpec {
-            nodes: self.providers.iter().enumerate().map(node).collect(),
-            request_timeout: Duration::from_secs(4),
-            quorum: self.quorum,
-            options: Options { traces: Some(true), ..Options::default() },
-            assets: None,
-            name: None,
-            shares_store: false,
-            from: Some(1),
-            to: None,
-        };
+        let options = Options { traces: Some(true), ..Options::default() };
+        let spec = SourceSpec { quorum: self.quorum, options, ..source(&self.providers) };
         let relay =
             Relay { name: "receiver".to_owned(), filter: Default::default(), destination: self.receiver.clone() };
         let own = runtime.clone();

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::support::{Node, Place, provider, text, wait_for, wait_until};
+use crate::support::{Node, Place, get, provider, text, wait_for, wait_until};
 
 const RECEIPTS: &str = "eth_getBlockReceipts";
 const SINGLE: &str = "eth_getTransactionReceipt";
@@ -129,4 +129,25 @@ fn the_doctor_calls_traces_offered_only_if_a_block_was_traced() {
         assert!(place.run(&format!("doctor --rpc {url}")).contains("traces        not offered"));
         place.fails(&format!("doctor --rpc {url} --traces"), 1, "found a problem");
     }
+}
+
+#[test]
+fn status_and_metrics_count_each_call_that_the_provider_gets() {
+    let place = Place::new();
+    let node = Node::start(&place, 30);
+    let (url, counts) = counted(&node, |_, _| None);
+    let scan = place.start(&format!("scan --rpc {url} --from 1 --listen 0 --poll-interval 1h"));
+    place.wait_for_checkpoint(20);
+    wait_until("the counts", || {
+        let (endpoint, counts) = (&place.status()["workers"][0]["endpoints"][0], counts.lock().unwrap().clone());
+        // Of a hedged call, the loser may be cancelled before it has left.
+        let fits =
+            |own: &Value, got| (got..=got + endpoint["hedges"].as_u64().unwrap()).contains(&own.as_u64().unwrap_or(0));
+        let all_fit = counts.iter().all(|(method, got)| fits(&endpoint["calls_by_method"][method], *got));
+        all_fit && fits(&endpoint["calls"], counts.values().sum()) && counts.get(RECEIPTS) >= Some(&30)
+    });
+    let metrics = get(&format!("{}/metrics", scan.api()));
+    let is_counted = |line: &str| line.starts_with("chaintap_endpoint_method_calls_total") && line.contains(RECEIPTS);
+    assert!(text(&metrics).lines().any(|line| is_counted(line) && line.contains("} 3")), "{metrics}");
+    assert!(place.run("status").contains("eth_getBlockReceipts 3"));
 }

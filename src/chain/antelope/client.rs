@@ -23,6 +23,7 @@ pub struct Client {
 
 fn request(path: &'static str, body: Value) -> Request {
     Request {
+        name: path,
         method: path,
         path,
         body: body.to_string().into(),
@@ -44,12 +45,14 @@ pub async fn info(pool: &Pool, endpoint: EndpointId) -> Result<(String, Reach), 
         if finalized > head {
             return Err(FaultKind::False.because(format!("it calls block {finalized} irreversible, above its head")));
         }
+        let irreversible = info.last_irreversible_block_id.and_then(|id| hash(id).ok());
         let reach = Reach {
             head: head.into(),
             head_hash: Some(const_hex::encode(id)),
             is_height_proved: id.starts_with(&head.to_be_bytes()),
             finalized: Some(finalized.into()),
-            finality_error: None,
+            finalized_hash: irreversible.filter(|id| id.starts_with(&finalized.to_be_bytes())).map(const_hex::encode),
+            ..Reach::default()
         };
         Ok((const_hex::encode(hash(info.chain_id)?), reach))
     };
@@ -98,10 +101,12 @@ impl Chain for Client {
         &self.facts
     }
 
-    async fn reach(&self, endpoint: EndpointId, _last: Option<&Reach>) -> Result<Reach, Fault> {
+    async fn reach(&self, endpoint: EndpointId) -> Result<Reach, Fault> {
         let (_, reach) = info(&self.pool, endpoint).await?;
-        let finalized = self.facts.confirmations.map_or(reach.finalized, |count| confirmed_height(reach.head, count));
-        Ok(Reach { finalized, ..reach })
+        Ok(match self.facts.confirmations {
+            Some(count) => Reach { finalized: confirmed_height(reach.head, count), finalized_hash: None, ..reach },
+            None => reach,
+        })
     }
 
     async fn header(&self, height: Height, route: Route) -> Result<model::Header, Fault> {

@@ -96,6 +96,7 @@ impl Family for Antelope {
         let facts = Facts {
             native_symbol: tokens[0].0.trim_start_matches("eosio.token:"),
             block_time: Duration::from_millis(500),
+            least_poll: Duration::ZERO,
             stall_after: Duration::from_mins(5),
             confirmations: options.confirmations,
             traces: traces

@@ -17,6 +17,7 @@ pub struct Info<'a> {
     pub head_block_num: u32,
     pub head_block_id: &'a str,
     pub last_irreversible_block_num: u32,
+    pub last_irreversible_block_id: Option<&'a str>,
 }
 
 /// The reply of `get_block`, or of `get_raw_block`, which has no id and leaves the extensions as bytes.

@@ -82,7 +82,7 @@ impl Chain for Client {
         &self.facts
     }
 
-    async fn reach(&self, endpoint: EndpointId, _last: Option<&Reach>) -> Result<Reach, Fault> {
+    async fn reach(&self, endpoint: EndpointId) -> Result<Reach, Fault> {
         let confirmations = self.facts.confirmations.unwrap_or(1);
         let check = move |reply: &Reply| {
             let info: ChainInfo = jsonrpc::result(reply)?;

@@ -59,6 +59,8 @@ impl Family for Bitcoin {
         let facts = Facts {
             native_symbol,
             block_time: Duration::from_secs(block_seconds),
+            // Blocks come at no set time. Those of regtest come when a test asks, which then waits.
+            least_poll: Duration::from_secs(if id.ends_with("regtest") { 0 } else { (block_seconds / 30).min(5) }),
             stall_after: Duration::from_hours(6),
             confirmations: options.confirmations.or(Some(confirmations)),
             traces: None,

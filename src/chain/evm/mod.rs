@@ -94,6 +94,7 @@ impl Family for Evm {
         let facts = Facts {
             native_symbol: profile.native_symbol,
             block_time: Duration::from_millis(profile.block_millis),
+            least_poll: Duration::ZERO,
             stall_after: Duration::from_mins(stall_minutes),
             confirmations: options.confirmations.or(confirmations),
             traces: traces.then_some("use a node with debug_traceBlockByHash or trace_block, or leave out --traces"),

@@ -48,10 +48,10 @@ async fn examine(
     spec: &SourceSpec,
     findings: &mut Vec<Finding>,
 ) -> Result<(), String> {
-    let reach = chain.reach(0, None).await.map_err(|fault| fault.message)?;
+    let reach = chain.with_finality(0, chain.reach(0).await.map_err(|fault| fault.message)?).await;
     pool.report(0, Some(reach.clone()));
     let started = Instant::now();
-    chain.reach(0, Some(&reach)).await.map_err(|fault| fault.message)?;
+    chain.reach(0).await.map_err(|fault| fault.message)?;
     findings.push(("latency", Ok(format!("{} ms", started.elapsed().as_millis()))));
     findings.push((
         "finality",

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::{output, rpc};
 use crate::crediting::credited;
 use crate::format::fixture;
-use crate::support::{Place, Process, free_port, stories, text, try_request, wait_until};
+use crate::support::{Place, Process, free_port, pause, stories, text, try_request, wait_until};
 
 const CUSTOMER: &str = "0x00000000000000000000000000000000000c0ffe";
 
@@ -145,4 +145,26 @@ fn tokens_payouts_failures_and_a_reorg_on_a_real_node() {
         "native seen reverted",
     ];
     assert_eq!((["11", "22", "33", "44", "55"].map(story_of), events.len()), (expected.map(str::to_owned), 11));
+}
+
+#[test]
+#[ignore = "needs anvil and solc"]
+fn a_subscription_takes_the_place_of_polls() {
+    let place = Place::new();
+    let anvil = Anvil::start(&place, 31337);
+    place.write("watch.csv", CUSTOMER);
+    let _scan = place.start(&format!("scan --rpc {} --watch watch.csv", anvil.url.replace("http", "ws")));
+    let calls = || place.status()["workers"][0]["endpoints"][0]["calls"].as_u64();
+    wait_until("the scan", || calls().is_some());
+    let pay = |count| {
+        for _ in 0..count {
+            anvil.send(&anvil.accounts[0], CUSTOMER, 1, "0x");
+            anvil.mine(1);
+            pause(1500);
+        }
+        calls().unwrap()
+    };
+    let (before, after) = (pay(3), pay(10));
+    assert!(after - before <= 30, "{} calls for 10 blocks", after - before);
+    wait_until("the deposits", || place.events().iter().filter(|event| event["type"] == "deposit.seen").count() == 13);
 }

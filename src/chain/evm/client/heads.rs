@@ -1,0 +1,98 @@
+//! How far an endpoint has come: its head, by a call or a notice, and its final block.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::json;
+
+use super::Client;
+use crate::chain::evm::header::Header;
+use crate::chain::evm::hex::Hex;
+use crate::chain::evm::rules::Rules;
+use crate::chain::evm::wire;
+use crate::chain::jsonrpc::{self, request};
+use crate::chain::{Check, checked_height, confirmed_height, list};
+use crate::model::Reach;
+use crate::pool::{EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
+
+/// How far a quick chain's final block can pass a head that was read a moment before.
+const FINALITY_LEAD: u64 = 64;
+
+type WireHeader<'a> = wire::Block<'a, IgnoredAny>;
+
+#[derive(Deserialize)]
+struct Notice<'a> {
+    #[serde(borrow)]
+    params: NewHead<'a>,
+}
+
+#[derive(Deserialize)]
+struct NewHead<'a> {
+    #[serde(borrow)]
+    result: WireHeader<'a>,
+}
+
+fn header_at(tag: &str) -> Request {
+    request("eth_getBlockByNumber", json!([tag, false]))
+}
+
+/// The header at a tag or a height, on the node's word.
+pub async fn tagged(pool: &Pool, tag: &str, route: Route) -> Result<Header, Fault> {
+    Ok(pool.call(route, header_at(tag), |reply| Header::read(&jsonrpc::result::<WireHeader>(reply)?)).await?.value)
+}
+
+fn reach_of(block: &WireHeader, rules: &Rules) -> Result<Reach, Fault> {
+    let Header { number, hash, .. } = Header::read(block)?;
+    let is_height_proved = rules.checks.include(Check::Header) && Header::verified(block, rules).is_ok();
+    Ok(Reach { head: number, head_hash: Some(hash.to_string()), is_height_proved, ..Reach::default() })
+}
+
+/// Some providers leave fields out of a notice, and where no hash can be checked its own may not be the block's.
+pub fn noticed(notice: &[u8], rules: &Rules) -> Option<Reach> {
+    list::allow_for(notice.len());
+    let notice: Notice = serde_json::from_slice(notice).ok()?;
+    reach_of(&notice.params.result, rules).ok().filter(|reach| reach.is_height_proved)
+}
+
+impl Client {
+    pub(super) async fn latest(&self, endpoint: EndpointId) -> Result<Reach, Fault> {
+        let (rules, route) = (self.rules.clone(), Route::probe(endpoint));
+        match self.pool.call(route, header_at("latest"), move |reply| reach_of(&jsonrpc::result(reply)?, &rules)).await
+        {
+            // One unreadable block at the head is no outage.
+            Err(fault) if matches!(fault.kind, FaultKind::Absent | FaultKind::Unknown) => {
+                let check = |reply: &Reply| checked_height(jsonrpc::result::<Hex>(reply)?.count()?);
+                let head = self.pool.call(route, request("eth_blockNumber", json!([])), check).await?.value;
+                Ok(Reach { head, ..Reach::default() })
+            }
+            outcome => outcome.map(|answer| answer.value),
+        }
+    }
+
+    /// Adds the final height, where that goes by a count of confirmations.
+    pub(super) fn counted(&self, reach: Reach) -> Reach {
+        Reach { finalized: self.facts.confirmations.and_then(|count| confirmed_height(reach.head, count)), ..reach }
+    }
+
+    /// A false number here would confirm blocks that are not final, so it is proved wherever the head's was.
+    pub(super) async fn finalized(&self, endpoint: EndpointId, reach: Reach) -> Reach {
+        let (rules, head, is_provable) = (self.rules.clone(), reach.head, reach.is_height_proved);
+        let check = move |reply: &Reply| {
+            let block = jsonrpc::result::<WireHeader>(reply)?;
+            let Header { number, hash, .. } = Header::read(&block)?;
+            // A genesis block is written by hand, and need not be of the form that the later ones have.
+            if is_provable && number > 0 {
+                Header::verified(&block, &rules)?;
+            }
+            if number > head + FINALITY_LEAD {
+                return Err(FaultKind::False.because(format!("it calls block {number} final, far above its head")));
+            }
+            Ok((Some(number.min(head)), (number <= head).then(|| hash.to_string())))
+        };
+        // Under a name of its own, or a node that lacks the tag would be taken to lack the call.
+        let request = Request { method: "finalized", ..header_at("finalized") };
+        match self.pool.call(Route::probe(endpoint), request, check).await.map(|answer| answer.value) {
+            Ok((finalized, finalized_hash)) => Reach { finalized, finalized_hash, ..reach },
+            Err(fault) => Reach { finality_error: Some(fault.message), ..reach },
+        }
+    }
+}

@@ -1,0 +1,201 @@
+//! When a chain's next block is due. It is pure: the times of new heads go in, and the times to look come out.
+//!
+//! Only what has been seen counts. A chain that is mined on demand is looked at steadily, whatever its id promises.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::model::Height;
+
+const MOVES_KEPT: usize = 16;
+const QUICKEST_POLL: Duration = Duration::from_millis(250);
+const SLOWEST_POLL: Duration = Duration::from_secs(1);
+/// Blocks that come quicker than this are not worth aiming at one by one.
+const QUICK: Duration = Duration::from_millis(1250);
+/// So much more is slept for each interval that has kept the beat.
+const TRUST_PER_INTERVAL: Duration = Duration::from_secs(1);
+const SPARE_POLL: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(60));
+const SHORTEST_SILENCE_OF_NOTICES: Duration = Duration::from_secs(5);
+const FINALITY_POLL: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
+
+/// How an endpoint's head is learnt of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Watching {
+    Polls,
+    /// Its subscription has told of the latest block.
+    Notices,
+    /// Others are polled in its place, and it is looked at only in case they lag or fail.
+    Spare,
+}
+
+#[derive(Clone, Copy)]
+enum Beat {
+    /// A block every so often, on average.
+    Quick(Duration),
+    Regular {
+        period: Duration,
+        longest_sleep: Duration,
+    },
+}
+
+pub struct Cadence {
+    /// Between looks while there is no beat.
+    steady_poll: Duration,
+    head: Option<Height>,
+    /// `None` until the head has moved: the first that is seen came at any time before.
+    moved_at: Option<Instant>,
+    /// When the head is thought to have come, which is a little before it was seen.
+    arrived_at: Instant,
+    /// How long each of the latest moves took, and how many blocks it brought.
+    moves: VecDeque<(Duration, u32)>,
+}
+
+fn retry_within(period: Duration) -> Duration {
+    (period / 8).clamp(QUICKEST_POLL, SLOWEST_POLL)
+}
+
+impl Cadence {
+    pub fn new(block_time: Duration, now: Instant) -> Self {
+        let steady_poll = (block_time / 2).clamp(QUICKEST_POLL, SLOWEST_POLL);
+        Self { steady_poll, head: None, moved_at: None, arrived_at: now, moves: VecDeque::new() }
+    }
+
+    /// `at` is when the look that showed this head began.
+    pub fn saw(&mut self, head: Height, at: Instant) {
+        let Some(before) = self.head.replace(head).filter(|before| *before < head) else { return };
+        let blocks = u32::try_from(head - before).unwrap_or(u32::MAX);
+        self.arrived_at = match self.beat() {
+            Some(Beat::Regular { period, .. }) if blocks == 1 => {
+                let (due, step) = (self.arrived_at + period, retry_within(period));
+                match at.duration_since(due) {
+                    // It may have come at any time before, so the next look is a little earlier.
+                    late if late <= step / 2 => at.min(due) - step / 3,
+                    // One late block says little of the next.
+                    late if late < period / 2 => at.min(due + step),
+                    _ => at,
+                }
+            }
+            _ => at,
+        };
+        self.moves.extend(self.moved_at.replace(at).map(|before| (at.duration_since(before), blocks)));
+        if self.moves.len() > MOVES_KEPT {
+            self.moves.pop_front();
+        }
+    }
+
+    fn beat(&self) -> Option<Beat> {
+        if self.moves.len() < 2 {
+            return None;
+        }
+        let blocks = self.moves.iter().fold(0_u32, |sum, (_, blocks)| sum.saturating_add(*blocks));
+        let mean = self.moves.iter().map(|(time, _)| *time).sum::<Duration>() / blocks;
+        if mean < QUICK {
+            return Some(Beat::Quick(mean.max(QUICKEST_POLL)));
+        }
+        let mut intervals: Vec<_> = self.moves.iter().map(|(time, blocks)| *time / *blocks).collect();
+        intervals.sort();
+        let median = intervals[intervals.len() / 2];
+        intervals.retain(|interval| interval.abs_diff(median) <= median * 3 / 10);
+        let kept = intervals.len() as u32;
+        let period = intervals.iter().sum::<Duration>() / kept;
+        let is_regular = kept >= 2 && 4 * intervals.len() >= 3 * self.moves.len();
+        is_regular.then_some(Beat::Regular { period, longest_sleep: TRUST_PER_INTERVAL * kept })
+    }
+
+    /// The beat, unless a block is overdue by it.
+    fn kept_beat(&self, now: Instant) -> Option<Beat> {
+        self.beat().filter(|beat| match *beat {
+            Beat::Quick(mean) => now < self.arrived_at + mean * 2 + SLOWEST_POLL,
+            Beat::Regular { period, .. } => now < self.arrived_at + period * 3 / 2,
+        })
+    }
+
+    fn period(&self, now: Instant) -> Option<Duration> {
+        self.kept_beat(now).map(|(Beat::Quick(period) | Beat::Regular { period, .. })| period)
+    }
+
+    /// When to look at a head that was `last` heard of then. It may come nearer as time passes.
+    pub fn next_look(&self, watching: Watching, last: Instant, now: Instant) -> Instant {
+        // A chain that has long stood still is in no hurry.
+        let steady = self.steady_poll.max(now.duration_since(self.arrived_at) / 30).min(SLOWEST_POLL);
+        match (watching, self.kept_beat(now), self.period(now)) {
+            (Watching::Notices, _, period) => last + (period.unwrap_or_default() * 2).max(SHORTEST_SILENCE_OF_NOTICES),
+            (Watching::Spare, _, Some(period)) => last + (period * 8).clamp(SPARE_POLL.0, SPARE_POLL.1),
+            (Watching::Spare, _, None) => last + steady * 3,
+            (Watching::Polls, None, _) => last + steady,
+            (Watching::Polls, Some(Beat::Quick(mean)), _) => last + (mean * 3 / 4).max(QUICKEST_POLL),
+            (Watching::Polls, Some(Beat::Regular { period, longest_sleep }), _) => match self.arrived_at + period {
+                due if last < due => due.min(last + longest_sleep),
+                _ => last + retry_within(period),
+            },
+        }
+    }
+
+    /// Whether to ask for the final block, which lay `lag` below the head when it was `last` asked for.
+    ///
+    /// One that lies far behind moves in long steps, and a sixteenth more is no delay to speak of.
+    pub fn is_finality_due(&self, lag: u64, blocks_since: u64, last: Instant, now: Instant) -> bool {
+        let period = self.period(now);
+        let pause =
+            period.unwrap_or_default().mul_f64(lag.min(1 << 20) as f64 / 16.0).clamp(FINALITY_POLL.0, FINALITY_POLL.1);
+        let may_have_moved = blocks_since > 0 && (lag == 0 || period.is_none());
+        let has_leapt = period
+            .is_some_and(|period| blocks_since > 8 + 2 * now.duration_since(last).div_duration_f64(period) as u64);
+        may_have_moved || has_leapt || now >= last + pause
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: Duration = Duration::from_millis(1);
+
+    /// Polls a chain whose blocks come at these milliseconds. Returns the looks a block, and the longest delay.
+    fn follow(arrivals: &[u32]) -> (f64, u32) {
+        let start = Instant::now();
+        let (mut cadence, mut last, mut seen) = (Cadence::new(1000 * MS, start), 0, 0);
+        let (mut looks, mut longest) = (0, 0);
+        cadence.saw(0, start);
+        for now in (0..).step_by(5) {
+            if start + now * MS >= cadence.next_look(Watching::Polls, start + last * MS, start + now * MS) {
+                let head = arrivals.partition_point(|arrival| *arrival <= now);
+                longest = longest.max(if head > seen { now - arrivals[seen] } else { 0 });
+                cadence.saw(head as u64, start + now * MS);
+                (looks, last, seen) = (looks + 1, now, head);
+            }
+            if seen == arrivals.len() {
+                break;
+            }
+        }
+        (f64::from(looks) / arrivals.len() as f64, longest)
+    }
+
+    #[test]
+    fn a_chain_with_a_beat_takes_little_more_than_a_look_a_block() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for (period, jitter, most_looks, longest_delay) in [
+            (250, 0, 1.1, 500),
+            (450, 50, 1.4, 500),
+            (1000, 50, 1.4, 800),
+            (2000, 20, 1.5, 550),
+            (5000, 500, 1.6, 1300),
+            (12_000, 2000, 1.9, 3000),
+        ] {
+            // One slot in a hundred is missed.
+            let slots = (1..300).filter(|slot| slot % 100 != 50);
+            let arrivals: Vec<_> = slots.map(|slot| 137 + slot * period + rng.u32(..=jitter)).collect();
+            let (looks, delay) = follow(&arrivals);
+            assert!(looks <= most_looks && delay <= longest_delay, "{period}: {looks} {delay}");
+        }
+    }
+
+    #[test]
+    fn a_chain_without_one_is_never_slept_through() {
+        assert!(follow(&[9000, 9400, 30_000, 31_000, 95_000, 95_001, 99_000, 400_000, 400_900]).1 <= 1000);
+        let chance = follow(&[20_000, 40_000, 60_000, 60_100]).1;
+        assert!(chance <= 2000, "two like intervals earn two seconds, not {chance} ms");
+    }
+}

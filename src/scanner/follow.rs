@@ -1,0 +1,161 @@
+//! Follows one endpoint's head, with as few calls as tell of each block at once. Providers charge for every one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until};
+
+use super::Heads;
+use super::cadence::Watching;
+use crate::model::{Height, Reach};
+use crate::pool::{EndpointId, Fault, FaultKind};
+use crate::signal::Signal;
+
+/// Whose turn it is to be polled is thought over this often.
+const RETHINK: Duration = Duration::from_millis(250);
+const AFTER_A_MISS: Duration = Duration::from_millis(100);
+/// However many blocks fail, they cause no more looks than one in this time.
+const WHEN_URGED: Duration = Duration::from_millis(250);
+const PAST_THE_END: Duration = Duration::from_secs(5);
+
+/// The latest message of a subscription that has not been looked at.
+pub type Notice = Signal<Option<Arc<[u8]>>>;
+
+/// Why the head is looked at.
+enum Cue {
+    Time,
+    Notice(Arc<[u8]>),
+    /// The scanner needs to know how the endpoints stand now.
+    Urged,
+}
+
+struct Follower<'a> {
+    heads: &'a Heads,
+    endpoint: EndpointId,
+    notice: &'a Notice,
+    /// What is believed of it.
+    last: Option<Reach>,
+    looked_at: Instant,
+    /// When it was asked for its final block, and its head then.
+    finality_asked: (Instant, Height),
+    /// The latest block was told of by a notice, and no poll has found a later one.
+    is_noticed: bool,
+    has_missed: bool,
+    urgings: u64,
+}
+
+impl Heads {
+    /// Returns when the endpoint is down.
+    pub(super) async fn follow(&self, endpoint: EndpointId, notice: &Notice) {
+        let (looked_at, urgings) = (Instant::now(), self.urgings.get());
+        let mut follower = Follower {
+            heads: self,
+            endpoint,
+            notice,
+            last: None,
+            looked_at,
+            finality_asked: (looked_at, 0),
+            is_noticed: false,
+            has_missed: false,
+            urgings,
+        };
+        let mut cue = Cue::Time;
+        loop {
+            match follower.look(cue).await {
+                Ok(()) => follower.has_missed = false,
+                Err(fault) if fault.kind == FaultKind::Throttled => {}
+                Err(fault) if follower.has_missed || matches!(fault.kind, FaultKind::Refused | FaultKind::TimedOut) => {
+                    tracing::warn!("{fault}; it is taken to be down");
+                    return self.report(endpoint, None, follower.looked_at);
+                }
+                Err(_) => follower.has_missed = true,
+            }
+            cue = follower.next_cue().await;
+        }
+    }
+}
+
+impl Follower<'_> {
+    async fn look(&mut self, cue: Cue) -> Result<(), Fault> {
+        let Self { heads, endpoint, .. } = *self;
+        (self.looked_at, self.urgings) = (Instant::now(), heads.urgings.get());
+        let noticed = if let Cue::Notice(message) = &cue { heads.chain.reach_in(message) } else { None };
+        // A notice that a poll has overtaken is no news, and must not pass for a head that has gone back.
+        if noticed.as_ref().zip(self.last.as_ref()).is_some_and(|(noticed, last)| noticed.head < last.head) {
+            return Ok(());
+        }
+        let told = match noticed {
+            Some(noticed) => noticed,
+            None => heads.chain.reach(endpoint).await?,
+        };
+        let has_moved = self.last.as_ref().is_some_and(|last| told.head > last.head);
+        self.is_noticed = matches!(cue, Cue::Notice(_)) || (self.is_noticed && !has_moved);
+        let believed = heads.believed(endpoint, told, self.last.as_ref()).await?;
+        self.last = Some(self.with_finality(believed, matches!(cue, Cue::Urged)).await);
+        heads.report(endpoint, self.last.clone(), self.looked_at);
+        Ok(())
+    }
+
+    async fn with_finality(&mut self, reach: Reach, is_urged: bool) -> Reach {
+        let Some((last, finalized)) = self.last.as_ref().and_then(|last| Some((last, last.finalized?))) else {
+            self.finality_asked = (Instant::now(), reach.head);
+            return self.heads.chain.with_finality(self.endpoint, reach).await;
+        };
+        let ((asked_at, head_then), now) = (self.finality_asked, Instant::now());
+        let (lag, blocks_since) = (head_then.saturating_sub(finalized), reach.head.abs_diff(head_then));
+        let is_due = self.heads.cadence.lock().is_finality_due(lag, blocks_since, asked_at, now);
+        let mut reach = if is_due || (is_urged && blocks_since > 0) {
+            self.finality_asked = (now, reach.head);
+            self.heads.chain.with_finality(self.endpoint, reach).await
+        } else {
+            Reach { finality_error: last.finality_error.clone(), ..reach }
+        };
+        if reach.finalized.is_none() {
+            reach.finalized = Some(finalized.min(reach.head));
+            reach.finalized_hash = last.finalized_hash.clone().filter(|_| finalized <= reach.head);
+        }
+        reach
+    }
+
+    /// When it is looked at if nothing else happens.
+    fn next_look(&self) -> Instant {
+        let heads = self.heads;
+        let watching = match self.is_noticed {
+            true => Watching::Notices,
+            false if heads.pool.is_among_furthest(self.endpoint, heads.quorum) => Watching::Polls,
+            false => Watching::Spare,
+        };
+        let finalized = self.last.as_ref().and_then(|last| last.finalized);
+        let is_past_the_end = heads.last_wanted.is_some() && finalized >= heads.last_wanted;
+        let least = if is_past_the_end { PAST_THE_END } else { heads.chain.facts().least_poll };
+        heads.cadence.lock().next_look(watching, self.looked_at, Instant::now()).max(self.looked_at + least)
+    }
+
+    async fn next_cue(&self) -> Cue {
+        sleep_until(self.looked_at + self.heads.poll_interval).await;
+        if self.has_missed || self.last.is_none() {
+            sleep_until(Instant::now() + AFTER_A_MISS).await;
+            return Cue::Time;
+        }
+        let urged = async {
+            self.heads.urgings.until(|urgings| *urgings != self.urgings).await;
+            sleep_until(self.looked_at + WHEN_URGED).await;
+        };
+        let time = async {
+            while let due = self.next_look()
+                && due > Instant::now()
+            {
+                sleep_until(due.min(Instant::now() + RETHINK)).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = urged => Cue::Urged,
+            message = self.notice.wait_for(Clone::clone) => {
+                self.notice.set(None);
+                Cue::Notice(message)
+            }
+            () = time => Cue::Time,
+        }
+    }
+}
