@@ -176,6 +176,10 @@ pub enum Check {
     Receipts,
     Withdrawals,
     Senders,
+    // The Bitcoin family's.
+    Work,
+    Difficulty,
+    Witnesses,
 }
 
 impl Check {

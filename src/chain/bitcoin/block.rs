@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use sha2::{Digest, Sha256};
 
-use super::network::Flavour;
+use super::auxpow::AuxPow;
+use super::network::{Flavour, Network};
+use super::work;
 use crate::chain::reader::Reader;
 use crate::chain::{Check, Checks, malformed};
 use crate::model::{self, CoinId, Height};
@@ -16,11 +18,19 @@ const HEADER_BYTES: usize = 80;
 const AUXPOW_BIT: u32 = 0x100;
 const WITNESS_FLAG: u8 = 1;
 const MWEB_FLAG: u8 = 8;
+const COMMITMENT_MARK: [u8; 6] = [0x6a, 0x24, 0xaa, 0x21, 0xa9, 0xed];
 /// Eight times what any of these chains allows.
 pub const MAX_BLOCK_BYTES: usize = 32 << 20;
 
-fn double_sha256(parts: &[&[u8]]) -> Hash {
+pub fn double_sha256(parts: &[&[u8]]) -> Hash {
     Sha256::digest(parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize()).into()
+}
+
+fn merkle_root(mut level: Vec<Hash>) -> Option<Hash> {
+    while level.len() > 1 {
+        level = level.chunks(2).map(|pair| double_sha256(&[&pair[0], &pair[pair.len() - 1]])).collect();
+    }
+    level.pop()
 }
 
 /// Hashes are shown with their bytes reversed.
@@ -29,6 +39,7 @@ pub fn show(hash: &[u8]) -> String {
 }
 
 pub struct Header {
+    pub bytes: [u8; HEADER_BYTES],
     pub hash: Hash,
     pub version: u32,
     pub parent: Hash,
@@ -40,10 +51,11 @@ pub struct Header {
 
 impl Header {
     pub fn read(reader: &mut Reader) -> Result<Self, Fault> {
-        let bytes = reader.take(HEADER_BYTES)?;
-        let mut fields = Reader::new(bytes);
+        let bytes = reader.array()?;
+        let mut fields = Reader::new(&bytes);
         Ok(Self {
-            hash: double_sha256(&[bytes]),
+            bytes,
+            hash: double_sha256(&[&bytes]),
             version: fields.u32()?,
             parent: fields.array()?,
             merkle_root: fields.array()?,
@@ -54,11 +66,15 @@ impl Header {
     }
 
     /// `hash` is what the node calls the block.
-    pub fn checked(&self, height: Height, hash: &str, checks: &Checks) -> Result<model::Header, Fault> {
+    pub fn check_hash(&self, hash: &str, checks: &Checks) -> Result<(), Fault> {
         if checks.include(Check::Header) && show(&self.hash) != hash {
             return Err(Check::Header.failed("the header's bytes do not give the block's hash"));
         }
-        Ok(model::Header { height, hash: hash.to_owned(), parent: show(&self.parent), timestamp: self.time.into() })
+        Ok(())
+    }
+
+    pub fn summary(&self, height: Height, hash: &str) -> model::Header {
+        model::Header { height, hash: hash.to_owned(), parent: show(&self.parent), timestamp: self.time.into() }
     }
 }
 
@@ -69,6 +85,8 @@ pub struct Transaction {
     pub size: usize,
     pub inputs: Range<usize>,
     pub outputs: Range<usize>,
+    /// Its inputs, outputs and witnesses, if it has witnesses.
+    witnessed: Option<Range<usize>>,
     /// It moves coins into and out of MWEB.
     pub is_hogex: bool,
 }
@@ -77,6 +95,8 @@ pub struct Input {
     pub spends: CoinId,
     pub script: Range<usize>,
     pub sequence: u32,
+    /// How many items its witness has, and the last of them.
+    pub witness: (usize, Range<usize>),
 }
 
 pub struct Output {
@@ -99,7 +119,7 @@ fn counted(reader: &mut Reader) -> Result<Range<usize>, Fault> {
 }
 
 impl Transactions {
-    fn read_one(&mut self, reader: &mut Reader, raw: &[u8], flavour: Flavour) -> Result<(), Fault> {
+    pub fn read_one(&mut self, reader: &mut Reader, raw: &[u8], flavour: Flavour) -> Result<(), Fault> {
         let (start, version) = (reader.position, reader.u32()?);
         let flags = if reader.rest().first() == Some(&0) { reader.array::<2>()?[1] } else { 0 };
         if flags & !(WITNESS_FLAG | if flavour == Flavour::Litecoin { MWEB_FLAG } else { 0 }) != 0 {
@@ -107,7 +127,12 @@ impl Transactions {
         }
         let (body_start, first_input, first_output) = (reader.position, self.inputs.len(), self.outputs.len());
         for _ in 0..reader.compact_size()? {
-            self.inputs.push(Input { spends: reader.array()?, script: counted(reader)?, sequence: reader.u32()? });
+            self.inputs.push(Input {
+                spends: reader.array()?,
+                script: counted(reader)?,
+                sequence: reader.u32()?,
+                witness: (0, 0..0),
+            });
         }
         for _ in 0..reader.compact_size()? {
             self.outputs.push(Output { value: reader.u64()?, script: counted(reader)? });
@@ -116,9 +141,11 @@ impl Transactions {
         if inputs.is_empty() {
             return Err(malformed("a transaction has no input"));
         }
-        for _ in inputs.clone().filter(|_| flags & WITNESS_FLAG != 0) {
-            (0..reader.compact_size()?).try_for_each(|_| counted(reader).map(drop))?;
+        for input in self.inputs[inputs.clone()].iter_mut().filter(|_| flags & WITNESS_FLAG != 0) {
+            let items = reader.compact_size()?;
+            input.witness = (items, (0..items).try_fold(0..0, |_, _| counted(reader))?);
         }
+        let witnessed = (flags & WITNESS_FLAG != 0).then_some(body_start..reader.position);
         if flags & MWEB_FLAG != 0 && reader.u8()? != 0 {
             return Err(malformed("a transaction in a block carries MWEB data of its own"));
         }
@@ -135,21 +162,19 @@ impl Transactions {
             size: reader.position - start,
             inputs,
             outputs,
+            witnessed,
             is_hogex,
         });
         Ok(())
     }
 
     fn check(&self, header: &Header) -> Result<(), Fault> {
-        let mut level: Vec<_> = self.list.iter().map(|tx| tx.id).collect();
+        let level: Vec<_> = self.list.iter().map(|tx| tx.id).collect();
         // A list with its tail repeated has the same root, and would credit twice.
         if level.iter().collect::<foldhash::HashSet<_>>().len() < level.len() {
             return Err(Check::Transactions.failed("the block holds one transaction twice"));
         }
-        while level.len() > 1 {
-            level = level.chunks(2).map(|pair| double_sha256(&[&pair[0], &pair[pair.len() - 1]])).collect();
-        }
-        if level != [header.merkle_root] {
+        if merkle_root(level) != Some(header.merkle_root) {
             return Err(Check::Transactions.failed("the transactions do not give the header's merkle root"));
         }
         // This rules out inner nodes of the tree that are passed off as transactions of 64 bytes.
@@ -158,25 +183,46 @@ impl Transactions {
         }
         Ok(())
     }
-}
 
-/// The proof of work on another chain's block, whose coinbase pays nobody here.
-fn skip_auxpow(reader: &mut Reader, raw: &[u8]) -> Result<(), Fault> {
-    Transactions::default().read_one(reader, raw, Flavour::Bitcoin)?;
-    reader.take(32)?;
-    for _branch in 0..2 {
-        let hashes = reader.compact_size()?;
-        reader.take(hashes.saturating_mul(32).saturating_add(4))?;
+    /// The header covers the witnesses only through the coinbase's last output of a certain form.
+    fn check_witnesses(&self, raw: &[u8], is_segwit_active: bool) -> Result<(), Fault> {
+        let Some((coinbase, others)) = self.list.split_first() else { return Ok(()) };
+        let mut scripts = self.outputs[coinbase.outputs.clone()].iter().rev().map(|output| &raw[output.script.clone()]);
+        let commitment = scripts.find_map(|script| script.strip_prefix(&COMMITMENT_MARK)?.first_chunk::<32>());
+        if self.list.iter().all(|tx| tx.witnessed.is_none()) && !(is_segwit_active && commitment.is_some()) {
+            return Ok(());
+        }
+        // Litecoin leaves its MWEB flag out of these ids.
+        let id = |tx: &Transaction| match tx.witnessed.clone() {
+            Some(part) => {
+                double_sha256(&[&tx.version.to_le_bytes(), &[0, WITNESS_FLAG], &raw[part], &tx.lock_time.to_le_bytes()])
+            }
+            None => tx.id,
+        };
+        let root = merkle_root([[0; 32]].into_iter().chain(others.iter().map(id)).collect());
+        let (items, nonce) = self.inputs[0].witness.clone();
+        let found = root.filter(|_| items == 1 && nonce.len() == 32).map(|root| double_sha256(&[&root, &raw[nonce]]));
+        if commitment.is_none() || found.as_ref() != commitment {
+            return Err(
+                Check::Witnesses.failed("the witnesses are missing, or are not those that the coinbase commits to")
+            );
+        }
+        Ok(())
     }
-    reader.take(HEADER_BYTES).map(drop)
 }
 
-pub fn verified(raw: &[u8], flavour: Flavour, checks: &Checks) -> Result<(Header, Transactions), Fault> {
-    let mut reader = Reader::new(raw);
+/// `hash` is what the node calls the block.
+pub fn verified(
+    raw: &[u8],
+    (height, hash): (Height, &str),
+    network: &Network,
+    checks: &Checks,
+) -> Result<(Header, Transactions), Fault> {
+    let (mut reader, flavour) = (Reader::new(raw), network.flavour);
     let (header, mut transactions) = (Header::read(&mut reader)?, Transactions::default());
-    if flavour == Flavour::Dogecoin && header.version & AUXPOW_BIT != 0 {
-        skip_auxpow(&mut reader, raw)?;
-    }
+    header.check_hash(hash, checks)?;
+    let has_auxpow = flavour == Flavour::Dogecoin && header.version & AUXPOW_BIT != 0;
+    let auxpow = has_auxpow.then(|| AuxPow::read(&mut reader, raw)).transpose()?;
     for _ in 0..reader.compact_size()? {
         transactions.read_one(&mut reader, raw, flavour)?;
     }
@@ -188,5 +234,9 @@ pub fn verified(raw: &[u8], flavour: Flavour, checks: &Checks) -> Result<(Header
     if checks.include(Check::Transactions) {
         transactions.check(&header)?;
     }
+    if checks.include(Check::Witnesses) {
+        transactions.check_witnesses(raw, height >= network.segwit_from)?;
+    }
+    work::check(&header, auxpow.as_ref(), height, network, checks)?;
     Ok((header, transactions))
 }

@@ -79,7 +79,7 @@ pub struct Block {
     network: &'static Network,
     is_verified: bool,
     raw: Vec<u8>,
-    header: Header,
+    pub header: Header,
     transactions: Transactions,
 }
 
@@ -102,8 +102,8 @@ impl Block {
             return Err(malformed(format!("a block of more than {} MB", MAX_BLOCK_BYTES >> 20)));
         }
         let raw = const_hex::decode(hex).map_err(malformed)?;
-        let (header, transactions) = block::verified(&raw, network.flavour, checks)?;
-        let summary = header.checked(height, hash, checks)?;
+        let (header, transactions) = block::verified(&raw, (height, hash), network, checks)?;
+        let summary = header.summary(height, hash);
         Ok(Self { summary, network, is_verified: checks.are_complete(), raw, header, transactions })
     }
 
@@ -125,7 +125,7 @@ impl Body for Block {
         for (position, tx) in self.transactions.list.iter().enumerate().filter(|_| height > 0) {
             let tx_hash = show(&tx.id);
             let matures_at = match position {
-                0 => Some(self.network.flavour.coinbase_matures_at(height)),
+                0 => Some(self.network.coinbase_matures_at(height)),
                 _ => tx.is_hogex.then_some(height + PEG_OUT_MATURITY),
             };
             for (index, output, script) in

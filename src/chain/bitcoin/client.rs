@@ -1,9 +1,11 @@
 //! The calls of Bitcoin Core and its forks.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use alloy_primitives::utils::parse_units;
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -11,12 +13,13 @@ use serde_json::value::RawValue;
 use super::block::Header;
 use super::body::{Block, coin_id};
 use super::network::Network;
+use super::work;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::list::List;
 use crate::chain::reader::Reader;
-use crate::chain::{Chain, Checks, Facts, Fetched, checked_height, confirmed_height, malformed};
+use crate::chain::{Chain, Check, Checks, Facts, Fetched, checked_height, confirmed_height, malformed};
 use crate::model::{self, Address, Coin, Height, Reach};
-use crate::pool::{EndpointId, Fault, FaultKind, Needs, Pool, Reply, Request, Route, Urgency};
+use crate::pool::{Answer, EndpointId, Fault, FaultKind, Needs, Pool, Reply, Request, Route, Urgency};
 
 /// The node reads every unspent output of the chain, which takes minutes.
 const SCAN_PATIENCE: u32 = 90;
@@ -26,14 +29,35 @@ pub struct Client {
     pub network: &'static Network,
     pub checks: Checks,
     pub facts: Facts,
+    /// By endpoint, the head up to which it is known to be on none of the forks.
+    pub checked_heads: Mutex<BTreeMap<EndpointId, Height>>,
 }
 
 pub fn hash(text: &str) -> Result<String, Fault> {
     const_hex::decode_to_array::<_, 32>(text).map(const_hex::encode).map_err(malformed)
 }
 
-pub async fn hash_at(pool: &Pool, height: Height, route: Route) -> Result<String, Fault> {
+async fn hash_at(pool: &Pool, height: Height, route: Route) -> Result<String, Fault> {
     Ok(pool.call(route, request("getblockhash", json!([height])), |reply| hash(jsonrpc::result(reply)?)).await?.value)
+}
+
+/// The first of these checkpoints at which an endpoint has another block.
+pub async fn parting(
+    pool: &Pool,
+    endpoint: EndpointId,
+    checkpoints: &[(Height, &str)],
+) -> Result<Option<Height>, Fault> {
+    for (height, ours) in checkpoints {
+        let check = |reply: &Reply| match jsonrpc::result(reply) {
+            Err(fault) if fault.kind == FaultKind::Absent => Ok(None),
+            found => hash(found?).map(Some),
+        };
+        let theirs = pool.call(Route::probe(endpoint), request("getblockhash", json!([height])), check).await?.value;
+        if theirs.is_some_and(|theirs| theirs != *ours) {
+            return Ok(Some(*height));
+        }
+    }
+    Ok(None)
 }
 
 #[derive(Deserialize)]
@@ -76,6 +100,46 @@ pub fn unspent_coins(reply: &Reply, network: &Network) -> Result<Vec<Coin>, Faul
     scanned.unspents.iter().map(|unspent| coin(unspent).ok_or_else(|| malformed("an unspent output"))).collect()
 }
 
+impl Client {
+    async fn header_of(&self, hash: &str, route: Route) -> Result<Header, Fault> {
+        let (hash, checks) = (hash.to_owned(), self.checks.clone());
+        let request = request("getblockheader", json!([hash, false]));
+        let check = move |reply: &Reply| {
+            let raw = const_hex::decode(jsonrpc::result::<&str>(reply)?).map_err(malformed)?;
+            let header = Header::read(&mut Reader::new(&raw))?;
+            header.check_hash(&hash, &checks).map(|()| header)
+        };
+        Ok(self.pool.call(route, request, check).await?.value)
+    }
+
+    /// A node that was below a checkpoint when it was asked for its chain may take the other way there.
+    async fn check_fork(&self, endpoint: EndpointId, head: Height) -> Result<(), Fault> {
+        let checked = self.checked_heads.lock().get(&endpoint).copied().unwrap_or(0);
+        let passed: Vec<_> =
+            self.network.checkpoints.iter().copied().filter(|(at, _)| (checked + 1..=head).contains(at)).collect();
+        if let Some(height) = parting(&self.pool, endpoint, &passed).await? {
+            let fork = format!("it follows a fork that has parted from {} at block {height}", self.network.name);
+            return Err(self.pool.blame(endpoint, FaultKind::False.because(fork)));
+        }
+        self.checked_heads.lock().insert(endpoint, head);
+        Ok(())
+    }
+
+    /// Holds a block's target against its parent's, if a node has that header.
+    async fn check_step(&self, Answer { value: block, endpoint }: &Answer<Block>, route: Route) -> Result<(), Fault> {
+        let model::Header { height, parent, .. } = &block.summary;
+        if *height == 0 || self.network.difficulty.is_none() || !self.checks.include(Check::Difficulty) {
+            return Ok(());
+        }
+        match self.header_of(parent, route.attempts(2)).await {
+            Ok(parent) => work::check_step(parent.bits, block.header.bits, *height, self.network)
+                .map_err(|fault| self.pool.blame(*endpoint, fault)),
+            Err(fault) if matches!(fault.kind, FaultKind::Unreachable | FaultKind::TimedOut) => Err(fault),
+            Err(_) => Ok(()),
+        }
+    }
+}
+
 #[async_trait]
 impl Chain for Client {
     fn facts(&self) -> &Facts {
@@ -94,17 +158,13 @@ impl Chain for Client {
                 ..Reach::default()
             })
         };
-        Ok(self.pool.call(Route::probe(endpoint), request("getblockchaininfo", json!([])), check).await?.value)
+        let reach = self.pool.call(Route::probe(endpoint), request("getblockchaininfo", json!([])), check).await?.value;
+        self.check_fork(endpoint, reach.head).await.map(|()| reach)
     }
 
     async fn header(&self, height: Height, route: Route) -> Result<model::Header, Fault> {
-        let (hash, checks) = (hash_at(&self.pool, height, route).await?, self.checks.clone());
-        let request = request("getblockheader", json!([hash, false]));
-        let check = move |reply: &Reply| {
-            let raw = const_hex::decode(jsonrpc::result::<&str>(reply)?).map_err(malformed)?;
-            Header::read(&mut Reader::new(&raw))?.checked(height, &hash, &checks)
-        };
-        Ok(self.pool.call(route, request, check).await?.value)
+        let hash = hash_at(&self.pool, height, route).await?;
+        Ok(self.header_of(&hash, route).await?.summary(height, &hash))
     }
 
     async fn block(&self, height: Height, route: Route) -> Result<Fetched, Fault> {
@@ -113,6 +173,7 @@ impl Chain for Client {
         let request = request("getblock", json!([hash, false]));
         let check = move |reply: &Reply| Block::verified(jsonrpc::result(reply)?, height, &hash, network, &checks);
         let answer = self.pool.call(route, request, check).await?;
+        self.check_step(&answer, route).await?;
         Ok(Fetched { header: answer.value.summary.clone(), body: Box::new(answer.value), source: answer.endpoint })
     }
 

@@ -1,27 +1,27 @@
 //! Bitcoin, Litecoin and Dogecoin.
 
+mod auxpow;
 mod block;
 mod body;
 mod client;
 mod network;
 #[cfg(test)]
 mod tests;
+mod work;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use serde_json::json;
 
-use self::client::{Client, hash, hash_at};
+use self::client::{Client, hash};
 use self::network::{NETWORKS, Network};
 use super::{Chain, Facts, Family, Options, jsonrpc};
 use crate::dataset::TRANSFERS;
-use crate::model::{Address, Height, Identity};
-use crate::pool::{EndpointId, Fault, FaultKind, Pool, Route};
-
-/// Bitcoin Cash and its forks share Bitcoin's genesis, and part from it at this block.
-const AFTER_THE_SPLIT: (Height, &str) = (478_559, "00000000000000000019f112ec0a9982926f1258cdcc558dd7c3b7e5dc7fa148");
+use crate::model::{Address, Identity};
+use crate::pool::{EndpointId, Fault, Pool};
 
 pub struct Bitcoin;
 
@@ -33,15 +33,13 @@ impl Family for Bitcoin {
 
     async fn identify(&self, pool: &Pool, endpoint: EndpointId) -> Result<Identity, Fault> {
         let genesis = hash(&jsonrpc::introduce(pool, endpoint, "getblockhash", json!([0])).await?)?;
-        let mut id = Network::with_genesis(&genesis).map_or("unknown", |network| network.name);
-        if id == "bitcoin" {
-            match hash_at(pool, AFTER_THE_SPLIT.0, Route::probe(endpoint).attempts(2)).await {
-                Ok(hash) if hash != AFTER_THE_SPLIT.1 => id = "bitcoin-fork",
-                Err(fault) if fault.kind != FaultKind::Absent => return Err(fault),
-                _ => {}
+        let id = match Network::with_genesis(&genesis) {
+            Some(network) if client::parting(pool, endpoint, network.checkpoints).await?.is_some() => {
+                format!("{}-fork", network.name)
             }
-        }
-        Ok(Identity { family: self.name().to_owned(), id: id.to_owned(), genesis: Some(genesis) })
+            known => known.map_or("unknown", |network| network.name).to_owned(),
+        };
+        Ok(Identity { family: self.name().to_owned(), id, genesis: Some(genesis) })
     }
 
     fn chain_name(&self, id: &str) -> String {
@@ -49,8 +47,10 @@ impl Family for Bitcoin {
     }
 
     fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
-        let network = Network::named(id)
-            .ok_or("the node's network is none of Bitcoin, Litecoin, Dogecoin and their test networks")?;
+        let network = Network::named(id).ok_or_else(|| match id.strip_suffix("-fork") {
+            Some(name) => format!("the node follows a fork that has parted from {name}; use a node of {name} itself"),
+            None => "the node's network is none of Bitcoin, Litecoin, Dogecoin and their test networks".to_owned(),
+        })?;
         options.refuse_dialect()?;
         if options.traces == Some(true) {
             return Err(format!("{id} has no traces, and needs none; leave out --traces"));
@@ -60,7 +60,7 @@ impl Family for Bitcoin {
             native_symbol,
             block_time: Duration::from_secs(block_seconds),
             // Blocks come at no set time. Those of regtest come when a test asks, which then waits.
-            least_poll: Duration::from_secs(if id.ends_with("regtest") { 0 } else { (block_seconds / 30).min(5) }),
+            least_poll: Duration::from_secs(if network.is_regtest() { 0 } else { (block_seconds / 30).min(5) }),
             stall_after: Duration::from_hours(6),
             confirmations: options.confirmations.or(Some(confirmations)),
             traces: None,
@@ -73,7 +73,7 @@ impl Family for Bitcoin {
             datasets: vec![&body::BLOCKS, &body::TRANSACTIONS, &body::INPUTS, &body::OUTPUTS, &TRANSFERS],
             cautions: Vec::new(),
         };
-        Ok(Arc::new(Client { pool, network, checks: options.checks, facts }))
+        Ok(Arc::new(Client { pool, network, checks: options.checks, facts, checked_heads: Mutex::default() }))
     }
 
     fn address(&self, id: Option<&str>, text: &str) -> Result<Address, String> {
@@ -105,8 +105,10 @@ pub fn read_anything(data: &[u8]) {
 
     let Some((choice, raw)) = data.split_first() else { return };
     let network = &NETWORKS[usize::from(*choice) % NETWORKS.len()];
-    for checks in [Checks::default(), Checks::none()] {
-        if let Ok(block) = body::Block::verified(&const_hex::encode(raw), 1, "", network, &checks) {
+    let hash = block::show(&block::double_sha256(&[raw.get(..80).unwrap_or_default()]));
+    let of_work = Checks { skipped: [super::Check::Transactions].into() };
+    for checks in [Checks::default(), of_work, Checks::none()] {
+        if let Ok(block) = body::Block::verified(&const_hex::encode(raw), 1, &hash, network, &checks) {
             let _ = block.movements(Select::Everything);
             let _ =
                 [&body::BLOCKS, &body::TRANSACTIONS, &body::INPUTS, &body::OUTPUTS].map(|dataset| block.rows(dataset));

@@ -14,7 +14,7 @@ pub enum Flavour {
     Dogecoin,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Copy)]
 pub struct Network {
     pub name: &'static str,
     /// The start of the genesis hash.
@@ -25,50 +25,128 @@ pub struct Network {
     script_hash: &'static [u8],
     /// Empty without segwit.
     bech32: &'static str,
+    /// From here on, a block that commits to witnesses has them.
+    pub segwit_from: Height,
+    /// The easiest target, in the form of `bits`.
+    pub easiest: u32,
+    /// `None` on a test network, where a block may fall to the easiest target.
+    pub difficulty: Option<Difficulty>,
+    /// Blocks at which other coins with the same genesis have parted from it.
+    pub checkpoints: &'static [(Height, &'static str)],
 }
 
-const fn network(
-    name: &'static str,
-    genesis: &'static str,
-    flavour: Flavour,
-    (key_hash, script_hash, bech32): (u8, &'static [u8], &'static str),
-) -> Network {
-    Network { name, genesis, flavour, key_hash, script_hash, bech32 }
+/// No rule of the chain, but ours: the easiest target is cheap to mine, and a block may be read without its parent.
+#[derive(Clone, Copy)]
+pub struct Difficulty {
+    /// Heights with the `bits` that they have.
+    pub anchors: &'static [(Height, u32)],
+    /// A later block may have so many times less work. The deepest falls that are known are of four times.
+    pub slack: u64,
+}
+
+const REGTEST_EASIEST: u32 = 0x207f_ffff;
+
+const BITCOIN: Network = Network {
+    name: "bitcoin",
+    genesis: "000000000019d668",
+    flavour: Flavour::Bitcoin,
+    key_hash: 0,
+    script_hash: &[5],
+    bech32: "bc",
+    segwit_from: 481_824,
+    easiest: 0x1d00_ffff,
+    // The last also refuses eCash, which parts there at a 50,000th of the work.
+    difficulty: Some(Difficulty {
+        anchors: &[(227_836, 0x1a02_816e), (413_567, 0x1805_8436), (702_861, 0x170e_d0eb), (973_728, 0x1701_e5ac)],
+        slack: 64,
+    }),
+    // Bitcoin Cash, and the nodes of BIP 110.
+    checkpoints: &[
+        (478_559, "00000000000000000019f112ec0a9982926f1258cdcc558dd7c3b7e5dc7fa148"),
+        (961_632, "00000000000000000000d1e01392faa65ceeaed307f0a3159144b84146ff24ba"),
+    ],
+};
+
+const LITECOIN: Network = Network {
+    name: "litecoin",
+    genesis: "12a765e31ffd4059",
+    flavour: Flavour::Litecoin,
+    key_hash: 48,
+    script_hash: &[50, 5],
+    bech32: "ltc",
+    segwit_from: 1_201_536,
+    easiest: 0x1e0f_ffff,
+    difficulty: Some(Difficulty {
+        anchors: &[(878_439, 0x1b01_4e77), (2_644_351, 0x1a00_8113), (3_086_496, 0x192d_b3eb)],
+        slack: 64,
+    }),
+    checkpoints: &[],
+};
+
+const DOGECOIN: Network = Network {
+    name: "dogecoin",
+    genesis: "1a91e3dace36e2be",
+    flavour: Flavour::Dogecoin,
+    key_hash: 30,
+    script_hash: &[22],
+    bech32: "",
+    segwit_from: Height::MAX,
+    easiest: 0x1e0f_ffff,
+    // Its target moves with every block, so an hour's outage of its miners could ease it by 64 times.
+    difficulty: Some(Difficulty {
+        anchors: &[(748_634, 0x1b03_7579), (3_000_000, 0x1a07_da10), (5_050_000, 0x1a01_9541)],
+        slack: 256,
+    }),
+    checkpoints: &[],
+};
+
+impl Network {
+    const fn test(
+        self,
+        name: &'static str,
+        genesis: &'static str,
+        (key_hash, script_hash, bech32): (u8, &'static [u8], &'static str),
+        segwit_from: Height,
+        easiest: u32,
+    ) -> Self {
+        Self {
+            name,
+            genesis,
+            key_hash,
+            script_hash,
+            bech32,
+            segwit_from,
+            easiest,
+            difficulty: None,
+            checkpoints: &[],
+            ..self
+        }
+    }
 }
 
 #[rustfmt::skip]
-pub static NETWORKS: &[Network] = {
-    use Flavour::*;
-    &[
-        network("bitcoin",          "000000000019d668", Bitcoin,  (0, &[5], "bc")),
-        network("bitcoin-testnet3", "000000000933ea01", Bitcoin,  (111, &[196], "tb")),
-        network("bitcoin-testnet4", "00000000da84f2ba", Bitcoin,  (111, &[196], "tb")),
-        network("bitcoin-signet",   "00000008819873e9", Bitcoin,  (111, &[196], "tb")),
-        network("bitcoin-regtest",  "0f9188f13cb7b2c7", Bitcoin,  (111, &[196], "bcrt")),
-        network("litecoin",         "12a765e31ffd4059", Litecoin, (48, &[50, 5], "ltc")),
-        network("litecoin-testnet", "4966625a4b2851d9", Litecoin, (111, &[58, 196], "tltc")),
-        network("litecoin-regtest", "530827f38f93b43e", Litecoin, (111, &[58, 196], "rltc")),
-        network("dogecoin",         "1a91e3dace36e2be", Dogecoin, (30, &[22], "")),
-        network("dogecoin-testnet", "bb0a78264637406b", Dogecoin, (113, &[196], "")),
-    ]
-};
+pub static NETWORKS: &[Network] = &[
+    BITCOIN,
+    BITCOIN.test("bitcoin-testnet3",  "000000000933ea01", (111, &[196], "tb"),       834_624,     BITCOIN.easiest),
+    BITCOIN.test("bitcoin-testnet4",  "00000000da84f2ba", (111, &[196], "tb"),       1,           BITCOIN.easiest),
+    BITCOIN.test("bitcoin-signet",    "00000008819873e9", (111, &[196], "tb"),       1,           0x1e03_77ae),
+    BITCOIN.test("bitcoin-regtest",   "0f9188f13cb7b2c7", (111, &[196], "bcrt"),     0,           REGTEST_EASIEST),
+    LITECOIN,
+    LITECOIN.test("litecoin-testnet", "4966625a4b2851d9", (111, &[58, 196], "tltc"), 6048,        LITECOIN.easiest),
+    LITECOIN.test("litecoin-regtest", "530827f38f93b43e", (111, &[58, 196], "rltc"), 0,           REGTEST_EASIEST),
+    DOGECOIN,
+    DOGECOIN.test("dogecoin-testnet", "bb0a78264637406b", (113, &[196], ""),         Height::MAX, DOGECOIN.easiest),
+    DOGECOIN.test("dogecoin-regtest", "3d2160a3b5dc4a9d", (111, &[196], ""),         Height::MAX, REGTEST_EASIEST),
+];
 
 impl Flavour {
     /// The symbol, the seconds between blocks, and the confirmations that make a block final by default.
     pub fn coin(self) -> (&'static str, u64, u64) {
         match self {
             Self::Bitcoin => ("BTC", 600, 6),
-            Self::Litecoin => ("LTC", 150, 12),
+            // 13 blocks were dropped in April 2026.
+            Self::Litecoin => ("LTC", 150, 24),
             Self::Dogecoin => ("DOGE", 60, 40),
-        }
-    }
-
-    /// The head from which a wallet spends the coinbase of this block.
-    pub fn coinbase_matures_at(self, height: Height) -> Height {
-        match self {
-            Self::Dogecoin if height < 145_000 => height + 30,
-            Self::Dogecoin => height + 240,
-            Self::Bitcoin | Self::Litecoin => height + 100,
         }
     }
 }
@@ -80,6 +158,20 @@ impl Network {
 
     pub fn named(name: &str) -> Option<&'static Self> {
         NETWORKS.iter().find(|network| network.name == name)
+    }
+
+    pub fn is_regtest(&self) -> bool {
+        self.easiest == REGTEST_EASIEST
+    }
+
+    /// The head from which a wallet spends the coinbase of this block.
+    pub fn coinbase_matures_at(&self, height: Height) -> Height {
+        match self.flavour {
+            Flavour::Dogecoin if self.is_regtest() => height + 60,
+            Flavour::Dogecoin if height < 145_000 => height + 30,
+            Flavour::Dogecoin => height + 240,
+            Flavour::Bitcoin | Flavour::Litecoin => height + 100,
+        }
     }
 
     /// The script that an address stands for.

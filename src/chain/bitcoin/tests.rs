@@ -3,8 +3,8 @@ use bitcoin::{Amount, ScriptBuf, Transaction, TxIn, TxOut, Txid, consensus};
 
 use super::body::Block;
 use super::*;
-use crate::chain::{Body, Checks, Select, corpus};
-use crate::model::Transfer;
+use crate::chain::{Body, Check, Checks, Select, corpus};
+use crate::model::{Height, Transfer};
 use crate::pool::Reply;
 
 const SEGWIT: &str = "bc1qw508d6qejxtdg4y5r3zarvary0c5xw7kv8f3t4";
@@ -16,7 +16,6 @@ fn network(name: &str) -> &'static Network {
 fn tx(spends: u8, outputs: &[(u64, &[u8])]) -> Transaction {
     let mut input = TxIn::default();
     input.previous_output.txid = Txid::from_byte_array([spends; 32]);
-    input.witness.push([spends]);
     let output = |(value, script): &(u64, &[u8])| TxOut {
         value: Amount::from_sat(*value),
         script_pubkey: ScriptBuf::from(script.to_vec()),
@@ -35,9 +34,20 @@ fn mined(txdata: Vec<Transaction>) -> bitcoin::Block {
     block
 }
 
+/// With a witness on every transaction, and the coinbase's commitment to them.
+fn witnessed(mut txdata: Vec<Transaction>) -> bitcoin::Block {
+    txdata.iter_mut().for_each(|tx| tx.input[0].witness.push([7; 32]));
+    let commitment =
+        bitcoin::Block::compute_witness_commitment(&mined(txdata.clone()).witness_root().unwrap(), &[7; 32]);
+    let script = [&[0x6a, 0x24, 0xaa, 0x21, 0xa9, 0xed][..], &commitment[..]].concat();
+    txdata[0].output.extend(tx(0, &[(0, &script)]).output);
+    mined(txdata)
+}
+
 fn transfers(block: &bitcoin::Block, tail: &str, name: &str, height: Height) -> Result<Vec<Transfer>, String> {
     let hex = consensus::encode::serialize_hex(block) + tail;
-    let block = Block::verified(&hex, height, &block.block_hash().to_string(), network(name), &Checks::default());
+    let unmined = Checks { skipped: [Check::Work].into() };
+    let block = Block::verified(&hex, height, &block.block_hash().to_string(), network(name), &unmined);
     Ok(block.map_err(|fault| fault.message)?.movements(Select::Everything).unwrap().transfers)
 }
 
@@ -62,6 +72,7 @@ fn dogecoin_amounts_are_exact_and_mature_by_its_own_rule() {
     let block = mined(vec![tx(0, &[(999_999_999_999_999_999, &[])])]);
     let at = |height| transfers(&block, "", "dogecoin", height).unwrap().remove(0);
     assert_eq!((at(10).matures_at, at(200_000).matures_at), (Some(40), Some(200_240)));
+    assert_eq!(transfers(&block, "", "dogecoin-regtest", 10).unwrap()[0].matures_at, Some(70));
     assert_eq!(at(10).amount.to_string(), "999999999999999999");
 }
 
@@ -79,6 +90,27 @@ fn a_changed_repeated_or_headless_list_is_refused() {
         (whole, "00", "bytes follow"),
     ] {
         assert!(transfers(&block, tail, "bitcoin", 10).unwrap_err().contains(cause), "{cause}");
+    }
+}
+
+#[test]
+fn witnesses_are_those_that_the_coinbase_commits_to() {
+    let whole = witnessed(vec![tx(0, &[(1, &[])]), tx(1, &[(2, &[])])]);
+    let (mut changed, mut stripped) = (whole.clone(), whole.clone());
+    changed.txdata[1].input[0].witness.push([1]);
+    stripped.txdata.iter_mut().for_each(|tx| tx.input[0].witness.clear());
+    let uncommitted = mined(vec![tx(0, &[(1, &[])]), whole.txdata[1].clone()]);
+    for (block, height, holds) in [
+        (&whole, 500_000, true),
+        (&stripped, 481_823, true),
+        (&stripped, 481_824, false),
+        (&changed, 500_000, false),
+        (&uncommitted, 500_000, false),
+    ] {
+        assert_eq!(
+            transfers(block, "", "bitcoin", height).err().map(|e| e.contains("witnesses")),
+            (!holds).then_some(true)
+        );
     }
 }
 
