@@ -18,20 +18,25 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const GRACE: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
-/// Tries each family on one endpoint.
+/// Tries each family on one endpoint. A refusal ends nothing, since a proxy may let only one family's calls through.
 pub async fn identify(pool: &Pool, endpoint: EndpointId) -> Result<(&'static dyn Family, Identity), Fault> {
-    let mut first_fault = None;
+    let mut faults = Vec::new();
     for family in FAMILIES {
         match family.identify(pool, endpoint).await {
             Ok(identity) => return Ok((*family, identity)),
-            Err(fault) if matches!(fault.kind, FaultKind::Unsupported | FaultKind::Unknown | FaultKind::Absent) => {
-                first_fault.get_or_insert(fault);
-            }
-            Err(fault) => return Err(fault),
+            Err(fault) => match fault.kind {
+                FaultKind::Unsupported | FaultKind::Unknown | FaultKind::Absent | FaultKind::Refused => {
+                    faults.push(fault)
+                }
+                _ => return Err(fault),
+            },
         }
     }
-    let fault = first_fault.expect("there is a family");
-    Err(Fault { message: format!("{fault} (it does not answer as a node of any known kind)"), ..fault })
+    let fault = faults.swap_remove(faults.iter().position(|fault| fault.kind == FaultKind::Refused).unwrap_or(0));
+    match fault.kind {
+        FaultKind::Refused => Err(fault),
+        _ => Err(Fault { message: format!("{fault} (it does not answer as a node of any known kind)"), ..fault }),
+    }
 }
 
 /// Waits until `needed` endpoints have named their chain. Returns each one's answer, if it gave one.

@@ -191,7 +191,12 @@ pub fn batch_results(reply: &Reply, calls: usize) -> Result<Vec<Option<Box<RawVa
 fn parse<'a, T>(reply: &'a Reply, from_str: impl FnOnce(&'a str) -> serde_json::Result<T>) -> Result<T, Fault> {
     if reply.status != 200 {
         return Err(match serde_json::from_slice::<Envelope<&RawValue>>(&reply.body) {
-            Ok(Envelope { error: Some(error), .. }) => rpc_fault(reply.status, error.get()),
+            // Where the error has no message, the rest of the body may.
+            Ok(Envelope { error: Some(error), .. })
+                if error.get().starts_with('"') || error.get().contains("\"message\"") =>
+            {
+                rpc_fault(reply.status, error.get())
+            }
             _ => http_fault(reply),
         });
     }

@@ -59,7 +59,7 @@ pub struct Transfer {
     pub verified: bool,
     /// The transaction failed, so nothing moved.
     pub failed: bool,
-    /// It is one half of a swap of an account's own funds.
+    /// It is an account's own funds changing their form: one half of a swap, or stake that comes back.
     pub is_conversion: bool,
     /// The head from which the funds can be spent.
     pub matures_at: Option<Height>,

@@ -22,6 +22,9 @@ const TRANSFER: Name = Name::parse("transfer").expect("a name");
 /// It pays back EOS for A and A for EOS, one for one.
 const SWAPPER: Name = Name::parse("core.vaulta").expect("a name");
 const SYSTEM_TOKEN: Name = Name::parse("eosio.token").expect("a name");
+/// They hold what an account has put into stake, RAM, REX and bids for names, and pay it back to that account alone.
+const KEEPERS: [Option<Name>; 4] =
+    [Name::parse("eosio.stake"), Name::parse("eosio.ram"), Name::parse("eosio.rex"), Name::parse("eosio.names")];
 
 pub static BLOCKS: Dataset = Dataset {
     name: "blocks",
@@ -115,12 +118,13 @@ impl Block {
     }
 }
 
-/// Whether a payment is an account's own funds on their way to or from the other token.
+/// Whether a payment is an account's own funds on their way to or from the other token, or the system's keeping.
 fn is_conversion(tx: &Transaction, action: &Action, payment: &Payment) -> bool {
     let asked_for_it =
         || tx.actions.iter().flat_map(|action| &action.authorization).any(|(actor, _)| *actor == payment.to);
+    let is_kept = [payment.from, payment.to].iter().any(|end| KEEPERS.contains(&Some(*end)));
     [SYSTEM_TOKEN, SWAPPER].contains(&action.account)
-        && (payment.to == SWAPPER || (payment.from == SWAPPER && asked_for_it()))
+        && (is_kept || payment.to == SWAPPER || (payment.from == SWAPPER && asked_for_it()))
 }
 
 /// The accounts that authorised the transaction itself. An inline action's authority is only its contract's.

@@ -85,12 +85,14 @@ impl Client {
         route: Route,
     ) -> Result<Vec<Transaction>, Fault> {
         let request = trace_request(header.summary.height);
-        let check = move |reply: &Reply| block::with_trace(&header, &packed, &wire::parse(reply)?);
+        let check = move |reply: &Reply| block::with_trace(&header, &packed, &wire::parse_trace(reply)?);
         Ok(self.pool.call(route, request, check).await?.value)
     }
 
-    async fn try_trace(&self, endpoint: EndpointId, height: Height) -> Result<(), Fault> {
-        let check = |reply: &Reply| wire::parse::<wire::Trace>(reply).map(drop);
+    async fn try_trace(&self, endpoint: EndpointId, reach: &Reach) -> Result<(), Fault> {
+        // The first block has no trace.
+        let height = reach.finalized.unwrap_or(reach.head).max(2);
+        let check = |reply: &Reply| wire::parse_trace(reply).map(drop);
         self.pool.call(Route::probe(endpoint), trace_request(height), check).await.map(drop)
     }
 }
@@ -136,12 +138,12 @@ impl Chain for Client {
     }
 
     async fn why_no_traces(&self, endpoint: EndpointId) -> Option<String> {
-        let fault = self.try_trace(endpoint, 2).await.err()?;
-        (fault.kind == FaultKind::Unsupported).then_some(fault.message)
+        let fault = self.try_trace(endpoint, &self.reach(endpoint).await.ok()?).await.err()?;
+        matches!(fault.kind, FaultKind::Unsupported | FaultKind::Unprovable).then_some(fault.message)
     }
 
     async fn examine(&self, endpoint: EndpointId, reach: &Reach) -> Vec<Finding> {
-        let traces = match self.try_trace(endpoint, reach.finalized.unwrap_or(reach.head)).await {
+        let traces = match self.try_trace(endpoint, reach).await {
             Ok(()) => self.facts.with_traces(),
             Err(fault) => self.facts.without_traces(&fault.message),
         };

@@ -1,6 +1,7 @@
 //! Replies as nodes send them, and the errors in them.
 
-use serde::Deserialize;
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -10,6 +11,7 @@ use crate::chain::{jsonrpc, malformed};
 use crate::pool::{Fault, FaultKind, Reply};
 
 const UNKNOWN_BLOCK: i64 = 3_100_002;
+const DECODED_DATA: &str = "an action's data is decoded";
 
 #[derive(Deserialize)]
 pub struct Info<'a> {
@@ -134,6 +136,7 @@ impl<'a> Receipt<'a> {
 pub struct Trace<'a> {
     pub id: &'a str,
     pub transactions: List<TransactionTrace<'a>>,
+    query_time_ms: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -154,6 +157,7 @@ pub struct ActionTrace<'a> {
     pub account: Name,
     pub action: Name,
     pub authorization: List<Authorization>,
+    #[serde(deserialize_with = "undecoded")]
     pub data: &'a str,
 }
 
@@ -171,6 +175,29 @@ pub fn parse<'a, T: Deserialize<'a>>(reply: &'a Reply) -> Result<T, Fault> {
     serde_json::from_slice(&reply.body).map_err(malformed)
 }
 
+/// Hyperion answers on the same path, and cuts a block's actions at a limit with no sign of it.
+pub fn parse_trace(reply: &Reply) -> Result<Trace<'_>, Fault> {
+    let parsed = parse::<Trace>(reply);
+    let is_hyperions = match &parsed {
+        Ok(trace) => trace.query_time_ms.is_some(),
+        Err(fault) => fault.message.contains(DECODED_DATA),
+    };
+    if is_hyperions {
+        return Err(FaultKind::Unprovable.because(
+            "its traces are Hyperion's, which may leave out a block's later actions and so lose deposits; \
+             use nodeos itself",
+        ));
+    }
+    parsed
+}
+
+/// An action's bytes in hex. Hyperion gives an object in their place.
+fn undecoded<'de, D: Deserializer<'de>>(deserializer: D) -> Result<&'de str, D::Error> {
+    let text = <&RawValue>::deserialize(deserializer)?.get();
+    let problem = || D::Error::custom(if text.starts_with('{') { DECODED_DATA } else { "an action's data is no text" });
+    text.strip_prefix('"').and_then(|text| text.strip_suffix('"')).ok_or_else(problem)
+}
+
 fn fault(reply: &Reply) -> Fault {
     let body: Value = serde_json::from_slice(&reply.body[..reply.body.len().min(1 << 16)]).unwrap_or_default();
     let text = |pointer| body.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
@@ -179,6 +206,10 @@ fn fault(reply: &Reply) -> Fault {
         _ if body["error"]["code"] == UNKNOWN_BLOCK || message.contains("trace missing") => {
             FaultKind::Absent.because(message)
         }
+        400 if message.to_lowercase().contains("host") => FaultKind::Refused.because(format!(
+            "{}; on the node, name this host in http-alias, or set http-validate-host = false",
+            message.trim_end()
+        )),
         404 | 405 | 410 | 501 => FaultKind::Unsupported.because(message),
         503 if message.contains("Busy") => FaultKind::Throttled.because(message),
         _ => jsonrpc::http_fault(reply),
