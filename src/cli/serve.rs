@@ -12,12 +12,12 @@ use super::start::{Setup, Starter};
 use crate::api::{Api, Starting};
 use crate::config::Config;
 use crate::error::{BadInput, bad_input};
-use crate::job::{self, Context, End, ExportSpec, Scan, Source, Stored};
+use crate::job::{self, Context, End, ExportSpec, Scan, Source, Stored, Syncing};
 use crate::relay::Relay;
 use crate::runtime::Runtime;
 use crate::store::{Location, Store};
 
-const RESTART_AFTER: Duration = Duration::from_secs(10);
+const RESTART_AFTER: Duration = Duration::from_secs(5);
 
 /// The first Ctrl-C or SIGTERM asks for a clean stop. The second ends the process, which is as safe.
 pub fn stop_on_signal() -> Result<CancellationToken> {
@@ -121,12 +121,13 @@ impl Process<'_> {
     }
 
     /// Among several chains, one whose nodes are away at start is tried again rather than ending the others.
+    /// So is any that must wait for its nodes to sync.
     async fn keep_scanning(&self, index: usize) -> Result<End> {
         let ((source, scan), is_alone) = (&self.setup.chains[index], self.setup.chains.len() == 1);
         let connecting = async {
             loop {
                 match self.starter.connect(source).await {
-                    Err(error) if !is_alone && !error.is::<BadInput>() => {
+                    Err(error) if error.is::<Syncing>() || (!is_alone && !error.is::<BadInput>()) => {
                         tracing::error!("{}: {error:#}; trying again", source.name.as_deref().unwrap_or("a chain"));
                         self.starting.update(|chains| drop(chains.insert(index, format!("{error:#}"))));
                         tokio::time::sleep(RESTART_AFTER).await;

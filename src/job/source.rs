@@ -22,6 +22,7 @@ use crate::watch::{Assets, Edition};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const PATIENCE_FOR_FINALITY: Duration = Duration::from_secs(4);
+const PATIENCE_FOR_OTHERS: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
 pub struct SourceSpec {
@@ -54,6 +55,13 @@ pub struct Source {
     pub assets_file: Option<Edition>,
     _watching: AbortOnDropHandle<()>,
 }
+
+/// A new scan cannot start at the final height of nodes that are syncing, which may be years old.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the nodes are still syncing, at block {0}, so a new scan cannot start at their final block; wait, or pass --from"
+)]
+pub struct Syncing(Height);
 
 /// What the destination holds of the chains that it has met.
 #[derive(Default)]
@@ -115,7 +123,12 @@ impl Source {
         let watched = heads.clone();
         let watching = async move { watched.watch(found).await }.instrument(tracing::info_span!("job", chain = %name));
         let _watching = AbortOnDropHandle::new(tokio::spawn(watching));
-        Ok(Self { start: first_progress(&heads).await?, heads, name, spec, assets_file, _watching })
+        let mut start = first_progress(&heads).await?;
+        if start.is_syncing && spec.from.is_none() && !stored.chains.iter().any(|(stored, _)| *stored == name) {
+            let synced = heads.progress.wait_for(|progress| progress.clone().filter(|now| !now.is_syncing));
+            start = timeout(PATIENCE_FOR_OTHERS, synced).await.map_err(|_| Syncing(start.head))?;
+        }
+        Ok(Self { start, heads, name, spec, assets_file, _watching })
     }
 
     pub fn facts(&self) -> &Facts {

@@ -53,6 +53,8 @@ pub struct Reach {
     pub finalized_hash: Option<String>,
     /// Why the node did not say what is final.
     pub finality_error: Option<String>,
+    /// The node knows that its head is not the chain's.
+    pub is_syncing: bool,
 }
 
 impl Reach {

@@ -26,6 +26,9 @@ pub struct EndpointStatus {
     /// `up`, `rested`, `paused`, `set aside` or `down`.
     pub state: String,
     pub head: Option<u64>,
+    /// The node says that its head is not yet the chain's.
+    #[serde(default)]
+    pub syncing: bool,
     pub latency_ms: f64,
     pub concurrency: u32,
     pub in_flight: u32,
@@ -229,6 +232,7 @@ impl Endpoint {
             label: label.to_owned(),
             state: states.into_iter().find(|(holds, _)| *holds).map_or("up", |(_, state)| state).to_owned(),
             head: self.reach.as_ref().map(|reach| reach.head),
+            syncing: self.reach.as_ref().is_some_and(|reach| reach.is_syncing),
             latency_ms: self.limiter.latency().as_micros() as f64 / 1000.0,
             concurrency: self.limiter.limit(),
             in_flight: self.limiter.in_flight(),

@@ -29,6 +29,8 @@ pub struct Progress {
     /// What the endpoints that stand exactly at the head call it.
     pub head_hashes: Vec<String>,
     pub finalized: Option<Height>,
+    /// Fewer than a quorum of them are in sync.
+    pub is_syncing: bool,
 }
 
 impl Progress {
@@ -37,8 +39,9 @@ impl Progress {
         let finalized = reaches.get(quorum - 1)?.finalized;
         reaches.sort_by_key(|reach| std::cmp::Reverse(reach.head));
         let head = reaches[quorum - 1].head;
+        let is_syncing = reaches.iter().filter(|reach| !reach.is_syncing).count() < quorum;
         let head_hashes = reaches.into_iter().filter(|reach| reach.head == head).filter_map(|reach| reach.head_hash);
-        Some(Self { head, head_hashes: head_hashes.collect(), finalized })
+        Some(Self { head, head_hashes: head_hashes.collect(), finalized, is_syncing })
     }
 }
 

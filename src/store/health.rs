@@ -56,8 +56,16 @@ pub fn of_chain(chain: &ChainStatus, now: i64) -> Vec<Diagnosis> {
     match exam.halted().or_else(|| exam.deserted()).or_else(|| exam.cut_off()) {
         // All else follows from these.
         Some(root) => vec![root],
-        None => [exam.stale(), exam.stuck(), exam.failing(), exam.unfinalized()].into_iter().flatten().collect(),
+        None => [exam.syncing().or_else(|| exam.stale()), exam.stuck(), exam.failing(), exam.unfinalized()]
+            .into_iter()
+            .flatten()
+            .collect(),
     }
+}
+
+fn syncing_cause(endpoint: &EndpointStatus) -> Option<String> {
+    let head = endpoint.head.filter(|_| endpoint.syncing)?;
+    Some(format!("endpoint {} is still syncing, and has come to block {head}", endpoint.label))
 }
 
 pub fn warnings(chain: &ChainStatus) -> Vec<Diagnosis> {
@@ -71,7 +79,11 @@ pub fn warnings(chain: &ChainStatus) -> Vec<Diagnosis> {
     let step = "until then, use --quorum with nodes of different operators";
     let unproved =
         unproved.into_iter().map(|cause| Diagnosis::new(&chain.chain, "transfers are not proved", cause, step));
-    chain.live_workers().filter_map(outdated).chain(unproved).collect()
+    let endpoints = || chain.live_workers().flat_map(|worker| &worker.report.endpoints);
+    let has_synced = endpoints().any(|endpoint| endpoint.head.is_some() && !endpoint.syncing);
+    let syncing = endpoints().filter_map(syncing_cause).filter(|_| has_synced);
+    let syncing = syncing.map(|cause| Diagnosis::new(&chain.chain, "a node is syncing", cause, "wait for it"));
+    chain.live_workers().filter_map(outdated).chain(unproved).chain(syncing).collect()
 }
 
 struct Exam<'a> {
@@ -110,6 +122,13 @@ impl Exam<'_> {
             let cause = format!("no node gives its head{}", self.last_error());
             self.found("no endpoint answers", cause, "check the nodes and their credentials, or add another")
         })
+    }
+
+    fn syncing(&self) -> Option<Diagnosis> {
+        let mut answering = self.endpoints().filter(|endpoint| endpoint.head.is_some());
+        let cause = syncing_cause(answering.next()?)?;
+        let step = "wait for it, or add a node that is in sync; until then new deposits are not seen";
+        answering.all(|endpoint| endpoint.syncing).then(|| self.found("the nodes are syncing", cause, step))
     }
 
     fn stale(&self) -> Option<Diagnosis> {

@@ -13,6 +13,7 @@ mod format;
 mod history;
 mod lists;
 mod networks;
+mod nodes;
 mod providers;
 mod restore;
 mod scan;

@@ -23,6 +23,8 @@ use crate::pool::{Answer, EndpointId, Fault, FaultKind, Needs, Pool, Reply, Requ
 
 /// The node reads every unspent output of the chain, which takes minutes.
 const SCAN_PATIENCE: u32 = 90;
+/// A node has a block's header a moment before the block.
+const MOST_BLOCKS_IN_TRANSIT: u64 = 2;
 
 pub struct Client {
     pub pool: Arc<Pool>,
@@ -64,6 +66,19 @@ pub async fn parting(
 struct ChainInfo<'a> {
     blocks: u64,
     bestblockhash: &'a str,
+    /// Dogecoin's can be -1.
+    #[serde(default)]
+    headers: i64,
+    #[serde(default)]
+    initialblockdownload: bool,
+}
+
+impl ChainInfo<'_> {
+    fn is_syncing(&self, network: &Network) -> bool {
+        let lag = u64::try_from(self.headers).unwrap_or(0).saturating_sub(self.blocks);
+        // The flag is also set on a regtest node that has been idle for a day.
+        lag > MOST_BLOCKS_IN_TRANSIT || (self.initialblockdownload && (lag > 0 || !network.is_regtest()))
+    }
 }
 
 #[derive(Deserialize)]
@@ -147,7 +162,7 @@ impl Chain for Client {
     }
 
     async fn reach(&self, endpoint: EndpointId) -> Result<Reach, Fault> {
-        let confirmations = self.facts.confirmations.unwrap_or(1);
+        let (confirmations, network) = (self.facts.confirmations.unwrap_or(1), self.network);
         let check = move |reply: &Reply| {
             let info: ChainInfo = jsonrpc::result(reply)?;
             let head = checked_height(info.blocks)?;
@@ -155,6 +170,7 @@ impl Chain for Client {
                 head,
                 head_hash: Some(hash(info.bestblockhash)?),
                 finalized: confirmed_height(head, confirmations),
+                is_syncing: info.is_syncing(network),
                 ..Reach::default()
             })
         };

@@ -30,6 +30,7 @@ async fn endpoint(node: &Node, spec: &SourceSpec) -> (Option<Identity>, Vec<Find
     let pool = Pool::new(vec![node.clone()], spec.request_timeout, Runtime::real());
     let (family, identity) = match chain::identify(&pool, 0).await {
         Ok(found) => found,
+        Err(fault) if fault.kind == FaultKind::Refused => return (None, vec![("chain", Err(fault.message))]),
         Err(fault) => return (None, vec![("chain", Err(format!("{fault}; check the URL and the credentials")))]),
     };
     let mut findings = vec![("chain", Ok(format!("{}: {identity}", family.chain_name(&identity.id))))];
@@ -53,6 +54,10 @@ async fn examine(
     let started = Instant::now();
     chain.reach(0).await.map_err(|fault| fault.message)?;
     findings.push(("latency", Ok(format!("{} ms", started.elapsed().as_millis()))));
+    if reach.is_syncing {
+        findings
+            .push(("sync", Err(format!("it is still syncing, at block {}; wait for it, or use another", reach.head))));
+    }
     findings.push((
         "finality",
         match (chain.facts().confirmations, reach.finalized) {

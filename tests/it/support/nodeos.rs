@@ -103,7 +103,7 @@ impl Nodeos {
 impl State {
     fn answer(&self, path: &str, body: &Value) -> (u16, Value) {
         let height = body["block_num"].as_u64().or(text(&body["block_num_or_id"]).parse().ok()).unwrap_or(1);
-        match (path, self.blocks.get(height as usize - 1)) {
+        match (path, self.blocks.get((height as usize).wrapping_sub(1))) {
             ("/v1/chain/get_info", _) => {
                 let (head, irreversible) = (self.blocks.len(), self.blocks.len().saturating_sub(REVERSIBLE));
                 let (chain_id, head_id) = ("ab".repeat(32), &self.blocks[head - 1].0["id"]);
