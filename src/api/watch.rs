@@ -71,6 +71,9 @@ pub struct Change {
     chain: Option<String>,
     /// When adding: also report what they received and sent from this block on.
     since: Option<u64>,
+    /// When adding: they have never been paid, so `--seed-coins` need not search for them.
+    #[serde(default)]
+    unused: bool,
 }
 
 impl Change {
@@ -91,7 +94,9 @@ impl Change {
                     role: role.or(self.role),
                 },
             });
-            Entries::from_list(listed.chain(self.address.as_deref().map(shared)), format)
+            let mut entries = Entries::from_list(listed.chain(self.address.as_deref().map(shared)), format)?;
+            entries.are_unused = self.unused;
+            anyhow::Ok(entries)
         };
         Ok(Arc::new(Runtime::real().compute(read).await?))
     }

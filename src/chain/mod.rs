@@ -23,7 +23,7 @@ pub use self::block::{Block, Body, Fetched, Proof, Select, Wants};
 pub use self::discover::{discover, identify};
 pub use self::evm::dialect_names;
 use crate::dataset::Dataset;
-use crate::model::{Address, Coin, Header, Height, Identity, Reach};
+use crate::model::{Address, Coin, Header, Height, Heights, Identity, Reach};
 use crate::pool::{EndpointId, Fault, FaultKind, Pool, Route};
 use crate::watch::{AddressFormat, Assets};
 
@@ -93,10 +93,21 @@ pub trait Chain: Send + Sync {
         Vec::new()
     }
 
-    /// The unspent outputs of these addresses, on a chain that has outputs.
-    async fn coins(&self, _owners: &[Address]) -> Result<Vec<Coin>, Fault> {
-        Ok(Vec::new())
+    /// The outputs of these addresses, from a node that is in sync and no lower than this. Only some chains have any.
+    async fn unspent_coins(&self, _owners: &[Address], least_height: Height) -> Result<Unspent, Fault> {
+        Ok(Unspent { coins: Vec::new(), height: least_height })
     }
+
+    /// Those that these blocks spend without showing whose they were. `None` if the nodes cannot tell either.
+    async fn spent_coins(&self, _owners: &[Address], _heights: Heights) -> Result<Option<Vec<Coin>>, Fault> {
+        Ok(Some(Vec::new()))
+    }
+}
+
+/// The coins that were unspent at a height.
+pub struct Unspent {
+    pub coins: Vec<Coin>,
+    pub height: Height,
 }
 
 /// A topic, and what was found or what is wrong and how to mend it.

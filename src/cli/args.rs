@@ -271,6 +271,9 @@ pub enum WatchCommand {
         /// Also report what they received and sent from this block on
         #[arg(long, value_name = "N", value_parser = height)]
         since: Option<Height>,
+        /// They have never been paid, so --seed-coins need not search for them
+        #[arg(long)]
+        unused: bool,
     },
     /// Watch the addresses in a file
     Import {
@@ -282,6 +285,9 @@ pub enum WatchCommand {
         /// Also report what they received and sent from this block on
         #[arg(long, value_name = "N", value_parser = height)]
         since: Option<Height>,
+        /// They have never been paid, so --seed-coins need not search for them
+        #[arg(long)]
+        unused: bool,
     },
     /// Stop watching these addresses; what has been seen of them is still settled
     Remove {

@@ -60,9 +60,13 @@ pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Re
         let (label, memo) = (label.as_deref().unwrap_or_default(), memo.as_deref().unwrap_or_default());
         Entries::from_list(addresses.iter().map(|address| Row { address, label, memo, role }), format.clone())
     };
-    let (entries, since) = match &command {
-        WatchCommand::Add { addresses, label, memo, role, since } => (listed(addresses, label, memo, *role)?, *since),
-        WatchCommand::Import { file, role, since } => (Entries::from_file(file, format.clone(), *role)?, *since),
+    let (mut entries, since, unused) = match &command {
+        WatchCommand::Add { addresses, label, memo, role, since, unused } => {
+            (listed(addresses, label, memo, *role)?, *since, *unused)
+        }
+        WatchCommand::Import { file, role, since, unused } => {
+            (Entries::from_file(file, format.clone(), *role)?, *since, *unused)
+        }
         WatchCommand::Remove { addresses, memo } => {
             let entries = Arc::new(listed(addresses, &None, memo, None)?);
             let Removed { removed, warnings } = store.unwatch(chain, entries).await?;
@@ -71,6 +75,7 @@ pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Re
         }
         WatchCommand::List => return list(&store, chain).await,
     };
+    entries.are_unused = unused;
     let count = entries.len();
     let added = store.watch(chain, Arc::new(entries), since).await?;
     let rescan = since.map_or(String::new(), |since| {

@@ -6,6 +6,7 @@ mod lists;
 mod meter;
 mod relay;
 mod scan;
+mod seeding;
 mod sink;
 mod source;
 mod tip;

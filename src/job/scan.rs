@@ -9,19 +9,19 @@ use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::try_join5;
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::lists::{self, Lists};
 use super::meter::Meter;
+use super::seeding::Seeding;
 use super::sink::Sink;
 use super::tip::Tip;
 use super::worker::{Duty, Worker};
 use super::{Admission, End, ScanSpec, Source};
 use crate::chain;
-use crate::error::bad_input;
 use crate::model::{Height, Reach, count, describe};
-use crate::pool::{FaultKind, Needs, Urgency};
+use crate::pool::{Needs, Urgency};
 use crate::scanner::{Reading, Run, Scanner};
 use crate::store::{Assignment, FailedBlocks, Outcome, Plan, Purpose, Report, Scope, Wants, Work};
 use crate::watch::{AddressFormat, Filter};
@@ -33,8 +33,6 @@ const TURN_PACE: Duration = Duration::from_millis(200);
 /// Blocks that have just become final go before the backlog. A longer step is a gap, of which only the last few do.
 const LONGEST_STEP: u64 = 4096;
 const URGENT_AFTER_DOWNTIME: u64 = 8;
-const SEED_RETRY: Duration = Duration::from_secs(5);
-const ADDRESSES_PER_SEEDING: usize = 20_000;
 
 pub struct Scan {
     source: Source,
@@ -47,7 +45,7 @@ pub struct Scan {
     filter: Arc<Filter>,
     format: AddressFormat,
     failed_at_tip: Mutex<BTreeMap<Height, FailedBlocks>>,
-    seeding: tokio::sync::Mutex<()>,
+    seeding: Option<Seeding>,
 }
 
 impl Scan {
@@ -80,7 +78,7 @@ impl Scan {
             meter: Meter::new(),
             lists: Lists::new(source.assets_file.clone(), spec.watch.clone()),
             failed_at_tip: Mutex::default(),
-            seeding: tokio::sync::Mutex::default(),
+            seeding: spec.seed_coins.then(Seeding::default),
             source,
             spec,
             worker,
@@ -131,40 +129,9 @@ impl Scan {
         }
     }
 
-    /// The node knows only what is unspent now, so an address is seeded as soon as it has been added.
     async fn keep_seeding(&self) -> Result<()> {
-        if !self.spec.seed_coins {
-            return Ok(());
-        }
-        loop {
-            self.seed().await?;
-            sleep(PLAN_PACE).await;
-        }
-    }
-
-    /// Looks up the coins of the addresses that have been added, so that their change is not taken for a deposit.
-    async fn seed(&self) -> Result<()> {
-        let (store, name, _one_at_a_time) = (&self.worker.context.store, &self.source.name, self.seeding.lock().await);
-        let (addresses, version) = store.unseeded(name).await?;
-        let owners: Vec<_> = addresses.iter().filter_map(|text| (self.format)(text).ok()).collect();
-        let mut coins = Vec::new();
-        for owners in owners.chunks(ADDRESSES_PER_SEEDING) {
-            loop {
-                match self.source.heads.chain.coins(owners).await {
-                    Ok(found) => break coins.extend(found),
-                    Err(fault) if fault.kind == FaultKind::Unsupported => {
-                        return Err(bad_input!("--seed-coins needs a node with scantxoutset: {fault}"));
-                    }
-                    Err(fault) => tracing::warn!("cannot seed coins, so no block is committed yet: {fault}"),
-                }
-                sleep(SEED_RETRY).await;
-            }
-        }
-        if !addresses.is_empty() {
-            tracing::info!("seeded {} coins of {} addresses", coins.len(), owners.len());
-            store.seed(name, coins, version).await?;
-        }
-        Ok(())
+        let Some(seeding) = &self.seeding else { return Ok(()) };
+        seeding.run(&self.worker.context.store, &self.source.name, &*self.source.heads.chain, &self.format).await
     }
 
     async fn span(&self, span: Assignment) -> Result<()> {
@@ -174,10 +141,12 @@ impl Scan {
             tracing::warn!("{} failed and will be retried: {}", describe(&failure.heights), failure.error);
         }
         let work = Arc::new(Work { assignment: span.clone(), blocks, failures, undo_from: None });
+        if let Some(seeding) = &self.seeding {
+            self.worker.context.store.refresh(&self.source.name, &self.filter).await?;
+            let version = self.filter.snapshot().version;
+            seeding.until_seeded(version).await;
+        }
         let error = loop {
-            if self.spec.seed_coins {
-                self.seed().await?;
-            }
             let commits = self.sink.commits.get();
             match self.sink.deliver(work.clone()).await {
                 Outcome::Committed => break None,

@@ -116,11 +116,14 @@ pub struct Coin {
     pub verified: bool,
 }
 
-/// A transaction's inputs, which name neither an address nor an amount.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A transaction's inputs, which name no amount, and not always an address.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Spender {
     pub tx_hash: String,
     pub inputs: Vec<CoinId>,
+    /// Those that may be watched of the owners that its inputs show. Like the next, it is set only if it pays one of ours.
+    pub signers: Vec<Address>,
+    pub hides_an_owner: bool,
     /// How many of its outputs carry value.
     pub payees: usize,
     pub verified: bool,

@@ -159,6 +159,10 @@ impl Pool {
         self.queue.read().endpoints.iter().filter_map(|endpoint| endpoint.trusted_reach(now).cloned()).collect()
     }
 
+    pub fn reach_of(&self, endpoint: EndpointId) -> Option<Reach> {
+        self.queue.read().endpoints[endpoint].trusted_reach(Instant::now()).cloned()
+    }
+
     fn those(&self, holds: impl Fn(&Endpoint, Instant) -> bool) -> Vec<EndpointId> {
         let (state, now) = (self.queue.read(), Instant::now());
         let mut ids: Vec<_> = (0..self.len()).filter(|id| holds(&state.endpoints[*id], now)).collect();

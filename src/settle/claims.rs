@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use alloy_primitives::U256;
 
-use crate::model::{Address, Coin, CoinId, Direction, Event, EventType, Header, Movements, Role, Stage, Transfer};
+use crate::model::{
+    Address, Coin, CoinId, Direction, Event, EventType, Header, Height, Movements, Role, Stage, Transfer,
+};
 use crate::watch::{Assets, Listing};
 
 /// What the watch list says of one address.
@@ -49,8 +51,9 @@ pub fn spends(movements: &Movements, coins: &BTreeMap<CoinId, Coin>) -> Vec<Tran
     found
 }
 
+/// Up to the block `blind_through`, coins of ours may have been spent that are not known.
 pub fn claims(
-    chain: &str,
+    (chain, blind_through): (&str, Option<Height>),
     header: &Header,
     (movements, spends): (&Movements, &[Transfer]),
     watchers: &Watchers,
@@ -59,7 +62,16 @@ pub fn claims(
     let mut block = Claimant { chain, header, movements, watchers, input_roles: BTreeMap::new() };
     for spend in spends {
         let role = spend.from.as_ref().and_then(|owner| block.role(owner));
-        block.input_roles.entry(&spend.tx_hash).or_default().extend(role);
+        block.input_roles.entry(spend.tx_hash.as_deref().unwrap_or_default()).or_default().extend(role);
+    }
+    for spender in movements.spenders.iter().filter(|spender| spender.hides_an_owner || !spender.signers.is_empty()) {
+        let shown: Vec<_> = spender.signers.iter().filter_map(|signer| block.role(signer)).collect();
+        let roles = block.input_roles.entry(&spender.tx_hash).or_default();
+        roles.extend(shown);
+        // What may be our own change must not be credited.
+        if roles.is_empty() && spender.hides_an_owner && Some(header.height) <= blind_through {
+            roles.push(Role::Treasury);
+        }
     }
     let mut claims = Vec::new();
     for transfer in spends.iter().chain(&movements.transfers) {
@@ -82,7 +94,7 @@ struct Claimant<'a> {
     movements: &'a Movements,
     watchers: &'a Watchers,
     /// By transaction, the roles of the watched addresses whose coins it spends.
-    input_roles: BTreeMap<&'a Option<String>, Vec<Role>>,
+    input_roles: BTreeMap<&'a str, Vec<Role>>,
 }
 
 impl Claimant<'_> {
@@ -96,7 +108,7 @@ impl Claimant<'_> {
     }
 
     fn input_roles(&self, transfer: &Transfer) -> &[Role] {
-        self.input_roles.get(&transfer.tx_hash).map_or(&[], Vec::as_slice)
+        transfer.tx_hash.as_deref().and_then(|hash| self.input_roles.get(hash)).map_or(&[], Vec::as_slice)
     }
 
     /// Whether we sent it or signed for it, other than to pay a customer out.

@@ -37,7 +37,7 @@ fn header(hash: &str) -> Header {
 
 fn claims_in(hash: &str, transfers: &[Transfer], spends: &[Transfer], assets: &Assets) -> Vec<Claim> {
     let movements = Movements { transfers: transfers.to_vec(), spenders: Vec::new() };
-    claims("c", &header(hash), (&movements, spends), &watchers(), assets)
+    claims(("c", None), &header(hash), (&movements, spends), &watchers(), assets)
 }
 
 /// Applies a block, and describes the events that it causes.

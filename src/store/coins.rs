@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
 
-use super::Store;
+use super::jobs::{self, Lock};
 use super::sql::{Tx, list, values};
-use crate::model::{Address, Coin, CoinId};
+use super::{Store, coverage};
+use crate::model::{Address, Coin, CoinId, Height};
 
 /// What a block proves of a coin replaces what a node has said.
 const MERGE: &str = "ON CONFLICT (chain, id) DO UPDATE SET owner_key = excluded.owner_key, owner = excluded.owner, \
@@ -36,24 +37,45 @@ pub fn find<'a>(tx: &mut Tx, chain: &str, ids: impl Iterator<Item = &'a CoinId>)
     tx.all(statement, &values![chain, list(ids)])?.into_iter().map(coin).collect()
 }
 
+/// What a search for coins has to cover.
+pub struct Unseeded {
+    pub addresses: Vec<String>,
+    /// That of the watch list which holds them.
+    pub version: i64,
+    /// From here on, blocks are still to be confirmed with these addresses on the list.
+    pub first_open: Height,
+}
+
+/// What a search has found.
+pub struct Seed {
+    pub coins: Vec<Coin>,
+    pub version: i64,
+    /// Set if coins that were spent up to this block could not be found.
+    pub blind_through: Option<Height>,
+}
+
 impl Store {
-    /// The addresses whose coins have not been seeded, and the version of the list that they bring it to.
-    pub async fn unseeded(&self, chain: &str) -> Result<(Vec<String>, i64)> {
+    pub async fn unseeded(&self, chain: &str) -> Result<Unseeded> {
         let chain = chain.to_owned();
         self.read(move |tx| {
             let addresses = tx.all(
-                "SELECT address FROM watch WHERE memo = '' AND (chain = '' OR chain = $1) AND NOT removed \
+                "SELECT address FROM watch WHERE memo = '' AND (chain = '' OR chain = $1) AND NOT removed AND NOT unused \
                  AND version > (SELECT seeded_version FROM jobs WHERE name = $1)",
                 &values![chain],
             )?;
-            Ok((addresses, tx.one("SELECT value FROM counters WHERE name = 'watch'", &[])?))
+            let first = tx.one("SELECT first_block FROM jobs WHERE name = $1", &values![chain])?;
+            let first_open = coverage::checkpoint(tx, &chain, first)?.map_or(first, |checkpoint| checkpoint + 1);
+            let version = tx.one("SELECT value FROM counters WHERE name = 'watch'", &[])?;
+            Ok(Unseeded { addresses, version, first_open })
         })
         .await
     }
 
-    pub async fn seed(&self, chain: &str, coins: Vec<Coin>, version: i64) -> Result<()> {
+    pub async fn seed(&self, chain: &str, Seed { coins, version, blind_through }: Seed) -> Result<()> {
         let chain = chain.to_owned();
         self.write(move |tx| {
+            let blind_through = jobs::lock(tx, &chain, Lock::Commit)?.blind_through.max(blind_through);
+            tx.execute("UPDATE jobs SET blind_through = $2 WHERE name = $1", &values![chain, blind_through])?;
             let statement = "UPDATE jobs SET seeded_version = $2 WHERE name = $1 AND seeded_version < $2";
             tx.execute(statement, &values![chain, version])?;
             add(tx, &chain, &coins)

@@ -292,10 +292,17 @@ impl Commit<'_, '_, '_> {
         let spent = coins::find(self.tx, chain, inputs)?;
         let spends: Vec<_> = movements.iter().map(|found| settle::spends(found, &spent)).collect();
         transfers.extend(spends.iter().flatten());
-        let watchers = matching::watchers(self.tx, chain, &scope.format, &transfers)?;
+        let signers = movements.iter().flat_map(|found| &found.spenders).flat_map(|spender| &spender.signers);
+        let watchers = matching::watchers(self.tx, chain, &scope.format, &transfers, signers)?;
         Ok((blocks.iter().zip(&movements).zip(&spends))
             .map(|((block, found), spends)| {
-                settle::claims(chain, &block.header, (found, spends), &watchers, &scope.assets)
+                settle::claims(
+                    (chain, self.job.blind_through),
+                    &block.header,
+                    (found, spends),
+                    &watchers,
+                    &scope.assets,
+                )
             })
             .collect())
     }

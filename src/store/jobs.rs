@@ -26,12 +26,13 @@ pub struct Job {
     pub stall_millis: u64,
     pub halted: Option<String>,
     pub dialect: Option<String>,
+    pub blind_through: Option<Height>,
 }
 
 pub const COLUMNS: &str = "name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at, \
-    unfinalized_since, block_millis, stall_millis, halted, dialect";
+    unfinalized_since, block_millis, stall_millis, halted, dialect, blind_through";
 from_row!(Job: name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at,
-    unfinalized_since, block_millis, stall_millis, halted, dialect);
+    unfinalized_since, block_millis, stall_millis, halted, dialect, blind_through);
 from_row!(Identity: family, id, genesis);
 
 impl Job {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::sql::{Tx, from_row, list, values};
-use crate::model::{Role, Transfer};
+use crate::model::{Address, Role, Transfer};
 use crate::settle::{Watcher, Watchers};
 use crate::watch::{AddressFormat, Filter};
 
@@ -45,10 +45,17 @@ struct WatchRow {
 
 from_row!(WatchRow: key, chain, address, label, role, has_memos, removed);
 
-pub fn watchers(tx: &mut Tx, chain: &str, format: &AddressFormat, transfers: &[&Transfer]) -> Result<Watchers> {
+/// What the list says of the parties to these transfers, and of some others.
+pub fn watchers<'a>(
+    tx: &mut Tx,
+    chain: &str,
+    format: &AddressFormat,
+    transfers: &[&'a Transfer],
+    others: impl Iterator<Item = &'a Address>,
+) -> Result<Watchers> {
     let parties =
         transfers.iter().flat_map(|transfer| transfer.from.iter().chain(&transfer.to).chain(&transfer.signers));
-    let keys: BTreeSet<_> = parties.map(|address| &address.key).collect();
+    let keys: BTreeSet<_> = parties.chain(others).map(|address| &address.key).collect();
     let mut watchers = Watchers::new();
     if keys.is_empty() {
         return Ok(watchers);

@@ -42,6 +42,7 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::backlog::{Assignment, Purpose};
+pub use self::coins::{Seed, Unseeded};
 pub use self::commit::{Committed, Edges, Outcome, Scope, Work};
 pub use self::events::{EventQuery, StrayCursor};
 #[cfg(test)]

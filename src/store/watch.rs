@@ -14,10 +14,11 @@ use crate::error::bad_input;
 use crate::model::{Height, Role};
 use crate::watch::{AddressFormat, Entries, Entry};
 
-const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version, role";
+const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version, role, unused";
 /// A row that says nothing new keeps its version, so importing a file again costs running scans nothing.
 const MERGE: &str = "ON CONFLICT (key, memo, chain, address) DO UPDATE SET removed = FALSE, \
-    version = excluded.version, has_memos = excluded.has_memos OR (watch.has_memos AND NOT watch.removed), \
+    version = excluded.version, unused = excluded.unused, \
+    has_memos = excluded.has_memos OR (watch.has_memos AND NOT watch.removed), \
     label = COALESCE(excluded.label, CASE WHEN watch.removed THEN NULL ELSE watch.label END), \
     role = COALESCE(excluded.role, watch.role) \
     WHERE watch.removed OR excluded.has_memos > watch.has_memos OR excluded.label <> COALESCE(watch.label, '') \
@@ -127,11 +128,26 @@ impl Store {
 
     /// Adds addresses, to one chain or to all, and returns how many are new or changed.
     pub async fn watch(&self, chain: Option<String>, entries: Arc<Entries>, since: Option<Height>) -> Result<u64> {
+        if entries.are_unused && since.is_some() {
+            return Err(bad_input!("an address that is unused has no past; leave out one of unused and since"));
+        }
         self.write(move |tx| {
             let (version, scope) = (begin_change(tx)?, chain.as_deref().unwrap_or_default());
             let row = |entry: &Entry, memo: &str, label: &Option<String>, has_memos: bool| {
                 let Entry { address, role, .. } = entry;
-                values![address.key, memo, scope, address.text, label, has_memos, false, version, role].into()
+                values![
+                    address.key,
+                    memo,
+                    scope,
+                    address.text,
+                    label,
+                    has_memos,
+                    false,
+                    version,
+                    role,
+                    entries.are_unused
+                ]
+                .into()
             };
             let mut with_memos: Vec<Entry> = Vec::new();
             let mut rows = entries.iter().map(|entry| {

@@ -75,6 +75,8 @@ impl Slot {
 }
 
 pub struct Entries {
+    /// None of them has ever been paid, so none holds a coin.
+    pub are_unused: bool,
     format: AddressFormat,
     text: String,
     slots: Vec<Slot>,
@@ -82,7 +84,7 @@ pub struct Entries {
 
 impl Entries {
     fn new(format: AddressFormat) -> Self {
-        Self { format, text: String::new(), slots: Vec::new() }
+        Self { are_unused: false, format, text: String::new(), slots: Vec::new() }
     }
 
     /// `role` is for the rows that name none.

@@ -17,6 +17,7 @@ mod nodes;
 mod providers;
 mod restore;
 mod scan;
+mod seeding;
 mod servers;
 mod stalls;
 mod support;

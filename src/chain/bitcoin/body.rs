@@ -1,9 +1,12 @@
 //! A verified block's outputs and spends, and its datasets.
 
+use std::collections::BTreeSet;
+
 use alloy_primitives::U256;
 
 use super::block::{self, Header, MAX_BLOCK_BYTES, Output, Transaction, Transactions, show};
 use super::network::{Flavour, Network};
+use super::owner::Unlocking;
 use crate::chain::{Body, Checks, Select, malformed};
 use crate::dataset::Type::{Amount, Bytes, Count, Flag, Text, Time};
 use crate::dataset::{Batch, Cell, Dataset};
@@ -112,6 +115,21 @@ impl Block {
         outputs.map(|(index, output)| (index, output, &self.raw[output.script.clone()]))
     }
 
+    fn unlockings(&self, tx: &Transaction) -> impl Iterator<Item = Unlocking<'_>> {
+        self.transactions.inputs[tx.inputs.clone()].iter().map(|input| Unlocking {
+            script: &self.raw[input.script.clone()],
+            witness_items: input.witness.0,
+            last_witness_item: &self.raw[input.witness.1.clone()],
+        })
+    }
+
+    /// The watched addresses that a transaction's inputs show as their owners, whether or not their coins are known.
+    fn signers(&self, tx: &Transaction, select: Select) -> Vec<model::Address> {
+        let locks = self.unlockings(tx).flat_map(|unlocking| unlocking.locks());
+        let watched: BTreeSet<_> = locks.filter(|lock| select.wants(lock.as_bytes())).collect();
+        watched.iter().filter_map(|lock| self.network.address(lock.as_bytes())).collect()
+    }
+
     /// Witness versions 8 and 9 carry MWEB's whole balance and the coins on their way into it.
     fn is_mweb_carrier(&self, script: &[u8]) -> bool {
         self.network.flavour == Flavour::Litecoin && script.len() == 34 && matches!(script, [0x58 | 0x59, 32, ..])
@@ -128,6 +146,7 @@ impl Body for Block {
                 0 => Some(self.network.coinbase_matures_at(height)),
                 _ => tx.is_hogex.then_some(height + PEG_OUT_MATURITY),
             };
+            let first_paid = found.transfers.len();
             for (index, output, script) in
                 self.outputs(tx).filter(|(.., s)| select.wants(s) && !self.is_mweb_carrier(s))
             {
@@ -142,7 +161,17 @@ impl Body for Block {
             if position > 0 && matches!(select, Select::Watched(_)) {
                 let inputs = self.transactions.inputs[tx.inputs.clone()].iter().map(|input| input.spends).collect();
                 let payees = self.outputs(tx).filter(|(_, output, _)| output.value > 0).count();
-                found.spenders.push(Spender { tx_hash, inputs, payees, verified: self.is_verified });
+                let pays_us = found.transfers.len() > first_paid;
+                let signers = if pays_us { self.signers(tx, select) } else { Vec::new() };
+                let hides_an_owner = pays_us && self.unlockings(tx).any(|unlocking| unlocking.hides_its_owner());
+                found.spenders.push(Spender {
+                    tx_hash,
+                    inputs,
+                    signers,
+                    hides_an_owner,
+                    payees,
+                    verified: self.is_verified,
+                });
             }
         }
         Ok(found)

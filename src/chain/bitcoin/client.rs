@@ -3,26 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use alloy_primitives::utils::parse_units;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
-use serde_json::value::RawValue;
 
 use super::block::Header;
-use super::body::{Block, coin_id};
+use super::body::Block;
 use super::network::Network;
 use super::work;
 use crate::chain::jsonrpc::{self, request};
-use crate::chain::list::List;
 use crate::chain::reader::Reader;
-use crate::chain::{Chain, Check, Checks, Facts, Fetched, checked_height, confirmed_height, malformed};
-use crate::model::{self, Address, Coin, Height, Reach};
-use crate::pool::{Answer, EndpointId, Fault, FaultKind, Needs, Pool, Reply, Request, Route, Urgency};
+use crate::chain::{Chain, Check, Checks, Facts, Fetched, Unspent, checked_height, confirmed_height, malformed};
+use crate::model::{self, Address, Coin, Height, Heights, Reach};
+use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Route};
 
-/// The node reads every unspent output of the chain, which takes minutes.
-const SCAN_PATIENCE: u32 = 90;
 /// A node has a block's header a moment before the block.
 const MOST_BLOCKS_IN_TRANSIT: u64 = 2;
 
@@ -39,7 +34,7 @@ pub fn hash(text: &str) -> Result<String, Fault> {
     const_hex::decode_to_array::<_, 32>(text).map(const_hex::encode).map_err(malformed)
 }
 
-async fn hash_at(pool: &Pool, height: Height, route: Route) -> Result<String, Fault> {
+pub async fn hash_at(pool: &Pool, height: Height, route: Route) -> Result<String, Fault> {
     Ok(pool.call(route, request("getblockhash", json!([height])), |reply| hash(jsonrpc::result(reply)?)).await?.value)
 }
 
@@ -79,40 +74,6 @@ impl ChainInfo<'_> {
         // The flag is also set on a regtest node that has been idle for a day.
         lag > MOST_BLOCKS_IN_TRANSIT || (self.initialblockdownload && (lag > 0 || !network.is_regtest()))
     }
-}
-
-#[derive(Deserialize)]
-struct Scanned<'a> {
-    success: bool,
-    #[serde(borrow)]
-    unspents: List<Unspent<'a>>,
-}
-
-#[derive(Deserialize)]
-struct Unspent<'a> {
-    txid: &'a str,
-    vout: u32,
-    #[serde(rename = "scriptPubKey")]
-    script: &'a str,
-    /// Whole coins, whose digits must not pass through a float.
-    amount: &'a RawValue,
-}
-
-pub fn unspent_coins(reply: &Reply, network: &Network) -> Result<Vec<Coin>, Fault> {
-    let scanned: Scanned = jsonrpc::result(reply)?;
-    let coin = |unspent: &Unspent| {
-        let mut transaction = const_hex::decode_to_array::<_, 32>(unspent.txid).ok()?;
-        transaction.reverse();
-        let digits = Some(unspent.amount.get())
-            .filter(|text| text.len() < 30 && text.bytes().all(|b| b"0123456789.".contains(&b)))?;
-        let amount = parse_units(digits, 8).ok()?.get_absolute().try_into().ok()?;
-        let owner = network.address(&const_hex::decode(unspent.script).ok()?)?;
-        Some(Coin { id: coin_id(&transaction, unspent.vout), owner, amount, verified: false })
-    };
-    if !scanned.success {
-        return Err(FaultKind::Unknown.because("the scan of unspent outputs was aborted"));
-    }
-    scanned.unspents.iter().map(|unspent| coin(unspent).ok_or_else(|| malformed("an unspent output"))).collect()
 }
 
 impl Client {
@@ -193,10 +154,11 @@ impl Chain for Client {
         Ok(Fetched { header: answer.value.summary.clone(), body: Box::new(answer.value), source: answer.endpoint })
     }
 
-    async fn coins(&self, owners: &[Address]) -> Result<Vec<Coin>, Fault> {
-        let scripts: Vec<_> = owners.iter().map(|owner| format!("raw({})", const_hex::encode(&owner.key))).collect();
-        let request = Request { patience: SCAN_PATIENCE, ..request("scantxoutset", json!(["start", scripts])) };
-        let (route, network) = (Route::new(Needs::Head(0), Urgency::NewlyFinal).attempts(2), self.network);
-        Ok(self.pool.call(route, request, move |reply| unspent_coins(reply, network)).await?.value)
+    async fn unspent_coins(&self, owners: &[Address], least_height: Height) -> Result<Unspent, Fault> {
+        self.search(owners, least_height).await
+    }
+
+    async fn spent_coins(&self, owners: &[Address], heights: Heights) -> Result<Option<Vec<Coin>>, Fault> {
+        self.hidden_spends(owners, heights).await
     }
 }

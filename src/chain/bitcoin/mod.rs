@@ -4,7 +4,9 @@ mod auxpow;
 mod block;
 mod body;
 mod client;
+mod coins;
 mod network;
+mod owner;
 #[cfg(test)]
 mod tests;
 mod work;

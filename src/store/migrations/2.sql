@@ -49,3 +49,8 @@ ALTER TABLE relays ADD COLUMN stopped_token BIGINT;
 
 -- The rules under which a chain's final blocks were read. Null while they have shown none but Ethereum's.
 ALTER TABLE jobs ADD COLUMN dialect TEXT;
+
+-- Up to this block, coins may have been spent that seeding could not find and whose inputs show no owner.
+ALTER TABLE jobs ADD COLUMN blind_through BIGINT;
+-- The address had never been paid when it was added, so seeding need not search for it.
+ALTER TABLE watch ADD COLUMN unused BOOLEAN NOT NULL DEFAULT FALSE;

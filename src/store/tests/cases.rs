@@ -221,7 +221,13 @@ pub async fn coins_are_confirmed_in_order_and_when_mature(b: Bench) {
     b.start(8, true).await;
     let coin = |tx, id| Transfer { coin: Some([id; 36]), amount: U256::from(5), ..pay(tx, "ours") };
     let mut spend = at(6, [coin("change", 2)]);
-    spend.1.spenders.push(Spender { tx_hash: "change".to_owned(), inputs: vec![[1; 36]], payees: 2, verified: true });
+    spend.1.spenders.push(Spender {
+        tx_hash: "change".to_owned(),
+        inputs: vec![[1; 36]],
+        payees: 2,
+        verified: true,
+        ..Spender::default()
+    });
     let moved = [at(2, [coin("funding", 1)]), spend, at(7, [Transfer { matures_at: Some(20), ..coin("mined", 3) }])];
     let spans = b.claim(8).await;
     assert_eq!(b.commit(b.work(&spans[1], &moved)).await, Outcome::TooEarly);
@@ -291,7 +297,8 @@ pub async fn an_address_that_two_coins_take_stays_one_of_both(b: Bench) {
     };
     let label_on = async |chain: &'static str| {
         let format = b.store.address_format(Some(chain)).await.unwrap();
-        let found = b.store.read(move |tx| matching::watchers(tx, chain, &format, &[&pay("t", shared)]));
+        let found =
+            b.store.read(move |tx| matching::watchers(tx, chain, &format, &[&pay("t", shared)], std::iter::empty()));
         found.await.unwrap().into_values().find(|watcher| !watcher.removed).and_then(|watcher| watcher.label)
     };
     open("litecoin").await;

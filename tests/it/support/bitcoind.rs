@@ -12,6 +12,8 @@ use super::{serve_json_rpc, text};
 
 /// Stands for an address that no test watches.
 pub const STRANGER: u8 = 255;
+/// The one owner whose address is a taproot one.
+pub const TAPROOT: u8 = 200;
 
 #[derive(Default)]
 struct State {
@@ -26,7 +28,10 @@ pub struct Bitcoind {
 }
 
 fn script(owner: u8) -> ScriptBuf {
-    ScriptBuf::new_p2wpkh(&WPubkeyHash::from_byte_array([owner; 20]))
+    match owner {
+        TAPROOT => [&[0x51, 32][..], &[owner; 32]].concat().into(),
+        _ => ScriptBuf::new_p2wpkh(&WPubkeyHash::from_byte_array([owner; 20])),
+    }
 }
 
 /// The outputs are owners with their amounts.
@@ -68,6 +73,12 @@ impl Bitcoind {
         transaction(funding.iter().map(input).collect(), outputs)
     }
 
+    /// Gives each input the witness of a taproot coin: a signature, and no key.
+    pub fn by_taproot(mut tx: Transaction) -> Transaction {
+        tx.input.iter_mut().for_each(|input| input.witness.push([1; 64]));
+        tx
+    }
+
     /// Returns the new block's height.
     pub fn mine(&self, transactions: &[&Transaction]) -> u64 {
         let blocks = &mut self.state.lock().unwrap().blocks;
@@ -75,6 +86,12 @@ impl Bitcoind {
         let coinbase = transaction(vec![TxIn { script_sig, ..TxIn::default() }], &[(STRANGER, 50)]);
         let txdata = [&coinbase].iter().chain(transactions).map(|tx| (*tx).clone()).collect();
         let mut block = Block { header: blocks.last().unwrap().header, txdata };
+        if transactions.iter().any(|tx| !tx.input[0].witness.is_empty()) {
+            let commitment = Block::compute_witness_commitment(&block.witness_root().unwrap(), &[0; 32]);
+            let script_pubkey = [&[0x6a, 0x24, 0xaa, 0x21, 0xa9, 0xed][..], &commitment[..]].concat().into();
+            block.txdata[0].output.push(TxOut { value: Amount::ZERO, script_pubkey });
+            block.txdata[0].input[0].witness.push([0; 32]);
+        }
         block.header.prev_blockhash = block.block_hash();
         block.header.merkle_root = block.compute_merkle_root().unwrap();
         block.header.time += 600;
@@ -128,10 +145,25 @@ impl State {
             },
             "getblockheader" => Ok(json!(serialize_hex(&self.blocks[named()?].header))),
             "getblock" if self.poisoned.contains(&(named()? as u64)) => Err((-1, "internal error")),
+            "getblock" if params[1] == 3 => Ok(self.with_prevouts(&self.blocks[named()?])),
             "getblock" => Ok(json!(serialize_hex(&self.blocks[named()?]))),
-            "scantxoutset" => Ok(json!({ "success": true, "unspents": self.unspent(&params[1]) })),
+            "scantxoutset" => {
+                Ok(json!({ "success": true, "height": self.blocks.len() - 1, "unspents": self.unspent(&params[1]) }))
+            }
             _ => Err((-32601, "Method not found")),
         }
+    }
+
+    fn with_prevouts(&self, block: &Block) -> Value {
+        let input = |TxIn { previous_output: OutPoint { txid, vout }, .. }: &TxIn| {
+            let funding = self.blocks.iter().flat_map(|block| &block.txdata).find(|tx| tx.compute_txid() == *txid);
+            let made_up = TxOut { value: Amount::ONE_BTC, script_pubkey: script(STRANGER) };
+            let TxOut { value, script_pubkey } = funding.map_or(&made_up, |tx| &tx.output[*vout as usize]);
+            let prevout = json!({ "value": value.to_btc(), "scriptPubKey": { "hex": script_pubkey.to_hex_string() } });
+            json!({ "txid": txid.to_string(), "vout": vout, "prevout": prevout })
+        };
+        let inputs = |tx: &Transaction| json!({ "vin": tx.input.iter().map(input).collect::<Vec<_>>() });
+        json!({ "tx": block.txdata[1..].iter().map(inputs).collect::<Vec<_>>() })
     }
 
     fn unspent(&self, descriptors: &Value) -> Vec<Value> {

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-pub use self::bitcoind::{Bitcoind, STRANGER};
+pub use self::bitcoind::{Bitcoind, STRANGER, TAPROOT};
 pub use self::geth::{Geth, Tx};
 pub use self::http::{free_port, get, header_of, post, provider, proxy, request, serve, serve_json_rpc, try_request};
 pub use self::node::Node;

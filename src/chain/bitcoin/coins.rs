@@ -1,0 +1,168 @@
+//! The coins that addresses held before a scan knew of them, on the node's word.
+
+use std::sync::Arc;
+
+use alloy_primitives::utils::parse_units;
+use bitcoin::Script;
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::Deserialize;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::body::coin_id;
+use super::client::{Client, hash_at};
+use super::network::Network;
+use crate::chain::jsonrpc::{self, request};
+use crate::chain::list::List;
+use crate::chain::{Unspent, malformed};
+use crate::model::{Address, Coin, Height, Heights};
+use crate::pool::{Fault, FaultKind, Needs, Reply, Request, Route, Urgency};
+
+/// The node reads every unspent output of the chain, which takes minutes.
+const SCAN_PATIENCE: u32 = 90;
+const BLOCKS_AT_ONCE: usize = 4;
+/// Each input with the output that it spends. Bitcoin Core has it since version 23; others answer without.
+const WITH_PREVOUTS: u8 = 3;
+
+#[derive(Deserialize)]
+struct Scanned<'a> {
+    success: bool,
+    /// Old nodes leave it out.
+    height: Option<Height>,
+    #[serde(borrow)]
+    unspents: List<Output<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Output<'a> {
+    txid: &'a str,
+    vout: u32,
+    #[serde(rename = "scriptPubKey")]
+    script: &'a str,
+    /// Whole coins, whose digits must not pass through a float.
+    amount: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+struct Spending<'a> {
+    tx: List<Inputs<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+struct Inputs<'a> {
+    vin: List<Input<'a>>,
+}
+
+/// A coinbase's has none of these.
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+struct Input<'a> {
+    txid: Option<&'a str>,
+    vout: Option<u32>,
+    prevout: Option<Prevout<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Prevout<'a> {
+    value: &'a RawValue,
+    script_pub_key: Lock<'a>,
+}
+
+#[derive(Deserialize)]
+struct Lock<'a> {
+    hex: &'a str,
+}
+
+impl Output<'_> {
+    fn coin(&self, network: &Network) -> Result<Coin, Fault> {
+        let coin = || {
+            let mut transaction = const_hex::decode_to_array::<_, 32>(self.txid).ok()?;
+            transaction.reverse();
+            let digits = Some(self.amount.get())
+                .filter(|text| text.len() < 30 && text.bytes().all(|b| b"0123456789.".contains(&b)))?;
+            let amount = parse_units(digits, 8).ok()?.get_absolute().try_into().ok()?;
+            let owner = network.address(&const_hex::decode(self.script).ok()?)?;
+            Some(Coin { id: coin_id(&transaction, self.vout), owner, amount, verified: false })
+        };
+        coin().ok_or_else(|| malformed("an output"))
+    }
+}
+
+/// The coins, and the node's height when it began to search.
+pub fn scanned(reply: &Reply, network: &Network) -> Result<(Vec<Coin>, Option<Height>), Fault> {
+    let Scanned { success, height, unspents } = jsonrpc::result(reply)?;
+    if !success {
+        return Err(FaultKind::Unknown.because("the scan of unspent outputs was aborted"));
+    }
+    Ok((unspents.iter().map(|output| output.coin(network)).collect::<Result<_, _>>()?, height))
+}
+
+/// `None` if the reply does not say whose coins are spent.
+fn spent_from(
+    scripts: &foldhash::HashSet<String>,
+    reply: &Reply,
+    network: &Network,
+) -> Result<Option<Vec<Coin>>, Fault> {
+    let (block, mut coins) = (jsonrpc::result::<Spending>(reply)?, Vec::new());
+    for input in block.tx.iter().flat_map(|tx| tx.vin.iter()) {
+        let Some((txid, vout)) = input.txid.zip(input.vout) else { continue };
+        let Some(Prevout { value: amount, script_pub_key: Lock { hex: script } }) = input.prevout else {
+            return Ok(None);
+        };
+        if scripts.contains(script) {
+            coins.push(Output { txid, vout, script, amount }.coin(network)?);
+        }
+    }
+    Ok(Some(coins))
+}
+
+impl Client {
+    pub(super) async fn search(&self, owners: &[Address], least_height: Height) -> Result<Unspent, Fault> {
+        let scripts: Vec<_> = owners.iter().map(|owner| format!("raw({})", const_hex::encode(&owner.key))).collect();
+        let request = Request { patience: SCAN_PATIENCE, ..request("scantxoutset", json!(["start", scripts])) };
+        let (route, network) = (Route::new(Needs::Head(least_height), Urgency::NewlyFinal).attempts(3), self.network);
+        let mut fault = FaultKind::WarmingUp.because(format!("no node is in sync and has block {least_height}"));
+        for endpoint in self.pool.on(route) {
+            let Some(reach) = self.pool.reach_of(endpoint).filter(|reach| !reach.is_syncing) else { continue };
+            match self.pool.call(route.only(endpoint), request.clone(), move |reply| scanned(reply, network)).await {
+                // Another node behind the same URL may have answered.
+                Ok(answer) if answer.value.1.is_some_and(|height| height < least_height) => {}
+                Ok(answer) => {
+                    return Ok(Unspent { coins: answer.value.0, height: answer.value.1.unwrap_or(reach.head) });
+                }
+                Err(failure) if fault.kind == FaultKind::WarmingUp || fault.kind == FaultKind::Unsupported => {
+                    fault = failure
+                }
+                Err(_) => {}
+            }
+        }
+        Err(fault)
+    }
+
+    /// Only taproot's are looked for, since any other input shows its owner.
+    pub(super) async fn hidden_spends(&self, owners: &[Address], heights: Heights) -> Result<Option<Vec<Coin>>, Fault> {
+        let hidden = owners.iter().filter(|owner| Script::from_bytes(&owner.key).is_p2tr());
+        let scripts = Arc::new(hidden.map(|owner| const_hex::encode(&owner.key)).collect::<foldhash::HashSet<_>>());
+        let scripts = &scripts;
+        let in_block = |height| async move {
+            let (route, network, scripts) =
+                (Route::new(Needs::Head(height), Urgency::NewlyFinal), self.network, scripts.clone());
+            let request = request("getblock", json!([hash_at(&self.pool, height, route).await?, WITH_PREVOUTS]));
+            Ok::<_, Fault>(
+                self.pool.call(route, request, move |reply| spent_from(&scripts, reply, network)).await?.value,
+            )
+        };
+        if scripts.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        let (mut blocks, mut coins) = (stream::iter(heights).map(in_block).buffered(BLOCKS_AT_ONCE), Vec::new());
+        while let Some(found) = blocks.try_next().await? {
+            let Some(found) = found else { return Ok(None) };
+            coins.extend(found);
+        }
+        Ok(Some(coins))
+    }
+}

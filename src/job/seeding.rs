@@ -1,0 +1,98 @@
+//! Looks up the coins that watched addresses already hold, so that their spends are known.
+//!
+//! A search takes minutes. A block waits for the addresses that there were when it was ready, and for no later ones.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::time::{sleep, timeout};
+
+use crate::chain::Chain;
+use crate::error::bad_input;
+use crate::model::{Address, describe};
+use crate::pool::{Fault, FaultKind};
+use crate::signal::Signal;
+use crate::store::{Seed, Store, Unseeded};
+use crate::watch::AddressFormat;
+
+const PACE: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_secs(2);
+const RETRIES_BETWEEN_WARNINGS: u32 = 30;
+const ADDRESSES_PER_SEARCH: usize = 20_000;
+
+/// Versions of the watch list.
+#[derive(Default)]
+pub struct Seeding {
+    wanted: Signal<i64>,
+    seeded: Signal<i64>,
+}
+
+impl Seeding {
+    pub async fn until_seeded(&self, version: i64) {
+        self.wanted.update(|wanted| *wanted = version.max(*wanted));
+        self.seeded.until(|seeded| *seeded >= version).await;
+    }
+
+    /// The node knows only what is unspent now, so an address is seeded as soon as it has been added. It never returns.
+    pub async fn run(&self, store: &Store, name: &str, chain: &dyn Chain, format: &AddressFormat) -> Result<()> {
+        loop {
+            let unseeded = store.unseeded(name).await?;
+            if !unseeded.addresses.is_empty() {
+                let owners: Vec<_> = unseeded.addresses.iter().filter_map(|text| format(text).ok()).collect();
+                let seed = search(chain, &owners, &unseeded).await?;
+                let coins = seed.coins.len();
+                store.seed(name, seed).await?;
+                tracing::info!("seeded {coins} coins of {} addresses", owners.len());
+            }
+            self.seeded.set(unseeded.version);
+            let _ = timeout(PACE, self.wanted.until(|wanted| *wanted > unseeded.version)).await;
+        }
+    }
+}
+
+async fn search(
+    chain: &dyn Chain,
+    owners: &[Address],
+    &Unseeded { version, first_open, .. }: &Unseeded,
+) -> Result<Seed> {
+    let mut seed = Seed { coins: Vec::new(), version, blind_through: None };
+    for owners in owners.chunks(ADDRESSES_PER_SEARCH) {
+        // A node below the first block that is read would miss the coins that came in between.
+        let unspent = persist(|| chain.unspent_coins(owners, first_open.saturating_sub(1))).await?;
+        seed.coins.extend(unspent.coins);
+        let open = first_open..=unspent.height;
+        match persist(|| chain.spent_coins(owners, open.clone())).await? {
+            Some(spent) => seed.coins.extend(spent),
+            None => {
+                tracing::warn!(
+                    "the node cannot say which taproot coins {} spend, so there no payment from a taproot coin is \
+                     creditable; look at those by hand, and add new addresses as unused",
+                    describe(&open)
+                );
+                seed.blind_through = seed.blind_through.max(Some(unspent.height));
+            }
+        }
+    }
+    Ok(seed)
+}
+
+async fn persist<T, F: Future<Output = Result<T, Fault>>>(ask: impl Fn() -> F) -> Result<T> {
+    let mut retries = 0;
+    loop {
+        match ask().await {
+            Ok(answer) => return Ok(answer),
+            Err(fault) if fault.kind == FaultKind::Unsupported => {
+                return Err(bad_input!(
+                    "--seed-coins needs a node with scantxoutset, which Dogecoin's lacks; in its place scan --from a \
+                     block before the addresses were first paid, or add them with --since ({fault})"
+                ));
+            }
+            Err(fault) if retries % RETRIES_BETWEEN_WARNINGS == 0 => {
+                tracing::warn!("cannot seed coins, so no block is confirmed yet: {fault}")
+            }
+            Err(_) => {}
+        }
+        retries += 1;
+        sleep(RETRY).await;
+    }
+}
