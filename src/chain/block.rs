@@ -44,6 +44,11 @@ pub trait Body: Send + Sync {
         Proof::Whole
     }
 
+    /// What it takes on a node's word beside transfers, in any form by which two copies can be compared.
+    fn premises(&self) -> Vec<u8> {
+        Vec::new()
+    }
+
     /// The name of the rules under which it was read, where a family has several and these are known to be the chain's.
     fn dialect(&self) -> Option<&'static str> {
         None
@@ -72,6 +77,7 @@ pub struct Block {
     pub source: EndpointId,
     pub proof: Proof,
     pub dialect: Option<&'static str>,
+    premises: Vec<u8>,
     pub rows: Vec<Batch>,
     /// The memory that it took once it was decoded, by which the work in flight is bounded.
     pub decoded_bytes: usize,
@@ -92,7 +98,7 @@ impl Block {
                 body.rows(dataset)
             });
         }
-        let (decoded_bytes, proof, dialect) = (body.bytes(), body.proof(), body.dialect());
+        let (decoded_bytes, proof, dialect, premises) = (body.bytes(), body.proof(), body.dialect(), body.premises());
         let mut bodies = Vec::new();
         match &wants.watch {
             Some(filter) => {
@@ -103,7 +109,7 @@ impl Block {
             None => matched.1 = Movements { transfers: unproved(&matched.1).cloned().collect(), spenders: Vec::new() },
         }
         let matched = Mutex::new((matched.0, Arc::new(matched.1)));
-        Ok(Self { header, source, proof, dialect, rows, decoded_bytes, bodies, matched })
+        Ok(Self { header, source, proof, dialect, premises, rows, decoded_bytes, bodies, matched })
     }
 
     pub fn bytes(&self) -> usize {
@@ -127,6 +133,11 @@ impl Block {
         Ok(matched.1.clone())
     }
 
+    /// Whether agreeing on its hash is to agree on all of it, where its chain has no transfers outside the hash.
+    pub fn follows_from_its_hash(&self) -> bool {
+        self.proof == Proof::Whole && self.premises.is_empty()
+    }
+
     /// Whether another endpoint's copy has the same hash and the same transfers where no hash covers them.
     pub fn agrees_with(&self, other: &Self, wants: &Wants) -> bool {
         let view = |block: &Self| match &wants.watch {
@@ -135,7 +146,8 @@ impl Block {
         };
         let is_same = |(ours, theirs): (Arc<Movements>, Arc<Movements>)| unproved(&ours).eq(unproved(&theirs));
         // The list can grow between the two views, so a difference is looked at twice.
-        self.header.hash == other.header.hash && (0..2).any(|_| view(self).zip(view(other)).is_some_and(is_same))
+        (&self.header.hash, &self.premises) == (&other.header.hash, &other.premises)
+            && (0..2).any(|_| view(self).zip(view(other)).is_some_and(is_same))
     }
 
     pub fn witnessed_by(mut self, others: impl IntoIterator<Item = Self>) -> Self {

@@ -43,6 +43,11 @@ pub struct Fault {
 }
 
 impl FaultKind {
+    /// Whether the same call may well be answered a moment later.
+    pub fn may_pass(self) -> bool {
+        matches!(self, Self::Unreachable | Self::TimedOut | Self::Throttled | Self::WarmingUp | Self::Unknown)
+    }
+
     pub fn because(self, message: impl Display) -> Fault {
         Fault { kind: self, message: start_of(message), retry_after: None, endpoint: None }
     }

@@ -29,12 +29,24 @@ impl Scanner {
         block.map_err(|fault| if fault.kind == FaultKind::Unprovable { fault } else { pool.blame(source, fault) })
     }
 
+    fn has_endpoint_behind(&self, needs: Needs) -> bool {
+        self.heads.pool.covering(needs).len() < self.heads.pool.covering(Needs::Head(0)).len()
+    }
+
     /// Where no hash covers a transfer, a quorum of endpoints must give the same whole block.
     async fn witnessed(&self, height: Height, route: Route) -> Result<Block, Fault> {
         let (pool, quorum) = (&self.heads.pool, self.heads.quorum);
         if quorum == 1 || !self.heads.chain.facts().has_unproved_transfers {
-            let block = self.decoded(height, route).await?;
-            if quorum == 1 || block.proof == Proof::Whole {
+            let mut block = self.decoded(height, route).await?;
+            // Such a block is held against the other endpoints, and the spare ones may not be known to have it yet.
+            if block.proof == Proof::Partial
+                && matches!(route.needs, Needs::Final(_))
+                && self.has_endpoint_behind(route.needs)
+            {
+                self.heads.hear_all().await;
+                block = self.decoded(height, route).await?;
+            }
+            if quorum == 1 || block.follows_from_its_hash() {
                 return Ok(block);
             }
         }
@@ -85,7 +97,7 @@ impl Scanner {
             let started = Instant::now();
             let urging = async {
                 sleep(SLOW_STEP).await;
-                if pool.covering(needs).len() < pool.covering(Needs::Head(0)).len() {
+                if self.has_endpoint_behind(needs) {
                     self.heads.urge();
                 }
                 std::future::pending().await

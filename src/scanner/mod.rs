@@ -182,8 +182,9 @@ impl Scanner {
 
     fn keep(&self, blocks: &[Arc<Block>]) {
         let mut recent = self.recent.lock();
-        let finished = blocks.iter().filter(|block| block.proof != Proof::Pending);
-        recent.extend(finished.map(|block| (block.header.height, block.clone())));
+        // The others are read again when they are final, and more may be known of them.
+        let proved = blocks.iter().filter(|block| block.proof == Proof::Whole);
+        recent.extend(proved.map(|block| (block.header.height, block.clone())));
         let most = RECENT_BYTES / self.block_bytes.load(Ordering::Relaxed).max(4096);
         while recent.len() > most {
             recent.pop_first();

@@ -214,3 +214,44 @@ fn a_store_and_a_folder_keep_the_name_that_a_network_had_before_it_was_built_in(
     let named = [place.events(), place.rows("transfers")].concat();
     assert!(named.len() == 4 && named.iter().all(|row| text(&row["transfer_id"]).starts_with("evm-59144:")));
 }
+
+#[test]
+fn a_quorum_compares_what_is_said_of_a_new_type_even_where_both_roots_hold() {
+    let honest = forked(false).serve(NOTHING);
+    for (field, value) in [("/transactions/1/value", "0x9".to_owned()), ("/transactions/1/from", Geth::address(7))] {
+        let changed = liar(&honest, "eth_getBlockByNumber", field, move || json!(value));
+        assert!(refusal(&format!("{changed} --rpc {honest} --quorum 2"), 0).contains("disagree"), "{field}");
+    }
+}
+
+#[test]
+fn a_quorum_must_agree_on_the_header_that_settles_a_block() {
+    // Block 1 is the same on both, since its header says nothing of how its payment ended.
+    let [honest, forger] = [Tx::payment(OURS, 9).failed(), Tx::payment(OURS, 9)].map(|payment| {
+        let node = Geth::new(43114);
+        node.mine_settling(&[], Some(0));
+        node.mine_settling(&[payment], Some(0));
+        node.mine_settling(&[], Some(1));
+        node.serve(NOTHING)
+    });
+    assert_eq!(deposits(&forger, 1), [(9, true)]);
+    assert!(refusal(&format!("{forger} --rpc {honest} --quorum 2"), 1).contains("disagree"));
+}
+
+#[test]
+fn a_made_up_type_at_the_tip_is_held_against_a_spare_endpoint_before_it_is_confirmed() {
+    let (place, node) = (watching(), Geth::new(1337));
+    node.mine(&[]);
+    let (block, honest) = ("eth_getBlockByNumber", node.serve("Raw"));
+    let disguised =
+        liar(&liar(&honest, block, "/transactions/0/type", || json!("0x55")), block, "/transactions/0/value", || {
+            json!("0x9")
+        });
+    let _scan = place.start(&format!("scan --rpc {disguised} --rpc {honest} --confirmations 2 --watch watch.csv"));
+    wait_for("the scan", || place.status()["head"].as_u64());
+    for amount in 1..=3 {
+        node.mine(&[Tx::payment(OURS, amount)]);
+        place.wait_for_checkpoint(amount - 1);
+    }
+    assert_eq!(confirmed(&place), [(1, true), (2, true)]);
+}

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use alloy_primitives::B256;
+
 use super::block::Block;
 use super::receipts::{Receipt, Receipts, Root};
 use super::rules::Rules;
@@ -21,6 +23,8 @@ pub struct Executed {
     pub traces: Traces,
     /// How far its transactions and its receipts are proved by the checks that are on.
     pub proof: Proof,
+    /// The later header that proves its receipts. Anyone can make a child of a block, so a quorum must agree on it.
+    pub settled_by: Option<B256>,
     /// Polygon's state sync, where only the receipts show it.
     unlisted: Option<Transaction>,
 }
@@ -34,7 +38,15 @@ impl Executed {
             Root::Later(_) => Proof::Pending,
             Root::Unknown => Proof::Partial,
         };
-        Self { rules, block, receipts, traces, proof, unlisted: unlisted.map(Transaction::unrooted_state_sync) }
+        Self {
+            rules,
+            block,
+            receipts,
+            traces,
+            proof,
+            settled_by: None,
+            unlisted: unlisted.map(Transaction::unrooted_state_sync),
+        }
     }
 
     pub fn transactions(&self) -> impl Iterator<Item = (&Transaction, &Receipt)> {
@@ -58,6 +70,11 @@ impl Body for Executed {
 
     fn proof(&self) -> Proof {
         self.proof
+    }
+
+    fn premises(&self) -> Vec<u8> {
+        let unknown = self.block.rooted().iter().filter(|tx| tx.layout.is_none());
+        unknown.flat_map(|tx| tx.from.0).chain(self.settled_by.into_iter().flatten()).collect()
     }
 
     fn dialect(&self) -> Option<&'static str> {

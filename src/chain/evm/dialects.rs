@@ -4,7 +4,6 @@ use alloy_primitives::address;
 
 use super::dialect::{Contract, Dialect, Provable, Unsigned, Withdrawals};
 use super::header::HeaderForm;
-use super::hex::Hex;
 use super::layout::Field::*;
 use super::layout::Role::*;
 use super::layout::{Encoding, Layout, ReceiptTail};
@@ -106,7 +105,7 @@ pub const ARBITRUM: Dialect = Dialect {
         Layout::list(0x6a, Bookkeeping, &[ChainId, Input]),
     ],
     // It opens every block.
-    sign: Some(|tx| matches!(tx.r#type, Hex::Digits("6a"))),
+    sign: Some(|tx| tx.r#type.count().is_ok_and(|kind| kind == 0x6a)),
     pays_in_invalid_frames: true,
     ..PLAIN
 };

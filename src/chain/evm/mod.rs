@@ -90,7 +90,8 @@ impl Family for Evm {
                 (minutes, has_nothing_to_wait_for.then_some(1))
             }
         };
-        let has_unrooted = matches!(dialect.unsigned, Unsigned::StateSync | Unsigned::System);
+        let has_unrooted = matches!(dialect.unsigned, Unsigned::StateSync | Unsigned::System)
+            || dialect.header == HeaderForm::Avalanche;
         let facts = Facts {
             native_symbol: profile.native_symbol,
             block_time: Duration::from_millis(profile.block_millis),

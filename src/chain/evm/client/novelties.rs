@@ -107,6 +107,8 @@ impl Client {
             }
         }
         match (&views[..], fault) {
+            // The endpoint that would contradict it may answer the next time.
+            (_, Some(fault)) if fault.kind.may_pass() => Err(fault),
             ([only], _) if *only == view(&first)? => Ok(first),
             ([], Some(fault)) => Err(fault),
             _ => {

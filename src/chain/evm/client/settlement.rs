@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use alloy_primitives::B256;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
@@ -50,9 +51,11 @@ impl Parts {
     }
 }
 
-/// By height, and by the endpoint if only one was to be asked.
+/// A height, and the endpoint if only one was to be asked.
+type Key = (Height, Option<EndpointId>);
+
 #[derive(Default)]
-pub struct Recent(Mutex<BTreeMap<(Height, Option<EndpointId>), Arc<Parts>>>);
+pub struct Recent(Mutex<BTreeMap<Key, Arc<Parts>>>);
 
 fn check_link(parent: &Block, child: &Block) -> Result<(), Fault> {
     let is_linked = child.header.parent_hash == parent.header.hash;
@@ -95,14 +98,15 @@ impl Client {
 
     async fn prove(&self, mut answer: Answer<Executed>, route: Route) -> Result<Answer<Executed>, Fault> {
         match self.check_settlement(&answer.value, route).await {
-            Ok(()) => answer.value.proof = Proof::Whole,
+            Ok(settler) => (answer.value.proof, answer.value.settled_by) = (Proof::Whole, Some(settler)),
             Err(fault) if fault.kind == FaultKind::Absent => {}
             Err(fault) => return Err(fault),
         }
         Ok(answer)
     }
 
-    async fn check_settlement(&self, ours: &Executed, route: Route) -> Result<(), Fault> {
+    /// Returns the hash of the header that settles the block.
+    async fn check_settlement(&self, ours: &Executed, route: Route) -> Result<B256, Fault> {
         let height = ours.block.header.number;
         let neighbour = async |other: Height| match other.abs_diff(height) {
             0..=FURTHEST_NEIGHBOUR => Ok(self.parts(other, route).block(self, route.attempts(3)).await?.0),
@@ -140,7 +144,7 @@ impl Client {
         }
         let encoded: Vec<_> = encoded.iter().map(Vec::as_slice).collect();
         if Some(ordered_root(&encoded)) == settler.header.receipts_root {
-            Ok(())
+            Ok(settler.header.hash)
         } else if blocks.iter().flat_map(|block| block.rooted()).any(|tx| tx.layout.is_none()) {
             Err(FaultKind::Absent.because("the receipt of an unknown type may be of another form"))
         } else {
