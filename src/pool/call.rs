@@ -179,10 +179,12 @@ impl Pool {
             }
             Err(fault) => Err(fault),
         };
-        if verdict.is_ok() && is_work {
+        if verdict.is_ok() {
             let (endpoint, now) = (&mut self.queue.read().endpoints[endpoint], Instant::now());
-            endpoint.proved_good(now);
             endpoint.method(request.method).answered(now);
+            if is_work {
+                endpoint.proved_good(now);
+            }
         }
         verdict.map_err(|fault| self.count_against(endpoint, fault, request.method, request.calls))
     }

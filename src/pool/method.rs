@@ -29,6 +29,7 @@ pub struct Method {
     first_miss: Option<Instant>,
     avoidances: u32,
     avoided_until: Option<Instant>,
+    is_replaced: bool,
 }
 
 impl Method {
@@ -60,9 +61,17 @@ impl Method {
         }
     }
 
-    /// Does without the call for a while, and for longer each time, unless its last answer was good.
-    pub fn avoid(&mut self, now: Instant) {
-        if self.misses > 0 && !self.is_avoided(now) {
+    /// Follows a success of its substitute.
+    pub fn replaced(&mut self, now: Instant) {
+        if self.misses > 0 {
+            self.is_replaced = true;
+            self.avoid(now);
+        }
+    }
+
+    /// Does without the call for a while, and for longer each time.
+    fn avoid(&mut self, now: Instant) {
+        if !self.is_avoided(now) {
             self.avoided_until = Some(now + (FIRST_AVOIDANCE * (1 << self.avoidances.min(8))).min(LONGEST_AVOIDANCE));
             self.avoidances += 1;
         }
@@ -74,7 +83,7 @@ impl Method {
 
     /// Its failures are known, and say nothing of the endpoint as a whole.
     pub fn is_known_broken(&self) -> bool {
-        self.avoidances > 0
+        self.is_replaced
     }
 
     pub fn keeps_failing(&self, now: Instant) -> bool {

@@ -207,7 +207,7 @@ impl Pool {
 
     /// Spares an endpoint a call that has failed there while its substitute worked. It is tried again later.
     pub fn avoid(&self, endpoint: EndpointId, method: &'static str) {
-        self.queue.update(|state, now| state.endpoints[endpoint].method(method).avoid(now));
+        self.queue.update(|state, now| state.endpoints[endpoint].method(method).replaced(now));
     }
 
     pub fn batch_size(&self, endpoint: EndpointId) -> u32 {

@@ -78,12 +78,15 @@ impl Heads {
 impl Follower<'_> {
     async fn look(&mut self, cue: Cue) -> Result<(), Fault> {
         let Self { heads, endpoint, .. } = *self;
-        (self.looked_at, self.urgings) = (Instant::now(), heads.urgings.get());
         let noticed = if let Cue::Notice(message) = &cue { heads.chain.reach_in(message) } else { None };
-        // A notice that a poll has overtaken is no news, and must not pass for a head that has gone back.
-        if noticed.as_ref().zip(self.last.as_ref()).is_some_and(|(noticed, last)| noticed.head < last.head) {
+        // A notice that brings no news must neither pass for a head that has gone back, nor put off the next poll.
+        if let Some((noticed, last)) = noticed.as_ref().zip(self.last.as_ref())
+            && (noticed.head < last.head || noticed.head_hash == last.head_hash)
+        {
+            self.is_noticed |= noticed.head == last.head;
             return Ok(());
         }
+        (self.looked_at, self.urgings) = (Instant::now(), heads.urgings.get());
         let told = match noticed {
             Some(noticed) => noticed,
             None => heads.chain.reach(endpoint).await?,

@@ -34,7 +34,9 @@ impl Scanner {
 
     /// As [`Self::vote`], but it takes no call if the endpoints have named that hash with their heads.
     pub(super) async fn anchor(&self, height: Height, route: Route) -> Result<String, Fault> {
-        let reaches = self.heads.pool.reaches();
+        let pool = &self.heads.pool;
+        // The head of one that is behind may have been orphaned since it was looked at.
+        let reaches: Vec<_> = pool.covering(route.needs).into_iter().filter_map(|id| pool.reach_of(id)).collect();
         let named: Vec<_> = reaches.iter().filter_map(|reach| reach.hash_at(height)).collect();
         match &named[..] {
             [first, ..] if named.len() >= self.heads.quorum && named.iter().all(|hash| hash == first) => {

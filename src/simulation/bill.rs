@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{on_paused_clock, world};
+use crate::chain::Options;
 use crate::demo::{Faults, Node, Provider, Shape};
 use crate::job::{Admission, Context, Scan, ScanSpec, Source, SourceSpec, Stored};
 use crate::pool::Pool;
@@ -90,6 +91,23 @@ fn a_spare_endpoint_is_seldom_asked_until_the_other_stands_still_or_hangs() {
             assert!(following.has_read_the_head().await);
         });
     }
+}
+
+#[test]
+fn a_head_that_a_spare_endpoint_gave_before_a_reorg_confirms_nothing() {
+    on_paused_clock(async {
+        let options = Options { confirmations: Some(2), ..Options::default() };
+        let following = Following::start(64, 2, |spec| SourceSpec { options: options.clone(), ..spec }).await;
+        for _ in 0..12 {
+            following.mine(3, 2000 * MS).await;
+            sleep(1000 * MS).await;
+            following.node.reorg(1);
+            following.node.mine(1);
+            sleep(3000 * MS).await;
+        }
+        let status = following.store.status().await.unwrap().chains.remove(0);
+        assert_eq!((status.halted, status.checkpoint), (None, Some(following.node.head() - 1)));
+    });
 }
 
 #[test]

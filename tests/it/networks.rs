@@ -163,6 +163,12 @@ fn a_state_sync_that_only_its_receipt_shows_is_found_without_block_receipts() {
     for lacking in [NOTHING, "BlockReceipts"] {
         assert_eq!(deposits(&node.serve(lacking), 1), [(1, true), (2, false), (3, false)]);
     }
+    let lagging = proxy(&node.serve(NOTHING), |call, reply| {
+        if text(&call["method"]).contains("Receipt") {
+            reply["result"].take();
+        }
+    });
+    assert!(refusal(&lagging, 0).contains("null"));
 }
 
 #[test]

@@ -113,6 +113,8 @@ impl Dialect {
 
     /// Whether blocks that were read under `earlier` keep the ids of their transfers under this one.
     pub fn may_follow(&self, earlier: &Self) -> bool {
+        // Such a one only leaves out checks, which must be possible to turn on again.
+        let earlier = if earlier.provable == Provable::Transactions { &ETHEREUM } else { earlier };
         self == earlier || (!self.has_ledger() && self.base.is_some_and(|base| base.may_follow(earlier)))
     }
 

@@ -95,6 +95,8 @@ mod tests {
             (901, Some("cronos"), Some("ethereum"), Some(("cronos", true))),
             (42220, None, Some("op"), Some(("celo", true))),
             (999, None, Some("op"), Some(("op", true))),
+            (1, None, Some("cronos"), Some(("ethereum", true))),
+            (901, Some("ethereum"), Some("cronos"), Some(("ethereum", true))),
             (901, Some("arbitrum"), Some("op"), None),
             (901, Some("ethereum"), Some("op"), None),
             (901, Some("zksync"), Some("ethereum"), None),

@@ -33,6 +33,8 @@ impl Client {
         let mut fault = match self.all_at_once(block, route).await {
             Ok(receipts) => return Ok(receipts),
             Err(fault) if fault.kind == FaultKind::Unprovable => return Err(fault),
+            // With no receipt to try the node on, its null for a state sync would pass for none.
+            Err(fault) if fault.kind == FaultKind::Absent && block.transactions.is_empty() => return Err(fault),
             Err(fault) => fault,
         };
         for endpoint in self.pool.on(route) {
