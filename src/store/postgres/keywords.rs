@@ -61,11 +61,16 @@ impl Keywords {
             Some(body) => keywords.read_url(body)?,
             None => keywords.read_words(text)?,
         }
+        // These are shown, and after an empty value or a semicolon they would hold the next word.
+        let is_run_on = |name| keywords.0.get(name).is_some_and(|value: &Vec<u8>| value.contains(&b'='));
+        if ["host", "hostaddr", "port", "dbname", "user"].into_iter().any(is_run_on) && url_body(text).is_none() {
+            return Err(bad_input!("in the store's name, each keyword needs a value and a space after it"));
+        }
         Ok(keywords)
     }
 
     /// An empty value is none.
-    fn set(&mut self, name: &str, value: Vec<u8>) {
+    pub fn set(&mut self, name: &str, value: Vec<u8>) {
         if !value.is_empty() {
             self.0.insert(name.to_owned(), value);
         }
@@ -175,7 +180,14 @@ mod tests {
 
     #[test]
     fn a_string_that_is_meant_for_a_server_is_never_a_path() {
-        for text in ["host=h SECRET", "password='SECRET", "Host=h;Password=SECRET", "postgres://u:SECRET/x@h"] {
+        for text in [
+            "host=h SECRET",
+            "password='SECRET",
+            "Host=h;Password=SECRET",
+            "host=h;password=SECRET",
+            "host= password=SECRET",
+            "postgres://u:SECRET/x@h",
+        ] {
             assert!(is_connection_string(text), "{text}");
             assert!(!Keywords::parse(text).err().unwrap().to_string().contains("SECRET"));
         }

@@ -36,7 +36,7 @@ pub fn place_of(text: &str) -> String {
 impl Server {
     pub fn parse(text: &str) -> Result<Self> {
         let mut keywords = Keywords::parse(text)?;
-        let names_authority = keywords.has("sslrootcert");
+        Tls::insist_on_named_authority(&mut keywords);
         keywords.fill_in_from_environment();
         if std::env::var_os("PGSERVICE").is_some() {
             tracing::warn!("PGSERVICE is not read; put that service's settings, such as sslmode, in the store's URL");
@@ -45,7 +45,7 @@ impl Server {
         if !schema.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
             return Err(bad_input!("the store's schema may hold only letters, digits and _"));
         }
-        let (tls, password) = (Tls::take_from(&mut keywords, names_authority)?, keywords.take_bytes("password"));
+        let (tls, password) = (Tls::take_from(&mut keywords)?, keywords.take_bytes("password"));
         let mut config: Config = (keywords.into_words().parse())
             .map_err(|error| bad_input!("the store's URL or a PG… variable: {}", with_causes(&error)))?;
         let mut secrets = Secrets::default();
@@ -65,7 +65,8 @@ impl Server {
         config.keepalives_idle(Duration::from_secs(10)).tcp_user_timeout(Duration::from_secs(20));
 
         // A socket in a folder leaves no machine, and has no TLS.
-        let is_remote = config.get_hosts().iter().any(|host| matches!(host, Host::Tcp(_)));
+        let is_remote =
+            !config.get_hostaddrs().is_empty() || config.get_hosts().iter().any(|host| matches!(host, Host::Tcp(_)));
         let (first, second) = if is_remote { tls.modes() } else { (SslMode::Disable, None) };
         let in_mode = |mode| config.clone().ssl_mode(mode).clone();
         Ok(Self { config: in_mode(first), fallback: second.map(in_mode), tls: tls.connector()?, schema, secrets })

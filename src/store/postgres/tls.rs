@@ -55,8 +55,15 @@ fn read_all<T: PemObject>(keyword: &str, path: &Path) -> Result<Vec<T>> {
 }
 
 impl Tls {
-    /// A connection string that `names_authority` means it to be used, whatever the default mode.
-    pub fn take_from(keywords: &mut Keywords, names_authority: bool) -> Result<Self> {
+    /// A connection string that names an authority means it to be used, whatever the default or the environment says.
+    pub fn insist_on_named_authority(keywords: &mut Keywords) {
+        if keywords.has("sslrootcert") {
+            let mode = keywords.take("sslmode").filter(|mode| mode != "allow" && mode != "prefer");
+            keywords.set("sslmode", mode.unwrap_or("verify-full".to_owned()).into_bytes());
+        }
+    }
+
+    pub fn take_from(keywords: &mut Keywords) -> Result<Self> {
         if keywords.take("gssencmode").is_some_and(|mode| mode == "require") {
             return Err(bad_input!("gssencmode=require cannot be met; use sslmode=verify-full"));
         }
@@ -68,7 +75,7 @@ impl Tls {
             Some("no-verify") => Mode::NoVerify,
             Some("verify-ca") => Mode::VerifyCa,
             Some("require" | "verify-full") => Mode::VerifyFull,
-            Some("allow" | "prefer") | None if names_authority || is_system || is_required => Mode::VerifyFull,
+            Some("allow" | "prefer") | None if is_system || is_required => Mode::VerifyFull,
             Some("allow") => Mode::Allow,
             Some("prefer") | None => Mode::Prefer,
             Some(_) => {
