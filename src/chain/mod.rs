@@ -98,7 +98,12 @@ pub trait Chain: Send + Sync {
         Ok(Unspent { coins: Vec::new(), height: least_height })
     }
 
-    /// Those that these blocks spend without showing whose they were. `None` if the nodes cannot tell either.
+    /// Whether an input can spend this address's coin without showing whose it was.
+    fn may_spend_unseen(&self, _owner: &Address) -> bool {
+        false
+    }
+
+    /// The outputs of these addresses that these blocks spend. `None` if the nodes cannot tell.
     async fn spent_coins(&self, _owners: &[Address], _heights: Heights) -> Result<Option<Vec<Coin>>, Fault> {
         Ok(Some(Vec::new()))
     }

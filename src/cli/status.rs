@@ -58,6 +58,9 @@ fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
             say!("  {name:<11} {}", ranges(list))?;
         }
     }
+    if let Some(height) = chain.blind_through {
+        say!("  by hand     payments from taproot coins up to block {height} may be change, and are not creditable")?;
+    }
     for failed in chain.failed.iter().take(MOST_SHOWN) {
         say!(
             "  failed      {} ({} tries): {}",

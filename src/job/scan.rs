@@ -74,7 +74,13 @@ impl Scan {
         let (member, assets) = (worker.member.clone(), facts.assets.clone());
         Ok(Arc::new(Self {
             scanner: Scanner::new(source.heads.clone(), wants),
-            sink: Sink::new(Scope { member, filter: filter.clone(), format: format.clone(), assets }),
+            sink: Sink::new(Scope {
+                member,
+                filter: filter.clone(),
+                format: format.clone(),
+                assets,
+                seeds_coins: spec.seed_coins,
+            }),
             meter: Meter::new(),
             lists: Lists::new(source.assets_file.clone(), spec.watch.clone()),
             failed_at_tip: Mutex::default(),

@@ -1,5 +1,7 @@
 //! Movements of value, in the same terms for every family.
 
+use std::collections::BTreeSet;
+
 use alloy_primitives::U256;
 
 use super::Height;
@@ -134,4 +136,12 @@ pub struct Spender {
 pub struct Movements {
     pub transfers: Vec<Transfer>,
     pub spenders: Vec<Spender>,
+}
+
+impl Movements {
+    pub fn paid_by_hidden_owners(&self) -> impl Iterator<Item = &Address> {
+        let hiding: BTreeSet<_> = self.spenders.iter().filter(|tx| tx.hides_an_owner).map(|tx| &tx.tx_hash).collect();
+        let is_paid_by_one = move |paid: &&Transfer| paid.tx_hash.as_ref().is_some_and(|hash| hiding.contains(hash));
+        self.transfers.iter().filter(is_paid_by_one).filter_map(|paid| paid.to.as_ref())
+    }
 }

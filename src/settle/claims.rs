@@ -68,7 +68,7 @@ pub fn claims(
         let shown: Vec<_> = spender.signers.iter().filter_map(|signer| block.role(signer)).collect();
         let roles = block.input_roles.entry(&spender.tx_hash).or_default();
         roles.extend(shown);
-        // What may be our own change must not be credited.
+        // It may be our own change, so it counts as the treasury's: own funds, and nothing to credit.
         if roles.is_empty() && spender.hides_an_owner && Some(header.height) <= blind_through {
             roles.push(Role::Treasury);
         }

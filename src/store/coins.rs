@@ -12,6 +12,8 @@ use crate::model::{Address, Coin, CoinId, Height};
 /// What a block proves of a coin replaces what a node has said.
 const MERGE: &str = "ON CONFLICT (chain, id) DO UPDATE SET owner_key = excluded.owner_key, owner = excluded.owner, \
     amount = excluded.amount, verified = TRUE WHERE excluded.verified AND NOT coins.verified";
+const UNSEEDED: &str = "SELECT address FROM watch WHERE memo = '' AND (chain = '' OR chain = $1) AND NOT removed \
+    AND NOT unused AND version > (SELECT seeded_version FROM jobs WHERE name = $1)";
 
 pub fn add(tx: &mut Tx, chain: &str, coins: &[Coin]) -> Result<()> {
     // Two early coinbases of Bitcoin repeat the ids of others.
@@ -37,6 +39,11 @@ pub fn find<'a>(tx: &mut Tx, chain: &str, ids: impl Iterator<Item = &'a CoinId>)
     tx.all(statement, &values![chain, list(ids)])?.into_iter().map(coin).collect()
 }
 
+pub fn is_any_unseeded(tx: &mut Tx, chain: &str, keys: Vec<Vec<u8>>) -> Result<bool> {
+    let statement = format!("{UNSEEDED} AND key = ANY($2) LIMIT 1");
+    Ok(!keys.is_empty() && tx.first::<String>(&statement, &values![chain, list(keys)])?.is_some())
+}
+
 /// What a search for coins has to cover.
 pub struct Unseeded {
     pub addresses: Vec<String>,
@@ -58,11 +65,7 @@ impl Store {
     pub async fn unseeded(&self, chain: &str) -> Result<Unseeded> {
         let chain = chain.to_owned();
         self.read(move |tx| {
-            let addresses = tx.all(
-                "SELECT address FROM watch WHERE memo = '' AND (chain = '' OR chain = $1) AND NOT removed AND NOT unused \
-                 AND version > (SELECT seeded_version FROM jobs WHERE name = $1)",
-                &values![chain],
-            )?;
+            let addresses = tx.all(UNSEEDED, &values![chain])?;
             let first = tx.one("SELECT first_block FROM jobs WHERE name = $1", &values![chain])?;
             let first_open = coverage::checkpoint(tx, &chain, first)?.map_or(first, |checkpoint| checkpoint + 1);
             let version = tx.one("SELECT value FROM counters WHERE name = 'watch'", &[])?;

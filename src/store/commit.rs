@@ -23,6 +23,7 @@ pub struct Scope {
     pub filter: Arc<Filter>,
     pub format: AddressFormat,
     pub assets: Assets,
+    pub seeds_coins: bool,
 }
 
 /// A span's blocks and failures, which together are the whole span, or the next blocks of the tip.
@@ -40,7 +41,7 @@ pub enum Outcome {
     Committed,
     /// The token is old or the chain is halted. The work may have been committed by an earlier try.
     Fenced,
-    /// It must wait for the blocks just below it.
+    /// It must wait for the blocks just below it, or for a search for coins.
     TooEarly,
     /// The store holds another hash as final at this height.
     Conflict {
@@ -156,13 +157,25 @@ impl Commit<'_, '_, '_> {
         }
         if span.purpose == Purpose::Post {
             self.tip(work)?;
-        } else if self.job.in_order && backlog::below(self.tx, &self.job.name, *span.heights.start())? == Below::InWork
-        {
+        } else if self.is_too_early(work)? {
             return Ok(Outcome::TooEarly);
         } else {
             self.span(work)?;
         }
         Ok(Outcome::Committed)
+    }
+
+    fn is_too_early(&mut self, Work { assignment: span, blocks, .. }: &Work) -> Result<bool> {
+        let chain = &self.job.name;
+        if self.job.in_order && backlog::below(self.tx, chain, *span.heights.start())? == Below::InWork {
+            return Ok(true);
+        }
+        // A wallet that has just been added may be paying itself change from a coin that only the search will find.
+        let mut payees = Vec::new();
+        for block in blocks.iter().filter(|_| self.scope.seeds_coins) {
+            payees.extend(block.movements(&self.scope.filter)?.paid_by_hidden_owners().map(|to| to.key.clone()));
+        }
+        coins::is_any_unseeded(self.tx, chain, payees)
     }
 
     fn conflict(&mut self, blocks: &[Arc<Block>]) -> Result<Option<Outcome>> {

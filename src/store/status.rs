@@ -65,6 +65,8 @@ pub struct ChainStatus {
     /// When the head first moved after the final height last did.
     pub unfinalized_since: Option<i64>,
     pub stall_after_millis: u64,
+    /// Up to this block no payment from a taproot coin is creditable, since seeding could not tell it from change.
+    pub blind_through: Option<u64>,
     /// Why the chain stands still until an operator rewinds it.
     pub halted: Option<String>,
     /// What makes `/healthz` fail.
@@ -223,6 +225,7 @@ fn chain(tx: &mut Tx, job: Job) -> Result<ChainStatus> {
         stall_after_millis: job.stall_millis,
         halted: job.halted,
         dialect: job.dialect,
+        blind_through: job.blind_through,
         problem: None,
         details: Vec::new(),
         warnings: Vec::new(),

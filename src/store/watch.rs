@@ -22,7 +22,7 @@ const MERGE: &str = "ON CONFLICT (key, memo, chain, address) DO UPDATE SET remov
     label = COALESCE(excluded.label, CASE WHEN watch.removed THEN NULL ELSE watch.label END), \
     role = COALESCE(excluded.role, watch.role) \
     WHERE watch.removed OR excluded.has_memos > watch.has_memos OR excluded.label <> COALESCE(watch.label, '') \
-    OR excluded.role <> COALESCE(watch.role, '')";
+    OR excluded.role <> COALESCE(watch.role, '') OR watch.unused > excluded.unused";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
 pub struct Watched {

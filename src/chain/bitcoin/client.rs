@@ -155,10 +155,14 @@ impl Chain for Client {
     }
 
     async fn unspent_coins(&self, owners: &[Address], least_height: Height) -> Result<Unspent, Fault> {
-        self.search(owners, least_height).await
+        self.search_unspent(owners, least_height).await
+    }
+
+    fn may_spend_unseen(&self, owner: &Address) -> bool {
+        bitcoin::Script::from_bytes(&owner.key).is_p2tr()
     }
 
     async fn spent_coins(&self, owners: &[Address], heights: Heights) -> Result<Option<Vec<Coin>>, Fault> {
-        self.hidden_spends(owners, heights).await
+        self.search_spent(owners, heights).await
     }
 }

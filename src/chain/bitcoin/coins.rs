@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use alloy_primitives::utils::parse_units;
-use bitcoin::Script;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
@@ -120,11 +119,11 @@ fn spent_from(
 }
 
 impl Client {
-    pub(super) async fn search(&self, owners: &[Address], least_height: Height) -> Result<Unspent, Fault> {
+    pub(super) async fn search_unspent(&self, owners: &[Address], least_height: Height) -> Result<Unspent, Fault> {
         let scripts: Vec<_> = owners.iter().map(|owner| format!("raw({})", const_hex::encode(&owner.key))).collect();
         let request = Request { patience: SCAN_PATIENCE, ..request("scantxoutset", json!(["start", scripts])) };
         let (route, network) = (Route::new(Needs::Head(least_height), Urgency::NewlyFinal).attempts(3), self.network);
-        let mut fault = FaultKind::WarmingUp.because(format!("no node is in sync and has block {least_height}"));
+        let mut faults = Vec::new();
         for endpoint in self.pool.on(route) {
             let Some(reach) = self.pool.reach_of(endpoint).filter(|reach| !reach.is_syncing) else { continue };
             match self.pool.call(route.only(endpoint), request.clone(), move |reply| scanned(reply, network)).await {
@@ -133,31 +132,28 @@ impl Client {
                 Ok(answer) => {
                     return Ok(Unspent { coins: answer.value.0, height: answer.value.1.unwrap_or(reach.head) });
                 }
-                Err(failure) if fault.kind == FaultKind::WarmingUp || fault.kind == FaultKind::Unsupported => {
-                    fault = failure
-                }
-                Err(_) => {}
+                Err(fault) => faults.push(fault),
             }
         }
-        Err(fault)
+        // That one node lacks the call says nothing of another that is behind for a moment.
+        if faults.len() < self.pool.len() || faults.iter().any(|fault| fault.kind != FaultKind::Unsupported) {
+            faults.retain(|fault| fault.kind != FaultKind::Unsupported);
+        }
+        let none = || FaultKind::WarmingUp.because(format!("no node is in sync and has block {least_height}"));
+        Err(faults.pop().unwrap_or_else(none))
     }
 
-    /// Only taproot's are looked for, since any other input shows its owner.
-    pub(super) async fn hidden_spends(&self, owners: &[Address], heights: Heights) -> Result<Option<Vec<Coin>>, Fault> {
-        let hidden = owners.iter().filter(|owner| Script::from_bytes(&owner.key).is_p2tr());
-        let scripts = Arc::new(hidden.map(|owner| const_hex::encode(&owner.key)).collect::<foldhash::HashSet<_>>());
+    pub(super) async fn search_spent(&self, owners: &[Address], heights: Heights) -> Result<Option<Vec<Coin>>, Fault> {
+        let scripts = Arc::new(owners.iter().map(|owner| const_hex::encode(&owner.key)).collect());
         let scripts = &scripts;
         let in_block = |height| async move {
             let (route, network, scripts) =
-                (Route::new(Needs::Head(height), Urgency::NewlyFinal), self.network, scripts.clone());
+                (Route::new(Needs::Head(height), Urgency::NewlyFinal), self.network, Arc::clone(scripts));
             let request = request("getblock", json!([hash_at(&self.pool, height, route).await?, WITH_PREVOUTS]));
             Ok::<_, Fault>(
                 self.pool.call(route, request, move |reply| spent_from(&scripts, reply, network)).await?.value,
             )
         };
-        if scripts.is_empty() {
-            return Ok(Some(Vec::new()));
-        }
         let (mut blocks, mut coins) = (stream::iter(heights).map(in_block).buffered(BLOCKS_AT_ONCE), Vec::new());
         while let Some(found) = blocks.try_next().await? {
             let Some(found) = found else { return Ok(None) };

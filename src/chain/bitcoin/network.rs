@@ -38,7 +38,7 @@ pub struct Network {
 /// No rule of the chain, but ours: the easiest target is cheap to mine, and a block may be read without its parent.
 #[derive(Clone, Copy)]
 pub struct Difficulty {
-    /// Heights with the `bits` that they have.
+    /// Heights with their `bits`, from recorded blocks and from the checkpoints of Electrum-LTC and libdogecoin.
     pub anchors: &'static [(Height, u32)],
     /// A later block may have so many times less work. The deepest falls that are known are of four times.
     pub slack: u64,

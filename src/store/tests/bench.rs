@@ -151,6 +151,7 @@ impl Bench {
             filter: self.filter.clone(),
             format: address_format(&[]),
             assets: Default::default(),
+            seeds_coins: false,
         };
         self.store.commit(Arc::new(scope), vec![Arc::new(work)]).await.unwrap().outcomes.remove(0)
     }
