@@ -17,6 +17,8 @@ const QUICK: Duration = Duration::from_millis(1250);
 /// So much more is slept for each interval that has kept the beat.
 const TRUST_PER_INTERVAL: Duration = Duration::from_secs(1);
 const SPARE_POLL: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(60));
+/// Where there is no beat by which to tell that the others lag.
+pub const SPARE_SLOWER: u32 = 3;
 const SHORTEST_SILENCE_OF_NOTICES: Duration = Duration::from_secs(5);
 const FINALITY_POLL: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
 
@@ -123,7 +125,7 @@ impl Cadence {
         match (watching, self.kept_beat(now), self.period(now)) {
             (Watching::Notices, _, period) => last + (period.unwrap_or_default() * 2).max(SHORTEST_SILENCE_OF_NOTICES),
             (Watching::Spare, _, Some(period)) => last + (period * 8).clamp(SPARE_POLL.0, SPARE_POLL.1),
-            (Watching::Spare, _, None) => last + steady * 3,
+            (Watching::Spare, _, None) => last + steady * SPARE_SLOWER,
             (Watching::Polls, None, _) => last + steady,
             (Watching::Polls, Some(Beat::Quick(mean)), _) => last + (mean * 3 / 4).max(QUICKEST_POLL),
             (Watching::Polls, Some(Beat::Regular { period, longest_sleep }), _) => match self.arrived_at + period {

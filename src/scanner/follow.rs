@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until};
 
 use super::Heads;
-use super::cadence::Watching;
+use super::cadence::{SPARE_SLOWER, Watching};
 use crate::model::{Height, Reach};
 use crate::pool::{EndpointId, Fault, FaultKind};
 use crate::signal::Signal;
@@ -131,6 +131,7 @@ impl Follower<'_> {
         let finalized = self.last.as_ref().and_then(|last| last.finalized);
         let is_past_the_end = heads.last_wanted.is_some() && finalized >= heads.last_wanted;
         let least = if is_past_the_end { PAST_THE_END } else { heads.chain.facts().least_poll };
+        let least = if watching == Watching::Spare { least * SPARE_SLOWER } else { least };
         heads.cadence.lock().next_look(watching, self.looked_at, Instant::now()).max(self.looked_at + least)
     }
 

@@ -36,7 +36,8 @@ fn count(counts: &Counts, method: &str) -> u64 {
 
 #[test]
 fn broken_block_receipts_give_way_to_what_works_however_they_are_worded() {
-    let forms: [(fn(&str) -> Answer, bool); 6] = [
+    type Form = fn(&str) -> Answer;
+    let forms: [(Form, bool); 6] = [
         (|_| error(200, -32005, "limit exceeded"), true),
         (|_| error(429, 429, "exceeded its compute units per second capacity"), true),
         (|_| error(403, -32000, "upgrade your plan"), true),

@@ -92,8 +92,9 @@ fn flipped(hex: &str, at: usize) -> String {
 #[test]
 #[ignore = "needs the corpus"]
 fn tampered_copies_are_refused() {
-    let in_last_output: fn(&str) -> String = |hex| flipped(hex, hex.len() - 20);
-    let changes: [(&str, fn(&str) -> String, &str); 4] = [
+    type Change = fn(&str) -> String;
+    let in_last_output: Change = |hex| flipped(hex, hex.len() - 20);
+    let changes: [(&str, Change, &str); 4] = [
         ("bitcoin-50001", in_last_output, "merkle root"),
         ("dogecoin-748634", in_last_output, "merkle root"),
         ("bitcoin-testnet3-926485", |hex| flipped(hex, hex.find(&format!("0120{:064x}", 0)).unwrap() + 9), "witnesses"),
