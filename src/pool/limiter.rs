@@ -160,13 +160,48 @@ impl Limiter {
         // The baseline creeps up, since blocks grow and routes change.
         let unloaded = self.unloaded_latency.map_or(quickest, |known| known.mul_f64(1.0 + weight / 20.0).min(quickest));
         self.unloaded_latency = Some(unloaded);
-        if quickest > unloaded * 3 + SHORTEST_ROUND * 2 {
+        // Slowness never cuts the limit below the first one, so it must not hold it there after refusals did.
+        let may_queue = self.limit >= FIRST_LIMIT;
+        if may_queue && quickest > unloaded * 3 + SHORTEST_ROUND * 2 {
             self.calm_rounds = Some(0);
-            self.set_limit((self.limit * 0.9).max(FIRST_LIMIT.min(self.limit)));
-        } else if round.limit_reached && refused_share < 0.05 && quickest <= unloaded * 2 + SHORTEST_ROUND {
+            self.set_limit((self.limit * 0.9).max(FIRST_LIMIT));
+            return;
+        }
+        let is_slowing = may_queue && quickest > unloaded * 2 + SHORTEST_ROUND;
+        if round.limit_reached && refused_share < 0.05 && !is_slowing {
             let growth = self.calm_rounds.map_or(1.0, |calm| (0.02 * 1.2_f64.powf(calm.into())).min(0.5));
             self.calm_rounds = self.calm_rounds.map(|calm| calm.saturating_add(1));
             self.set_limit(self.limit + self.limit.max(8.0) * growth);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_cut_by_refusals_recovers_though_calls_have_become_slower() {
+        let (quick, slow) = (Duration::from_millis(2), Duration::from_millis(45));
+        let mut now = Instant::now();
+        let mut limiter = Limiter::new(Caps::default(), now);
+        now += SHORTEST_ROUND;
+        limiter.served(1, quick, now);
+        for _ in 0..20 {
+            now += SHORTEST_ROUND;
+            limiter.refused(1, now);
+        }
+        assert_eq!(limiter.limit(), 1);
+
+        for _ in 0..40 {
+            now += slow;
+            while limiter.has_room(1, false, now) {
+                limiter.start(1, now);
+            }
+            let calls = limiter.in_flight();
+            limiter.end(calls);
+            limiter.served(calls, slow, now);
+        }
+        assert!((16..32).contains(&limiter.limit()), "{}", limiter.limit());
     }
 }
