@@ -123,7 +123,8 @@ pub struct Coin {
 pub struct Spender {
     pub tx_hash: String,
     pub inputs: Vec<CoinId>,
-    /// Those that may be watched of the owners that its inputs show. Like the next, it is set only if it pays one of ours.
+    /// The owners that its inputs show, less those that cannot be watched. This and the next field are set only if the
+    /// transaction pays one of ours.
     pub signers: Vec<Address>,
     pub hides_an_owner: bool,
     /// How many of its outputs carry value.

@@ -82,8 +82,8 @@ impl Location {
             return match folder.join(text).is_file() {
                 false => Ok(Self::Postgres(text.to_owned())),
                 true => Err(bad_input!(
-                    "the store is named as a PostgreSQL server, but an earlier chaintap made a SQLite file of that name, \
-                     which holds its events; to go on with that file, rename it and give its path"
+                    "the store is named as a PostgreSQL server, but an earlier chaintap made a SQLite file of that \
+                     name, which holds its events; to go on with that file, rename it and give its path"
                 )),
             };
         }

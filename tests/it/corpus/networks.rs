@@ -196,7 +196,10 @@ fn polygon_goes_on_without_raw_bytes_and_says_so() {
 fn ether_that_is_minted_on_mantle_is_a_deposit() {
     let mut case = named("mantle");
     let (tx, ether) = (case.block["transactions"][1].clone(), &case.receipts[1]["logs"][0]["address"]);
-    let deposit = |asset: &Value, field| json!({ "tx_hash": tx["hash"], "asset": asset, "to": tx["from"], "amount": number(&tx[field]).to_string() });
+    let deposit = |asset: &Value, field| {
+        let amount = number(&tx[field]).to_string();
+        json!({ "tx_hash": tx["hash"], "asset": asset, "to": tx["from"], "amount": amount })
+    };
     let deposits = [deposit(&json!("native"), "mint"), deposit(ether, "ethValue")];
     case.expected = json!({ "watch": [tx["from"]], "deposits": deposits });
     case.assert_deposits("", true);

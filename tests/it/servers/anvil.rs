@@ -30,9 +30,8 @@ impl Anvil {
     fn start(place: &Place, chain_id: u64) -> Self {
         let port = free_port();
         let url = format!("http://127.0.0.1:{port}");
-        let options = format!(
-            "--host 127.0.0.1 --port {port} --chain-id {chain_id} --slots-in-an-epoch 3 --no-mining --order fifo --silent"
-        );
+        let mining = "--slots-in-an-epoch 3 --no-mining --order fifo";
+        let options = format!("--host 127.0.0.1 --port {port} --chain-id {chain_id} {mining} --silent");
         let _process = Process::start(Command::new("anvil").args(options.split(' ')));
         wait_until("anvil", || try_request("GET", &url, &[], &Value::Null, None).is_some());
         let compile = ["--bin", "Shop.sol", "Wrapped.sol", "-o"];

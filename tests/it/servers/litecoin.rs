@@ -60,7 +60,7 @@ impl Litecoind {
         self.broadcast(&self.ours, &raw, json!({ "changeAddress": change }))
     }
 
-    /// Gives our wallet a coin of 30 at an address of this kind, and watches that and the change address that it returns.
+    /// Gives our wallet a coin of 30 at an address of this kind. Watches it, and the change address that it returns.
     fn fund(&self, place: &Place, kind: &str) -> Value {
         let (funded, change) = (address(&self.ours, kind), address(&self.ours, "bech32"));
         place.write("watch.csv", format!("{}\n{}\n", text(&funded), text(&change)));
