@@ -17,7 +17,7 @@ use crate::pool::{EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
 /// How far a quick chain's final block can pass a head that was read a moment before.
 const FINALITY_LEAD: u64 = 64;
 
-type WireHeader<'a> = wire::Block<'a, IgnoredAny>;
+pub type WireHeader<'a> = wire::Block<'a, IgnoredAny>;
 
 #[derive(Deserialize)]
 struct Notice<'a> {
@@ -31,7 +31,8 @@ struct NewHead<'a> {
     result: WireHeader<'a>,
 }
 
-fn header_at(tag: &str) -> Request {
+/// `tag` may be a height.
+pub fn header_at(tag: &str) -> Request {
     request("eth_getBlockByNumber", json!([tag, false]))
 }
 

@@ -10,17 +10,16 @@ mod traces;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use serde::de::IgnoredAny;
 use serde_json::json;
 
 pub use self::heads::tagged;
+use self::heads::{WireHeader, header_at};
 use self::novelties::Novelties;
 use self::settlement::Recent;
 use super::block::Block;
 use super::body::Executed;
 use super::header::Header;
 use super::rules::Rules;
-use super::wire;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::{Chain, Facts, Fetched, Finding, Proof, expect_height};
 use crate::model::{self, Height, Reach};
@@ -87,10 +86,10 @@ impl Chain for Client {
     async fn header(&self, height: Height, route: Route) -> Result<model::Header, Fault> {
         let rules = self.rules.clone();
         let check = move |reply: &Reply| {
-            let header = Header::verified(&jsonrpc::result::<wire::Block<IgnoredAny>>(reply)?, &rules)?;
+            let header = Header::verified(&jsonrpc::result::<WireHeader>(reply)?, &rules)?;
             expect_height(height, header.number).map(|()| header.summary())
         };
-        Ok(self.pool.call(route, request("eth_getBlockByNumber", json!([quantity(height), false])), check).await?.value)
+        Ok(self.pool.call(route, header_at(&quantity(height)), check).await?.value)
     }
 
     async fn block(&self, height: Height, route: Route) -> Result<Fetched, Fault> {
