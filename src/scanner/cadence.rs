@@ -42,6 +42,13 @@ enum Beat {
     },
 }
 
+impl Beat {
+    fn period(self) -> Duration {
+        let (Self::Quick(period) | Self::Regular { period, .. }) = self;
+        period
+    }
+}
+
 pub struct Cadence {
     /// Between looks while there is no beat.
     steady_poll: Duration,
@@ -114,21 +121,18 @@ impl Cadence {
         })
     }
 
-    fn period(&self, now: Instant) -> Option<Duration> {
-        self.kept_beat(now).map(|(Beat::Quick(period) | Beat::Regular { period, .. })| period)
-    }
-
     /// When to look at a head that was `last` heard of then. It may come nearer as time passes.
     pub fn next_look(&self, watching: Watching, last: Instant, now: Instant) -> Instant {
         // A chain that has long stood still is in no hurry.
         let steady = self.steady_poll.max(now.duration_since(self.arrived_at) / 30).min(SLOWEST_POLL);
-        match (watching, self.kept_beat(now), self.period(now)) {
-            (Watching::Notices, _, period) => last + (period.unwrap_or_default() * 2).max(SHORTEST_SILENCE_OF_NOTICES),
-            (Watching::Spare, _, Some(period)) => last + (period * 8).clamp(SPARE_POLL.0, SPARE_POLL.1),
-            (Watching::Spare, _, None) => last + steady * SPARE_SLOWER,
-            (Watching::Polls, None, _) => last + steady,
-            (Watching::Polls, Some(Beat::Quick(mean)), _) => last + (mean * 3 / 4).max(QUICKEST_POLL),
-            (Watching::Polls, Some(Beat::Regular { period, longest_sleep }), _) => match self.arrived_at + period {
+        match (watching, self.kept_beat(now)) {
+            (Watching::Notices, Some(beat)) => last + (beat.period() * 2).max(SHORTEST_SILENCE_OF_NOTICES),
+            (Watching::Notices, None) => last + SHORTEST_SILENCE_OF_NOTICES,
+            (Watching::Spare, Some(beat)) => last + (beat.period() * 8).clamp(SPARE_POLL.0, SPARE_POLL.1),
+            (Watching::Spare, None) => last + steady * SPARE_SLOWER,
+            (Watching::Polls, None) => last + steady,
+            (Watching::Polls, Some(Beat::Quick(mean))) => last + (mean * 3 / 4).max(QUICKEST_POLL),
+            (Watching::Polls, Some(Beat::Regular { period, longest_sleep })) => match self.arrived_at + period {
                 due if last < due => due.min(last + longest_sleep),
                 _ => last + retry_within(period),
             },
@@ -139,7 +143,7 @@ impl Cadence {
     ///
     /// One that lies far behind moves in long steps, and a sixteenth more is no delay to speak of.
     pub fn is_finality_due(&self, lag: u64, blocks_since: u64, last: Instant, now: Instant) -> bool {
-        let period = self.period(now);
+        let period = self.kept_beat(now).map(Beat::period);
         let pause =
             period.unwrap_or_default().mul_f64(lag.min(1 << 20) as f64 / 16.0).clamp(FINALITY_POLL.0, FINALITY_POLL.1);
         let may_have_moved = blocks_since > 0 && (lag == 0 || period.is_none());
