@@ -147,18 +147,15 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// What to say of an endpoint that has traced a block.
-    fn with_traces(&self) -> Result<String, String> {
-        let text =
-            if self.traces.is_some() { "offered and read" } else { "offered; pass --traces to see internal transfers" };
-        Ok(text.to_owned())
-    }
-
-    fn without_traces(&self, cause: &str) -> Result<String, String> {
-        match self.traces {
-            Some(way_out) => Err(format!("not offered ({cause}); {way_out}")),
-            None => Ok(format!("not offered, so internal transfers cannot be seen ({cause})")),
-        }
+    /// What to say of an endpoint that has traced a block, or has failed to for this cause.
+    fn traces_finding(&self, failure: Option<String>) -> Finding {
+        let verdict = match (failure, self.traces) {
+            (None, Some(_)) => Ok("offered and read".to_owned()),
+            (None, None) => Ok("offered; pass --traces to see internal transfers".to_owned()),
+            (Some(cause), Some(way_out)) => Err(format!("not offered ({cause}); {way_out}")),
+            (Some(cause), None) => Ok(format!("not offered, so internal transfers cannot be seen ({cause})")),
+        };
+        ("traces", verdict)
     }
 }
 

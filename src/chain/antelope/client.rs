@@ -143,10 +143,7 @@ impl Chain for Client {
     }
 
     async fn examine(&self, endpoint: EndpointId, reach: &Reach) -> Vec<Finding> {
-        let traces = match self.try_trace(endpoint, reach).await {
-            Ok(()) => self.facts.with_traces(),
-            Err(fault) => self.facts.without_traces(&fault.message),
-        };
-        vec![("traces", traces)]
+        let failure = self.try_trace(endpoint, reach).await.err().map(|fault| fault.message);
+        vec![self.facts.traces_finding(failure)]
     }
 }

@@ -49,11 +49,10 @@ impl Client {
 
     async fn calls(&self, endpoint: EndpointId, head: Height, route: Route) -> Vec<Finding> {
         let Some(block) = self.search(head, route, |block| !block.rooted().is_empty()).await else {
-            let traces = match self.why_no_tracer(endpoint).await {
-                Some(cause) => self.facts.without_traces(&cause),
-                None => Ok("not tried, since no recent block with a transaction could be read".to_owned()),
-            };
-            return vec![("traces", traces)];
+            return vec![match self.why_no_tracer(endpoint).await {
+                Some(cause) => self.facts.traces_finding(Some(cause)),
+                None => ("traces", Ok("not tried, since no recent block with a transaction could be read".to_owned())),
+            }];
         };
         let (way, receipts) = match self.all_at_once(&block, route).await {
             Ok(receipts) => ("a block's in one call".to_owned(), Ok(receipts)),
@@ -66,11 +65,8 @@ impl Client {
             Ok(receipts) => Arc::new(receipts),
             Err(fault) => return vec![("receipts", Err(format!("block {}: {fault}", block.header.number)))],
         };
-        let traces = match self.trace(&block, &receipts, route).await {
-            Ok(_) => self.facts.with_traces(),
-            Err(fault) => self.facts.without_traces(&fault.message),
-        };
-        vec![("dialect", Ok(block.dialect.name.to_owned())), ("receipts", Ok(way)), ("traces", traces)]
+        let failure = self.trace(&block, &receipts, route).await.err().map(|fault| fault.message);
+        vec![("dialect", Ok(block.dialect.name.to_owned())), ("receipts", Ok(way)), self.facts.traces_finding(failure)]
     }
 
     /// The newest block that `fits`.
