@@ -1,7 +1,6 @@
 """Follows anvil as it mines every two seconds, and counts the calls and the delay of each deposit."""
 
 import json
-import socket
 import subprocess
 import threading
 import time
@@ -11,16 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from harness import running, status
+from harness import free_port, running, status
 
 TOOLS = Path(__file__).resolve().parent.parent / "target/tools"
 CUSTOMER = "0x00000000000000000000000000000000000c0ffe"
 BLOCKS = 40
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 def call(port: int, method: str, *params: Any) -> Any:

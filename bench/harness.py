@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import time
 import urllib.request
@@ -58,6 +59,11 @@ def node(shape: str) -> Iterator[str]:
         url = process.stdout.readline().strip()
         Path("watch.csv").write_bytes(fetch(f"{url}/watched.csv"))
         yield url
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
 
 
 def fetch(url: str) -> bytes:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from antelope import Node as AntelopeNode
 from follow import follow_over
-from harness import chaintap, command, fetch, measure, node, running, status
+from harness import chaintap, command, fetch, free_port, measure, node, running, status
 from verbose import ERRORS, proxy
 
 PEER = str(Path(__file__).resolve().parent / "peer.py")
@@ -170,8 +170,7 @@ def serving(count: int) -> None:
         with ProcessPoolExecutor(1) as executor:
             executor.submit(fill, count).result()
         print(f"  500 blocks onto {count:,} events: {chaintap(f'{line} 1000')}")
-        with socket.create_server(("127.0.0.1", 0)) as spare:
-            port = spare.getsockname()[1]
+        port = free_port()
         listener = socket.create_server(("127.0.0.1", 0))
         threading.Thread(target=accept_events, args=[listener], daemon=True).start()
         os.environ["CHAINTAP_WEBHOOK_SECRET"] = "whsec_YmVuY2htYXJr"
