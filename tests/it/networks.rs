@@ -40,7 +40,7 @@ fn deposits(endpoints: &str, last: u64) -> Vec<(u64, bool)> {
 fn refusal(endpoints: &str, last: u64) -> String {
     let place = watching();
     let _scan = place.start(&scan(endpoints, last));
-    wait_for("the refusal", || place.status()["failed"][0]["error"].as_str().map(str::to_owned))
+    place.wait_for_failure()
 }
 
 /// A node that changes what `pointer` leads to in each result of `method`.

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::support::{Node, Place, get, provider, text, wait_for, wait_until};
+use crate::support::{Node, Place, get, provider, text, wait_until};
 
 const RECEIPTS: &str = "eth_getBlockReceipts";
 const SINGLE: &str = "eth_getTransactionReceipt";
@@ -95,7 +95,7 @@ fn history_that_a_plan_leaves_out_is_named_and_holds_up_no_new_block() {
             error(403, -32000, words).filter(|_| height.is_ok_and(|height| height < 20))
         });
         let _scan = place.start(&format!("scan --rpc {url} --from 10 --watch watch.csv"));
-        let failure = wait_for("the failure", || place.status()["failed"][0]["error"].as_str().map(str::to_owned));
+        let failure = place.wait_for_failure();
         assert!(failure.contains(words), "{failure}");
         node.control(json!({ "mine": 5 }));
         wait_until("the rest", || {

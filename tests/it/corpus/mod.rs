@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::support::{Place, variable, wait_for};
+use crate::support::{Place, variable};
 
 /// The cases of a family that have this file.
 fn cases(family: &str, file: &str) -> Vec<(String, PathBuf)> {
@@ -58,7 +58,7 @@ fn refusal(arguments: &str) -> String {
 
 fn refusal_in(place: &Place, arguments: &str) -> String {
     let _scan = place.start(&format!("scan {arguments}"));
-    let error = wait_for("the refusal", || place.status()["failed"][0]["error"].as_str().map(str::to_owned));
+    let error = place.wait_for_failure();
     assert!(place.events().is_empty() && place.status()["covered"] == serde_json::json!([]));
     error
 }

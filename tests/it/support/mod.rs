@@ -177,6 +177,12 @@ impl Place {
         self.whole_status()["chains"][0].clone()
     }
 
+    /// Returns the error of the first block that fails.
+    #[track_caller]
+    pub fn wait_for_failure(&self) -> String {
+        wait_for("a failed block", || self.status()["failed"][0]["error"].as_str().map(str::to_owned))
+    }
+
     #[track_caller]
     pub fn wait_for_checkpoint(&self, height: u64) {
         wait_until(&format!("the checkpoint {height}"), || self.status()["checkpoint"].as_u64() >= Some(height));
