@@ -75,8 +75,8 @@ impl Collector for Snapshot {
             ("unfinalized_seconds", Gauge, "How long only the head has moved.", &|c| wait(c.unfinalized_since)),
             ("halted", Gauge, "1 while the chain waits for a rewind.", &|c| Some(c.halted.is_some().into())),
             ("healthy", Gauge, "0 while the chain makes /healthz fail.", &|c| Some(c.problem.is_none().into())),
-            ("live_workers", Gauge, "Workers that beat.", &workers),
-            ("reassignments", Counter, "Spans and posts that passed on for being stale.", &|c| number(c.reassignments)),
+            ("live_workers", Gauge, "Workers whose heartbeat is within their lease.", &workers),
+            ("reassignments", Counter, "Leases that passed on for being stale.", &|c| number(c.reassignments)),
         ])?;
 
         let live = || chains.iter().flat_map(|c| c.live_workers().map(move |w| {

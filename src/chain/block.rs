@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::dataset::{Batch, Dataset, TRANSFERS, transfer_rows};
 use crate::model::{Header, Movements, Transfer};
 use crate::pool::{EndpointId, Fault, FaultKind};
-use crate::watch::{Filter, Snapshot};
+use crate::watch::{AddressFilter, Snapshot};
 
 #[derive(Clone, Copy)]
 pub enum Select<'a> {
@@ -65,10 +65,10 @@ pub struct Fetched {
 }
 
 /// What a job takes from each block.
-pub struct Wants {
+pub struct Extraction {
     pub chain: String,
     /// `None` for an export, which makes no events.
-    pub watch: Option<Arc<Filter>>,
+    pub watch: Option<Arc<AddressFilter>>,
     pub datasets: Vec<&'static Dataset>,
 }
 
@@ -87,20 +87,20 @@ pub struct Block {
 }
 
 impl Block {
-    pub fn new(Fetched { header, body, source }: Fetched, wants: &Wants) -> Result<Self, Fault> {
+    pub fn new(Fetched { header, body, source }: Fetched, extraction: &Extraction) -> Result<Self, Fault> {
         let mut matched = (0, Movements::default());
         let mut rows = Vec::new();
-        for dataset in &wants.datasets {
+        for dataset in &extraction.datasets {
             rows.push(if std::ptr::eq(*dataset, &TRANSFERS) {
                 matched.1 = body.movements(Select::Everything)?;
-                transfer_rows(&wants.chain, &header, &matched.1.transfers)
+                transfer_rows(&extraction.chain, &header, &matched.1.transfers)
             } else {
                 body.rows(dataset)
             });
         }
         let (decoded_bytes, proof, dialect, premises) = (body.bytes(), body.proof(), body.dialect(), body.premises());
         let mut bodies = Vec::new();
-        match &wants.watch {
+        match &extraction.watch {
             Some(filter) => {
                 let snapshot = filter.snapshot();
                 matched = (snapshot.version, body.movements(Select::Watched(&snapshot))?);
@@ -118,7 +118,7 @@ impl Block {
     }
 
     /// What concerns the watch list as it is now.
-    pub fn movements(&self, filter: &Filter) -> Result<Arc<Movements>, Fault> {
+    pub fn movements(&self, filter: &AddressFilter) -> Result<Arc<Movements>, Fault> {
         let (snapshot, mut matched) = (filter.snapshot(), self.matched.lock());
         if matched.0 != snapshot.version {
             let mut versions = self.bodies.iter().map(|body| body.movements(Select::Watched(&snapshot)));
@@ -139,8 +139,8 @@ impl Block {
     }
 
     /// Whether another endpoint's copy has the same hash and the same transfers where no hash covers them.
-    pub fn agrees_with(&self, other: &Self, wants: &Wants) -> bool {
-        let view = |block: &Self| match &wants.watch {
+    pub fn agrees_with(&self, other: &Self, extraction: &Extraction) -> bool {
+        let view = |block: &Self| match &extraction.watch {
             Some(filter) => block.movements(filter).ok(),
             None => Some(block.matched.lock().1.clone()),
         };

@@ -19,11 +19,11 @@ use async_trait::async_trait;
 use clap::ValueEnum;
 use serde::Deserialize;
 
-pub use self::block::{Block, Body, Fetched, Proof, Select, Wants};
+pub use self::block::{Block, Body, Extraction, Fetched, Proof, Select};
 pub use self::discover::{discover, identify};
 pub use self::evm::dialect_names;
 use crate::dataset::Dataset;
-use crate::model::{Address, Coin, Header, Height, Heights, Identity, Reach};
+use crate::model::{Address, ChainHead, Coin, Header, Height, Heights, Identity};
 use crate::pool::{EndpointId, Fault, FaultKind, Pool, Route};
 use crate::watch::{AddressFormat, Assets};
 
@@ -58,19 +58,19 @@ pub trait Family: Sync {
 
 #[async_trait]
 pub trait Chain: Send + Sync {
-    fn facts(&self) -> &Facts;
+    fn params(&self) -> &ChainParams;
 
     /// Asks one endpoint for its head, and for its final block if that takes no further call.
-    async fn reach(&self, endpoint: EndpointId) -> Result<Reach, Fault>;
+    async fn chain_head(&self, endpoint: EndpointId) -> Result<ChainHead, Fault>;
 
     /// The same from a message of the subscription, if that proves as much as a call would.
-    fn reach_in(&self, _notice: &[u8]) -> Option<Reach> {
+    fn head_in_notice(&self, _notice: &[u8]) -> Option<ChainHead> {
         None
     }
 
     /// Adds the final block, where that takes a call of its own.
-    async fn with_finality(&self, _endpoint: EndpointId, reach: Reach) -> Reach {
-        reach
+    async fn with_finality(&self, _endpoint: EndpointId, chain_head: ChainHead) -> ChainHead {
+        chain_head
     }
 
     async fn header(&self, height: Height, route: Route) -> Result<Header, Fault>;
@@ -89,7 +89,7 @@ pub trait Chain: Send + Sync {
     }
 
     /// Tries on one endpoint what the family's nodes differ in.
-    async fn examine(&self, _endpoint: EndpointId, _reach: &Reach) -> Vec<Finding> {
+    async fn examine(&self, _endpoint: EndpointId, _chain_head: &ChainHead) -> Vec<Finding> {
         Vec::new()
     }
 
@@ -119,7 +119,7 @@ pub struct Unspent {
 pub type Finding = (&'static str, Result<String, String>);
 
 /// What the scanner and the store need to know of a chain as it was opened.
-pub struct Facts {
+pub struct ChainParams {
     pub native_symbol: &'static str,
     pub block_time: Duration,
     /// Looks at the head that come sooner than this gain nothing.
@@ -146,7 +146,7 @@ pub struct Facts {
     pub cautions: Vec<&'static str>,
 }
 
-impl Facts {
+impl ChainParams {
     /// What to say of an endpoint that has traced a block, or has failed to for this cause.
     fn traces_finding(&self, failure: Option<String>) -> Finding {
         let verdict = match (failure, self.traces) {

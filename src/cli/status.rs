@@ -76,7 +76,7 @@ fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
         let tip = if worker.follows_tip { ", follows the tip" } else { "" };
         let spans = if worker.spans.is_empty() { String::new() } else { format!(", reads {}", ranges(&worker.spans)) };
         let (name, beat) = (&worker.name, ago(worker.last_beat, now));
-        say!("  worker      {name}: {}, {} blocks, last beat {beat}{tip}{spans}", worker.state, worker.blocks)?;
+        say!("  worker      {name}: {}, {} blocks, last heartbeat {beat}{tip}{spans}", worker.state, worker.blocks)?;
         for endpoint in worker.report.endpoints.iter().filter(|_| worker.state == "live") {
             let (label, state, latency) = (&endpoint.label, &endpoint.state, endpoint.latency_ms);
             say!(

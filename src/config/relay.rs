@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use super::{Time, checked_name, one_or_many};
 use crate::error::bad_input;
 use crate::model::EventType;
-use crate::relay::{Destination, Filter, Relay, Webhook};
+use crate::relay::{Destination, EventFilter, Relay, Webhook};
 
 const SECRET_VARIABLE: &str = "CHAINTAP_WEBHOOK_SECRET";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -88,7 +88,7 @@ impl RelaySettings {
             (None, Some(target)) => ("kafka", self.kafka(target, timeout)?),
             _ => return Err(bad_input!("a relay has either a webhook or a kafka")),
         };
-        let filter = Filter { types: self.types.clone(), chains: self.chains.clone() };
+        let filter = EventFilter { types: self.types.clone(), chains: self.chains.clone() };
         Ok(Relay { name: checked_name("a relay", self.name.as_deref().unwrap_or(kind))?, filter, destination })
     }
 

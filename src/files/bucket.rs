@@ -7,10 +7,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
-use object_store::{ClientConfigKey, Error, ObjectStore, ObjectStoreExt, PutMode, RetryConfig};
+use object_store::{ClientConfigKey, Error, ObjectStore as _, ObjectStoreExt, PutMode, RetryConfig};
 use tempfile::NamedTempFile;
 
-use super::{Shelf, Unavailable};
+use super::{ObjectStore, Unavailable};
 use crate::error::bad_input;
 use crate::redact::{Secrets, with_causes};
 
@@ -83,7 +83,7 @@ fn is_lasting(cause: &str) -> bool {
 }
 
 #[async_trait]
-impl Shelf for Bucket {
+impl ObjectStore for Bucket {
     async fn list(&self, folder: &str) -> Result<Vec<String>> {
         let listed =
             self.store.list_with_delimiter(Some(&self.path(folder))).await.map_err(|error| self.failure(error))?;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use tempfile::NamedTempFile;
 
-use super::Shelf;
+use super::ObjectStore;
 use crate::error::bad_input;
 use crate::runtime::Runtime;
 
@@ -64,7 +64,7 @@ fn unless_absent<T>(outcome: std::io::Result<T>) -> std::io::Result<Option<T>> {
 }
 
 #[async_trait]
-impl Shelf for Folder {
+impl ObjectStore for Folder {
     async fn list(&self, folder: &str) -> Result<Vec<String>> {
         let entries = unless_absent(fs::read_dir(self.root.join(folder)))?.into_iter().flatten();
         entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()

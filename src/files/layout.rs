@@ -7,7 +7,7 @@ use anyhow::Result;
 use rangemap::RangeInclusiveSet;
 use serde::{Deserialize, Serialize};
 
-use super::{Format, Schemas, Shelf};
+use super::{Format, ObjectStore, Schemas};
 use crate::dataset::Dataset;
 use crate::error::bad_input;
 use crate::model::{Height, Heights, Identity};
@@ -75,9 +75,9 @@ impl Manifest {
     }
 }
 
-/// A shelf that has been checked, and what it held then.
+/// A objects that has been checked, and what it held then.
 pub struct Archive {
-    pub(super) shelf: Arc<dyn Shelf>,
+    pub(super) objects: Arc<dyn ObjectStore>,
     pub(super) format: Format,
     held: Vec<(&'static Dataset, RangeInclusiveSet<Height>)>,
 }
@@ -89,41 +89,41 @@ fn heights_of(name: &str, format: Format) -> Option<Heights> {
 
 impl Archive {
     /// The name under which a folder holds its chain, if it holds one.
-    pub async fn chain_name(shelf: &dyn Shelf) -> Result<Option<String>> {
-        let manifest = shelf.read(MANIFEST).await?.and_then(|bytes| serde_json::from_slice::<Manifest>(&bytes).ok());
+    pub async fn chain_name(objects: &dyn ObjectStore) -> Result<Option<String>> {
+        let manifest = objects.read(MANIFEST).await?.and_then(|bytes| serde_json::from_slice::<Manifest>(&bytes).ok());
         Ok(manifest.map(|manifest| manifest.chain))
     }
 
     /// Writes the manifest of a new folder, and refuses a folder of another chain or schema. Returns its id.
-    pub async fn claim(shelf: &dyn Shelf, ours: &Manifest) -> Result<String> {
-        if shelf.read(MANIFEST).await?.is_none() {
+    pub async fn claim(objects: &dyn ObjectStore, ours: &Manifest) -> Result<String> {
+        if objects.read(MANIFEST).await?.is_none() {
             for dataset in ours.columns.keys() {
-                if shelf.list(dataset).await?.iter().any(|name| !name.starts_with('.'))
-                    && shelf.read(MANIFEST).await?.is_none()
+                if objects.list(dataset).await?.iter().any(|name| !name.starts_with('.'))
+                    && objects.read(MANIFEST).await?.is_none()
                 {
                     return Err(bad_input!("the folder holds files in {dataset}/ but no {MANIFEST}; use an empty one"));
                 }
             }
-            let mut draft = shelf.draft()?;
+            let mut draft = objects.draft()?;
             draft.write_all(&serde_json::to_vec_pretty(ours)?)?;
-            shelf.publish(MANIFEST, draft).await?;
+            objects.publish(MANIFEST, draft).await?;
         }
-        let theirs: Manifest = serde_json::from_slice(&shelf.read(MANIFEST).await?.unwrap_or_default())
+        let theirs: Manifest = serde_json::from_slice(&objects.read(MANIFEST).await?.unwrap_or_default())
             .map_err(|error| bad_input!("the folder's {MANIFEST} is damaged or of another version: {error}"))?;
         theirs
             .difference(ours)
             .map_or(Ok(theirs.id), |difference| Err(bad_input!("the folder {difference}; use another --out")))
     }
 
-    pub async fn list(shelf: Arc<dyn Shelf>, format: Format, datasets: &[&'static Dataset]) -> Result<Self> {
+    pub async fn list(objects: Arc<dyn ObjectStore>, format: Format, datasets: &[&'static Dataset]) -> Result<Self> {
         let mut held = Vec::new();
         for dataset in datasets {
             held.push((
                 *dataset,
-                shelf.list(dataset.name).await?.iter().filter_map(|name| heights_of(name, format)).collect(),
+                objects.list(dataset.name).await?.iter().filter_map(|name| heights_of(name, format)).collect(),
             ));
         }
-        Ok(Self { shelf, format, held })
+        Ok(Self { objects, format, held })
     }
 
     /// The files that a partition lacks: each with its dataset's position, the dataset, and its blocks.

@@ -60,7 +60,7 @@ pub struct Unavailable(String);
 
 /// A folder or a bucket. Names are relative, with `/` between their parts.
 #[async_trait]
-pub trait Shelf: Send + Sync {
+pub trait ObjectStore: Send + Sync {
     /// The names of the files directly in a folder.
     async fn list(&self, folder: &str) -> Result<Vec<String>>;
 
@@ -77,7 +77,7 @@ pub trait Shelf: Send + Sync {
 }
 
 /// `is_shared` says that other workers may write there at the same time.
-pub fn shelf(out: &str, is_shared: bool, runtime: Runtime) -> Result<Arc<dyn Shelf>> {
+pub fn object_store(out: &str, is_shared: bool, runtime: Runtime) -> Result<Arc<dyn ObjectStore>> {
     Ok(match out.split_once("://") {
         Some(("s3", place)) => Arc::new(bucket::Bucket::new(place)?),
         Some(_) => return Err(crate::error::bad_input!("--out is a folder or s3://BUCKET/PREFIX")),

@@ -38,7 +38,7 @@ fn cannot_write(name: &str) -> String {
 impl Partition {
     pub fn begin(archive: Arc<Archive>, heights: &Heights) -> Result<Self> {
         let draft = |(index, dataset, heights)| {
-            let (name, file) = (archive.name(dataset, &heights), archive.shelf.draft()?);
+            let (name, file) = (archive.name(dataset, &heights), archive.objects.draft()?);
             let encoder = archive.format.encoder(dataset, file.reopen()?).with_context(|| cannot_write(&name))?;
             Ok(Draft { name, index, heights, file, encoder })
         };
@@ -78,7 +78,7 @@ impl Partition {
         let count = self.drafts.len() as u64;
         let publish = async |Draft { name, file, encoder, .. }| {
             encoder.finish().with_context(|| cannot_write(&name))?;
-            self.archive.shelf.publish(&name, file).await
+            self.archive.objects.publish(&name, file).await
         };
         futures::future::try_join_all(self.drafts.into_iter().map(publish)).await?;
         Ok(count)

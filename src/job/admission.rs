@@ -40,10 +40,10 @@ pub struct Admission {
 impl Admission {
     /// Checks every input, and only then records the job with its first block.
     pub async fn new(context: Context, source: Source, spec: ScanSpec) -> Result<Self> {
-        let (store, name, facts) = (&context.store, &source.name, source.facts());
+        let (store, name, params) = (&context.store, &source.name, source.params());
         let identity = source.heads.identity.clone();
         let (datasets, format) = (source.datasets(&spec.datasets)?, address_format(std::slice::from_ref(&identity)));
-        if spec.seed_coins && !facts.confirms_in_order {
+        if spec.seed_coins && !params.confirms_in_order {
             return Err(bad_input!("--seed-coins is for the Bitcoin family, and {name} has no coins to seed"));
         }
         let entries = spec.watch.as_deref().map(|path| Entries::from_file(path, format.clone(), None)).transpose()?;
@@ -59,10 +59,10 @@ impl Admission {
             name: name.clone(),
             is_named: source.spec.is_named(),
             identity,
-            id_scheme: facts.id_scheme,
-            confirms_in_order: facts.confirms_in_order,
-            block_time: facts.block_time,
-            stall_after: spec.stall_after.unwrap_or(facts.stall_after),
+            id_scheme: params.id_scheme,
+            confirms_in_order: params.confirms_in_order,
+            block_time: params.block_time,
+            stall_after: spec.stall_after.unwrap_or(params.stall_after),
             first: from.unwrap_or(default_from),
         };
         let stored_first = store.open_job(job).await?;

@@ -14,17 +14,17 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use super::meter::Meter;
-use super::worker::{Duty, Worker};
+use super::worker::{Job, Worker};
 use super::{Context, End, Source};
 use crate::chain::{self, Block};
 use crate::channel::{Channel, Limits};
 
 use crate::files::{self, Archive, Format, Manifest, Partition, Unavailable};
-use crate::model::{Height, Heights, Reach, count, describe};
+use crate::model::{ChainHead, Height, Heights, count, describe};
 use crate::pool::{Needs, Urgency};
 use crate::scanner::{Reading, Run, Scanner};
 use crate::signal::Signal;
-use crate::store::{Assignment, Edges, JobSpec, Plan, Report, Wants};
+use crate::store::{Assignment, Capacity, Edges, JobSpec, Plan, Report};
 
 /// One partition is read while the one before it is finished and published.
 const PARTITIONS_AT_ONCE: usize = 3;
@@ -64,17 +64,17 @@ struct Export {
 
 pub async fn export(context: Context, mut source: Source, spec: ExportSpec) -> Result<End> {
     let datasets =
-        if spec.datasets.is_empty() { source.facts().datasets.clone() } else { source.datasets(&spec.datasets)? };
-    let shelf = files::shelf(&spec.out, spec.is_shared, source.heads.pool.runtime().clone())?;
+        if spec.datasets.is_empty() { source.params().datasets.clone() } else { source.datasets(&spec.datasets)? };
+    let objects = files::object_store(&spec.out, spec.is_shared, source.heads.pool.runtime().clone())?;
     let identity = source.heads.identity.clone();
     // A folder keeps the name that its chain had before that was built in.
     let numbered = format!("{}-{}", identity.family, identity.id);
-    if source.spec.name.is_none() && Archive::chain_name(&*shelf).await?.as_ref() == Some(&numbered) {
+    if source.spec.name.is_none() && Archive::chain_name(&*objects).await?.as_ref() == Some(&numbered) {
         source.name = numbered;
     }
-    let facts = source.facts();
-    let manifest = Manifest::new(&source.name, &identity, spec.format, facts.traces.is_some(), &facts.datasets);
-    let name = format!("export/{}/{}", source.name, Archive::claim(&*shelf, &manifest).await?);
+    let params = source.params();
+    let manifest = Manifest::new(&source.name, &identity, spec.format, params.traces.is_some(), &params.datasets);
+    let name = format!("export/{}/{}", source.name, Archive::claim(&*objects, &manifest).await?);
     let from = source.spec.from.unwrap_or(0);
     let job = JobSpec {
         name: name.clone(),
@@ -82,8 +82,8 @@ pub async fn export(context: Context, mut source: Source, spec: ExportSpec) -> R
         identity,
         id_scheme: "",
         confirms_in_order: false,
-        block_time: facts.block_time,
-        stall_after: facts.stall_after,
+        block_time: params.block_time,
+        stall_after: params.stall_after,
         first: from,
     };
     context.store.open_job(job).await?;
@@ -94,11 +94,11 @@ pub async fn export(context: Context, mut source: Source, spec: ExportSpec) -> R
         ("to", source.spec.to.map_or("open".to_owned(), |to| to.to_string())),
         ("partition-size", spec.partition_size.to_string()),
     ]);
-    let before = Archive::list(shelf, spec.format, &datasets).await?;
+    let before = Archive::list(objects, spec.format, &datasets).await?;
     let worker =
         Worker::join(context.clone(), context.member(&name, settings), Some(before.first_lacking(from))).await?;
     tracing::info!("exporting {} from block {from} to {}", source.name, spec.out);
-    let wants = chain::Wants { chain: source.name.clone(), watch: None, datasets };
+    let wants = chain::Extraction { chain: source.name.clone(), watch: None, datasets };
     let (in_flight, starting, writing, files) = Default::default();
     let (scanner, archive) = (Arc::new(Scanner::new(source.heads.clone(), wants)), Arc::new(before));
     let job = Arc::new(Export {
@@ -146,8 +146,8 @@ impl Export {
                 Some(to) if to <= finalized => Some(to),
                 _ => ((finalized + 1) / size * size).checked_sub(1),
             });
-            let reach = Reach { head: now.head, finalized: now.finalized, ..Reach::default() };
-            self.worker.context.store.plan(&self.worker.member.job, Plan { reach, through, urgent: 0 }).await?;
+            let chain_head = ChainHead { head: now.head, finalized: now.finalized, ..ChainHead::default() };
+            self.worker.context.store.plan(&self.worker.member.job, Plan { chain_head, through, urgent: 0 }).await?;
             self.worker.wake.notify_one();
             let _ = timeout(Duration::from_secs(5), progress.until(|next| next.as_ref() != Some(&now))).await;
         }
@@ -237,15 +237,15 @@ impl Export {
 }
 
 #[async_trait]
-impl Duty for Export {
-    fn wants(&self, running: &[Assignment]) -> Wants {
+impl Job for Export {
+    fn wants(&self, running: &[Assignment]) -> Capacity {
         let is_able = self.source.can_serve(Needs::Head(0), self.worker.member.lease_timeout);
         let (size, free) = (self.spec.partition_size, self.scanner.window().saturating_sub(self.in_flight.get()));
         // Small partitions fill the window together. Large ones follow one another.
         let most = PARTITIONS_AT_ONCE.max((self.scanner.window() / size).min(32) as usize);
         let room = most.saturating_sub(running.len()) as u64 * size;
         let blocks = if self.starting.get() == 0 { room.min(free.max(1)) } else { 0 };
-        Wants {
+        Capacity {
             blocks,
             retry_blocks: blocks.min(u64::from(running.iter().all(|span| span.attempts == 0))),
             span_length: size,

@@ -9,11 +9,11 @@ use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
 use super::Context;
-use super::worker::{Duty, Worker};
+use super::worker::{Job, Worker};
 use crate::model::Event;
 use crate::relay::{Refusal, Relay, Retry};
 use crate::runtime::Runtime;
-use crate::store::{Assignment, Report, Store, Wants};
+use crate::store::{Assignment, Capacity, Report, Store};
 
 const BATCH: u64 = 500;
 /// The cursor is saved this often at least, which bounds what a kill makes a receiver get twice.
@@ -21,7 +21,7 @@ const COMMIT_PACE: Duration = Duration::from_millis(50);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
-struct Courier {
+struct RelayJob {
     relay: Relay,
     store: Store,
     runtime: Runtime,
@@ -42,7 +42,7 @@ pub async fn admit_relay(context: Context, relay: &Relay) -> Result<()> {
 pub async fn deliver(context: Context, relay: Relay, runtime: Runtime) -> Result<()> {
     let (span, store) = (tracing::info_span!("job", relay = %relay.name), context.store.clone());
     let worker = join(context, &relay).await?;
-    worker.serve(Arc::new(Courier { relay, store, runtime }), false, async { Ok(()) }).instrument(span).await.map(drop)
+    worker.serve(Arc::new(RelayJob { relay, store, runtime }), false, async { Ok(()) }).instrument(span).await.map(drop)
 }
 
 /// Waits until these relays have delivered every event that there is now. It fails if one has stopped.
@@ -60,7 +60,7 @@ pub async fn drained(context: &Context, relays: &[String]) -> Result<()> {
     Ok(())
 }
 
-impl Courier {
+impl RelayJob {
     /// Sends events until one fails or it is time to commit. Returns the last that is dealt with, and the error.
     async fn send<'a>(&self, mut events: &'a [Event]) -> (Option<&'a Event>, Option<Refusal>) {
         let (started, mut done) = (Instant::now(), None);
@@ -86,9 +86,9 @@ impl Courier {
 }
 
 #[async_trait]
-impl Duty for Courier {
-    fn wants(&self, _running: &[Assignment]) -> Wants {
-        Wants::only_post(true)
+impl Job for RelayJob {
+    fn wants(&self, _running: &[Assignment]) -> Capacity {
+        Capacity::only_post(true)
     }
 
     /// Every send has a timeout, and a receiver that is down is down for other workers too.

@@ -17,14 +17,14 @@ use super::meter::Meter;
 use super::seeding::Seeding;
 use super::sink::Sink;
 use super::tip::Tip;
-use super::worker::{Duty, Worker};
+use super::worker::{Job, Worker};
 use super::{Admission, End, ScanSpec, Source};
 use crate::chain;
-use crate::model::{Height, Reach, count, describe};
+use crate::model::{ChainHead, Height, count, describe};
 use crate::pool::{Needs, Urgency};
 use crate::scanner::{Reading, Run, Scanner};
-use crate::store::{Assignment, FailedBlocks, Outcome, Plan, Purpose, Report, Scope, Wants, Work};
-use crate::watch::{AddressFormat, Filter};
+use crate::store::{Assignment, Capacity, FailedBlocks, Outcome, Plan, Purpose, Report, Scope, Work};
+use crate::watch::{AddressFilter, AddressFormat};
 
 /// The plan is renewed this often even if the chain stands still, since an operator may have rewound it.
 const PLAN_PACE: Duration = Duration::from_secs(1);
@@ -42,7 +42,7 @@ pub struct Scan {
     sink: Sink,
     meter: Meter,
     lists: Lists,
-    filter: Arc<Filter>,
+    filter: Arc<AddressFilter>,
     format: AddressFormat,
     failed_at_tip: Mutex<BTreeMap<Height, FailedBlocks>>,
     seeding: Option<Seeding>,
@@ -51,7 +51,7 @@ pub struct Scan {
 impl Scan {
     pub async fn open(admission: Admission) -> Result<Arc<Self>> {
         let Admission { source, spec, worker, datasets, format, entries, first } = admission;
-        let (store, name, facts) = (&worker.context.store, &source.name, source.facts());
+        let (store, name, params) = (&worker.context.store, &source.name, source.params());
         let (from, to) = (source.spec.from, source.spec.to);
         if !datasets.is_empty() {
             store.create_datasets(datasets.clone()).await?;
@@ -61,17 +61,17 @@ impl Scan {
         }
         // Only now, or workers that are running would read these blocks without the new addresses.
         store.widen(name, first).await?;
-        let filter = Arc::new(Filter::default());
+        let filter = Arc::new(AddressFilter::default());
         store.refresh(name, &filter).await?;
         if filter.snapshot().is_empty() {
             tracing::warn!("no address is watched yet; pass --watch FILE or run `chaintap watch add`");
         }
-        facts.cautions.iter().for_each(|caution| tracing::warn!("{caution}"));
+        params.cautions.iter().for_each(|caution| tracing::warn!("{caution}"));
         let range = to.map_or(format!("from block {first}"), |to| describe(&(from.unwrap_or(first)..=to)));
-        tracing::info!("scanning {name} ({}), {range}; the head is {}", facts.native_symbol, source.start.head);
+        tracing::info!("scanning {name} ({}), {range}; the head is {}", params.native_symbol, source.start.head);
 
-        let wants = chain::Wants { chain: name.clone(), watch: Some(filter.clone()), datasets };
-        let (member, assets) = (worker.member.clone(), facts.assets.clone());
+        let wants = chain::Extraction { chain: name.clone(), watch: Some(filter.clone()), datasets };
+        let (member, assets) = (worker.member.clone(), params.assets.clone());
         Ok(Arc::new(Self {
             scanner: Scanner::new(source.heads.clone(), wants),
             sink: Sink::new(Scope {
@@ -122,13 +122,13 @@ impl Scan {
         loop {
             let now = progress.wait_for(Clone::clone).await;
             let through = now.finalized.map(|finalized| finalized.min(to.unwrap_or(finalized)));
-            let reach = Reach { head: now.head, finalized: now.finalized, ..Reach::default() };
+            let chain_head = ChainHead { head: now.head, finalized: now.finalized, ..ChainHead::default() };
             store.refresh(&self.source.name, &self.filter).await?;
             let step =
                 through.zip(std::mem::replace(&mut planned, through)).map(|(now, before)| now.saturating_sub(before));
             let urgent = step.filter(|step| *step <= LONGEST_STEP).unwrap_or(URGENT_AFTER_DOWNTIME);
             store
-                .plan(&self.source.name, Plan { reach, through, urgent: if to.is_none() { urgent } else { 0 } })
+                .plan(&self.source.name, Plan { chain_head, through, urgent: if to.is_none() { urgent } else { 0 } })
                 .await?;
             self.worker.wake.notify_one();
             let _ = timeout(PLAN_PACE, progress.until(|next| next.as_ref() != Some(&now))).await;
@@ -188,8 +188,8 @@ impl Scan {
 }
 
 #[async_trait]
-impl Duty for Scan {
-    fn wants(&self, running: &[Assignment]) -> Wants {
+impl Job for Scan {
+    fn wants(&self, running: &[Assignment]) -> Capacity {
         let is_able = self.is_able(Needs::Head(0));
         let in_flight = |is_urgent| {
             let spans =
@@ -198,10 +198,10 @@ impl Duty for Scan {
         };
         let (window, span_length) = (self.scanner.window(), self.scanner.run_length());
         let mut wants = self.source.bounds(is_able);
-        if self.source.facts().confirms_in_order {
+        if self.source.params().confirms_in_order {
             wants.within = 0..=*wants.within.end();
         }
-        Wants {
+        Capacity {
             post: self.can_follow(),
             // Retries get half of the window at most, so that many bad blocks cannot hold up the good ones.
             retry_blocks: (window / 2)

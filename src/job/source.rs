@@ -10,14 +10,14 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use crate::chain::{self, Facts, Options};
+use crate::chain::{self, ChainParams, Options};
 use crate::dataset::Dataset;
 use crate::error::bad_input;
 use crate::model::{Height, Identity};
 use crate::pool::{Needs, Node, Pool};
 use crate::runtime::Runtime;
-use crate::scanner::{Heads, Progress};
-use crate::store::{Store, Wants, check_identity};
+use crate::scanner::{Heads, QuorumHead};
+use crate::store::{Capacity, Store, check_identity};
 use crate::watch::{Assets, Edition};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -51,7 +51,7 @@ pub struct Source {
     pub name: String,
     pub spec: SourceSpec,
     /// Where the chain stood at start.
-    pub start: Progress,
+    pub start: QuorumHead,
     pub assets_file: Option<Edition>,
     _watching: AbortOnDropHandle<()>,
 }
@@ -109,7 +109,7 @@ impl Source {
             options.assets = Assets::from_file(path, &|contract, symbol| family.asset(contract, symbol))?;
         }
         let chain = family.open(&identity.id, pool.clone(), options).map_err(|cause| bad_input!("{cause}"))?;
-        if let Some(way_out) = chain.facts().traces {
+        if let Some(way_out) = chain.params().traces {
             let answering = (0..pool.len()).filter(|endpoint| found[*endpoint].is_some());
             let causes = join_all(answering.map(|endpoint| chain.why_no_traces(endpoint))).await;
             if causes.iter().filter(|cause| cause.is_none()).count() < spec.quorum {
@@ -131,12 +131,12 @@ impl Source {
         Ok(Self { start, heads, name, spec, assets_file, _watching })
     }
 
-    pub fn facts(&self) -> &Facts {
-        self.heads.chain.facts()
+    pub fn params(&self) -> &ChainParams {
+        self.heads.chain.params()
     }
 
     pub fn datasets(&self, names: &[String]) -> Result<Vec<&'static Dataset>> {
-        let offered = &self.facts().datasets;
+        let offered = &self.params().datasets;
         let is_named = |dataset: &&Dataset| names.iter().any(|name| name.trim().eq_ignore_ascii_case(dataset.name));
         if let Some(unknown) =
             names.iter().find(|name| !offered.iter().any(|d| name.trim().eq_ignore_ascii_case(d.name)))
@@ -150,13 +150,13 @@ impl Source {
 
     /// What the workers of any job on this chain must agree on.
     pub(super) fn settings(&self, datasets: &[&Dataset]) -> Vec<(&'static str, String)> {
-        let facts = self.facts();
+        let params = self.params();
         let or_none = |names: Vec<String>| if names.is_empty() { "none".to_owned() } else { names.join(",") };
         vec![
-            ("finality", facts.confirmations.map_or("the chain's own".to_owned(), |n| format!("{n} confirmations"))),
-            ("traces", if facts.traces.is_some() { "on" } else { "off" }.to_owned()),
-            ("dialect", facts.dialect.unwrap_or("as the blocks show").to_owned()),
-            ("assets", facts.assets.summary()),
+            ("finality", params.confirmations.map_or("the chain's own".to_owned(), |n| format!("{n} confirmations"))),
+            ("traces", if params.traces.is_some() { "on" } else { "off" }.to_owned()),
+            ("dialect", params.dialect.unwrap_or("as the blocks show").to_owned()),
+            ("assets", params.assets.summary()),
             ("skip-check", or_none(skipped_checks(&self.spec.options))),
             ("datasets", or_none(datasets.iter().map(|dataset| dataset.name.to_owned()).collect())),
         ]
@@ -168,13 +168,13 @@ impl Source {
     }
 
     /// The bounds of what this worker may claim, with no room yet.
-    pub(super) fn bounds(&self, is_able: bool) -> Wants {
+    pub(super) fn bounds(&self, is_able: bool) -> Capacity {
         let lowest = self.spec.from.filter(|_| self.spec.to.is_some()).unwrap_or(0);
         let finalized = self.heads.progress.get().filter(|_| is_able).and_then(|progress| progress.finalized);
-        Wants {
+        Capacity {
             within: lowest..=self.spec.to.unwrap_or(crate::model::MAX_HEIGHT),
             finalized,
-            ..Wants::only_post(false)
+            ..Capacity::only_post(false)
         }
     }
 }
@@ -183,12 +183,12 @@ fn skipped_checks(options: &Options) -> Vec<String> {
     options.checks.skipped.iter().map(|check| check.name()).collect()
 }
 
-async fn first_progress(heads: &Heads) -> Result<Progress> {
+async fn first_progress(heads: &Heads) -> Result<QuorumHead> {
     let Ok(progress) = timeout(PATIENCE, heads.progress.wait_for(Clone::clone)).await else {
         let errors = heads.pool.status().into_iter().filter_map(|e| Some(format!("{}: {}", e.label, e.last_error?)));
         bail!("too few endpoints answer for their head: {}", errors.collect::<Vec<_>>().join("; "));
     };
-    if heads.chain.facts().confirmations.is_some() {
+    if heads.chain.params().confirmations.is_some() {
         return Ok(progress);
     }
     let with_finality = heads.progress.wait_for(|progress| progress.clone().filter(|p| p.finalized.is_some()));

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use super::sink::Sink;
 use crate::model::{Height, Heights, describe};
 use crate::pool::{Needs, Route, Urgency};
-use crate::scanner::{Progress, Reading, Run, Scanner};
+use crate::scanner::{QuorumHead, Reading, Run, Scanner};
 use crate::store::{Assignment, FailedBlocks, Outcome, Store, Work};
 
 const RETRY: Duration = Duration::from_millis(250);
@@ -107,7 +107,7 @@ impl Tip<'_> {
         first..=head.min(first + self.scanner.window() - 1)
     }
 
-    async fn step(&self, post: &Assignment, known: &mut Known, start: Height, now: &Progress) -> Result<Step> {
+    async fn step(&self, post: &Assignment, known: &mut Known, start: Height, now: &QuorumHead) -> Result<Step> {
         if now.head < start {
             return self.check_final_head(now).await;
         }
@@ -187,7 +187,7 @@ impl Tip<'_> {
     }
 
     /// Where the head is itself final, a reorg that keeps the height shows in no new block.
-    async fn check_final_head(&self, now: &Progress) -> Result<Step> {
+    async fn check_final_head(&self, now: &QuorumHead) -> Result<Step> {
         let held = self.store.final_hashes(self.chain, now.head..=now.head).await?.remove(&now.head);
         if let Some(held) = held.filter(|held| !now.head_hashes.is_empty() && !now.head_hashes.contains(held)) {
             self.investigate(now.head, &held).await?;

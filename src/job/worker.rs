@@ -13,14 +13,14 @@ use tracing::Instrument;
 
 use super::{Context, End};
 use crate::signal::Signal;
-use crate::store::{Assignment, Beat, Member, Report, Standing, Wants};
+use crate::store::{Assignment, Capacity, Heartbeat, HeartbeatReply, Member, Report};
 
 const LONGEST_BEAT: Duration = Duration::from_millis(500);
 const PATIENCE_TO_LEAVE: Duration = Duration::from_secs(2);
 
 #[async_trait]
-pub trait Duty: Send + Sync + 'static {
-    fn wants(&self, running: &[Assignment]) -> Wants;
+pub trait Job: Send + Sync + 'static {
+    fn wants(&self, running: &[Assignment]) -> Capacity;
 
     /// Only then is the assignment renewed. Waiting for a reply, on back-off or for news counts.
     fn is_progressing(&self, assignment: &Assignment) -> bool;
@@ -41,7 +41,7 @@ pub struct Worker {
     pub member: Member,
     /// Asks for a beat at once, because there may be work to claim.
     pub wake: Notify,
-    pub standing: Signal<Standing>,
+    pub standing: Signal<HeartbeatReply>,
 }
 
 impl Worker {
@@ -53,7 +53,7 @@ impl Worker {
     /// Serves until the job ends or `beside` fails, then hands back what it holds.
     pub async fn serve(
         &self,
-        duty: Arc<impl Duty>,
+        duty: Arc<impl Job>,
         ends_on_halt: bool,
         beside: impl Future<Output = Result<()>>,
     ) -> Result<End> {
@@ -73,7 +73,7 @@ impl Worker {
         end
     }
 
-    async fn beat(&self, duty: &Arc<impl Duty>, ends_on_halt: bool) -> Result<End> {
+    async fn beat(&self, duty: &Arc<impl Job>, ends_on_halt: bool) -> Result<End> {
         let mut tasks = JoinSet::new();
         let mut running: BTreeMap<(i64, i64), (Assignment, AbortHandle)> = BTreeMap::new();
         loop {
@@ -83,7 +83,8 @@ impl Worker {
             running.retain(|_, (_, task)| !task.is_finished());
             let held: Vec<_> = running.values().map(|(assignment, _)| assignment.clone()).collect();
             let renew = held.iter().filter(|assignment| duty.is_progressing(assignment)).map(|a| a.id).collect();
-            let beat = Beat { member: self.member.clone(), renew, wants: duty.wants(&held), report: duty.report() };
+            let beat =
+                Heartbeat { member: self.member.clone(), renew, wants: duty.wants(&held), report: duty.report() };
             let mut standing = self.context.store.beat(beat).await?;
             if let Some(reason) = &standing.halted {
                 if ends_on_halt {

@@ -43,7 +43,7 @@ pub struct Header {
 
 /// How far a node, or the agreeing nodes together, have come.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Reach {
+pub struct ChainHead {
     pub head: Height,
     pub head_hash: Option<String>,
     /// The head's hash covers its height.
@@ -57,7 +57,7 @@ pub struct Reach {
     pub is_syncing: bool,
 }
 
-impl Reach {
+impl ChainHead {
     pub fn hash_at(&self, height: Height) -> Option<&String> {
         let named = [(self.finalized, &self.finalized_hash), (Some(self.head), &self.head_hash)];
         named.into_iter().filter(|(at, _)| *at == Some(height)).find_map(|(_, hash)| hash.as_ref())

@@ -9,7 +9,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::queue::{Permit, Wish};
+use super::queue::{Permit, QueuedRequest};
 use super::{Answer, EndpointId, Fault, FaultKind, Needs, Pool, Reply, Request, Route};
 
 const MOST_AT_ONCE: usize = 4;
@@ -80,12 +80,12 @@ impl Pool {
 
     /// Sends the request, and again whenever it is slow. The first to end wins, and the others are cancelled.
     async fn race(&self, route: Route, request: &Request, tried: &mut Vec<EndpointId>) -> Result<Sent, Fault> {
-        let wish = |tried: &[EndpointId], is_hedge| {
+        let enqueue = |tried: &[EndpointId], is_hedge| {
             let Request { name, method, calls, .. } = *request;
-            let wish = Wish { route, name, method, calls, tried: tried.to_vec(), is_hedge };
-            self.queue.acquire(wish).fuse()
+            let queued = QueuedRequest { route, name, method, calls, tried: tried.to_vec(), is_hedge };
+            self.queue.acquire(queued).fuse()
         };
-        let mut queued = pin!(wish(tried, false));
+        let mut queued = pin!(enqueue(tried, false));
         let mut hedge_timer = pin!(Fuse::terminated());
         let mut running = FuturesUnordered::new();
         let first_attempt = tried.len();
@@ -122,7 +122,7 @@ impl Pool {
                     Err(_) => {}
                 },
                 () = &mut hedge_timer, if !hedge_timer.is_terminated() && running.len() < MOST_AT_ONCE => {
-                    queued.set(wish(tried, true));
+                    queued.set(enqueue(tried, true));
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! What the pool has learnt about one endpoint: how far it reaches, what it offers and how it has behaved.
+//! What the pool has learnt about one endpoint: its head, what it offers and how it has behaved.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::limiter::{Caps, Limiter};
 use super::method::Method;
 use super::{Fault, FaultKind, Needs};
-use crate::model::Reach;
+use crate::model::ChainHead;
 
 const STRIKES_TO_REST: u32 = 3;
 const FIRST_REST: Duration = Duration::from_secs(1);
@@ -65,7 +65,7 @@ pub struct Tally {
 pub struct Endpoint {
     pub limiter: Limiter,
     /// `None` while it does not answer for its head.
-    pub reach: Option<Reach>,
+    pub chain_head: Option<ChainHead>,
     pub tally: Tally,
     /// When it last answered for its head.
     pub heard_at: Option<Instant>,
@@ -88,7 +88,7 @@ impl Endpoint {
     pub fn new(caps: Caps, now: Instant) -> Self {
         Self {
             limiter: Limiter::new(caps, now),
-            reach: None,
+            chain_head: None,
             tally: Tally::default(),
             heard_at: None,
             finality_failing_since: None,
@@ -104,27 +104,29 @@ impl Endpoint {
         }
     }
 
-    pub fn reported(&mut self, reach: Option<Reach>, now: Instant) {
-        let is_failing = reach.as_ref().is_some_and(|reach| reach.finality_error.is_some());
+    pub fn reported(&mut self, chain_head: Option<ChainHead>, now: Instant) {
+        let is_failing = chain_head.as_ref().is_some_and(|chain_head| chain_head.finality_error.is_some());
         self.finality_failing_since = is_failing.then(|| self.finality_failing_since.unwrap_or(now));
-        self.heard_at = reach.is_some().then_some(now);
-        self.reach = reach;
+        self.heard_at = chain_head.is_some().then_some(now);
+        self.chain_head = chain_head;
     }
 
     fn finality_failure(&self, now: Instant) -> Option<FinalityFailure> {
-        let error = self.reach.as_ref()?.finality_error.clone()?;
+        let error = self.chain_head.as_ref()?.finality_error.clone()?;
         Some(FinalityFailure { error, millis: (now - self.finality_failing_since?).as_millis() as u64 })
     }
 
-    pub fn trusted_reach(&self, now: Instant) -> Option<&Reach> {
-        self.reach.as_ref().filter(|_| self.aside_until <= now)
+    pub fn trusted_head(&self, now: Instant) -> Option<&ChainHead> {
+        self.chain_head.as_ref().filter(|_| self.aside_until <= now)
     }
 
     pub fn covers(&self, needs: Needs, now: Instant) -> bool {
         match needs {
             Needs::Nothing => true,
-            Needs::Head(height) => self.trusted_reach(now).is_some_and(|reach| reach.head >= height),
-            Needs::Final(height) => self.trusted_reach(now).is_some_and(|reach| reach.finalized >= Some(height)),
+            Needs::Head(height) => self.trusted_head(now).is_some_and(|chain_head| chain_head.head >= height),
+            Needs::Final(height) => {
+                self.trusted_head(now).is_some_and(|chain_head| chain_head.finalized >= Some(height))
+            }
         }
     }
 
@@ -224,15 +226,15 @@ impl Endpoint {
     pub fn status(&self, label: &str, now: Instant) -> EndpointStatus {
         let states = [
             (self.aside_until > now, "set aside"),
-            (self.reach.is_none(), "down"),
+            (self.chain_head.is_none(), "down"),
             (self.paused_until > now, "paused"),
             (self.is_rested(now), "rested"),
         ];
         EndpointStatus {
             label: label.to_owned(),
             state: states.into_iter().find(|(holds, _)| *holds).map_or("up", |(_, state)| state).to_owned(),
-            head: self.reach.as_ref().map(|reach| reach.head),
-            syncing: self.reach.as_ref().is_some_and(|reach| reach.is_syncing),
+            head: self.chain_head.as_ref().map(|chain_head| chain_head.head),
+            syncing: self.chain_head.as_ref().is_some_and(|chain_head| chain_head.is_syncing),
             latency_ms: self.limiter.latency().as_micros() as f64 / 1000.0,
             concurrency: self.limiter.limit(),
             in_flight: self.limiter.in_flight(),

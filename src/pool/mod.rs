@@ -31,7 +31,7 @@ pub use self::limiter::Caps;
 use self::queue::Queue;
 pub use self::spec::{EndpointOptions, nodes};
 pub use self::transport::{Reply, Request, Transport};
-use crate::model::{Height, Reach};
+use crate::model::{ChainHead, Height};
 use crate::redact::Secrets;
 use crate::runtime::Runtime;
 
@@ -148,19 +148,19 @@ impl Pool {
         self.nodes[endpoint].transport.subscribe(subscription, notice).await;
     }
 
-    /// Records how far an endpoint reaches, or with `None` that it is down.
-    pub fn report(&self, endpoint: EndpointId, reach: Option<Reach>) {
-        self.queue.update(|state, now| state.endpoints[endpoint].reported(reach, now));
+    /// Records an endpoint's head, or with `None` that it is down.
+    pub fn report(&self, endpoint: EndpointId, chain_head: Option<ChainHead>) {
+        self.queue.update(|state, now| state.endpoints[endpoint].reported(chain_head, now));
     }
 
-    /// The reach of each endpoint that is up and not set aside.
-    pub fn reaches(&self) -> Vec<Reach> {
+    /// The head of each endpoint that is up and not set aside.
+    pub fn chain_heads(&self) -> Vec<ChainHead> {
         let now = Instant::now();
-        self.queue.read().endpoints.iter().filter_map(|endpoint| endpoint.trusted_reach(now).cloned()).collect()
+        self.queue.read().endpoints.iter().filter_map(|endpoint| endpoint.trusted_head(now).cloned()).collect()
     }
 
-    pub fn reach_of(&self, endpoint: EndpointId) -> Option<Reach> {
-        self.queue.read().endpoints[endpoint].trusted_reach(Instant::now()).cloned()
+    pub fn chain_head_of(&self, endpoint: EndpointId) -> Option<ChainHead> {
+        self.queue.read().endpoints[endpoint].trusted_head(Instant::now()).cloned()
     }
 
     fn those(&self, holds: impl Fn(&Endpoint, Instant) -> bool) -> Vec<EndpointId> {
@@ -194,7 +194,8 @@ impl Pool {
         let (state, now) = (self.queue.read(), Instant::now());
         let rank = |id: EndpointId| {
             let endpoint = &state.endpoints[id];
-            let head = endpoint.trusted_reach(now).filter(|_| endpoint.paused_until <= now).map(|reach| reach.head);
+            let head =
+                endpoint.trusted_head(now).filter(|_| endpoint.paused_until <= now).map(|chain_head| chain_head.head);
             (head, std::cmp::Reverse(id))
         };
         (0..self.len()).filter(|other| rank(*other) > rank(endpoint)).count() < count
@@ -216,7 +217,7 @@ impl Pool {
 
     /// How many calls the endpoints that are up take at once.
     pub fn concurrency(&self) -> u32 {
-        self.queue.read().endpoints.iter().filter(|e| e.reach.is_some()).map(|e| e.limiter.limit()).sum()
+        self.queue.read().endpoints.iter().filter(|e| e.chain_head.is_some()).map(|e| e.limiter.limit()).sum()
     }
 
     /// Counts against an endpoint a fault that showed only when several replies were put together.

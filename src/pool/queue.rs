@@ -11,7 +11,7 @@ use super::endpoint::Endpoint;
 use super::{EndpointId, Fault, FaultKind, Needs, Route, Urgency};
 use crate::model::Height;
 
-pub struct Wish {
+pub struct QueuedRequest {
     pub route: Route,
     pub name: &'static str,
     pub method: &'static str,
@@ -27,7 +27,7 @@ type Grant = Result<Permit, Fault>;
 
 pub struct State {
     pub endpoints: Vec<Endpoint>,
-    waiting: BTreeMap<Position, (Wish, oneshot::Sender<Grant>)>,
+    waiting: BTreeMap<Position, (QueuedRequest, oneshot::Sender<Grant>)>,
     arrivals: u64,
     /// When the timer will look at the queue next.
     alarm: Option<Instant>,
@@ -45,32 +45,32 @@ enum Choice {
 }
 
 impl State {
-    fn choose(&mut self, wish: &Wish, now: Instant) -> Choice {
-        let is_probe = wish.route.needs == Needs::Nothing;
+    fn choose(&mut self, request: &QueuedRequest, now: Instant) -> Choice {
+        let is_probe = request.route.needs == Needs::Nothing;
         let covering = |(id, endpoint): &(EndpointId, &Endpoint)| {
-            wish.route.only.is_none_or(|only| only == *id) && endpoint.covers(wish.route.needs, now)
+            request.route.only.is_none_or(|only| only == *id) && endpoint.covers(request.route.needs, now)
         };
         let mut able: Vec<_> = self.endpoints.iter().enumerate().filter(covering).collect();
         if able.is_empty() {
-            return match wish.route.only {
+            return match request.route.only {
                 Some(_) => Choice::Never(FaultKind::Unreachable.because("the endpoint no longer covers the block")),
                 None => Choice::Wait,
             };
         }
-        able.retain(|(_, endpoint)| is_probe || !endpoint.lacks(wish.method, now));
+        able.retain(|(_, endpoint)| is_probe || !endpoint.lacks(request.method, now));
         if able.is_empty() {
-            return Choice::Never(FaultKind::Unsupported.because(format!("no endpoint offers {}", wish.method)));
+            return Choice::Never(FaultKind::Unsupported.because(format!("no endpoint offers {}", request.method)));
         }
         able.retain(|(_, endpoint)| endpoint.paused_until <= now);
         let rank = |(id, endpoint): &(EndpointId, &Endpoint)| {
-            (wish.tried.iter().filter(|tried| *tried == id).count(), endpoint.is_rested(now))
+            (request.tried.iter().filter(|tried| *tried == id).count(), endpoint.is_rested(now))
         };
         let best = able.iter().map(rank).min();
         able.retain(|candidate| Some(rank(candidate)) == best);
         able.sort_by_key(|(_, endpoint)| endpoint.limiter.latency() * (1 + endpoint.limiter.in_flight()));
         let order: Vec<_> = able.into_iter().map(|(id, _)| id).collect();
         let has_room =
-            |id: &EndpointId| self.endpoints[*id].limiter.has_room(wish.calls, is_probe || wish.is_hedge, now);
+            |id: &EndpointId| self.endpoints[*id].limiter.has_room(request.calls, is_probe || request.is_hedge, now);
         order.into_iter().find(has_room).map_or(Choice::Wait, Choice::Send)
     }
 }
@@ -109,18 +109,19 @@ impl Queue {
         let mut decided = Vec::new();
         // Calls that are alike but for their height have the same fate once one of them has to wait.
         let mut stuck = Vec::new();
-        for (position, (wish, _)) in &waiting {
-            let is_plain = wish.tried.is_empty() && wish.route.needs != Needs::Nothing && wish.route.only.is_none();
-            let sort = (wish.route.urgency, wish.method, wish.calls);
+        for (position, (request, _)) in &waiting {
+            let is_plain =
+                request.tried.is_empty() && request.route.needs != Needs::Nothing && request.route.only.is_none();
+            let sort = (request.route.urgency, request.method, request.calls);
             if is_plain && stuck.contains(&sort) {
                 continue;
             }
-            match state.choose(wish, now) {
+            match state.choose(request, now) {
                 Choice::Send(endpoint) => {
-                    state.endpoints[endpoint].limiter.start(wish.calls, now);
-                    *state.endpoints[endpoint].tally.calls.entry(wish.name).or_default() += u64::from(wish.calls);
-                    state.endpoints[endpoint].tally.hedges += u64::from(wish.is_hedge);
-                    decided.push((*position, Ok(Permit { queue: self.clone(), endpoint, calls: wish.calls })));
+                    state.endpoints[endpoint].limiter.start(request.calls, now);
+                    *state.endpoints[endpoint].tally.calls.entry(request.name).or_default() += u64::from(request.calls);
+                    state.endpoints[endpoint].tally.hedges += u64::from(request.is_hedge);
+                    decided.push((*position, Ok(Permit { queue: self.clone(), endpoint, calls: request.calls })));
                 }
                 Choice::Never(fault) => decided.push((*position, Err(fault))),
                 Choice::Wait => stuck.extend(is_plain.then_some(sort)),
@@ -133,12 +134,12 @@ impl Queue {
     }
 
     /// Waits for an endpoint with room. Dropping the future leaves the queue.
-    pub async fn acquire(self: &Arc<Self>, wish: Wish) -> Grant {
+    pub async fn acquire(self: &Arc<Self>, request: QueuedRequest) -> Grant {
         let (sender, receiver) = oneshot::channel();
         let position = self.update(|state, _| {
             state.arrivals += 1;
-            let position = (wish.route.urgency, !wish.is_hedge, wish.route.needs.height(), state.arrivals);
-            state.waiting.insert(position, (wish, sender));
+            let position = (request.route.urgency, !request.is_hedge, request.route.needs.height(), state.arrivals);
+            state.waiting.insert(position, (request, sender));
             position
         });
         let _place = Place { queue: self, position };

@@ -61,8 +61,9 @@ fn pool(transports: &[&Arc<Scripted>], caps: Caps) -> Arc<Pool> {
         transport: (*transport).clone(),
     };
     let pool = Pool::new(transports.iter().map(node).collect(), Duration::from_secs(20), Runtime::simulated(1));
-    (0..pool.len())
-        .for_each(|endpoint| pool.report(endpoint, Some(Reach { head: 100, finalized: Some(90), ..Reach::default() })));
+    (0..pool.len()).for_each(|endpoint| {
+        pool.report(endpoint, Some(ChainHead { head: 100, finalized: Some(90), ..ChainHead::default() }))
+    });
     pool
 }
 
@@ -141,7 +142,7 @@ async fn concurrency_is_learnt_and_the_rate_is_capped() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_tip_goes_first_and_nobody_is_asked_beyond_its_reach() {
+async fn the_tip_goes_first_and_nobody_is_asked_beyond_its_head() {
     let pool = pool(&[&Scripted::new(|_, _| (100 * MS, Reply::ok("true")))], one_at_a_time());
     let started = Instant::now();
     let tip = async { call_as(&pool, Needs::Head(100), Urgency::Tip).await.map(|_| started.elapsed()) };

@@ -52,7 +52,7 @@ pub trait Destination: Send + Sync {
 pub struct Relay {
     /// Its cursor is kept under this name, so a new address goes on where the old one stopped.
     pub name: String,
-    pub filter: Filter,
+    pub filter: EventFilter,
     pub destination: Arc<dyn Destination>,
 }
 
@@ -73,19 +73,19 @@ impl Relay {
 
 /// An empty list admits everything.
 #[derive(Clone, Default)]
-pub struct Filter {
+pub struct EventFilter {
     pub types: Vec<EventType>,
     pub chains: Vec<String>,
 }
 
-impl Filter {
+impl EventFilter {
     pub fn admits(&self, event: &Event) -> bool {
         (self.types.is_empty() || self.types.contains(&event.r#type))
             && (self.chains.is_empty() || self.chains.contains(&event.chain))
     }
 }
 
-impl std::fmt::Display for Filter {
+impl std::fmt::Display for EventFilter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let mut names: Vec<_> = self.types.iter().copied().map(String::from).chain(self.chains.clone()).collect();
         names.sort();

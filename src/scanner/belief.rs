@@ -4,7 +4,7 @@
 
 use super::Heads;
 use crate::chain::confirmed_height;
-use crate::model::{Height, Reach};
+use crate::model::{ChainHead, Height};
 use crate::pool::{EndpointId, Fault, FaultKind, Route};
 
 /// A head that rises by no more than this is the chain growing.
@@ -17,14 +17,14 @@ impl Heads {
     pub(super) async fn believed(
         &self,
         endpoint: EndpointId,
-        told: Reach,
-        last: Option<&Reach>,
-    ) -> Result<Reach, Fault> {
+        told: ChainHead,
+        last: Option<&ChainHead>,
+    ) -> Result<ChainHead, Fault> {
         let is_small_step = |from: Height| told.head <= from + SMALL_STEP;
         if last.is_some_and(|last| told.head <= last.head || (told.is_height_proved && is_small_step(last.head))) {
             return Ok(told);
         }
-        let known = last.map(|last| last.head).or_else(|| self.pool.reaches().iter().map(|other| other.head).max());
+        let known = last.map(|last| last.head).or_else(|| self.pool.chain_heads().iter().map(|other| other.head).max());
         let lowest = last.map_or(0, |last| last.head + 1);
         let mut faults = Vec::new();
         for height in (lowest..=told.head).rev().take(BLOCKS_TRIED) {
@@ -50,14 +50,14 @@ impl Heads {
         }
     }
 
-    fn cut_to(&self, told: Reach, head: Height) -> Reach {
+    fn cut_to(&self, told: ChainHead, head: Height) -> ChainHead {
         if head == told.head {
             return told;
         }
-        let finalized = match self.chain.facts().confirmations {
+        let finalized = match self.chain.params().confirmations {
             Some(confirmations) => confirmed_height(head, confirmations),
             None => told.finalized.map(|finalized| finalized.min(head)),
         };
-        Reach { head, head_hash: None, is_height_proved: false, finalized, finalized_hash: None, ..told }
+        ChainHead { head, head_hash: None, is_height_proved: false, finalized, finalized_hash: None, ..told }
     }
 }

@@ -14,10 +14,10 @@ const QUICKEST_POLL: Duration = Duration::from_millis(250);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
 /// Blocks that come quicker than this are not worth aiming at one by one.
 const QUICK: Duration = Duration::from_millis(1250);
-/// So much more is slept for each interval that has kept the beat.
+/// So much more is slept for each interval that has been regular.
 const TRUST_PER_INTERVAL: Duration = Duration::from_secs(1);
 const SPARE_POLL: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(60));
-/// Where there is no beat by which to tell that the others lag.
+/// Where there is no regular interval by which to tell that the others lag.
 pub const SPARE_SLOWER: u32 = 3;
 const SHORTEST_SILENCE_OF_NOTICES: Duration = Duration::from_secs(5);
 const FINALITY_POLL: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
@@ -33,7 +33,7 @@ pub enum Watching {
 }
 
 #[derive(Clone, Copy)]
-enum Beat {
+enum Interval {
     /// A block every so often, on average.
     Quick(Duration),
     Regular {
@@ -42,7 +42,7 @@ enum Beat {
     },
 }
 
-impl Beat {
+impl Interval {
     fn period(self) -> Duration {
         let (Self::Quick(period) | Self::Regular { period, .. }) = self;
         period
@@ -50,7 +50,7 @@ impl Beat {
 }
 
 pub struct Cadence {
-    /// Between looks while there is no beat.
+    /// Between looks while there is no regular interval.
     steady_poll: Duration,
     head: Option<Height>,
     /// `None` until the head has moved: the first that is seen came at any time before.
@@ -75,8 +75,8 @@ impl Cadence {
     pub fn saw(&mut self, head: Height, at: Instant) {
         let Some(before) = self.head.replace(head).filter(|before| *before < head) else { return };
         let blocks = u32::try_from(head - before).unwrap_or(u32::MAX);
-        self.arrived_at = match self.beat() {
-            Some(Beat::Regular { period, .. }) if blocks == 1 => {
+        self.arrived_at = match self.interval() {
+            Some(Interval::Regular { period, .. }) if blocks == 1 => {
                 let (due, step) = (self.arrived_at + period, retry_within(period));
                 match at.duration_since(due) {
                     // It may have come at any time before, so the next look is a little earlier.
@@ -94,14 +94,14 @@ impl Cadence {
         }
     }
 
-    fn beat(&self) -> Option<Beat> {
+    fn interval(&self) -> Option<Interval> {
         if self.moves.len() < 2 {
             return None;
         }
         let blocks = self.moves.iter().fold(0_u32, |sum, (_, blocks)| sum.saturating_add(*blocks));
         let mean = self.moves.iter().map(|(time, _)| *time).sum::<Duration>() / blocks;
         if mean < QUICK {
-            return Some(Beat::Quick(mean.max(QUICKEST_POLL)));
+            return Some(Interval::Quick(mean.max(QUICKEST_POLL)));
         }
         let mut intervals: Vec<_> = self.moves.iter().map(|(time, blocks)| *time / *blocks).collect();
         intervals.sort();
@@ -110,14 +110,14 @@ impl Cadence {
         let kept = intervals.len() as u32;
         let period = intervals.iter().sum::<Duration>() / kept;
         let is_regular = kept >= 2 && 4 * intervals.len() >= 3 * self.moves.len();
-        is_regular.then_some(Beat::Regular { period, longest_sleep: TRUST_PER_INTERVAL * kept })
+        is_regular.then_some(Interval::Regular { period, longest_sleep: TRUST_PER_INTERVAL * kept })
     }
 
-    /// The beat, unless a block is overdue by it.
-    fn kept_beat(&self, now: Instant) -> Option<Beat> {
-        self.beat().filter(|beat| match *beat {
-            Beat::Quick(mean) => now < self.arrived_at + mean * 2 + SLOWEST_POLL,
-            Beat::Regular { period, .. } => now < self.arrived_at + period * 3 / 2,
+    /// The interval, unless a block is overdue by it.
+    fn kept_interval(&self, now: Instant) -> Option<Interval> {
+        self.interval().filter(|interval| match *interval {
+            Interval::Quick(mean) => now < self.arrived_at + mean * 2 + SLOWEST_POLL,
+            Interval::Regular { period, .. } => now < self.arrived_at + period * 3 / 2,
         })
     }
 
@@ -125,14 +125,14 @@ impl Cadence {
     pub fn next_look(&self, watching: Watching, last: Instant, now: Instant) -> Instant {
         // A chain that has long stood still is in no hurry.
         let steady = self.steady_poll.max(now.duration_since(self.arrived_at) / 30).min(SLOWEST_POLL);
-        match (watching, self.kept_beat(now)) {
-            (Watching::Notices, Some(beat)) => last + (beat.period() * 2).max(SHORTEST_SILENCE_OF_NOTICES),
+        match (watching, self.kept_interval(now)) {
+            (Watching::Notices, Some(interval)) => last + (interval.period() * 2).max(SHORTEST_SILENCE_OF_NOTICES),
             (Watching::Notices, None) => last + SHORTEST_SILENCE_OF_NOTICES,
-            (Watching::Spare, Some(beat)) => last + (beat.period() * 8).clamp(SPARE_POLL.0, SPARE_POLL.1),
+            (Watching::Spare, Some(interval)) => last + (interval.period() * 8).clamp(SPARE_POLL.0, SPARE_POLL.1),
             (Watching::Spare, None) => last + steady * SPARE_SLOWER,
             (Watching::Polls, None) => last + steady,
-            (Watching::Polls, Some(Beat::Quick(mean))) => last + (mean * 3 / 4).max(QUICKEST_POLL),
-            (Watching::Polls, Some(Beat::Regular { period, longest_sleep })) => match self.arrived_at + period {
+            (Watching::Polls, Some(Interval::Quick(mean))) => last + (mean * 3 / 4).max(QUICKEST_POLL),
+            (Watching::Polls, Some(Interval::Regular { period, longest_sleep })) => match self.arrived_at + period {
                 due if last < due => due.min(last + longest_sleep),
                 _ => last + retry_within(period),
             },
@@ -143,7 +143,7 @@ impl Cadence {
     ///
     /// One that lies far behind moves in long steps, and a sixteenth more is no delay to speak of.
     pub fn is_finality_due(&self, lag: u64, blocks_since: u64, last: Instant, now: Instant) -> bool {
-        let period = self.kept_beat(now).map(Beat::period);
+        let period = self.kept_interval(now).map(Interval::period);
         let pause =
             period.unwrap_or_default().mul_f64(lag.min(1 << 20) as f64 / 16.0).clamp(FINALITY_POLL.0, FINALITY_POLL.1);
         let may_have_moved = blocks_since > 0 && (lag == 0 || period.is_none());
@@ -180,7 +180,7 @@ mod tests {
     }
 
     #[test]
-    fn a_chain_with_a_beat_takes_little_more_than_a_look_a_block() {
+    fn a_chain_with_a_regular_interval_takes_little_more_than_a_look_a_block() {
         let mut rng = fastrand::Rng::with_seed(1);
         for (period, jitter, most_looks, longest_delay) in [
             (250, 0, 1.1, 500),

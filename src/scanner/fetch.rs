@@ -22,10 +22,10 @@ pub type Missing = Option<(Heights, Instant)>;
 
 impl Scanner {
     async fn decoded(&self, height: Height, route: Route) -> Result<Block, Fault> {
-        let (pool, wants) = (&self.heads.pool, self.wants.clone());
+        let (pool, extraction) = (&self.heads.pool, self.extraction.clone());
         let fetched = self.heads.chain.block(height, route).await?;
         let source = fetched.source;
-        let block = pool.runtime().compute(move || Block::new(fetched, &wants)).await;
+        let block = pool.runtime().compute(move || Block::new(fetched, &extraction)).await;
         block.map_err(|fault| if fault.kind == FaultKind::Unprovable { fault } else { pool.blame(source, fault) })
     }
 
@@ -36,7 +36,7 @@ impl Scanner {
     /// Where no hash covers a transfer, a quorum of endpoints must give the same whole block.
     async fn witnessed(&self, height: Height, route: Route) -> Result<Block, Fault> {
         let (pool, quorum) = (&self.heads.pool, self.heads.quorum);
-        if quorum == 1 || !self.heads.chain.facts().has_unproved_transfers {
+        if quorum == 1 || !self.heads.chain.params().has_unproved_transfers {
             let mut block = self.decoded(height, route).await?;
             // Such a block is held against the other endpoints, and the spare ones may not be known to have it yet.
             if block.proof == Proof::Partial
@@ -77,7 +77,7 @@ impl Scanner {
             }
             for copy in copies {
                 match copy {
-                    Ok(copy) => match camps.iter_mut().find(|camp| camp[0].agrees_with(&copy, &self.wants)) {
+                    Ok(copy) => match camps.iter_mut().find(|camp| camp[0].agrees_with(&copy, &self.extraction)) {
                         Some(camp) => camp.push(copy),
                         None => camps.push(vec![copy]),
                     },

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Heads;
 use super::cadence::{SPARE_SLOWER, Watching};
-use crate::model::{Height, Reach};
+use crate::model::{ChainHead, Height};
 use crate::pool::{EndpointId, Fault, FaultKind};
 use crate::signal::Signal;
 
@@ -34,7 +34,7 @@ struct Follower<'a> {
     endpoint: EndpointId,
     notice: &'a Notice,
     /// What is believed of it.
-    last: Option<Reach>,
+    last: Option<ChainHead>,
     looked_at: Instant,
     /// When it was asked for its final block, and its head then.
     finality_asked: (Instant, Height),
@@ -78,7 +78,7 @@ impl Heads {
 impl Follower<'_> {
     async fn look(&mut self, cue: Cue) -> Result<(), Fault> {
         let Self { heads, endpoint, .. } = *self;
-        let noticed = if let Cue::Notice(message) = &cue { heads.chain.reach_in(message) } else { None };
+        let noticed = if let Cue::Notice(message) = &cue { heads.chain.head_in_notice(message) } else { None };
         // A notice that brings no news must neither pass for a head that has gone back, nor put off the next poll.
         if let Some((noticed, last)) = noticed.as_ref().zip(self.last.as_ref())
             && (noticed.head < last.head || noticed.head_hash == last.head_hash)
@@ -89,7 +89,7 @@ impl Follower<'_> {
         (self.looked_at, self.urgings) = (Instant::now(), heads.urgings.get());
         let told = match noticed {
             Some(noticed) => noticed,
-            None => heads.chain.reach(endpoint).await?,
+            None => heads.chain.chain_head(endpoint).await?,
         };
         let has_moved = self.last.as_ref().is_some_and(|last| told.head > last.head);
         self.is_noticed = matches!(cue, Cue::Notice(_)) || (self.is_noticed && !has_moved);
@@ -99,25 +99,25 @@ impl Follower<'_> {
         Ok(())
     }
 
-    async fn with_finality(&mut self, reach: Reach, is_urged: bool) -> Reach {
+    async fn with_finality(&mut self, chain_head: ChainHead, is_urged: bool) -> ChainHead {
         let Some((last, finalized)) = self.last.as_ref().and_then(|last| Some((last, last.finalized?))) else {
-            self.finality_asked = (Instant::now(), reach.head);
-            return self.heads.chain.with_finality(self.endpoint, reach).await;
+            self.finality_asked = (Instant::now(), chain_head.head);
+            return self.heads.chain.with_finality(self.endpoint, chain_head).await;
         };
         let ((asked_at, head_then), now) = (self.finality_asked, Instant::now());
-        let (lag, blocks_since) = (head_then.saturating_sub(finalized), reach.head.abs_diff(head_then));
+        let (lag, blocks_since) = (head_then.saturating_sub(finalized), chain_head.head.abs_diff(head_then));
         let is_due = self.heads.cadence.lock().is_finality_due(lag, blocks_since, asked_at, now);
-        let mut reach = if is_due || (is_urged && blocks_since > 0) {
-            self.finality_asked = (now, reach.head);
-            self.heads.chain.with_finality(self.endpoint, reach).await
+        let mut chain_head = if is_due || (is_urged && blocks_since > 0) {
+            self.finality_asked = (now, chain_head.head);
+            self.heads.chain.with_finality(self.endpoint, chain_head).await
         } else {
-            Reach { finality_error: last.finality_error.clone(), ..reach }
+            ChainHead { finality_error: last.finality_error.clone(), ..chain_head }
         };
-        if reach.finalized.is_none() {
-            reach.finalized = Some(finalized.min(reach.head));
-            reach.finalized_hash = last.finalized_hash.clone().filter(|_| finalized <= reach.head);
+        if chain_head.finalized.is_none() {
+            chain_head.finalized = Some(finalized.min(chain_head.head));
+            chain_head.finalized_hash = last.finalized_hash.clone().filter(|_| finalized <= chain_head.head);
         }
-        reach
+        chain_head
     }
 
     /// When it is looked at if nothing else happens.
@@ -130,7 +130,7 @@ impl Follower<'_> {
         };
         let finalized = self.last.as_ref().and_then(|last| last.finalized);
         let is_past_the_end = heads.last_wanted.is_some() && finalized >= heads.last_wanted;
-        let least = if is_past_the_end { PAST_THE_END } else { heads.chain.facts().least_poll };
+        let least = if is_past_the_end { PAST_THE_END } else { heads.chain.params().least_poll };
         let least = if watching == Watching::Spare { least * SPARE_SLOWER } else { least };
         heads.cadence.lock().next_look(watching, self.looked_at, Instant::now()).max(self.looked_at + least)
     }

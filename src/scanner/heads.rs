@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::cadence::Cadence;
 use super::follow::Notice;
 use crate::chain::{Chain, Family};
-use crate::model::{Height, Identity, Reach};
+use crate::model::{ChainHead, Height, Identity};
 use crate::pool::{EndpointId, FaultKind, Needs, Pool};
 use crate::signal::Signal;
 
@@ -24,7 +24,7 @@ const HEARING_PACE: Duration = Duration::from_millis(100);
 
 /// How far a quorum of endpoints has come.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Progress {
+pub struct QuorumHead {
     pub head: Height,
     /// What the endpoints that stand exactly at the head call it.
     pub head_hashes: Vec<String>,
@@ -33,14 +33,17 @@ pub struct Progress {
     pub is_syncing: bool,
 }
 
-impl Progress {
-    fn of(mut reaches: Vec<Reach>, quorum: usize) -> Option<Self> {
-        reaches.sort_by_key(|reach| std::cmp::Reverse(reach.finalized));
-        let finalized = reaches.get(quorum - 1)?.finalized;
-        reaches.sort_by_key(|reach| std::cmp::Reverse(reach.head));
-        let head = reaches[quorum - 1].head;
-        let is_syncing = reaches.iter().filter(|reach| !reach.is_syncing).count() < quorum;
-        let head_hashes = reaches.into_iter().filter(|reach| reach.head == head).filter_map(|reach| reach.head_hash);
+impl QuorumHead {
+    fn of(mut chain_heads: Vec<ChainHead>, quorum: usize) -> Option<Self> {
+        chain_heads.sort_by_key(|chain_head| std::cmp::Reverse(chain_head.finalized));
+        let finalized = chain_heads.get(quorum - 1)?.finalized;
+        chain_heads.sort_by_key(|chain_head| std::cmp::Reverse(chain_head.head));
+        let head = chain_heads[quorum - 1].head;
+        let is_syncing = chain_heads.iter().filter(|chain_head| !chain_head.is_syncing).count() < quorum;
+        let head_hashes = chain_heads
+            .into_iter()
+            .filter(|chain_head| chain_head.head == head)
+            .filter_map(|chain_head| chain_head.head_hash);
         Some(Self { head, head_hashes: head_hashes.collect(), finalized, is_syncing })
     }
 }
@@ -56,7 +59,7 @@ pub struct Heads {
     /// The least time between two looks at one endpoint.
     pub poll_interval: Duration,
     /// `None` during an outage.
-    pub progress: Signal<Option<Progress>>,
+    pub progress: Signal<Option<QuorumHead>>,
     pub(super) cadence: Mutex<Cadence>,
     /// Counts the times that all endpoints were to be looked at out of turn.
     pub(super) urgings: Signal<u64>,
@@ -65,7 +68,7 @@ pub struct Heads {
 impl Heads {
     /// For a job that follows one endpoint's word without end. Other settings are fields.
     pub fn new(pool: Arc<Pool>, family: &'static dyn Family, chain: Arc<dyn Chain>, identity: Identity) -> Self {
-        let cadence = Mutex::new(Cadence::new(chain.facts().block_time, Instant::now()));
+        let cadence = Mutex::new(Cadence::new(chain.params().block_time, Instant::now()));
         let (last_wanted, poll_interval, progress, urgings) = Default::default();
         Self { pool, family, chain, identity, quorum: 1, last_wanted, poll_interval, progress, cadence, urgings }
     }
@@ -102,7 +105,7 @@ impl Heads {
         let endpoint = async |(endpoint, found)| {
             let notice = Notice::default();
             let notices = async {
-                if let Some(subscription) = self.chain.facts().subscription {
+                if let Some(subscription) = self.chain.params().subscription {
                     self.pool.subscribe(endpoint, subscription, &|message| notice.set(Some(message.into()))).await;
                 }
             };
@@ -111,9 +114,9 @@ impl Heads {
         join(join_all(found.into_iter().enumerate().map(endpoint)), self.tell_of_outages()).await;
     }
 
-    pub(super) fn report(&self, endpoint: EndpointId, reach: Option<Reach>, looked_at: Instant) {
-        self.pool.report(endpoint, reach);
-        let progress = Progress::of(self.pool.reaches(), self.quorum);
+    pub(super) fn report(&self, endpoint: EndpointId, chain_head: Option<ChainHead>, looked_at: Instant) {
+        self.pool.report(endpoint, chain_head);
+        let progress = QuorumHead::of(self.pool.chain_heads(), self.quorum);
         progress.iter().for_each(|progress| self.cadence.lock().saw(progress.head, looked_at));
         self.progress.set(progress);
     }
@@ -162,10 +165,15 @@ mod tests {
 
     #[test]
     fn progress_is_the_nth_highest_report() {
-        let reach =
-            |head, finalized| Reach { head, head_hash: Some(format!("h{head}")), finalized, ..Reach::default() };
-        let reaches = vec![reach(90, Some(80)), reach(1000, Some(990)), reach(100, None)];
-        let at = |quorum| Progress::of(reaches.clone(), quorum).map(|p| (p.head, p.head_hashes.concat(), p.finalized));
+        let chain_head = |head, finalized| ChainHead {
+            head,
+            head_hash: Some(format!("h{head}")),
+            finalized,
+            ..ChainHead::default()
+        };
+        let chain_heads = vec![chain_head(90, Some(80)), chain_head(1000, Some(990)), chain_head(100, None)];
+        let at =
+            |quorum| QuorumHead::of(chain_heads.clone(), quorum).map(|p| (p.head, p.head_hashes.concat(), p.finalized));
         assert_eq!(at(1), Some((1000, "h1000".to_owned(), Some(990))));
         assert_eq!(at(2), Some((100, "h100".to_owned(), Some(80))));
         assert_eq!(at(3), Some((90, "h90".to_owned(), None)));

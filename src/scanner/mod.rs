@@ -17,8 +17,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use futures::future::{OptionFuture, join, join_all};
 use parking_lot::Mutex;
 
-pub use self::heads::{Heads, Progress};
-use crate::chain::{Block, Proof, Wants};
+pub use self::heads::{Heads, QuorumHead};
+use crate::chain::{Block, Extraction, Proof};
 use crate::model::{Failure, Height, Heights};
 use crate::pool::{Fault, FaultKind, Needs, Route, Urgency};
 
@@ -46,7 +46,7 @@ pub enum Reading {
 
 pub struct Scanner {
     pub heads: Arc<Heads>,
-    wants: Arc<Wants>,
+    extraction: Arc<Extraction>,
     /// A running mean.
     block_bytes: AtomicUsize,
     recent: Mutex<BTreeMap<Height, Arc<Block>>>,
@@ -54,9 +54,9 @@ pub struct Scanner {
 }
 
 impl Scanner {
-    pub fn new(heads: Arc<Heads>, wants: Wants) -> Self {
+    pub fn new(heads: Arc<Heads>, extraction: Extraction) -> Self {
         let (block_bytes, recent, missing) = Default::default();
-        Self { heads, wants: Arc::new(wants), block_bytes, recent, missing }
+        Self { heads, extraction: Arc::new(extraction), block_bytes, recent, missing }
     }
 
     fn note_size(&self, bytes: usize) {

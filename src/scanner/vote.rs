@@ -36,8 +36,9 @@ impl Scanner {
     pub(super) async fn anchor(&self, height: Height, route: Route) -> Result<String, Fault> {
         let pool = &self.heads.pool;
         // The head of one that is behind may have been orphaned since it was looked at.
-        let reaches: Vec<_> = pool.covering(route.needs).into_iter().filter_map(|id| pool.reach_of(id)).collect();
-        let named: Vec<_> = reaches.iter().filter_map(|reach| reach.hash_at(height)).collect();
+        let chain_heads: Vec<_> =
+            pool.covering(route.needs).into_iter().filter_map(|id| pool.chain_head_of(id)).collect();
+        let named: Vec<_> = chain_heads.iter().filter_map(|chain_head| chain_head.hash_at(height)).collect();
         match &named[..] {
             [first, ..] if named.len() >= self.heads.quorum && named.iter().all(|hash| hash == first) => {
                 Ok((*first).clone())

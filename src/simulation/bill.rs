@@ -49,7 +49,7 @@ impl Following {
         }
     }
 
-    /// The calls a block to each endpoint, once the scan has found the beat.
+    /// The calls a block to each endpoint, once the scan has learnt the block interval.
     async fn calls_a_block(&self, period: Duration) -> Vec<f64> {
         let calls = || self.pool.status().into_iter().map(|endpoint| endpoint.calls);
         self.mine(BLOCKS_TO_LEARN, period).await;

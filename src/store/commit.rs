@@ -15,12 +15,12 @@ use super::{Store, coins, datasets, history, matching};
 use crate::chain::Block;
 use crate::model::{Coin, Failure, Height, Heights, MAX_HEIGHT, Transfer, count};
 use crate::settle::{self, Claim, Finality};
-use crate::watch::{AddressFormat, Assets, Filter};
+use crate::watch::{AddressFilter, AddressFormat, Assets};
 
 /// Who commits, and what makes an event.
 pub struct Scope {
     pub member: Member,
-    pub filter: Arc<Filter>,
+    pub filter: Arc<AddressFilter>,
     pub format: AddressFormat,
     pub assets: Assets,
     pub seeds_coins: bool,
@@ -65,7 +65,7 @@ pub struct Committed {
 
 impl Store {
     /// Brings a scan's filter up to date, which saves matching its blocks again when they commit.
-    pub async fn refresh(&self, chain: &str, filter: &Arc<Filter>) -> Result<()> {
+    pub async fn refresh(&self, chain: &str, filter: &Arc<AddressFilter>) -> Result<()> {
         let (chain, filter) = (chain.to_owned(), filter.clone());
         self.read(move |tx| {
             let version = tx.one("SELECT value FROM counters WHERE name = 'watch'", &[])?;

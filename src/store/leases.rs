@@ -16,7 +16,7 @@ const LONGEST_DUE: &str = "next_try, first_block";
 
 /// What a worker is ready to take.
 #[derive(Clone, Debug)]
-pub struct Wants {
+pub struct Capacity {
     pub post: bool,
     /// The blocks that it can read. What an operator has asked for is taken outside these bounds too, up to `finalized`.
     pub within: Heights,
@@ -30,7 +30,7 @@ pub struct Wants {
     pub aligned: bool,
 }
 
-impl Wants {
+impl Capacity {
     pub fn only_post(post: bool) -> Self {
         Self {
             post,
@@ -46,16 +46,16 @@ impl Wants {
 }
 
 #[derive(Clone)]
-pub struct Beat {
+pub struct Heartbeat {
     pub member: Member,
     /// The ids of the assignments on which it makes progress.
     pub renew: Vec<i64>,
-    pub wants: Wants,
+    pub wants: Capacity,
     pub report: Report,
 }
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Standing {
+pub struct HeartbeatReply {
     pub assignments: Vec<Assignment>,
     pub halted: Option<String>,
     /// Every block within the worker's bounds has been planned, and none is left in the backlog.
@@ -65,11 +65,11 @@ pub struct Standing {
 }
 
 impl Store {
-    pub async fn beat(&self, beat: Beat) -> Result<Standing> {
+    pub async fn beat(&self, beat: Heartbeat) -> Result<HeartbeatReply> {
         let (report, luck) = (serde_json::to_string(&beat.report)?, self.runtime.random());
         let member = beat.member.clone();
         let beating = self.write(move |tx| {
-            let (Beat { member, wants, .. }, now) = (&beat, tx.now());
+            let (Heartbeat { member, wants, .. }, now) = (&beat, tx.now());
             let (job, worker) = (&member.job, &member.id);
             let statement = "SELECT next_block, finalized, halted FROM jobs WHERE name = $1 FOR KEY SHARE";
             let (next_block, finalized, halted): (Height, _, Option<String>) = tx.one(statement, &values![job])?;
@@ -115,7 +115,7 @@ impl Store {
             );
             let is_complete = next_block > *wants.within.end()
                 && tx.first::<i64>(&left, &values![job, wants.within.start(), wants.within.end()])?.is_none();
-            Ok((Standing { assignments, halted, is_complete, finalized }, was_displaced))
+            Ok((HeartbeatReply { assignments, halted, is_complete, finalized }, was_displaced))
         });
         let (standing, was_displaced) = beating.await?;
         if was_displaced {
@@ -179,7 +179,7 @@ fn assign(tx: &mut Tx, span: &Assignment, worker: &str) -> Result<()> {
     tx.execute(statement, &values![span.id, worker, tx.now()]).map(drop)
 }
 
-fn claim(tx: &mut Tx, member: &Member, wants: &Wants) -> Result<()> {
+fn claim(tx: &mut Tx, member: &Member, wants: &Capacity) -> Result<()> {
     if wants.post {
         let statement = format!(
             "SELECT {COLUMNS} FROM backlog WHERE job = $1 AND first_block = -1 AND assignee IS NULL \
@@ -205,7 +205,7 @@ fn claim(tx: &mut Tx, member: &Member, wants: &Wants) -> Result<()> {
 
 struct Claimer<'a> {
     member: &'a Member,
-    wants: &'a Wants,
+    wants: &'a Capacity,
     finalized: Height,
     workers: u64,
 }
@@ -246,7 +246,7 @@ impl Claimer<'_> {
     }
 
     fn first_part(&self, span: &Assignment) -> Heights {
-        let Wants { span_length, aligned, within, .. } = self.wants;
+        let Capacity { span_length, aligned, within, .. } = self.wants;
         let wanted = if span.purpose.is_requested() { span.heights.clone() } else { overlap(&span.heights, within) };
         let (first, last) = (*wanted.start(), self.finalized.min(*wanted.end()));
         if *aligned {

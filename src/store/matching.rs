@@ -7,12 +7,12 @@ use anyhow::Result;
 use super::sql::{Tx, from_row, list, values};
 use crate::model::{Address, Role, Transfer};
 use crate::settle::{Watcher, Watchers};
-use crate::watch::{AddressFormat, Filter};
+use crate::watch::{AddressFilter, AddressFormat};
 
 const PAGE: u64 = 20_000;
 
 /// Brings a filter up to a version of the list.
-pub fn refresh(tx: &mut Tx, chain: &str, filter: &Filter, version: i64) -> Result<()> {
+pub fn refresh(tx: &mut Tx, chain: &str, filter: &AddressFilter, version: i64) -> Result<()> {
     let mut after = (filter.snapshot().version + 1, Vec::<u8>::new(), String::new());
     if after.0 > version {
         return Ok(());

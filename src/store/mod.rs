@@ -50,7 +50,7 @@ pub use self::faulty::StoreFaults;
 pub use self::health::Diagnosis;
 pub use self::incidents::Incident;
 pub use self::jobs::{JobSpec, check_identity};
-pub use self::leases::{Beat, Standing, Wants};
+pub use self::leases::{Capacity, Heartbeat, HeartbeatReply};
 pub use self::operator::Rewound;
 pub use self::plan::Plan;
 use self::sql::{Access, Driver, Transient, Tx};

@@ -9,21 +9,21 @@ use super::jobs::{self, Job, Lock};
 use super::settlements::Settlements;
 use super::sql::{Tx, values};
 use super::workers::{IS_LIVE, UNASSIGN};
-use crate::model::{Height, MAX_HEIGHT, Reach};
+use crate::model::{ChainHead, Height, MAX_HEIGHT};
 
 /// Workers' endpoints differ in lag, so a lower head counts only when no higher one has come for this long.
 const HIGHEST_HEAD_HOLDS_MILLIS: i64 = 30_000;
 
 #[derive(Clone)]
 pub struct Plan {
-    pub reach: Reach,
+    pub chain_head: ChainHead,
     /// The last block to put in the backlog.
     pub through: Option<Height>,
     /// So many of the last of them go before the gap below them.
     pub urgent: u64,
 }
 
-fn record_reach(tx: &mut Tx, job: &Job, &Reach { head, finalized, .. }: &Reach) -> Result<()> {
+fn record_head(tx: &mut Tx, job: &Job, &ChainHead { head, finalized, .. }: &ChainHead) -> Result<()> {
     let is_stale = job.head_moved_at.is_none_or(|at| tx.now() - at > HIGHEST_HEAD_HOLDS_MILLIS);
     let has_moved = Some(head) > job.head || (Some(head) < job.head && is_stale);
     let finalized = if has_moved && is_stale { finalized } else { finalized.max(job.finalized) };
@@ -53,47 +53,47 @@ fn extend(tx: &mut Tx, job: &Job, through: Height, urgent: u64) -> Result<()> {
 }
 
 /// Where the plan should end, if it reaches past every head that a live worker knows.
-fn true_end(tx: &mut Tx, job: &Job, reach: &Reach) -> Result<Option<Height>> {
-    if job.next_block <= reach.head + 1 || !job.is_scan() {
+fn true_end(tx: &mut Tx, job: &Job, chain_head: &ChainHead) -> Result<Option<Height>> {
+    if job.next_block <= chain_head.head + 1 || !job.is_scan() {
         return Ok(None);
     }
     let statement = format!("SELECT name FROM workers WHERE job = $1 AND {IS_LIVE} AND highest_block > $3 LIMIT 1");
-    if tx.first::<String>(&statement, &values![job.name, tx.now(), reach.head])?.is_some() {
+    if tx.first::<String>(&statement, &values![job.name, tx.now(), chain_head.head])?.is_some() {
         return Ok(None);
     }
     let mut passed = coverage::held(tx, &job.name, &(0..=MAX_HEIGHT))?;
     passed.extend(coverage::skipped(tx, &job.name)?);
-    let last = passed.last().map(|heights| *heights.end()).max(reach.finalized);
+    let last = passed.last().map(|heights| *heights.end()).max(chain_head.finalized);
     Ok(Some(last.map_or(0, |last| last + 1).max(job.first_block)).filter(|end| *end < job.next_block))
 }
 
 /// Takes back what was planned on a false head. Blocks that are real after all are planned again once they are final.
-fn retract(tx: &mut Tx, name: &str, reach: &Reach) -> Result<()> {
+fn retract(tx: &mut Tx, name: &str, chain_head: &ChainHead) -> Result<()> {
     let job = jobs::lock(tx, name, Lock::Exclusive)?;
-    let Some(end) = true_end(tx, &job, reach)? else { return Ok(()) };
+    let Some(end) = true_end(tx, &job, chain_head)? else { return Ok(()) };
     backlog::withdraw(tx, name, &(end..=MAX_HEIGHT))?;
     // The tip starts where the plan ends.
     tx.execute(&format!("UPDATE backlog SET {UNASSIGN} WHERE job = $1 AND purpose = 'post'"), &values![name])?;
     let statement = "UPDATE jobs SET next_block = $2, head = $3, finalized = $4 WHERE name = $1";
-    tx.execute(statement, &values![name, end, reach.head, reach.finalized]).map(drop)
+    tx.execute(statement, &values![name, end, chain_head.head, chain_head.finalized]).map(drop)
 }
 
 impl Store {
     /// Also confirms what has matured.
     pub async fn plan(&self, job: &str, plan: Plan) -> Result<()> {
-        let (name, reach) = (job.to_owned(), plan.reach.clone());
+        let (name, chain_head) = (job.to_owned(), plan.chain_head.clone());
         let planning = self.write(move |tx| {
             let job = jobs::lock(tx, &name, Lock::Commit)?;
-            record_reach(tx, &job, &plan.reach)?;
+            record_head(tx, &job, &plan.chain_head)?;
             if job.halted.is_some() {
                 return Ok((0, false));
             }
             if let Some(through) = plan.through.filter(|through| *through >= job.next_block) {
                 extend(tx, &job, through, plan.urgent)?;
             }
-            let has_overshot = true_end(tx, &job, &plan.reach)?.is_some();
+            let has_overshot = true_end(tx, &job, &plan.chain_head)?.is_some();
             let mut settlements = Settlements::new(&name);
-            settlements.confirm_mature(tx, plan.reach.head)?;
+            settlements.confirm_mature(tx, plan.chain_head.head)?;
             Ok((settlements.save(tx)?, has_overshot))
         });
         let (events, has_overshot) = planning.await?;
@@ -103,7 +103,7 @@ impl Store {
         // It needs a stronger lock than every plan should take.
         if has_overshot {
             let name = job.to_owned();
-            self.write(move |tx| retract(tx, &name, &reach)).await?;
+            self.write(move |tx| retract(tx, &name, &chain_head)).await?;
         }
         Ok(())
     }

@@ -31,9 +31,9 @@ fn fingerprint(key: &[u8]) -> u64 {
 }
 
 #[derive(Default)]
-pub struct Filter(RwLock<Snapshot>);
+pub struct AddressFilter(RwLock<Snapshot>);
 
-impl Filter {
+impl AddressFilter {
     pub fn snapshot(&self) -> RwLockReadGuard<'_, Snapshot> {
         self.0.read()
     }

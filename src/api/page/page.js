@@ -135,7 +135,7 @@ function chainCard(chain, now) {
     ...rangeMap(chain),
     ...table("Failed blocks", ["Block", "Tries", "Error"], failed),
     ...table("Endpoints", ["Endpoint", "State", "Head", "Latency", "At once", "Calls", "Faults", "Lies", "Last error"], endpoints),
-    ...table("Workers", ["Worker", "State", "Blocks", "Last beat", "Working on"], workers),
+    ...table("Workers", ["Worker", "State", "Blocks", "Last heartbeat", "Working on"], workers),
     ...table("On record", ["What", "When", "Detail"], incidents));
 }
 

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::block::{self, Transaction};
 use super::header::{Header, hash};
 use super::{Rules, body, wire};
-use crate::chain::{Chain, Facts, Fetched, Finding, confirmed_height, expect_height, jsonrpc};
-use crate::model::{self, Height, Reach};
+use crate::chain::{Chain, ChainParams, Fetched, Finding, confirmed_height, expect_height, jsonrpc};
+use crate::model::{self, ChainHead, Height};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
 
 const RAW_BLOCK: &str = "/v1/chain/get_raw_block";
@@ -18,7 +18,7 @@ const DECODED_BLOCK: &str = "/v1/chain/get_block";
 pub struct Client {
     pub pool: Arc<Pool>,
     pub rules: Arc<Rules>,
-    pub facts: Facts,
+    pub params: ChainParams,
 }
 
 fn request(path: &'static str, body: Value) -> Request {
@@ -38,7 +38,7 @@ fn trace_request(height: Height) -> Request {
 }
 
 /// The chain's id, and how far the node has come by the chain's own rule.
-pub async fn info(pool: &Pool, endpoint: EndpointId) -> Result<(String, Reach), Fault> {
+pub async fn info(pool: &Pool, endpoint: EndpointId) -> Result<(String, ChainHead), Fault> {
     let check = |reply: &Reply| {
         let info: wire::Info = wire::parse(reply)?;
         let (head, finalized, id) = (info.head_block_num, info.last_irreversible_block_num, hash(info.head_block_id)?);
@@ -46,15 +46,15 @@ pub async fn info(pool: &Pool, endpoint: EndpointId) -> Result<(String, Reach), 
             return Err(FaultKind::False.because(format!("it calls block {finalized} irreversible, above its head")));
         }
         let irreversible = info.last_irreversible_block_id.and_then(|id| hash(id).ok());
-        let reach = Reach {
+        let chain_head = ChainHead {
             head: head.into(),
             head_hash: Some(const_hex::encode(id)),
             is_height_proved: id.starts_with(&head.to_be_bytes()),
             finalized: Some(finalized.into()),
             finalized_hash: irreversible.filter(|id| id.starts_with(&finalized.to_be_bytes())).map(const_hex::encode),
-            ..Reach::default()
+            ..ChainHead::default()
         };
-        Ok((const_hex::encode(hash(info.chain_id)?), reach))
+        Ok((const_hex::encode(hash(info.chain_id)?), chain_head))
     };
     Ok(pool.call(Route::probe(endpoint), request("/v1/chain/get_info", json!({})), check).await?.value)
 }
@@ -89,9 +89,9 @@ impl Client {
         Ok(self.pool.call(route, request, check).await?.value)
     }
 
-    async fn try_trace(&self, endpoint: EndpointId, reach: &Reach) -> Result<(), Fault> {
+    async fn try_trace(&self, endpoint: EndpointId, chain_head: &ChainHead) -> Result<(), Fault> {
         // The first block has no trace.
-        let height = reach.finalized.unwrap_or(reach.head).max(2);
+        let height = chain_head.finalized.unwrap_or(chain_head.head).max(2);
         let check = |reply: &Reply| wire::parse_trace(reply).map(drop);
         self.pool.call(Route::probe(endpoint), trace_request(height), check).await.map(drop)
     }
@@ -99,15 +99,17 @@ impl Client {
 
 #[async_trait]
 impl Chain for Client {
-    fn facts(&self) -> &Facts {
-        &self.facts
+    fn params(&self) -> &ChainParams {
+        &self.params
     }
 
-    async fn reach(&self, endpoint: EndpointId) -> Result<Reach, Fault> {
-        let (_, reach) = info(&self.pool, endpoint).await?;
-        Ok(match self.facts.confirmations {
-            Some(count) => Reach { finalized: confirmed_height(reach.head, count), finalized_hash: None, ..reach },
-            None => reach,
+    async fn chain_head(&self, endpoint: EndpointId) -> Result<ChainHead, Fault> {
+        let (_, chain_head) = info(&self.pool, endpoint).await?;
+        Ok(match self.params.confirmations {
+            Some(count) => {
+                ChainHead { finalized: confirmed_height(chain_head.head, count), finalized_hash: None, ..chain_head }
+            }
+            None => chain_head,
         })
     }
 
@@ -126,7 +128,7 @@ impl Chain for Client {
         };
         let Answer { value: (header, mut transactions), endpoint: source } = self.read(height, route, verify).await?;
         // The first block is never applied, and so has no trace.
-        if self.facts.traces.is_some() && height > 1 {
+        if self.params.traces.is_some() && height > 1 {
             transactions = self.traced(header.clone(), transactions, route).await?;
         }
         let summary = header.summary.clone();
@@ -138,12 +140,12 @@ impl Chain for Client {
     }
 
     async fn why_no_traces(&self, endpoint: EndpointId) -> Option<String> {
-        let fault = self.try_trace(endpoint, &self.reach(endpoint).await.ok()?).await.err()?;
+        let fault = self.try_trace(endpoint, &self.chain_head(endpoint).await.ok()?).await.err()?;
         matches!(fault.kind, FaultKind::Unsupported | FaultKind::Unprovable).then_some(fault.message)
     }
 
-    async fn examine(&self, endpoint: EndpointId, reach: &Reach) -> Vec<Finding> {
-        let failure = self.try_trace(endpoint, reach).await.err().map(|fault| fault.message);
-        vec![self.facts.traces_finding(failure)]
+    async fn examine(&self, endpoint: EndpointId, chain_head: &ChainHead) -> Vec<Finding> {
+        let failure = self.try_trace(endpoint, chain_head).await.err().map(|fault| fault.message);
+        vec![self.params.traces_finding(failure)]
     }
 }

@@ -17,7 +17,7 @@ use async_trait::async_trait;
 
 use self::client::Client;
 use self::name::Name;
-use super::{Chain, Checks, Facts, Family, Options};
+use super::{Chain, ChainParams, Checks, Family, Options};
 use crate::dataset::TRANSFERS;
 use crate::model::{Address, Identity};
 use crate::pool::{EndpointId, Fault, Pool};
@@ -93,7 +93,7 @@ impl Family for Antelope {
         ];
         let assets = if options.assets.reports_all() { Assets::only(own) } else { options.assets };
         let contracts = assets.iter().filter_map(|(asset, _)| Name::parse(asset.split_once(':')?.0)).collect();
-        let facts = Facts {
+        let params = ChainParams {
             native_symbol: tokens[0].0.trim_start_matches("eosio.token:"),
             block_time: Duration::from_millis(500),
             least_poll: Duration::ZERO,
@@ -111,7 +111,7 @@ impl Family for Antelope {
             datasets: vec![&body::BLOCKS, &body::TRANSACTIONS, &body::ACTIONS, &TRANSFERS],
             cautions: cautions.into_iter().filter_map(|(applies, caution)| applies.then_some(caution)).collect(),
         };
-        Ok(Arc::new(Client { pool, rules: Arc::new(Rules { checks: options.checks, contracts }), facts }))
+        Ok(Arc::new(Client { pool, rules: Arc::new(Rules { checks: options.checks, contracts }), params }))
     }
 
     fn address(&self, _id: Option<&str>, text: &str) -> Result<Address, String> {

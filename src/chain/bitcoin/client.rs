@@ -14,8 +14,8 @@ use super::network::Network;
 use super::work;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::reader::Reader;
-use crate::chain::{Chain, Check, Checks, Facts, Fetched, Unspent, checked_height, confirmed_height, malformed};
-use crate::model::{self, Address, Coin, Height, Heights, Reach};
+use crate::chain::{Chain, ChainParams, Check, Checks, Fetched, Unspent, checked_height, confirmed_height, malformed};
+use crate::model::{self, Address, ChainHead, Coin, Height, Heights};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Route};
 
 /// A node has a block's header a moment before the block.
@@ -25,7 +25,7 @@ pub struct Client {
     pub pool: Arc<Pool>,
     pub network: &'static Network,
     pub checks: Checks,
-    pub facts: Facts,
+    pub params: ChainParams,
     /// By endpoint, the head up to which it is known to be on none of the forks.
     pub checked_heads: Mutex<BTreeMap<EndpointId, Height>>,
 }
@@ -118,25 +118,26 @@ impl Client {
 
 #[async_trait]
 impl Chain for Client {
-    fn facts(&self) -> &Facts {
-        &self.facts
+    fn params(&self) -> &ChainParams {
+        &self.params
     }
 
-    async fn reach(&self, endpoint: EndpointId) -> Result<Reach, Fault> {
-        let (confirmations, network) = (self.facts.confirmations.unwrap_or(1), self.network);
+    async fn chain_head(&self, endpoint: EndpointId) -> Result<ChainHead, Fault> {
+        let (confirmations, network) = (self.params.confirmations.unwrap_or(1), self.network);
         let check = move |reply: &Reply| {
             let info: ChainInfo = jsonrpc::result(reply)?;
             let head = checked_height(info.blocks)?;
-            Ok(Reach {
+            Ok(ChainHead {
                 head,
                 head_hash: Some(hash(info.bestblockhash)?),
                 finalized: confirmed_height(head, confirmations),
                 is_syncing: info.is_syncing(network),
-                ..Reach::default()
+                ..ChainHead::default()
             })
         };
-        let reach = self.pool.call(Route::probe(endpoint), request("getblockchaininfo", json!([])), check).await?.value;
-        self.check_fork(endpoint, reach.head).await.map(|()| reach)
+        let chain_head =
+            self.pool.call(Route::probe(endpoint), request("getblockchaininfo", json!([])), check).await?.value;
+        self.check_fork(endpoint, chain_head.head).await.map(|()| chain_head)
     }
 
     async fn header(&self, height: Height, route: Route) -> Result<model::Header, Fault> {

@@ -125,12 +125,14 @@ impl Client {
         let (route, network) = (Route::new(Needs::Head(least_height), Urgency::NewlyFinal).attempts(3), self.network);
         let mut faults = Vec::new();
         for endpoint in self.pool.on(route) {
-            let Some(reach) = self.pool.reach_of(endpoint).filter(|reach| !reach.is_syncing) else { continue };
+            let Some(chain_head) = self.pool.chain_head_of(endpoint).filter(|chain_head| !chain_head.is_syncing) else {
+                continue;
+            };
             match self.pool.call(route.only(endpoint), request.clone(), move |reply| scanned(reply, network)).await {
                 // Another node behind the same URL may have answered.
                 Ok(answer) if answer.value.1.is_some_and(|height| height < least_height) => {}
                 Ok(answer) => {
-                    return Ok(Unspent { coins: answer.value.0, height: answer.value.1.unwrap_or(reach.head) });
+                    return Ok(Unspent { coins: answer.value.0, height: answer.value.1.unwrap_or(chain_head.head) });
                 }
                 Err(fault) => faults.push(fault),
             }

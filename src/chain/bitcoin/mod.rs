@@ -20,7 +20,7 @@ use serde_json::json;
 
 use self::client::{Client, hash};
 use self::network::{NETWORKS, Network};
-use super::{Chain, Facts, Family, Options, jsonrpc};
+use super::{Chain, ChainParams, Family, Options, jsonrpc};
 use crate::dataset::TRANSFERS;
 use crate::model::{Address, Identity};
 use crate::pool::{EndpointId, Fault, Pool};
@@ -58,7 +58,7 @@ impl Family for Bitcoin {
             return Err(format!("{id} has no traces, and needs none; leave out --traces"));
         }
         let (native_symbol, block_seconds, confirmations) = network.flavour.coin();
-        let facts = Facts {
+        let params = ChainParams {
             native_symbol,
             block_time: Duration::from_secs(block_seconds),
             // Blocks come at no set time. Those of regtest come when a test asks, which then waits.
@@ -75,7 +75,7 @@ impl Family for Bitcoin {
             datasets: vec![&body::BLOCKS, &body::TRANSACTIONS, &body::INPUTS, &body::OUTPUTS, &TRANSFERS],
             cautions: Vec::new(),
         };
-        Ok(Arc::new(Client { pool, network, checks: options.checks, facts, checked_heads: Mutex::default() }))
+        Ok(Arc::new(Client { pool, network, checks: options.checks, params, checked_heads: Mutex::default() }))
     }
 
     fn address(&self, id: Option<&str>, text: &str) -> Result<Address, String> {

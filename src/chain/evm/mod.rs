@@ -38,7 +38,7 @@ use self::header::HeaderForm;
 use self::profile::{Finality, Profile};
 use self::rules::Rules;
 pub use self::rules::dialect_names;
-use super::{Chain, Check, Facts, Family, Options, jsonrpc, malformed};
+use super::{Chain, ChainParams, Check, Family, Options, jsonrpc, malformed};
 use crate::dataset::TRANSFERS;
 use crate::model::{Address, Identity};
 use crate::pool::{EndpointId, Fault, Pool, Route};
@@ -92,7 +92,7 @@ impl Family for Evm {
         };
         let has_unrooted = matches!(dialect.unsigned, Unsigned::StateSync | Unsigned::System)
             || dialect.header == HeaderForm::Avalanche;
-        let facts = Facts {
+        let params = ChainParams {
             native_symbol: profile.native_symbol,
             block_time: Duration::from_millis(profile.block_millis),
             least_poll: Duration::ZERO,
@@ -108,7 +108,7 @@ impl Family for Evm {
             datasets,
             cautions: cautions.chain(dialect.caution).collect(),
         };
-        Ok(Arc::new(Client::new(pool, rules, facts)))
+        Ok(Arc::new(Client::new(pool, rules, params)))
     }
 
     fn address(&self, _id: Option<&str>, text: &str) -> Result<Address, String> {

@@ -10,7 +10,7 @@ use crate::chain::{Body, Checks, Select, corpus, jsonrpc};
 use crate::demo::{Faults, Node, Provider, Shape};
 use crate::model::Transfer;
 use crate::pool::Reply;
-use crate::watch::{Asset, Filter};
+use crate::watch::{AddressFilter, Asset};
 
 fn reply(result: &Value) -> Reply {
     Reply::ok(json!({ "result": result }).to_string())
@@ -135,7 +135,7 @@ fn weth_log(signature: &str, indexed: &[u64], data: &[u64]) -> Value {
 
 /// What concerns [`OURS`] in a transaction with these logs, in which the contract pays it 7.
 async fn found_with(logs: Value, rules: Rules) -> Result<Vec<String>, Fault> {
-    let (mut parts, ours, filter) = (recorded().await, format!("0x{OURS:040x}"), Filter::default());
+    let (mut parts, ours, filter) = (recorded().await, format!("0x{OURS:040x}"), AddressFilter::default());
     let index = position(&parts[2], |trace| trace["result"]["calls"][0].is_object());
     parts[1][index]["logs"] = logs;
     parts[2][index]["result"]["calls"] = json!([{ "type": "CALL", "from": WETH, "to": ours, "value": "0x7" }]);

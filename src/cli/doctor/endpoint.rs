@@ -49,28 +49,30 @@ async fn examine(
     spec: &SourceSpec,
     findings: &mut Vec<Finding>,
 ) -> Result<(), String> {
-    let reach = chain.with_finality(0, chain.reach(0).await.map_err(|fault| fault.message)?).await;
-    pool.report(0, Some(reach.clone()));
+    let chain_head = chain.with_finality(0, chain.chain_head(0).await.map_err(|fault| fault.message)?).await;
+    pool.report(0, Some(chain_head.clone()));
     let started = Instant::now();
-    chain.reach(0).await.map_err(|fault| fault.message)?;
+    chain.chain_head(0).await.map_err(|fault| fault.message)?;
     findings.push(("latency", Ok(format!("{} ms", started.elapsed().as_millis()))));
-    if reach.is_syncing {
-        findings
-            .push(("sync", Err(format!("it is still syncing, at block {}; wait for it, or use another", reach.head))));
+    if chain_head.is_syncing {
+        findings.push((
+            "sync",
+            Err(format!("it is still syncing, at block {}; wait for it, or use another", chain_head.head)),
+        ));
     }
     findings.push((
         "finality",
-        match (chain.facts().confirmations, reach.finalized) {
-            (Some(count), _) => Ok(format!("{count} confirmations; the head is {}", reach.head)),
+        match (chain.params().confirmations, chain_head.finalized) {
+            (Some(count), _) => Ok(format!("{count} confirmations; the head is {}", chain_head.head)),
             (None, Some(finalized)) => {
-                Ok(format!("block {finalized} is final, {} below the head", reach.head - finalized))
+                Ok(format!("block {finalized} is final, {} below the head", chain_head.head - finalized))
             }
             (None, None) => Err("it does not say which block is final; pass --confirmations N".to_owned()),
         },
     ));
-    findings.extend(chain.examine(0, &reach).await);
+    findings.extend(chain.examine(0, &chain_head).await);
     let route = |height| Route::new(Needs::Head(height), Urgency::Tip).only(0).attempts(3);
-    let recent = reach.finalized.unwrap_or(reach.head);
+    let recent = chain_head.finalized.unwrap_or(chain_head.head);
     let verified = chain.block(recent, route(recent)).await.map(|_| format!("block {recent} passes"));
     findings.push(("verification", verified.map_err(|fault| format!("block {recent}: {fault}"))));
     let (mut oldest, mut held): (Height, Height) = (0, recent);

@@ -124,9 +124,9 @@ impl Report {
 
     async fn output(&mut self, out: &str) {
         let examined = async {
-            let shelf = files::shelf(out, true, Runtime::real())?;
-            let entries = shelf.list("").await?.len();
-            anyhow::Ok((format!("it can be listed, and has {entries} entries"), shelf.probe().await))
+            let objects = files::object_store(out, true, Runtime::real())?;
+            let entries = objects.list("").await?.len();
+            anyhow::Ok((format!("it can be listed, and has {entries} entries"), objects.probe().await))
         };
         let findings = match examined.await {
             Ok((listing, writing)) => vec![("access", Ok(listing)), ("writing", writing)],

@@ -7,11 +7,11 @@ use alloy_primitives::U256;
 
 use crate::chain::{self, Block, Body, Fetched, Select, address_format};
 use crate::dataset::{Batch, Dataset, TRANSFERS};
-use crate::model::{Failure, Header, Height, Heights, Identity, Movements, Reach, Transfer};
+use crate::model::{ChainHead, Failure, Header, Height, Heights, Identity, Movements, Transfer};
 use crate::pool::Fault;
 use crate::runtime::Runtime;
 use crate::store::*;
-use crate::watch::{Entries, Filter, Row};
+use crate::watch::{AddressFilter, Entries, Row};
 
 pub const LEASE: Duration = Duration::from_secs(2);
 
@@ -42,7 +42,7 @@ pub fn pay(tx: &str, to: &str) -> Transfer {
 pub struct Bench {
     pub location: Location,
     pub store: Store,
-    filter: Arc<Filter>,
+    filter: Arc<AddressFilter>,
 }
 
 impl Bench {
@@ -80,8 +80,8 @@ impl Bench {
     }
 
     pub async fn plan(&self, finalized: Height) {
-        let reach = Reach { head: finalized + 5, finalized: Some(finalized), ..Reach::default() };
-        self.store.plan("c", Plan { reach, through: Some(finalized), urgent: 0 }).await.unwrap();
+        let chain_head = ChainHead { head: finalized + 5, finalized: Some(finalized), ..ChainHead::default() };
+        self.store.plan("c", Plan { chain_head, through: Some(finalized), urgent: 0 }).await.unwrap();
     }
 
     pub fn entries<const N: usize>(&self, list: [[&str; 3]; N]) -> Arc<Entries> {
@@ -100,15 +100,19 @@ impl Bench {
 
     /// Beats without renewing, and returns all that the worker then holds.
     pub async fn beat(&self, member: Member, blocks: u64, post: bool) -> Vec<Assignment> {
-        let wants = Wants {
+        let wants = Capacity {
             within: 0..=1000,
             finalized: Some(1000),
             blocks,
             retry_blocks: blocks,
             span_length: 4,
-            ..Wants::only_post(post)
+            ..Capacity::only_post(post)
         };
-        self.store.beat(Beat { member, renew: Vec::new(), wants, report: Report::default() }).await.unwrap().assignments
+        self.store
+            .beat(Heartbeat { member, renew: Vec::new(), wants, report: Report::default() })
+            .await
+            .unwrap()
+            .assignments
     }
 
     pub async fn claim(&self, blocks: u64) -> Vec<Assignment> {
@@ -123,7 +127,7 @@ impl Bench {
         moved: &[(Height, Movements)],
     ) -> Vec<Arc<Block>> {
         let wants =
-            chain::Wants { chain: "c".to_owned(), watch: Some(self.filter.clone()), datasets: vec![&TRANSFERS] };
+            chain::Extraction { chain: "c".to_owned(), watch: Some(self.filter.clone()), datasets: vec![&TRANSFERS] };
         let block = |height: Height| {
             let parent = format!("{}{}", height - 1, if height == *heights.start() { parent_fork } else { fork });
             let header = Header { height, hash: format!("{height}{fork}"), parent, timestamp: 1_700_000_000 };

@@ -11,7 +11,7 @@ use crate::chain::evm::rules::Rules;
 use crate::chain::evm::wire;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::{Check, checked_height, confirmed_height, list};
-use crate::model::Reach;
+use crate::model::ChainHead;
 use crate::pool::{EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
 
 /// How far a quick chain's final block can pass a head that was read a moment before.
@@ -41,42 +41,48 @@ pub async fn tagged(pool: &Pool, tag: &str, route: Route) -> Result<Header, Faul
     Ok(pool.call(route, header_at(tag), |reply| Header::read(&jsonrpc::result::<WireHeader>(reply)?)).await?.value)
 }
 
-fn reach_of(block: &WireHeader, rules: &Rules) -> Result<Reach, Fault> {
+fn chain_head_of(block: &WireHeader, rules: &Rules) -> Result<ChainHead, Fault> {
     let Header { number, hash, .. } = Header::read(block)?;
     let is_height_proved = rules.checks.include(Check::Header) && Header::verified(block, rules).is_ok();
-    Ok(Reach { head: number, head_hash: Some(hash.to_string()), is_height_proved, ..Reach::default() })
+    Ok(ChainHead { head: number, head_hash: Some(hash.to_string()), is_height_proved, ..ChainHead::default() })
 }
 
 /// Some providers leave fields out of a notice, and where no hash can be checked its own may not be the block's.
-pub fn noticed(notice: &[u8], rules: &Rules) -> Option<Reach> {
+pub fn noticed(notice: &[u8], rules: &Rules) -> Option<ChainHead> {
     list::allow_for(notice.len());
     let notice: Notice = serde_json::from_slice(notice).ok()?;
-    reach_of(&notice.params.result, rules).ok().filter(|reach| reach.is_height_proved)
+    chain_head_of(&notice.params.result, rules).ok().filter(|chain_head| chain_head.is_height_proved)
 }
 
 impl Client {
-    pub(super) async fn latest(&self, endpoint: EndpointId) -> Result<Reach, Fault> {
+    pub(super) async fn latest(&self, endpoint: EndpointId) -> Result<ChainHead, Fault> {
         let (rules, route) = (self.rules.clone(), Route::probe(endpoint));
-        match self.pool.call(route, header_at("latest"), move |reply| reach_of(&jsonrpc::result(reply)?, &rules)).await
+        match self
+            .pool
+            .call(route, header_at("latest"), move |reply| chain_head_of(&jsonrpc::result(reply)?, &rules))
+            .await
         {
             // One unreadable block at the head is no outage.
             Err(fault) if matches!(fault.kind, FaultKind::Absent | FaultKind::Unknown) => {
                 let check = |reply: &Reply| checked_height(jsonrpc::result::<Hex>(reply)?.count()?);
                 let head = self.pool.call(route, request("eth_blockNumber", json!([])), check).await?.value;
-                Ok(Reach { head, ..Reach::default() })
+                Ok(ChainHead { head, ..ChainHead::default() })
             }
             outcome => outcome.map(|answer| answer.value),
         }
     }
 
     /// Adds the final height, where that goes by a count of confirmations.
-    pub(super) fn counted(&self, reach: Reach) -> Reach {
-        Reach { finalized: self.facts.confirmations.and_then(|count| confirmed_height(reach.head, count)), ..reach }
+    pub(super) fn counted(&self, chain_head: ChainHead) -> ChainHead {
+        ChainHead {
+            finalized: self.params.confirmations.and_then(|count| confirmed_height(chain_head.head, count)),
+            ..chain_head
+        }
     }
 
     /// A false number here would confirm blocks that are not final, so it is proved wherever the head's was.
-    pub(super) async fn finalized(&self, endpoint: EndpointId, reach: Reach) -> Reach {
-        let (rules, head, is_provable) = (self.rules.clone(), reach.head, reach.is_height_proved);
+    pub(super) async fn finalized(&self, endpoint: EndpointId, chain_head: ChainHead) -> ChainHead {
+        let (rules, head, is_provable) = (self.rules.clone(), chain_head.head, chain_head.is_height_proved);
         let check = move |reply: &Reply| {
             let block = jsonrpc::result::<WireHeader>(reply)?;
             let Header { number, hash, .. } = Header::read(&block)?;
@@ -92,8 +98,8 @@ impl Client {
         // Under a name of its own, or a node that lacks the tag would be taken to lack the call.
         let request = Request { method: "finalized", ..header_at("finalized") };
         match self.pool.call(Route::probe(endpoint), request, check).await.map(|answer| answer.value) {
-            Ok((finalized, finalized_hash)) => Reach { finalized, finalized_hash, ..reach },
-            Err(fault) => Reach { finality_error: Some(fault.message), ..reach },
+            Ok((finalized, finalized_hash)) => ChainHead { finalized, finalized_hash, ..chain_head },
+            Err(fault) => ChainHead { finality_error: Some(fault.message), ..chain_head },
         }
     }
 }

@@ -21,14 +21,14 @@ use super::body::Executed;
 use super::header::Header;
 use super::rules::Rules;
 use crate::chain::jsonrpc::{self, request};
-use crate::chain::{Chain, Facts, Fetched, Finding, Proof, expect_height};
-use crate::model::{self, Height, Reach};
+use crate::chain::{Chain, ChainParams, Fetched, Finding, Proof, expect_height};
+use crate::model::{self, ChainHead, Height};
 use crate::pool::{Answer, EndpointId, Fault, Pool, Reply, Route};
 
 pub struct Client {
     pool: Arc<Pool>,
     rules: Arc<Rules>,
-    facts: Facts,
+    params: ChainParams,
     novelties: Novelties,
     recent: Recent,
 }
@@ -38,8 +38,8 @@ fn quantity(number: u64) -> String {
 }
 
 impl Client {
-    pub fn new(pool: Arc<Pool>, rules: Arc<Rules>, facts: Facts) -> Self {
-        Self { pool, rules, facts, novelties: Novelties::default(), recent: Recent::default() }
+    pub fn new(pool: Arc<Pool>, rules: Arc<Rules>, params: ChainParams) -> Self {
+        Self { pool, rules, params, novelties: Novelties::default(), recent: Recent::default() }
     }
 
     /// The block with its transactions, but not what came of them.
@@ -67,20 +67,20 @@ impl Client {
 
 #[async_trait]
 impl Chain for Client {
-    fn facts(&self) -> &Facts {
-        &self.facts
+    fn params(&self) -> &ChainParams {
+        &self.params
     }
 
-    async fn reach(&self, endpoint: EndpointId) -> Result<Reach, Fault> {
+    async fn chain_head(&self, endpoint: EndpointId) -> Result<ChainHead, Fault> {
         Ok(self.counted(self.latest(endpoint).await?))
     }
 
-    fn reach_in(&self, notice: &[u8]) -> Option<Reach> {
-        heads::noticed(notice, &self.rules).map(|reach| self.counted(reach))
+    fn head_in_notice(&self, notice: &[u8]) -> Option<ChainHead> {
+        heads::noticed(notice, &self.rules).map(|chain_head| self.counted(chain_head))
     }
 
-    async fn with_finality(&self, endpoint: EndpointId, reach: Reach) -> Reach {
-        if self.facts.confirmations.is_some() { reach } else { self.finalized(endpoint, reach).await }
+    async fn with_finality(&self, endpoint: EndpointId, chain_head: ChainHead) -> ChainHead {
+        if self.params.confirmations.is_some() { chain_head } else { self.finalized(endpoint, chain_head).await }
     }
 
     async fn header(&self, height: Height, route: Route) -> Result<model::Header, Fault> {
@@ -111,7 +111,7 @@ impl Chain for Client {
         self.why_no_tracer(endpoint).await
     }
 
-    async fn examine(&self, endpoint: EndpointId, reach: &Reach) -> Vec<Finding> {
-        self.findings(endpoint, reach.head).await
+    async fn examine(&self, endpoint: EndpointId, chain_head: &ChainHead) -> Vec<Finding> {
+        self.findings(endpoint, chain_head.head).await
     }
 }
