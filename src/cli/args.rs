@@ -7,7 +7,6 @@ use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::{ChainSettings, Config, DEFAULT_CONFIG, RelaySettings, StoreChoice, height};
-use crate::demo::Shape;
 use crate::error::bad_input;
 use crate::files::Format;
 use crate::model::{Height, Role};
@@ -109,13 +108,9 @@ pub enum Command {
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Serve the demo's chain on loopback, for the tests and the benchmark
+    #[cfg(feature = "test-node")]
     #[command(hide = true)]
-    DemoNode {
-        #[command(flatten)]
-        shape: Shape,
-        #[arg(long, default_value_t = 0)]
-        port: u16,
-    },
+    DemoNode(crate::demo::NodeArgs),
 }
 
 #[derive(Args)]

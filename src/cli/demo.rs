@@ -22,8 +22,9 @@ const FLAKY: &str = "/latency=15/errors=0.1/nulls=0.05/tail=0.01";
 const LYING: &str = "/latency=10/lies=0.15";
 const DEPOSITS_SHOWN: usize = 12;
 
-pub async fn node(shape: Shape, port: u16) -> Result<()> {
-    let server = demo::serve(Node::new(shape), port).await?;
+#[cfg(feature = "test-node")]
+pub async fn node(args: demo::NodeArgs) -> Result<()> {
+    let server = demo::serve_for_tests(args).await?;
     say!("{}", server.url)?;
     std::future::pending().await
 }

@@ -63,7 +63,8 @@ fn start(command: Command) -> Result<()> {
 async fn run(command: Command) -> Result<()> {
     match command {
         Command::Demo(args) => demo::demo(args).await,
-        Command::DemoNode { shape, port } => demo::node(shape, port).await,
+        #[cfg(feature = "test-node")]
+        Command::DemoNode(args) => demo::node(args).await,
         Command::Scan(args) => {
             let (config, location) = args.settings()?;
             serve::scan(&config, &location).await

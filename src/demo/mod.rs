@@ -14,6 +14,8 @@ pub use self::chain::Shape;
 pub use self::faults::{Faults, Provider};
 pub use self::node::Node;
 pub use self::server::serve;
+#[cfg(feature = "test-node")]
+pub use self::server::{NodeArgs, serve_for_tests};
 #[cfg(test)]
 pub use self::traffic::Payment;
 pub use self::traffic::{TOKEN, watched};

@@ -99,3 +99,17 @@ async fn control(State(shared): State<Arc<Shared>>, Json(control): Json<Control>
     control.down.iter().for_each(|(path, is_down)| shared.set_down(path, *is_down));
     Json(shared.node.head())
 }
+
+#[cfg(feature = "test-node")]
+#[derive(clap::Args)]
+pub struct NodeArgs {
+    #[command(flatten)]
+    shape: super::Shape,
+    #[arg(long, default_value_t = 0)]
+    port: u16,
+}
+
+#[cfg(feature = "test-node")]
+pub async fn serve_for_tests(args: NodeArgs) -> std::io::Result<Server> {
+    serve(Node::new(args.shape), args.port).await
+}
