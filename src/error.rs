@@ -1,12 +1,113 @@
-//! Tells the user's mistakes, which end with status 2, from other failures.
+//! The failures that a user can mend, each with its facts. `cli/advice.rs` says what to do about them.
 
-/// A wrong call or a wrong input.
+use std::path::PathBuf;
+
+use crate::model::{Height, Heights, Identity, MAX_HEIGHT, describe};
+
+/// A wrong call or a wrong input, which trying again cannot mend. A command ends on it with status 2.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct BadInput(pub String);
+pub enum BadInput {
+    /// Text that a user wrote cannot be read: a file, a URL, an address or a secret. The parser says why.
+    #[error("{0}")]
+    Malformed(String),
 
-/// Makes an [`anyhow::Error`] that holds a [`BadInput`].
+    #[error("the endpoints serve different chains: {endpoint} has {served}, but {other} has {other_served}")]
+    EndpointsDiffer { endpoint: String, served: Identity, other: String, other_served: Identity },
+    /// The family says why it cannot read this chain with these settings.
+    #[error("{cause}")]
+    UnfitChain { cause: String },
+    #[error("too few endpoints offer traces: {way_out} ({})", .causes.join("; "))]
+    NoTraces { way_out: String, causes: Vec<String> },
+    #[error("the node does not say which block is finalized{}", in_brackets(.cause))]
+    NoFinality { cause: Option<String> },
+    #[error("{chain} has no dataset {name:?}; it has {}", .offered.join(", "))]
+    UnknownDataset { chain: String, name: String, offered: Vec<&'static str> },
+    #[error("{chain} has no coins to seed")]
+    NothingToSeed { chain: String },
+    #[error("seeding needs {lacking} ({cause})")]
+    CannotSeed { lacking: &'static str, cause: String },
+    #[error("a new scan starts at the final block {first}")]
+    NewScanStartsAboveEnd { first: Height, last: Height },
+    #[error("the scan's first block is {first}")]
+    ScanStartsAboveEnd { first: Height, last: Height },
+
+    #[error("wrong chain: the store holds {name} as {stored}, but the node serves {served}")]
+    WrongChain { name: String, stored: Identity, served: Identity },
+    #[error("wrong chain: the store holds {stored_name} ({stored}), but the node serves {served}")]
+    UnnamedSecondChain { stored_name: String, stored: Identity, name: String, served: Identity },
+    #[error("the store holds this chain as {stored_name}; a second name would report every deposit twice")]
+    SecondName { stored_name: String },
+    #[error("the store has read {chain} {stored}, and transfer ids differ {wanted}; keep to that, or use a new store")]
+    IdSchemeDiffers { chain: String, stored: String, wanted: &'static str },
+    #[error("worker {worker} runs {job} with other settings: {}", .differences.join("; "))]
+    SettingsDiffer { worker: String, job: String, differences: Vec<String> },
+    #[error("the chain {chain} is listed twice")]
+    ChainListedTwice { chain: String },
+
+    #[error("there is no store at {}", .path.display())]
+    NoStore { path: PathBuf },
+    #[error("this database belongs to another program")]
+    ForeignDatabase,
+    #[error("the store has no chain yet; run a scan first")]
+    NoChain,
+    #[error("the store has {}; name the chain", .known.join(", "))]
+    ChainNotNamed { known: Vec<String> },
+    #[error("the store has no chain {name:?} (it has: {}); scan it first, or name no chain", .known.join(", "))]
+    UnknownChain { name: String, known: Vec<String> },
+    #[error("from must not lie above to, nor to above {MAX_HEIGHT}")]
+    ImpossibleRange,
+    #[error("cannot skip {}: only what is final and not yet held can be skipped", describe(.heights))]
+    NothingToSkip { heights: Heights },
+    #[error("an address that is unused has no past; leave out one of unused and since")]
+    UnusedHasNoPast,
+
+    #[error("two relays have the same name; give each a name of its own")]
+    RelaysShareName,
+    #[error(
+        "relay {relay} is for the chain {chain:?}, but the store has only {}; mend the name, and it delivers from \
+         where it stood",
+        .known.join(", ")
+    )]
+    RelayOfUnknownChain { relay: String, chain: String, known: Vec<String> },
+    #[error("the store has no relay named {relay}")]
+    UnknownRelay { relay: String },
+    #[error("worker {worker} runs {relay}; start it without that relay first")]
+    RelayIsRunning { relay: String, worker: String },
+    #[error("{relay} has not delivered event {next} yet, and a replay passes over nothing")]
+    ReplayAhead { relay: String, next: u64 },
+    #[error("{relay} has delivered every event")]
+    NoEventToSkip { relay: String },
+    #[error("{relay} stands at event {next}, and only that one can be skipped")]
+    NotTheNextEvent { relay: String, next: u64 },
+
+    #[error("an export cannot write to that kind of URL")]
+    UnknownDestination,
+    #[error("another export writes to {}", .folder.display())]
+    FolderInUse { folder: PathBuf },
+    #[error("the folder {difference}")]
+    FolderDiffers { difference: String },
+}
+
+/// The nodes cannot be scanned now, but may be later.
+#[derive(Debug, thiserror::Error)]
+pub enum NodesNotReady {
+    #[error("no endpoint can be used: {}", .causes.join("; "))]
+    NoEndpoint { causes: Vec<String> },
+    #[error("the quorum needs {needed} endpoints, but only {usable} can be used: {}", .causes.join("; "))]
+    BelowQuorum { needed: usize, usable: usize, causes: Vec<String> },
+    #[error("too few endpoints answer for their head: {}", .causes.join("; "))]
+    NoHead { causes: Vec<String> },
+    /// Their final height may be years old.
+    #[error("the nodes are still syncing, at block {head}, so a new scan cannot start at their final block")]
+    Syncing { head: Height },
+}
+
+fn in_brackets(cause: &Option<String>) -> String {
+    cause.as_ref().map_or(String::new(), |cause| format!(" ({cause})"))
+}
+
+/// Makes an [`anyhow::Error`] that holds a [`BadInput::Malformed`].
 macro_rules! bad_input {
-    ($($message:tt)*) => { anyhow::Error::new($crate::error::BadInput(format!($($message)*))) };
+    ($($message:tt)*) => { anyhow::Error::new($crate::error::BadInput::Malformed(format!($($message)*))) };
 }
 pub(crate) use bad_input;

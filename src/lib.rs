@@ -13,6 +13,7 @@ mod files;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod job;
+mod mention;
 mod model;
 mod pool;
 mod redact;

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{FAMILIES, Family};
-use crate::error::bad_input;
+use crate::error::{BadInput, NodesNotReady};
 use crate::model::Identity;
 use crate::pool::{EndpointId, Fault, FaultKind, Pool};
 
@@ -80,16 +80,21 @@ pub async fn discover(pool: &Pool, needed: usize) -> Result<(&'static dyn Family
         (None, error) => format!("endpoint {}: {}", pool.label(id), error.as_deref().unwrap_or("no answer")),
     };
     let silent: Vec<_> = (0..pool.len()).filter(|id| identity_of(*id).is_none()).map(complaint).collect();
-    let (first, (family, identity)) =
-        answers.first().ok_or_else(|| anyhow!("no endpoint can be used: {}", silent.join("; ")))?;
+    let Some((first, (family, identity))) = answers.first() else {
+        return Err(NodesNotReady::NoEndpoint { causes: silent }.into());
+    };
     if let Some((other, (_, found))) = answers.iter().find(|(_, (_, found))| !found.same_id(identity)) {
-        let (first, other) = (pool.label(*first), pool.label(*other));
-        return Err(bad_input!(
-            "the endpoints serve different chains: {first} has {identity}, but {other} has {found}"
-        ));
+        let (endpoint, other) = (pool.label(*first).to_owned(), pool.label(*other).to_owned());
+        return Err(BadInput::EndpointsDiffer {
+            endpoint,
+            served: identity.clone(),
+            other,
+            other_served: found.clone(),
+        }
+        .into());
     }
     if answers.len() < needed {
-        bail!("the quorum needs {needed} endpoints, but only {} can be used: {}", answers.len(), silent.join("; "));
+        return Err(NodesNotReady::BelowQuorum { needed, usable: answers.len(), causes: silent }.into());
     }
     Ok((*family, (0..pool.len()).map(identity_of).collect()))
 }

@@ -23,6 +23,7 @@ pub use self::block::{Block, Body, Extraction, Fetched, Proof, Select};
 pub use self::discover::{discover, identify};
 pub use self::evm::dialect_names;
 use crate::dataset::Dataset;
+use crate::mention::Setting;
 use crate::model::{Address, ChainHead, Coin, Header, Height, Heights, Identity};
 use crate::pool::{EndpointId, Fault, FaultKind, Pool, Route};
 use crate::watch::{AddressFormat, Assets};
@@ -129,7 +130,7 @@ pub struct ChainParams {
     /// `None` where the chain itself says what is final.
     pub confirmations: Option<u64>,
     /// Whether traces are read. If so, a node must offer them, or this is the way out.
-    pub traces: Option<&'static str>,
+    pub traces: Option<String>,
     /// Events depend on earlier blocks, so none is confirmed above a gap.
     pub confirms_in_order: bool,
     /// Some transfers are the node's word, so a quorum compares whole blocks rather than hashes.
@@ -143,15 +144,15 @@ pub struct ChainParams {
     pub assets: Assets,
     pub datasets: Vec<&'static Dataset>,
     /// What a scan does not cover, to be said at start.
-    pub cautions: Vec<&'static str>,
+    pub cautions: Vec<String>,
 }
 
 impl ChainParams {
     /// What to say of an endpoint that has traced a block, or has failed to for this cause.
     fn traces_finding(&self, failure: Option<String>) -> Finding {
-        let verdict = match (failure, self.traces) {
+        let verdict = match (failure, &self.traces) {
             (None, Some(_)) => Ok("offered and read".to_owned()),
-            (None, None) => Ok("offered; pass --traces to see internal transfers".to_owned()),
+            (None, None) => Ok(format!("offered; {} to see internal transfers", Setting::Traces.give())),
             (Some(cause), Some(way_out)) => Err(format!("not offered ({cause}); {way_out}")),
             (Some(cause), None) => Ok(format!("not offered, so internal transfers cannot be seen ({cause})")),
         };
@@ -176,12 +177,13 @@ pub struct Options {
 impl Options {
     /// For a family whose chains all have the same rules.
     fn refuse_dialect(&self) -> Result<(), String> {
-        self.dialect.as_ref().map_or(Ok(()), |_| Err("--dialect is for EVM chains; leave it out".to_owned()))
+        self.dialect.as_ref().map_or(Ok(()), |_| Err(format!("{} is for EVM chains; leave it out", Setting::Dialect)))
     }
 }
 
 /// One of the proofs that a block undergoes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Deserialize, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Check {
     Header,
@@ -196,15 +198,17 @@ pub enum Check {
 }
 
 impl Check {
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 
     fn fault(self, kind: FaultKind, what: impl std::fmt::Display) -> Fault {
         let check = self.name();
         kind.because(format!(
-            "{what} (the {check} check; try another node first. If all fail it, --skip-check {check} or --no-verify \
-             takes a node's word, so a false reply could invent or hide a deposit)"
+            "{what} (the {check} check; try another node first. If all fail it, {} or {} \
+             takes a node's word, so a false reply could invent or hide a deposit)",
+            Setting::SkipCheck(check),
+            Setting::NoVerify
         ))
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::advice::Given;
 use crate::config::{ChainSettings, Config, DEFAULT_CONFIG, RelaySettings, StoreChoice, height};
 use crate::error::bad_input;
 use crate::files::Format;
@@ -111,6 +112,20 @@ pub enum Command {
     #[cfg(feature = "test-node")]
     #[command(hide = true)]
     DemoNode(crate::demo::NodeArgs),
+}
+
+impl Command {
+    /// Where this command takes a chain's settings from, or where the scan that it looks at has.
+    pub fn settings_given(&self) -> Given {
+        let is_in_file = match self {
+            Self::Run { .. } => true,
+            Self::Scan(args) => args.store.config.is_some() && args.chain.rpc.is_empty(),
+            Self::Doctor(args) => args.scan.store.config.is_some() || args.scan.chain.rpc.is_empty(),
+            Self::Status { store, .. } => store.config.is_some(),
+            _ => false,
+        };
+        if is_in_file { Given::InFile } else { Given::AsFlags }
+    }
 }
 
 #[derive(Args)]

@@ -32,7 +32,10 @@ pub async fn node(args: demo::NodeArgs) -> Result<()> {
 pub async fn demo(args: DemoArgs) -> Result<()> {
     let store = open(args.store.named()?.unwrap_or(Location::Memory)).await?;
     let is_ours = store.chains().await?.iter().all(|(name, _)| name == "demo");
-    ensure!(is_ours, crate::error::BadInput("this store holds a real chain; give the demo one of its own".to_owned()));
+    ensure!(
+        is_ours,
+        crate::error::BadInput::Malformed("this store holds a real chain; give the demo one of its own".to_owned())
+    );
     let node =
         Node::new(Shape { blocks: args.blocks + FINALITY, txs: 6, finality: FINALITY, watched_share: 0.06, seed: 1 });
     let server = demo::serve(node.clone(), 0).await?;
@@ -44,7 +47,7 @@ pub async fn demo(args: DemoArgs) -> Result<()> {
     let was_following = store.tip("demo").await.is_ok_and(|(_, tip)| !tip.is_empty());
     ensure!(
         !was_following,
-        crate::error::BadInput("this store has followed an earlier demo; use a new one".to_owned())
+        crate::error::BadInput::Malformed("this store has followed an earlier demo; use a new one".to_owned())
     );
     say!("Scanning {} blocks through two nodes on loopback. One is slow and fails; the other lies.\n", args.blocks)?;
     let chain = ChainSettings {

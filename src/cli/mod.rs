@@ -1,5 +1,6 @@
 //! Parses the command line, runs the command, and turns its end into an exit status.
 
+mod advice;
 mod args;
 mod demo;
 mod doctor;
@@ -20,7 +21,7 @@ use crate::config::Config;
 use crate::error::BadInput;
 use crate::redact::{BEFORE_SECRETS, without_urls};
 use crate::runtime::STACK_BYTES;
-use crate::terminal;
+use crate::{mention, terminal};
 
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
@@ -36,14 +37,16 @@ pub fn main() -> ExitCode {
         }
     };
     terminal::start_logging(cli.log_level, cli.log_format == LogFormat::Json);
+    mention::install(cli.command.settings_given());
     let Err(error) = start(cli.command) else { return ExitCode::SUCCESS };
     // A reader such as `head` has had enough.
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
+    let explanation = advice::explain(&error);
     match cli.log_format {
-        LogFormat::Json => tracing::error!("{error:#}"),
-        LogFormat::Text => drop(writeln!(std::io::stderr(), "error: {error:#}")),
+        LogFormat::Json => tracing::error!("{explanation}"),
+        LogFormat::Text => drop(writeln!(std::io::stderr(), "error: {explanation}")),
     }
     ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
 }

@@ -11,8 +11,8 @@ use super::args::ExportArgs;
 use super::start::{Setup, Starter};
 use crate::api::{Api, Starting};
 use crate::config::Config;
-use crate::error::{BadInput, bad_input};
-use crate::job::{self, Context, End, ExportSpec, Scan, Source, Stored, Syncing};
+use crate::error::{BadInput, NodesNotReady, bad_input};
+use crate::job::{self, Context, End, ExportSpec, Scan, Source, Stored};
 use crate::relay::Relay;
 use crate::runtime::Runtime;
 use crate::store::{Location, Store};
@@ -127,9 +127,16 @@ impl Process<'_> {
         let connecting = async {
             loop {
                 match self.starter.connect(source).await {
-                    Err(error) if error.is::<Syncing>() || (!is_alone && !error.is::<BadInput>()) => {
-                        tracing::error!("{}: {error:#}; trying again", source.name.as_deref().unwrap_or("a chain"));
-                        self.starting.update(|chains| drop(chains.insert(index, format!("{error:#}"))));
+                    Err(error)
+                        if matches!(error.downcast_ref(), Some(NodesNotReady::Syncing { .. }))
+                            || (!is_alone && !error.is::<BadInput>()) =>
+                    {
+                        tracing::error!(
+                            "{}: {}; trying again",
+                            source.name.as_deref().unwrap_or("a chain"),
+                            super::advice::explain(&error)
+                        );
+                        self.starting.update(|chains| drop(chains.insert(index, super::advice::explain(&error))));
                         tokio::time::sleep(RESTART_AFTER).await;
                     }
                     outcome => break outcome,

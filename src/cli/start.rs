@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
-use crate::error::bad_input;
+use crate::error::BadInput;
 use crate::job::{Admission, Context, ScanSpec, Source, SourceSpec, Stored};
 use crate::relay::Relay;
 use crate::runtime::Runtime;
@@ -34,7 +34,7 @@ impl Setup {
         }
         let relays = config.relays.iter().map(|settings| settings.relay()).collect::<Result<Vec<_>>>()?;
         if relays.iter().map(|relay| &relay.name).collect::<BTreeSet<_>>().len() < relays.len() {
-            return Err(bad_input!("two relays have the same name; give each a name of its own"));
+            return Err(BadInput::RelaysShareName.into());
         }
         let (worker, lease_timeout) = (config.worker()?, config.lease_timeout()?);
         Ok(Self { chains, relays, listen: config.listen()?, worker, lease_timeout })
@@ -60,7 +60,7 @@ impl Starter {
 
     pub async fn admit(&self, source: Source, scan: &ScanSpec) -> Result<Admission> {
         if !self.admitted.lock().insert(source.name.clone()) {
-            return Err(bad_input!("the chain {} is listed twice; give one [[chain]] all its endpoints", source.name));
+            return Err(BadInput::ChainListedTwice { chain: source.name }.into());
         }
         Admission::new(self.context.clone(), source, scan.clone()).await
     }

@@ -13,6 +13,7 @@ use super::{Time, checked_name, height, one_or_many};
 use crate::chain::{Check, Checks, Options, dialect_names};
 use crate::error::bad_input;
 use crate::job::{ScanSpec, SourceSpec};
+use crate::mention::Setting;
 use crate::model::{Height, MAX_HEIGHT};
 use crate::pool::{self, Caps, EndpointOptions};
 
@@ -121,13 +122,13 @@ pub struct ChainSettings {
 impl ChainSettings {
     pub fn source(&self) -> Result<SourceSpec> {
         if self.rpc.is_empty() {
-            return Err(bad_input!("no node is given; pass --rpc URL"));
+            return Err(bad_input!("no node is given; {}", Setting::Rpc.give()));
         }
         if self.from.max(self.to) >= Some(MAX_HEIGHT) {
             return Err(bad_input!("a block's number must be below {MAX_HEIGHT}"));
         }
         if let Some((from, to)) = self.from.zip(self.to).filter(|(from, to)| from > to) {
-            return Err(bad_input!("--from {from} lies above --to {to}"));
+            return Err(bad_input!("{} lies above {}", Setting::From(Some(from)), Setting::To(to)));
         }
         let endpoints = EndpointOptions {
             caps: Caps { concurrency: self.max_concurrency, rate: self.max_rate },

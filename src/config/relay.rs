@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::{Time, checked_name, one_or_many};
 use crate::error::bad_input;
+use crate::mention::Setting;
 use crate::model::EventType;
 use crate::relay::{Destination, EventFilter, Relay, Webhook};
 
@@ -98,7 +99,8 @@ impl RelaySettings {
         if secrets.is_empty() && !self.webhook_unsigned {
             return Err(bad_input!(
                 "anyone could forge an unsigned deposit: set {SECRET_VARIABLE} to whsec_ and then base64 \
-                 (`openssl rand -base64 32`), or pass --webhook-unsigned"
+                 (`openssl rand -base64 32`), or {}",
+                Setting::WebhookUnsigned.give()
             ));
         }
         Ok(Arc::new(Webhook::new(url, &secrets, timeout)?))

@@ -12,13 +12,17 @@ use tempfile::NamedTempFile;
 
 use super::{ObjectStore, Unavailable};
 use crate::error::bad_input;
+use crate::mention::Setting;
 use crate::redact::{Secrets, with_causes};
 
 /// The most that S3 takes in one PUT. Some other stores take more, so a larger file is still tried.
 const LARGEST_PUT: u64 = 5 << 30;
 /// The codes among S3's answers of 400 that tell of the way there, and not of the request.
 const PASSING_CODES: [&str; 4] = ["RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch"];
-const SMALLER_FILES: &str = "S3 takes at most 5 GB a file, so pass a smaller --partition-size";
+
+fn smaller_files() -> String {
+    format!("S3 takes at most 5 GB a file, so pass a smaller {}", Setting::PartitionSize)
+}
 
 pub struct Bucket {
     store: AmazonS3,
@@ -52,7 +56,7 @@ impl Bucket {
         let message = format!("the bucket: {}", self.secrets.scrub(answer_in(&cause).unwrap_or(&cause)));
         match error {
             Error::PermissionDenied { .. } | Error::Unauthenticated { .. } | Error::NotFound { .. } => anyhow!(message),
-            _ if has_code(&cause, "EntityTooLarge") => anyhow!("{message}; {SMALLER_FILES}"),
+            _ if has_code(&cause, "EntityTooLarge") => anyhow!("{message}; {}", smaller_files()),
             _ if is_lasting(&cause) => anyhow!(message),
             _ => Unavailable(message).into(),
         }
@@ -115,7 +119,7 @@ impl ObjectStore for Bucket {
                 Err(_) => Err(Unavailable(format!("another worker is writing {name}")).into()),
             },
             // It may hang up rather than say why.
-            Err(error) if size > LARGEST_PUT => bail!("{name}: {}; {SMALLER_FILES}", self.failure(error)),
+            Err(error) if size > LARGEST_PUT => bail!("{name}: {}; {}", self.failure(error), smaller_files()),
             Err(error) => Err(self.failure(error)),
         }
     }

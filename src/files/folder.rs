@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use tempfile::NamedTempFile;
 
 use super::ObjectStore;
-use crate::error::bad_input;
+use crate::error::{BadInput, bad_input};
 use crate::runtime::Runtime;
 
 /// Drafts are hidden and have no format's extension, so no reader's pattern finds them.
@@ -47,10 +47,7 @@ impl Folder {
             })
         };
         if !(if is_shared { can_share() } else { is_alone }) {
-            return Err(bad_input!(
-                "another export writes to {}; to share the work, give both one --store",
-                root.display()
-            ));
+            return Err(BadInput::FolderInUse { folder: root }.into());
         }
         Ok(Self { root, runtime, _lock: lock })
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Format, ObjectStore, Schemas};
 use crate::dataset::Dataset;
-use crate::error::bad_input;
+use crate::error::{BadInput, bad_input};
 use crate::model::{Height, Heights, Identity};
 
 const MANIFEST: &str = "_chaintap.json";
@@ -110,9 +110,7 @@ impl Archive {
         }
         let theirs: Manifest = serde_json::from_slice(&objects.read(MANIFEST).await?.unwrap_or_default())
             .map_err(|error| bad_input!("the folder's {MANIFEST} is damaged or of another version: {error}"))?;
-        theirs
-            .difference(ours)
-            .map_or(Ok(theirs.id), |difference| Err(bad_input!("the folder {difference}; use another --out")))
+        theirs.difference(ours).map_or(Ok(theirs.id), |difference| Err(BadInput::FolderDiffers { difference }.into()))
     }
 
     pub async fn list(objects: Arc<dyn ObjectStore>, format: Format, datasets: &[&'static Dataset]) -> Result<Self> {

@@ -18,6 +18,7 @@ use tempfile::NamedTempFile;
 pub use self::layout::{Archive, Manifest};
 pub use self::partition::Partition;
 use crate::dataset::Batch;
+use crate::error::BadInput;
 use crate::runtime::Runtime;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
@@ -80,7 +81,7 @@ pub trait ObjectStore: Send + Sync {
 pub fn object_store(out: &str, is_shared: bool, runtime: Runtime) -> Result<Arc<dyn ObjectStore>> {
     Ok(match out.split_once("://") {
         Some(("s3", place)) => Arc::new(bucket::Bucket::new(place)?),
-        Some(_) => return Err(crate::error::bad_input!("--out is a folder or s3://BUCKET/PREFIX")),
+        Some(_) => return Err(BadInput::UnknownDestination.into()),
         None => Arc::new(folder::Folder::open(out.into(), is_shared, runtime)?),
     })
 }

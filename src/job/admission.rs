@@ -9,7 +9,7 @@ use super::worker::Worker;
 use super::{Context, Source};
 use crate::chain::address_format;
 use crate::dataset::Dataset;
-use crate::error::bad_input;
+use crate::error::BadInput;
 use crate::model::Height;
 use crate::store::JobSpec;
 use crate::watch::{AddressFormat, Entries};
@@ -44,16 +44,14 @@ impl Admission {
         let identity = source.heads.identity.clone();
         let (datasets, format) = (source.datasets(&spec.datasets)?, address_format(std::slice::from_ref(&identity)));
         if spec.seed_coins && !params.confirms_in_order {
-            return Err(bad_input!("--seed-coins is for the Bitcoin family, and {name} has no coins to seed"));
+            return Err(BadInput::NothingToSeed { chain: name.clone() }.into());
         }
         let entries = spec.watch.as_deref().map(|path| Entries::from_file(path, format.clone(), None)).transpose()?;
         let (from, to) = (source.spec.from, source.spec.to);
         let default_from = source.start.finalized.unwrap_or(0);
         let is_new = !store.chains().await?.iter().any(|(stored, _)| stored == name);
         if let Some(to) = to.filter(|to| is_new && from.is_none() && *to < default_from) {
-            return Err(bad_input!(
-                "without --from a new scan starts at the final block {default_from}, above --to {to}"
-            ));
+            return Err(BadInput::NewScanStartsAboveEnd { first: default_from, last: to }.into());
         }
         let job = JobSpec {
             name: name.clone(),
@@ -68,9 +66,7 @@ impl Admission {
         let stored_first = store.open_job(job).await?;
         let first = stored_first.min(from.unwrap_or(stored_first));
         if let Some(to) = to.filter(|to| *to < first) {
-            return Err(bad_input!(
-                "the scan's first block is {first}, above --to {to}; pass --from to go further back"
-            ));
+            return Err(BadInput::ScanStartsAboveEnd { first, last: to }.into());
         }
         let worker = Worker::join(context.clone(), context.member(name, source.settings(&datasets)), None).await?;
         Ok(Self { source, spec, worker, datasets, format, entries, first })

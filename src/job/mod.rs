@@ -20,7 +20,7 @@ pub use self::admission::{Admission, ScanSpec};
 pub use self::export::{ExportSpec, export};
 pub use self::relay::{admit_relay, deliver, drained};
 pub use self::scan::Scan;
-pub use self::source::{Source, SourceSpec, Stored, Syncing};
+pub use self::source::{Source, SourceSpec, Stored};
 use crate::store::{Member, Store};
 
 /// What the jobs of one process share.

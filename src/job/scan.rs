@@ -20,6 +20,7 @@ use super::tip::Tip;
 use super::worker::{Job, Worker};
 use super::{Admission, End, ScanSpec, Source};
 use crate::chain;
+use crate::mention::Setting;
 use crate::model::{ChainHead, Height, count, describe};
 use crate::pool::{Needs, Urgency};
 use crate::scanner::{Reading, Run, Scanner};
@@ -64,7 +65,7 @@ impl Scan {
         let filter = Arc::new(AddressFilter::default());
         store.refresh(name, &filter).await?;
         if filter.snapshot().is_empty() {
-            tracing::warn!("no address is watched yet; pass --watch FILE or run `chaintap watch add`");
+            tracing::warn!("no address is watched yet; {} or run `chaintap watch add`", Setting::Watch.give());
         }
         params.cautions.iter().for_each(|caution| tracing::warn!("{caution}"));
         let range = to.map_or(format!("from block {first}"), |to| describe(&(from.unwrap_or(first)..=to)));

@@ -9,7 +9,7 @@ use anyhow::Result;
 use tokio::time::{sleep, timeout};
 
 use crate::chain::Chain;
-use crate::error::bad_input;
+use crate::error::BadInput;
 use crate::model::{Address, Coin, Heights, describe, overlap};
 use crate::pool::{Fault, FaultKind};
 use crate::signal::Signal;
@@ -97,10 +97,11 @@ async fn persist<T, F: Future<Output = Result<T, Fault>>>(ask: impl Fn() -> F) -
         match ask().await {
             Ok(answer) => return Ok(answer),
             Err(fault) if fault.kind == FaultKind::Unsupported => {
-                return Err(bad_input!(
-                    "--seed-coins needs a node with scantxoutset, which Dogecoin's lacks; in its place scan --from a \
-                     block before the addresses were first paid, or add them with --since ({fault})"
-                ));
+                return Err(BadInput::CannotSeed {
+                    lacking: "a node with scantxoutset, which Dogecoin's lacks",
+                    cause: fault.message,
+                }
+                .into());
             }
             Err(fault) if retries % RETRIES_BETWEEN_WARNINGS == 0 => {
                 tracing::warn!("cannot seed coins, so no block is confirmed yet: {fault}")

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use futures::future::join_all;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
@@ -12,7 +12,7 @@ use tracing::Instrument;
 
 use crate::chain::{self, ChainParams, Options};
 use crate::dataset::Dataset;
-use crate::error::bad_input;
+use crate::error::{BadInput, NodesNotReady};
 use crate::model::{Height, Identity};
 use crate::pool::{Needs, Node, Pool};
 use crate::runtime::Runtime;
@@ -55,13 +55,6 @@ pub struct Source {
     pub assets_file: Option<Edition>,
     _watching: AbortOnDropHandle<()>,
 }
-
-/// A new scan cannot start at the final height of nodes that are syncing, which may be years old.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "the nodes are still syncing, at block {0}, so a new scan cannot start at their final block; wait, or pass --from"
-)]
-pub struct Syncing(Height);
 
 /// What the destination holds of the chains that it has met.
 #[derive(Default)]
@@ -108,13 +101,13 @@ impl Source {
         if let Some(path) = &spec.assets {
             options.assets = Assets::from_file(path, &|contract, symbol| family.asset(contract, symbol))?;
         }
-        let chain = family.open(&identity.id, pool.clone(), options).map_err(|cause| bad_input!("{cause}"))?;
-        if let Some(way_out) = chain.params().traces {
+        let chain = family.open(&identity.id, pool.clone(), options).map_err(|cause| BadInput::UnfitChain { cause })?;
+        if let Some(way_out) = &chain.params().traces {
             let answering = (0..pool.len()).filter(|endpoint| found[*endpoint].is_some());
             let causes = join_all(answering.map(|endpoint| chain.why_no_traces(endpoint))).await;
             if causes.iter().filter(|cause| cause.is_none()).count() < spec.quorum {
                 let causes: Vec<_> = causes.into_iter().flatten().collect();
-                return Err(bad_input!("too few endpoints offer traces: {way_out} ({})", causes.join("; ")));
+                return Err(BadInput::NoTraces { way_out: way_out.to_owned(), causes }.into());
             }
         }
         let mut heads = Heads::new(pool, family, chain, identity);
@@ -126,7 +119,8 @@ impl Source {
         let mut start = first_progress(&heads).await?;
         if start.is_syncing && spec.from.is_none() && !stored.chains.iter().any(|(stored, _)| *stored == name) {
             let synced = heads.progress.wait_for(|progress| progress.clone().filter(|now| !now.is_syncing));
-            start = timeout(PATIENCE_FOR_OTHERS, synced).await.map_err(|_| Syncing(start.head))?;
+            start =
+                timeout(PATIENCE_FOR_OTHERS, synced).await.map_err(|_| NodesNotReady::Syncing { head: start.head })?;
         }
         Ok(Self { start, heads, name, spec, assets_file, _watching })
     }
@@ -141,9 +135,8 @@ impl Source {
         if let Some(unknown) =
             names.iter().find(|name| !offered.iter().any(|d| name.trim().eq_ignore_ascii_case(d.name)))
         {
-            let names: Vec<_> = offered.iter().map(|dataset| dataset.name).collect();
-            let hint = if unknown == "traces" { " (traces needs --traces)" } else { "" };
-            return Err(bad_input!("{} has no dataset {unknown:?}; it has {}{hint}", self.name, names.join(", ")));
+            let offered = offered.iter().map(|dataset| dataset.name).collect();
+            return Err(BadInput::UnknownDataset { chain: self.name.clone(), name: unknown.clone(), offered }.into());
         }
         Ok(offered.iter().copied().filter(is_named).collect())
     }
@@ -180,13 +173,13 @@ impl Source {
 }
 
 fn skipped_checks(options: &Options) -> Vec<String> {
-    options.checks.skipped.iter().map(|check| check.name()).collect()
+    options.checks.skipped.iter().map(|check| check.name().to_owned()).collect()
 }
 
 async fn first_progress(heads: &Heads) -> Result<QuorumHead> {
     let Ok(progress) = timeout(PATIENCE, heads.progress.wait_for(Clone::clone)).await else {
         let errors = heads.pool.status().into_iter().filter_map(|e| Some(format!("{}: {}", e.label, e.last_error?)));
-        bail!("too few endpoints answer for their head: {}", errors.collect::<Vec<_>>().join("; "));
+        return Err(NodesNotReady::NoHead { causes: errors.collect() }.into());
     };
     if heads.chain.params().confirmations.is_some() {
         return Ok(progress);
@@ -194,9 +187,6 @@ async fn first_progress(heads: &Heads) -> Result<QuorumHead> {
     let with_finality = heads.progress.wait_for(|progress| progress.clone().filter(|p| p.finalized.is_some()));
     timeout(PATIENCE_FOR_FINALITY, with_finality).await.map_err(|_| {
         let failure = heads.pool.status().into_iter().find_map(|endpoint| endpoint.finality_failure);
-        let cause = failure.map_or(String::new(), |failure| format!(" ({})", failure.error));
-        bad_input!(
-            "the node does not say which block is finalized{cause}; pass --confirmations N to count N blocks as final"
-        )
+        BadInput::NoFinality { cause: failure.map(|failure| failure.error) }.into()
     })
 }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 
 use super::sink::Sink;
+use crate::mention::Command;
 use crate::model::{Height, Heights, describe};
 use crate::pool::{Needs, Route, Urgency};
 use crate::scanner::{QuorumHead, Reading, Run, Scanner};
@@ -227,11 +228,11 @@ impl Tip<'_> {
             self.scanner.set_aside_dissenters(height, held, &ballots);
             return Ok(format!("an endpoint's chain does not pass through block {height} as it is held"));
         }
-        let way_out = match self.last_common_block(height).await? {
-            Some(common) => format!(
-                "the last common block is {common}. If the nodes are right, run `chaintap rewind --to {common}`"
-            ),
-            None => "if the nodes are right, find the last common block N and run `chaintap rewind --to N`".to_owned(),
+        let common = self.last_common_block(height).await?;
+        let rewind = Command::Rewind { chain: None, to: common };
+        let way_out = match common {
+            Some(common) => format!("the last common block is {common}. If the nodes are right, run {rewind}"),
+            None => format!("if the nodes are right, find the last common block N and run {rewind}"),
         };
         let reason = format!(
             "block {height} is held as final with the hash {held}, but the chain now has {}; {way_out}",

@@ -10,6 +10,7 @@ use url::Url;
 use super::budget::{Budget, SMALL_REPLY_BYTES, Share};
 use super::transport::CONNECT_TIMEOUT;
 use super::{Fault, FaultKind, Reply, Request, Transport};
+use crate::mention::Setting;
 use crate::redact::with_causes;
 
 /// A reply that waits for memory leaves its window full. The connection's must be too wide for such replies to fill.
@@ -129,5 +130,5 @@ fn broken(error: reqwest::Error) -> Fault {
 }
 
 pub(super) fn too_large(limit: usize) -> Fault {
-    FaultKind::TooLarge.because(format!("the reply is larger than {} MB; see --max-reply-mb", limit >> 20))
+    FaultKind::TooLarge.because(format!("the reply is larger than {} MB; see {}", limit >> 20, Setting::MaxReplyMb))
 }

@@ -13,7 +13,7 @@ use async_trait::async_trait;
 #[cfg(feature = "kafka")]
 pub use self::kafka::Kafka;
 pub use self::webhook::Webhook;
-use crate::error::bad_input;
+use crate::error::BadInput;
 use crate::model::{Event, EventType};
 
 /// Why an event was not delivered.
@@ -60,12 +60,12 @@ impl Relay {
     /// A misspelt chain would let the cursor pass every event, and mending the name would not bring them back.
     pub fn check_chains(&self, known: &[String]) -> Result<()> {
         match self.filter.chains.iter().find(|chain| !known.contains(chain)) {
-            Some(unknown) => Err(bad_input!(
-                "relay {} is for the chain {unknown:?}, but the store has only {}; mend the name, and it delivers from \
-                 where it stood",
-                self.name,
-                known.join(", ")
-            )),
+            Some(unknown) => Err(BadInput::RelayOfUnknownChain {
+                relay: self.name.clone(),
+                chain: unknown.clone(),
+                known: known.to_vec(),
+            }
+            .into()),
             None => Ok(()),
         }
     }

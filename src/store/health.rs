@@ -7,6 +7,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::status::{ChainStatus, RelayStatus, WorkerStatus};
+use crate::mention::{Command, Setting};
 use crate::model::describe;
 use crate::pool::EndpointStatus;
 
@@ -76,9 +77,9 @@ pub fn warnings(chain: &ChainStatus) -> Vec<Diagnosis> {
         Some(Diagnosis::new(&chain.chain, "the assets file was edited", cause, step))
     };
     let unproved: BTreeSet<_> = chain.live_workers().flat_map(|worker| &worker.report.unproved).collect();
-    let step = "until then, use --quorum with nodes of different operators";
+    let step = format!("until then, use {} with nodes of different operators", Setting::Quorum);
     let unproved =
-        unproved.into_iter().map(|cause| Diagnosis::new(&chain.chain, "transfers are not proved", cause, step));
+        unproved.into_iter().map(|cause| Diagnosis::new(&chain.chain, "transfers are not proved", cause, &step));
     let endpoints = || chain.live_workers().flat_map(|worker| &worker.report.endpoints);
     let has_synced = endpoints().any(|endpoint| endpoint.head.is_some() && !endpoint.syncing);
     let syncing = endpoints().filter_map(syncing_cause).filter(|_| has_synced);
@@ -106,8 +107,8 @@ impl Exam<'_> {
     }
 
     fn halted(&self) -> Option<Diagnosis> {
-        let step =
-            format!("check the nodes, and if they are right run `chaintap rewind --chain {} --to N`", self.chain.chain);
+        let rewind = Command::Rewind { chain: Some(self.chain.chain.clone()), to: None };
+        let step = format!("check the nodes, and if they are right run {rewind}");
         Some(self.found("halted", self.chain.halted.as_ref()?, step))
     }
 
@@ -181,7 +182,8 @@ pub fn of_relay(relay: &RelayStatus, chains: &[ChainStatus], now: i64) -> Option
     let limit = chains.iter().map(|chain| chain.stall_after_millis).fold(FAILING_MILLIS, u64::min);
     let (name, next, waited) = (&relay.name, relay.cursor + 1, age(relay.waiting_since, now));
     if let Some(error) = relay.error.as_ref().filter(|_| relay.stopped) {
-        let step = format!("mend the receiver, then run `chaintap relay replay {name} --from {next}` or restart");
+        let replay = Command::Replay { relay: name.clone(), from: next };
+        let step = format!("mend the receiver, then run {replay} or restart");
         return Some(Diagnosis::new(&format!("relay {name}"), "the relay has stopped", error, step));
     }
     if waited <= limit || (relay.error.is_none() && age(Some(relay.moved_at), now) <= limit) {

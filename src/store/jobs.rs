@@ -9,7 +9,7 @@ use super::backlog::{self, Purpose};
 use super::sql::{Tx, from_row, values};
 use super::{Store, coverage, history, incidents};
 use crate::chain::address_format;
-use crate::error::bad_input;
+use crate::error::BadInput;
 use crate::model::{Height, Heights, Identity, count, overlap};
 
 pub struct Job {
@@ -89,15 +89,16 @@ pub fn check_identity(chains: &[(String, Identity)], our_name: &str, is_named: b
     let same_chain = chains.iter().find(|(_, stored)| stored.may_be(ours));
     match (same_name, same_chain, chains.first()) {
         (Some((name, stored)), ..) if !stored.may_be(ours) => {
-            Err(bad_input!("wrong chain: the store holds {name} as {stored}, but the node serves {ours}"))
+            Err(BadInput::WrongChain { name: name.clone(), stored: stored.clone(), served: ours.clone() }.into())
         }
-        (None, Some((name, _)), _) => {
-            Err(bad_input!("the store holds this chain as {name}; a second name would report every deposit twice"))
+        (None, Some((name, _)), _) => Err(BadInput::SecondName { stored_name: name.clone() }.into()),
+        (None, None, Some((name, stored))) if !is_named => Err(BadInput::UnnamedSecondChain {
+            stored_name: name.clone(),
+            stored: stored.clone(),
+            name: our_name.to_owned(),
+            served: ours.clone(),
         }
-        (None, None, Some((name, stored))) if !is_named => Err(bad_input!(
-            "wrong chain: the store holds {name} ({stored}), but the node serves {ours}; \
-             to keep both in one store, pass --name {our_name}"
-        )),
+        .into()),
         _ => Ok(()),
     }
 }
@@ -134,11 +135,12 @@ impl Store {
             tx.execute("UPDATE jobs SET stall_millis = $2 WHERE name = $1", &values![spec.name, stall_millis])?;
             let scheme: String = tx.one("SELECT id_scheme FROM jobs WHERE name = $1", &values![spec.name])?;
             if scheme != spec.id_scheme {
-                return Err(bad_input!(
-                    "the store has read {} {scheme}, and transfer ids differ {}; keep to that, or use a new store",
-                    spec.name,
-                    spec.id_scheme
-                ));
+                return Err(BadInput::IdSchemeDiffers {
+                    chain: spec.name.clone(),
+                    stored: scheme,
+                    wanted: spec.id_scheme,
+                }
+                .into());
             }
             let job = lock(tx, &spec.name, Lock::Commit)?;
 

@@ -106,10 +106,7 @@ impl Location {
     /// For commands that have nothing to do on a new store, where a new one is most likely a mistyped path.
     pub fn existing(self) -> Result<Self> {
         match &self {
-            Self::File(path) if !path.exists() => Err(bad_input!(
-                "there is no store at {}; name it with --store or --config, or run a scan first",
-                path.display()
-            )),
+            Self::File(path) if !path.exists() => Err(BadInput::NoStore { path: path.clone() }.into()),
             _ => Ok(self),
         }
     }

@@ -8,7 +8,7 @@ use super::settlements::Settlements;
 use super::sql::{Tx, values};
 use super::workers::UNASSIGN;
 use super::{Store, coverage, datasets, history, incidents};
-use crate::error::bad_input;
+use crate::error::BadInput;
 use crate::model::{Height, Heights, MAX_HEIGHT, count, describe, overlap};
 use crate::settle::State;
 
@@ -16,10 +16,10 @@ use crate::settle::State;
 pub fn pick_chain(tx: &mut Tx, wanted: Option<&str>) -> Result<String> {
     let names: Vec<_> = jobs::chains(tx)?.into_iter().map(|(name, _)| name).collect();
     match (wanted, &names[..]) {
-        (_, []) => Err(bad_input!("the store has no chain yet; run a scan first")),
+        (_, []) => Err(BadInput::NoChain.into()),
         (None, [only]) => Ok(only.clone()),
         (Some(name), _) if names.iter().any(|known| known == name) => Ok(name.to_owned()),
-        _ => Err(bad_input!("name the chain with --chain; the store has {}", names.join(", "))),
+        _ => Err(BadInput::ChainNotNamed { known: names }.into()),
     }
 }
 
@@ -59,7 +59,7 @@ impl Store {
     /// Queues exactly these blocks, and returns how many of them were held or skipped.
     pub async fn rescan(&self, chain: Option<String>, heights: Heights) -> Result<u64> {
         if heights.is_empty() || *heights.end() > MAX_HEIGHT {
-            return Err(bad_input!("from must not lie above to, nor to above {MAX_HEIGHT}"));
+            return Err(BadInput::ImpossibleRange.into());
         }
         self.write(move |tx| {
             let chain = pick_chain(tx, chain.as_deref())?;
@@ -156,8 +156,7 @@ impl Store {
                 }
             }
             if passed == 0 {
-                let blocks = describe(&heights);
-                return Err(bad_input!("cannot skip {blocks}: only what is final and not yet held can be skipped"));
+                return Err(BadInput::NothingToSkip { heights: heights.clone() }.into());
             }
             coverage::set_skipped(tx, &chain, &skipped)?;
             settlements.save(tx)?;

@@ -8,7 +8,7 @@ use super::jobs::{self, Lock};
 use super::sql::{Tx, values};
 use super::workers::{IS_LIVE, UNASSIGN, name_of};
 use super::{Store, incidents};
-use crate::error::bad_input;
+use crate::error::BadInput;
 use crate::model::Event;
 
 pub fn job_of(relay: &str) -> String {
@@ -31,7 +31,7 @@ pub fn why_stopped(tx: &mut Tx, relay: &str) -> Result<Option<String>> {
 
 fn cursor(tx: &mut Tx, relay: &str) -> Result<u64> {
     let found = tx.first("SELECT delivered FROM relays WHERE name = $1", &values![relay])?;
-    found.ok_or_else(|| bad_input!("the store has no relay named {relay}; `chaintap status` lists them"))
+    found.ok_or_else(|| BadInput::UnknownRelay { relay: relay.to_owned() }.into())
 }
 
 fn move_cursor(tx: &mut Tx, relay: &str, delivered: u64) -> Result<()> {
@@ -119,7 +119,7 @@ impl Store {
         self.write(move |tx| {
             let next = take_over(tx, &relay)? + 1;
             if from > next {
-                return Err(bad_input!("{relay} has not delivered event {next} yet, and a replay passes over nothing"));
+                return Err(BadInput::ReplayAhead { relay: relay.clone(), next }.into());
             }
             move_cursor(tx, &relay, from.saturating_sub(1))?;
             incidents::record(tx, &job_of(&relay), "replay", &format!("from event {from}"))
@@ -133,7 +133,7 @@ impl Store {
             let (delivered, job) = (take_over(tx, &relay)?, job_of(&relay));
             let statement = format!("SELECT name FROM workers WHERE job = $1 AND {IS_LIVE}");
             if let Some(id) = tx.first::<String>(&statement, &values![job, tx.now()])? {
-                return Err(bad_input!("worker {} runs {relay}; start it without that relay first", name_of(&id)));
+                return Err(BadInput::RelayIsRunning { relay: relay.clone(), worker: name_of(&id).to_owned() }.into());
             }
             for table in ["backlog", "workers", "incidents"] {
                 tx.execute(&format!("DELETE FROM {table} WHERE job = $1"), &values![job])?;
@@ -150,10 +150,10 @@ impl Store {
         self.write(move |tx| {
             let next = take_over(tx, &relay)? + 1;
             if next > events::last_seq(tx)? {
-                return Err(bad_input!("{relay} has delivered every event"));
+                return Err(BadInput::NoEventToSkip { relay: relay.clone() }.into());
             }
             if seq != next {
-                return Err(bad_input!("{relay} stands at event {next}, and only that one can be skipped"));
+                return Err(BadInput::NotTheNextEvent { relay: relay.clone(), next }.into());
             }
             move_cursor(tx, &relay, seq)?;
             incidents::record(tx, &job_of(&relay), "skip", &format!("event {seq}"))

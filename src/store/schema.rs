@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::sql::{Transient, Tx, values};
 use super::workers;
-use crate::error::bad_input;
+use crate::error::BadInput;
 
 const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 pub const LATEST: usize = MIGRATIONS.len();
@@ -14,7 +14,7 @@ pub fn version(tx: &mut Tx) -> Result<usize> {
     if tx.columns("chaintap_format")?.is_empty() {
         tx.check_encoding()?;
         if !tx.columns("events")?.is_empty() || !tx.columns("jobs")?.is_empty() {
-            return Err(bad_input!("this database belongs to another program"));
+            return Err(BadInput::ForeignDatabase.into());
         }
         return Ok(0);
     }

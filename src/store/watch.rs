@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::sql::{Tx, from_row, list, values};
 use super::{Store, history, jobs, operator};
 use crate::chain::{address_format, portable_address_format};
-use crate::error::bad_input;
+use crate::error::{BadInput, bad_input};
 use crate::model::{Height, Role};
 use crate::watch::{AddressFormat, Entries, Entry};
 
@@ -115,12 +115,10 @@ impl Store {
     /// Reads the addresses of one of the store's chains, or of any of them.
     pub async fn address_format(&self, chain: Option<&str>) -> Result<AddressFormat> {
         let mut chains = self.chains().await?;
-        let names = chains.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(", ");
+        let known = chains.iter().map(|(name, _)| name.clone()).collect();
         chains.retain(|(name, _)| chain.is_none_or(|wanted| wanted == name));
         if let (Some(name), true) = (chain, chains.is_empty()) {
-            return Err(bad_input!(
-                "the store has no chain {name:?} (it has: {names}); scan it first, or name no chain"
-            ));
+            return Err(BadInput::UnknownChain { name: name.to_owned(), known }.into());
         }
         let identities: Vec<_> = chains.into_iter().map(|(_, identity)| identity).collect();
         Ok(if chain.is_some() { address_format(&identities) } else { portable_address_format(&identities) })
@@ -129,7 +127,7 @@ impl Store {
     /// Adds addresses, to one chain or to all, and returns how many are new or changed.
     pub async fn watch(&self, chain: Option<String>, entries: Arc<Entries>, since: Option<Height>) -> Result<u64> {
         if entries.are_unused && since.is_some() {
-            return Err(bad_input!("an address that is unused has no past; leave out one of unused and since"));
+            return Err(BadInput::UnusedHasNoPast.into());
         }
         self.write(move |tx| {
             let (version, scope) = (begin_change(tx)?, chain.as_deref().unwrap_or_default());

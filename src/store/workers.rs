@@ -10,7 +10,8 @@ use rustix::process::{Pid, test_kill_process};
 use super::Store;
 use super::jobs::{self, Lock};
 use super::sql::{Tx, from_row, values};
-use crate::error::bad_input;
+use crate::error::BadInput;
+use crate::mention::Setting;
 
 const FORGOTTEN_AFTER_MILLIS: i64 = 86_400_000;
 /// The condition for a worker to count as live at the time `$2`.
@@ -96,7 +97,8 @@ pub fn register(tx: &mut Tx, member: &Member, blocks: u64) -> Result<()> {
 
 pub fn warn_of_namesake(member: &Member) {
     let name = name_of(&member.id);
-    tracing::warn!("another process is named {name} too; they share the work, but give each a --worker of its own");
+    let worker = Setting::Worker;
+    tracing::warn!("another process is named {name} too; they share the work, but give each a {worker} of its own");
 }
 
 fn leave(tx: &mut Tx, job: &str, id: &str) -> Result<()> {
@@ -118,12 +120,12 @@ pub fn check_settings(tx: &mut Tx, member: &Member) -> Result<bool> {
         };
         let differences: Vec<_> = member.settings.iter().filter_map(difference).collect();
         if !differences.is_empty() {
-            return Err(bad_input!(
-                "worker {} runs {} with other settings: {}",
-                name_of(id),
-                member.job,
-                differences.join("; ")
-            ));
+            return Err(BadInput::SettingsDiffer {
+                worker: name_of(id).to_owned(),
+                job: member.job.clone(),
+                differences,
+            }
+            .into());
         }
     }
     Ok(!others.is_empty())

@@ -19,6 +19,7 @@ use self::client::Client;
 use self::name::Name;
 use super::{Chain, ChainParams, Checks, Family, Options};
 use crate::dataset::TRANSFERS;
+use crate::mention::Setting;
 use crate::model::{Address, Identity};
 use crate::pool::{EndpointId, Fault, Pool};
 use crate::watch::{Asset, Assets};
@@ -70,27 +71,11 @@ impl Family for Antelope {
 
     fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
         options.refuse_dialect()?;
-        let ((_, name, tokens), traces) = (profile(id), options.traces.unwrap_or(true));
+        let ((_, _, tokens), traces) = (profile(id), options.traces.unwrap_or(true));
         let own = tokens
             .iter()
             .map(|(asset, precision)| ((*asset).to_owned(), Asset { decimals: Some(*precision), ..Asset::default() }));
-        let lists_own = options.assets.iter().any(|(listed, _)| tokens.iter().any(|(own, _)| listed == own));
-        let cautions = [
-            (
-                !traces,
-                "without traces, inline and deferred transfers (payouts by contracts, multisigs, swaps) \
-                 are not covered",
-            ),
-            (
-                name.is_empty() && options.assets.reports_all(),
-                "this chain is not built in, so only EOS, SYS and A are reported; list its tokens with --assets",
-            ),
-            (
-                !name.is_empty() && !options.assets.reports_all() && !lists_own,
-                "the assets file leaves out the chain's own token, so that is not reported; list it as eosio.token \
-                 with its symbol",
-            ),
-        ];
+        let cautions = cautions(profile(id), traces, &options.assets);
         let assets = if options.assets.reports_all() { Assets::only(own) } else { options.assets };
         let contracts = assets.iter().filter_map(|(asset, _)| Name::parse(asset.split_once(':')?.0)).collect();
         let params = ChainParams {
@@ -99,8 +84,12 @@ impl Family for Antelope {
             least_poll: Duration::ZERO,
             stall_after: Duration::from_mins(5),
             confirmations: options.confirmations,
-            traces: traces
-                .then_some("use a node with the trace_api plugin, or pass --no-traces to read top-level actions only"),
+            traces: traces.then(|| {
+                format!(
+                    "use a node with the trace_api plugin, or {} to read top-level actions only",
+                    Setting::NoTraces.give()
+                )
+            }),
             confirms_in_order: false,
             has_unproved_transfers: traces || !options.checks.are_complete(),
             dialect: None,
@@ -109,7 +98,7 @@ impl Family for Antelope {
             subscription: None,
             assets,
             datasets: vec![&body::BLOCKS, &body::TRANSACTIONS, &body::ACTIONS, &TRANSFERS],
-            cautions: cautions.into_iter().filter_map(|(applies, caution)| applies.then_some(caution)).collect(),
+            cautions,
         };
         Ok(Arc::new(Client { pool, rules: Arc::new(Rules { checks: options.checks, contracts }), params }))
     }
@@ -131,6 +120,27 @@ impl Family for Antelope {
             _ => Err("one contract can hold many tokens, so it needs a symbol of 1 to 7 letters beside it".to_owned()),
         }
     }
+}
+
+/// What a scan with these settings does not cover.
+fn cautions((_, name, tokens): &Profile, traces: bool, assets: &Assets) -> Vec<String> {
+    let mut cautions = Vec::new();
+    if !traces {
+        let uncovered = "inline and deferred transfers (payouts by contracts, multisigs, swaps)";
+        cautions.push(format!("without traces, {uncovered} are not covered"));
+    }
+    if name.is_empty() && assets.reports_all() {
+        cautions.push(format!(
+            "this chain is not built in, so only EOS, SYS and A are reported; list its tokens with {}",
+            Setting::Assets
+        ));
+    }
+    let lists_own = assets.iter().any(|(listed, _)| tokens.iter().any(|(own, _)| listed == own));
+    if !name.is_empty() && !assets.reports_all() && !lists_own {
+        let cure = "list it as eosio.token with its symbol";
+        cautions.push(format!("the assets file leaves out the chain's own token, so that is not reported; {cure}"));
+    }
+    cautions
 }
 
 /// Takes a block's JSON, and after a NUL its trace's.

@@ -22,6 +22,7 @@ use self::client::{Client, hash};
 use self::network::{NETWORKS, Network};
 use super::{Chain, ChainParams, Family, Options, jsonrpc};
 use crate::dataset::TRANSFERS;
+use crate::mention::Setting;
 use crate::model::{Address, Identity};
 use crate::pool::{EndpointId, Fault, Pool};
 
@@ -55,7 +56,7 @@ impl Family for Bitcoin {
         })?;
         options.refuse_dialect()?;
         if options.traces == Some(true) {
-            return Err(format!("{id} has no traces, and needs none; leave out --traces"));
+            return Err(format!("{id} has no traces, and needs none; leave out {}", Setting::Traces));
         }
         let (native_symbol, block_seconds, confirmations) = network.flavour.coin();
         let params = ChainParams {

@@ -156,14 +156,7 @@ pub const HYPEREVM: Dialect = Dialect {
     ..PLAIN
 };
 
-const UNPROVABLE: Dialect = Dialect {
-    provable: Provable::Transactions,
-    caution: Some(
-        "this network's blocks cannot be proved from a node's replies, so events say verified: false; \
-         use --quorum with nodes of different operators",
-    ),
-    ..PLAIN
-};
+const UNPROVABLE: Dialect = Dialect { provable: Provable::Transactions, ..PLAIN };
 
 /// Its hash and its roots are CometBFT's.
 pub const CRONOS: Dialect = Dialect { name: "cronos", ..UNPROVABLE };

@@ -7,6 +7,7 @@ use super::rlp::Rlp;
 use super::rules::Rules;
 use super::wire;
 use crate::chain::{Check, checked_height, malformed};
+use crate::mention::Setting;
 use crate::model::{self, Height};
 use crate::pool::Fault;
 
@@ -62,7 +63,10 @@ impl Header {
     pub fn verified<T>(block: &wire::Block<T>, rules: &Rules) -> Result<Self, Fault> {
         let (mut header, form) = (Self::read(block)?, rules.dialect_of_header(block).header);
         if rules.checks.include(Check::Header) && keccak256(encode(block, form)?) != header.hash {
-            let hint = if rules.is_fixed { "" } else { ", unless the network has rules of its own: see --dialect" };
+            let hint = match rules.is_fixed {
+                true => String::new(),
+                false => format!(", unless the network has rules of its own: see {}", Setting::Dialect),
+            };
             return Err(Check::Header.failed(format!("the header's fields do not give the block hash{hint}")));
         }
         // A field counts only where the hash covers it, and Avalanche's are all zero before the fork.

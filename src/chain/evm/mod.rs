@@ -33,15 +33,17 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use self::client::Client;
-use self::dialect::Unsigned;
+use self::dialect::{Provable, Unsigned};
 use self::header::HeaderForm;
 use self::profile::{Finality, Profile};
 use self::rules::Rules;
 pub use self::rules::dialect_names;
 use super::{Chain, ChainParams, Check, Family, Options, jsonrpc, malformed};
 use crate::dataset::TRANSFERS;
+use crate::mention::Setting;
 use crate::model::{Address, Identity};
 use crate::pool::{EndpointId, Fault, Pool, Route};
+use crate::watch::Assets;
 
 const NEW_HEADS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["newHeads"]}"#;
 
@@ -72,15 +74,7 @@ impl Family for Evm {
         let mut datasets =
             vec![&datasets::BLOCKS, &datasets::TRANSACTIONS, &datasets::LOGS, &TRANSFERS, &datasets::WITHDRAWALS];
         datasets.extend(traces.then_some(&datasets::TRACES));
-        let cautions = [
-            (!traces, "internal transfers (coins sent by contracts) are not covered; pass --traces to include them"),
-            (
-                options.assets.reports_all(),
-                "every token is reported, but none is creditable, since anyone can make a token; \
-                 list yours with --assets",
-            ),
-        ];
-        let cautions = cautions.into_iter().filter_map(|(applies, caution)| applies.then_some(caution));
+        let cautions = cautions(&rules, traces, &options.assets);
         let (stall_minutes, confirmations) = match profile.finality {
             Finality::AtOnce => (5, Some(1)),
             // Avalanche's blocks are final at once too. Its tag waits for the header that proves their receipts.
@@ -98,7 +92,9 @@ impl Family for Evm {
             least_poll: Duration::ZERO,
             stall_after: Duration::from_mins(stall_minutes),
             confirmations: options.confirmations.or(confirmations),
-            traces: traces.then_some("use a node with debug_traceBlockByHash or trace_block, or leave out --traces"),
+            traces: traces.then(|| {
+                format!("use a node with debug_traceBlockByHash or trace_block, or leave out {}", Setting::Traces)
+            }),
             confirms_in_order: false,
             has_unproved_transfers: traces || has_unrooted || !rules.checks.are_complete(),
             dialect: (!dialect.is_found_from_blocks()).then_some(dialect.name),
@@ -106,7 +102,7 @@ impl Family for Evm {
             subscription: Some(NEW_HEADS),
             assets: options.assets,
             datasets,
-            cautions: cautions.chain(dialect.caution).collect(),
+            cautions,
         };
         Ok(Arc::new(Client::new(pool, rules, params)))
     }
@@ -137,6 +133,30 @@ impl Family for Evm {
     fn asset(&self, contract: &str, _symbol: &str) -> Result<String, String> {
         Ok(self.address(None, contract)?.text)
     }
+}
+
+/// What a scan with these settings does not cover.
+fn cautions(rules: &Rules, traces: bool, assets: &Assets) -> Vec<String> {
+    let mut cautions = Vec::new();
+    if !traces {
+        let give = Setting::Traces.give();
+        cautions.push(format!("internal transfers (coins sent by contracts) are not covered; {give} to include them"));
+    }
+    if assets.reports_all() {
+        cautions.push(format!(
+            "every token is reported, but none is creditable, since anyone can make a token; list yours with {}",
+            Setting::Assets
+        ));
+    }
+    cautions.extend(rules.dialect.caution.map(str::to_owned));
+    if rules.dialect.provable != Provable::Everything {
+        cautions.push(format!(
+            "this network's blocks cannot be proved from a node's replies, so events say verified: false; \
+             use {} with nodes of different operators",
+            Setting::Quorum
+        ));
+    }
+    cautions
 }
 
 /// Takes the replies for a block, its receipts and its traces, with a NUL after each.

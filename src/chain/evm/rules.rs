@@ -9,6 +9,7 @@ use super::dialects::{ALL, ETHEREUM};
 use super::profile::Profile;
 use super::wire;
 use crate::chain::{Check, Checks, Options};
+use crate::mention::Setting;
 use crate::watch::Asset;
 
 pub struct Rules {
@@ -40,8 +41,10 @@ fn choose(options: &Options, built_in: Option<&'static Dialect>) -> Result<(&'st
         (Some(given), Some(recorded), _) if !given.may_follow(recorded) => {
             return Err(format!(
                 "the store holds blocks that were read in the dialect {}, and {} could report their transfers again or \
-                 not at all; leave out --dialect, or use a new store",
-                recorded.name, given.name
+                 not at all; leave out {}, or use a new store",
+                recorded.name,
+                given.name,
+                Setting::Dialect
             ));
         }
         (Some(given), ..) => (given, true),

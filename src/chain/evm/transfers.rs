@@ -13,6 +13,7 @@ use super::tokens::{TokenLog, added_receiver, bridge_deposit, possible_parties};
 use super::transaction::Transaction;
 use super::wrapped::Wrapping;
 use crate::chain::{Proof, Select};
+use crate::mention::Setting;
 use crate::model::{self, Kind, Transfer};
 use crate::pool::{Fault, FaultKind};
 
@@ -137,8 +138,9 @@ impl<'a> Finder<'a> {
         if succeeded.is_none() && is_watching {
             return Err(FaultKind::Unprovable.because(format!(
                 "transaction {} used all its gas before receipts had a status, so only a trace can tell whether it \
-                 succeeded; pass --traces",
-                tx.hash
+                 succeeded; {}",
+                tx.hash,
+                Setting::Traces.give()
             )));
         }
         Ok(())

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::Section;
 use crate::chain::{self, Chain, Finding};
 use crate::job::SourceSpec;
+use crate::mention::Setting;
 use crate::model::{Height, Identity};
 use crate::pool::{FaultKind, Needs, Node, Pool, Route, Urgency};
 use crate::runtime::Runtime;
@@ -67,7 +68,7 @@ async fn examine(
             (None, Some(finalized)) => {
                 Ok(format!("block {finalized} is final, {} below the head", chain_head.head - finalized))
             }
-            (None, None) => Err("it does not say which block is final; pass --confirmations N".to_owned()),
+            (None, None) => Err(format!("it does not say which block is final; {}", Setting::Confirmations.give())),
         },
     ));
     findings.extend(chain.examine(0, &chain_head).await);

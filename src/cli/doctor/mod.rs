@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
+use super::advice::explain;
 use super::args::DoctorArgs;
 use super::operate::open;
 use super::say;
@@ -70,14 +71,14 @@ impl Report {
     /// The outcome of a step that `run` takes too.
     fn start(&mut self, outcome: Result<String>) -> Finding {
         self.refusals += usize::from(outcome.as_ref().is_err_and(|error| error.is::<BadInput>()));
-        ("start", outcome.map_err(|error| format!("{error:#}")))
+        ("start", outcome.map_err(|error| explain(&error)))
     }
 
     /// Returns a stand-in for the store, since trying a start must not change the real one.
     async fn store(&mut self, location: &Location) -> Result<Store> {
         let (found, stand_in) = match examine_store(location).await {
             Ok((found, stand_in)) => (Ok(found), stand_in),
-            Err(error) => (Err(format!("{error:#}")), open(Location::Memory).await?),
+            Err(error) => (Err(explain(&error)), open(Location::Memory).await?),
         };
         self.add(format!("store {location}"), vec![("access", found)]);
         Ok(stand_in)
@@ -132,7 +133,7 @@ impl Report {
             Ok((listing, writing)) => vec![("access", Ok(listing)), ("writing", writing)],
             Err(error) => vec![("access", Err(error))],
         };
-        let worded = |(topic, found): (_, Result<_>)| (topic, found.map_err(|error| format!("{error:#}")));
+        let worded = |(topic, found): (_, Result<_>)| (topic, found.map_err(|error| explain(&error)));
         self.add(format!("output {out}"), findings.into_iter().map(worded).collect());
     }
 

@@ -1,0 +1,181 @@
+//! The one place that knows how a user writes a setting, and that turns an error into advice.
+
+use crate::error::{BadInput, NodesNotReady};
+use crate::mention::{Command, Setting, Spelling};
+
+/// Where the user has given the settings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Given {
+    AsFlags,
+    InFile,
+}
+
+/// What follows a setting's name.
+enum Value {
+    Nothing,
+    On,
+    Number(String),
+    Text(String),
+    List(&'static str),
+}
+
+fn name_and_value(setting: &Setting) -> (&'static str, Value) {
+    match setting {
+        Setting::Rpc => ("rpc", Value::Text("URL".to_owned())),
+        Setting::From(height) => ("from", height.map_or(Value::Nothing, |height| Value::Number(height.to_string()))),
+        Setting::To(height) => ("to", Value::Number(height.to_string())),
+        Setting::Watch => ("watch", Value::Text("FILE".to_owned())),
+        Setting::Assets => ("assets", Value::Nothing),
+        Setting::Name(name) => ("name", Value::Text(name.clone())),
+        Setting::Dialect => ("dialect", Value::Nothing),
+        Setting::Traces => ("traces", Value::On),
+        Setting::NoTraces => ("no-traces", Value::On),
+        Setting::SeedCoins => ("seed-coins", Value::On),
+        Setting::Confirmations => ("confirmations", Value::Number("N".to_owned())),
+        Setting::Quorum => ("quorum", Value::Nothing),
+        Setting::SkipCheck(check) => ("skip-check", Value::List(check)),
+        Setting::NoVerify => ("no-verify", Value::On),
+        Setting::MaxReplyMb => ("max-reply-mb", Value::Nothing),
+        Setting::Worker => ("worker", Value::Nothing),
+        Setting::WebhookUnsigned => ("webhook-unsigned", Value::On),
+        Setting::PartitionSize => ("partition-size", Value::Nothing),
+    }
+}
+
+impl Spelling for Given {
+    fn setting(&self, setting: &Setting) -> String {
+        let (name, value) = name_and_value(setting);
+        match (self, value) {
+            (Self::AsFlags, Value::Nothing | Value::On) => format!("--{name}"),
+            (Self::AsFlags, Value::Number(value) | Value::Text(value)) => format!("--{name} {value}"),
+            (Self::AsFlags, Value::List(item)) => format!("--{name} {item}"),
+            (Self::InFile, Value::Nothing) => format!("`{name}`"),
+            (Self::InFile, Value::On) => format!("`{name} = true`"),
+            (Self::InFile, Value::Number(number)) => format!("`{name} = {number}`"),
+            (Self::InFile, Value::Text(text)) => format!("`{name} = \"{text}\"`"),
+            (Self::InFile, Value::List(item)) => format!("`{name} = [\"{item}\"]`"),
+        }
+    }
+
+    fn verb(&self) -> &'static str {
+        match self {
+            Self::AsFlags => "pass",
+            Self::InFile => "set",
+        }
+    }
+
+    fn command(&self, command: &Command) -> String {
+        match command {
+            Command::Rewind { chain, to } => {
+                let chain = chain.as_ref().map_or(String::new(), |chain| format!(" --chain {chain}"));
+                let to = to.map_or("N".to_owned(), |height| height.to_string());
+                format!("`chaintap rewind{chain} --to {to}`")
+            }
+            Command::Replay { relay, from } => format!("`chaintap relay replay {relay} --from {from}`"),
+        }
+    }
+}
+
+/// An error with its causes, and then what to do about it.
+pub fn explain(error: &anyhow::Error) -> String {
+    let advice = match (error.downcast_ref::<BadInput>(), error.downcast_ref::<NodesNotReady>()) {
+        (Some(mistake), _) => on_mistake(mistake),
+        (_, Some(NodesNotReady::Syncing { .. })) => Some(format!("; wait, or {}", Setting::From(None).give())),
+        _ => None,
+    };
+    format!("{error:#}{}", advice.unwrap_or_default())
+}
+
+/// The rest of the sentence. `None` where the error says all that there is to say.
+fn on_mistake(mistake: &BadInput) -> Option<String> {
+    let from = Setting::From(None);
+    Some(match mistake {
+        BadInput::NoFinality { .. } => format!("; {} to count N blocks as final", Setting::Confirmations.give()),
+        BadInput::UnknownDataset { name, .. } if name == "traces" => format!(" (traces needs {})", Setting::Traces),
+        BadInput::NothingToSeed { .. } => format!("; {} is for the Bitcoin family", Setting::SeedCoins),
+        BadInput::CannotSeed { .. } => format!(
+            "; in place of {}, scan with {from} at a block before the addresses were first paid, or add them with --since",
+            Setting::SeedCoins
+        ),
+        BadInput::NewScanStartsAboveEnd { last, .. } | BadInput::ScanStartsAboveEnd { last, .. } => {
+            format!(", above {}; {} to go further back", Setting::To(*last), from.give())
+        }
+        BadInput::UnnamedSecondChain { name, .. } => {
+            format!("; to keep both in one store, {}", Setting::Name(name.clone()).give())
+        }
+        BadInput::ChainListedTwice { .. } => "; give one [[chain]] all its endpoints".to_owned(),
+        BadInput::NoStore { .. } => "; name it with --store or --config, or run a scan first".to_owned(),
+        BadInput::ChainNotNamed { .. } => " with --chain".to_owned(),
+        BadInput::UnknownRelay { .. } => "; `chaintap status` lists them".to_owned(),
+        BadInput::UnknownDestination => "; --out is a folder or s3://BUCKET/PREFIX".to_owned(),
+        BadInput::FolderInUse { .. } => "; to share the work, give both one --store".to_owned(),
+        BadInput::FolderDiffers { .. } => "; use another --out".to_owned(),
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use clap::Parser;
+
+    use super::*;
+    use crate::cli::args::Cli;
+    use crate::config::Config;
+
+    /// Each setting that stands by itself, with the table of the file that takes it.
+    fn whole_settings() -> Vec<(&'static str, Setting)> {
+        let of_chain = [
+            Setting::Rpc,
+            Setting::From(Some(1)),
+            Setting::To(2),
+            Setting::Watch,
+            Setting::Name("main".to_owned()),
+            Setting::Traces,
+            Setting::NoTraces,
+            Setting::SeedCoins,
+            Setting::SkipCheck("header"),
+            Setting::NoVerify,
+        ];
+        of_chain.map(|setting| ("chain", setting)).into_iter().chain([("relay", Setting::WebhookUnsigned)]).collect()
+    }
+
+    #[test]
+    fn advice_can_be_pasted_where_the_settings_were_given() {
+        for (table, setting) in whole_settings() {
+            let flags = format!("chaintap scan {}", Given::AsFlags.setting(&setting));
+            assert!(Cli::try_parse_from(flags.split(' ')).is_ok(), "{flags}");
+            let file = format!("[[{table}]]\n{}", Given::InFile.setting(&setting).trim_matches('`'));
+            assert!(toml::from_str::<Config>(&file).is_ok(), "{file}");
+        }
+    }
+
+    /// The lines of product code under a folder that spell a flag.
+    fn lines_with_flags(folder: &Path) -> Vec<String> {
+        let mut found = Vec::new();
+        for path in std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            if path.is_dir() {
+                found.extend(lines_with_flags(&path));
+            } else if path.extension().is_some_and(|extension| extension == "rs") {
+                let text = std::fs::read_to_string(&path).unwrap();
+                let code = text.lines().filter(|line| !line.trim_start().starts_with("//"));
+                let is_flag = |rest: &str| rest.starts_with(|c: char| c.is_ascii_lowercase());
+                let with_flags = code.filter(|line| line.split("--").skip(1).any(is_flag));
+                found.extend(with_flags.map(|line| format!("{}: {line}", path.display())));
+            }
+        }
+        found
+    }
+
+    #[test]
+    fn the_engine_spells_no_flag() {
+        let mut lines = lines_with_flags(Path::new("src"));
+        assert!(lines.iter().any(|line| line.starts_with("src/cli/")), "the search finds those that there are");
+        // Other programs' flags, and a name that stores of format 1 hold.
+        let foreign = ["--hl-node-compliant", "createdb --encoding", "\"with --no-traces\""];
+        lines.retain(|line| !foreign.iter().any(|flag| line.contains(flag)));
+        lines.retain(|line| !line.starts_with("src/cli/") && !line.starts_with("src/config/"));
+        assert_eq!(lines, [""; 0]);
+    }
+}
