@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use crate::dataset::{Batch, Dataset, TRANSFERS, transfer_rows};
 use crate::model::{Header, Movements, Transfer};
 use crate::pool::{EndpointId, Fault, FaultKind};
-use crate::watch::{AddressFilter, Snapshot};
+use crate::watch::{AddressFilter, Snapshot, WatchVersion};
 
 #[derive(Clone, Copy)]
 pub enum Select<'a> {
@@ -83,12 +83,12 @@ pub struct Block {
     pub decoded_bytes: usize,
     /// Kept to match again if the watch list changes: one from each endpoint that had to agree.
     bodies: Vec<Box<dyn Body>>,
-    matched: Mutex<(i64, Arc<Movements>)>,
+    matched: Mutex<(Option<WatchVersion>, Arc<Movements>)>,
 }
 
 impl Block {
     pub fn new(Fetched { header, body, source }: Fetched, extraction: &Extraction) -> Result<Self, Fault> {
-        let mut matched = (0, Movements::default());
+        let mut matched = (None, Movements::default());
         let mut rows = Vec::new();
         for dataset in &extraction.datasets {
             rows.push(if std::ptr::eq(*dataset, &TRANSFERS) {
@@ -103,7 +103,7 @@ impl Block {
         match &extraction.watch {
             Some(filter) => {
                 let snapshot = filter.snapshot();
-                matched = (snapshot.version, body.movements(Select::Watched(&snapshot))?);
+                matched = (Some(snapshot.version), body.movements(Select::Watched(&snapshot))?);
                 bodies.push(body);
             }
             None => matched.1 = Movements { transfers: unproved(&matched.1).cloned().collect(), spenders: Vec::new() },
@@ -120,7 +120,7 @@ impl Block {
     /// What concerns the watch list as it is now.
     pub fn movements(&self, filter: &AddressFilter) -> Result<Arc<Movements>, Fault> {
         let (snapshot, mut matched) = (filter.snapshot(), self.matched.lock());
-        if matched.0 != snapshot.version {
+        if matched.0 != Some(snapshot.version) {
             let mut versions = self.bodies.iter().map(|body| body.movements(Select::Watched(&snapshot)));
             let first = versions.next().transpose()?.unwrap_or_default();
             for other in versions {
@@ -128,7 +128,7 @@ impl Block {
                     return Err(FaultKind::Unknown.because("the endpoints disagree on a transfer that no root covers"));
                 }
             }
-            *matched = (snapshot.version, Arc::new(first));
+            *matched = (Some(snapshot.version), Arc::new(first));
         }
         Ok(matched.1.clone())
     }
@@ -153,7 +153,7 @@ impl Block {
     pub fn witnessed_by(mut self, others: impl IntoIterator<Item = Self>) -> Self {
         for other in others {
             if other.matched.lock().0 != self.matched.lock().0 {
-                self.matched.lock().0 = -1;
+                self.matched.lock().0 = None;
             }
             self.bodies.extend(other.bodies);
         }

@@ -28,7 +28,7 @@ pub fn transfer_rows(chain: &str, header: &Header, transfers: &[Transfer]) -> Ba
     for transfer in transfers.iter().filter(|transfer| !transfer.failed) {
         batch.push(&[
             header.height.into(),
-            (&header.hash).into(),
+            header.hash.as_str().into(),
             Cell::time(header.timestamp),
             transfer.tx_hash.as_ref().into(),
             (&transfer.id(chain)).into(),

@@ -20,7 +20,7 @@ use crate::chain::{self, Block};
 use crate::channel::{Channel, Limits};
 
 use crate::files::{self, Archive, Format, Manifest, Partition, Unavailable};
-use crate::model::{ChainHead, Height, Heights, count, describe};
+use crate::model::{BlockHash, ChainHead, Height, Heights, count, describe};
 use crate::pool::{Needs, Urgency};
 use crate::scanner::{Reading, Run, Scanner};
 use crate::signal::Signal;
@@ -158,7 +158,7 @@ impl Export {
         let mut starting = Some(Share::of(&self.starting, 1));
         let mut needed = VecDeque::from(needed);
         let mut runs: VecDeque<(AbortOnDropHandle<Run>, Share)> = VecDeque::new();
-        let mut previous: Option<(Height, String)> = None;
+        let mut previous: Option<(Height, BlockHash)> = None;
         loop {
             while (runs.is_empty() || self.in_flight.get() < self.scanner.window())
                 && let Some(rest) = needed.pop_front()

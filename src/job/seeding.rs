@@ -15,6 +15,7 @@ use crate::pool::{Fault, FaultKind};
 use crate::signal::Signal;
 use crate::store::{Seed, Store, Unseeded};
 use crate::watch::AddressFormat;
+use crate::watch::WatchVersion;
 
 const PACE: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(2);
@@ -25,12 +26,12 @@ const BLOCKS_PER_STEP: u64 = 100;
 /// Versions of the watch list.
 #[derive(Default)]
 pub struct Seeding {
-    wanted: Signal<i64>,
-    seeded: Signal<i64>,
+    wanted: Signal<WatchVersion>,
+    seeded: Signal<WatchVersion>,
 }
 
 impl Seeding {
-    pub async fn until_seeded(&self, version: i64) {
+    pub async fn until_seeded(&self, version: WatchVersion) {
         self.wanted.update(|wanted| *wanted = version.max(*wanted));
         self.seeded.until(|seeded| *seeded >= version).await;
     }

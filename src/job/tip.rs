@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 
 use super::sink::Sink;
 use crate::mention::Command;
-use crate::model::{Height, Heights, describe};
+use crate::model::{BlockHash, Height, Heights, describe};
 use crate::pool::{Needs, Route, Urgency};
 use crate::scanner::{QuorumHead, Reading, Run, Scanner};
 use crate::store::{Assignment, FailedBlocks, Outcome, Store, Work};
@@ -29,7 +29,7 @@ pub struct Tip<'a> {
 }
 
 /// The hashes that the tip has committed.
-type Known = BTreeMap<Height, String>;
+type Known = BTreeMap<Height, BlockHash>;
 
 enum Step {
     Moved,
@@ -221,7 +221,7 @@ impl Tip<'_> {
     }
 
     /// Finds out who is wrong when a block does not fit a hash that is held as final, and says what was found.
-    pub async fn investigate(&self, height: Height, held: &str) -> Result<String> {
+    pub async fn investigate(&self, height: Height, held: &BlockHash) -> Result<String> {
         let ballots = self.scanner.ballots(height, Route::new(Needs::Final(height), Urgency::Tip)).await;
         let (agreeing, others): (Vec<_>, Vec<_>) = ballots.iter().partition(|(_, hash)| hash == held);
         if others.len() <= agreeing.len() || others.len() < self.scanner.heads.quorum {

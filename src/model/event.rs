@@ -3,17 +3,22 @@
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
-use super::Role;
+use super::{BlockHash, Role};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Whether a watched address receives a transfer or sends it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Direction {
     Deposit,
     Withdrawal,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How far a deposit or a withdrawal has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum Stage {
     Seen,
     Confirmed,
@@ -21,26 +26,7 @@ pub enum Stage {
     Failed,
 }
 
-impl Direction {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Deposit => "deposit",
-            Self::Withdrawal => "withdrawal",
-        }
-    }
-}
-
-impl Stage {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Seen => "seen",
-            Self::Confirmed => "confirmed",
-            Self::Reverted => "reverted",
-            Self::Failed => "failed",
-        }
-    }
-}
-
+/// It is written as `deposit.confirmed`. A deposit never fails, since a failed transaction pays nobody.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct EventType {
@@ -50,7 +36,7 @@ pub struct EventType {
 
 impl From<EventType> for String {
     fn from(kind: EventType) -> Self {
-        format!("{}.{}", kind.direction.name(), kind.stage.name())
+        format!("{}.{}", kind.direction, kind.stage)
     }
 }
 
@@ -59,10 +45,8 @@ impl FromStr for EventType {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (direction, stage) = text.split_once('.').unwrap_or_default();
-        let direction = [Direction::Deposit, Direction::Withdrawal].into_iter().find(|d| d.name() == direction);
-        let stages = [Stage::Seen, Stage::Confirmed, Stage::Reverted, Stage::Failed];
-        match (direction, stages.into_iter().find(|s| s.name() == stage)) {
-            (Some(direction), Some(stage)) if (direction, stage) != (Direction::Deposit, Stage::Failed) => {
+        match (direction.parse(), stage.parse()) {
+            (Ok(direction), Ok(stage)) if (direction, stage) != (Direction::Deposit, Stage::Failed) => {
                 Ok(Self { direction, stage })
             }
             _ => Err(format!("{text:?} is no event type; types look like deposit.confirmed or withdrawal.failed")),
@@ -92,7 +76,8 @@ pub struct Event {
     pub transfer_id: String,
     pub chain: String,
     pub block_number: u64,
-    pub block_hash: String,
+    #[schema(value_type = String)]
+    pub block_hash: BlockHash,
     /// The block's time, in Unix seconds.
     pub timestamp: i64,
     pub tx_hash: Option<String>,
@@ -120,6 +105,7 @@ pub struct Event {
 }
 
 impl Event {
+    /// One line, as every reader gets it.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("an event holds only strings, numbers and booleans")
     }

@@ -2,10 +2,27 @@
 
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
+use strum::{EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema, ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    ValueEnum,
+    EnumString,
+    IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Role {
     /// Given to a customer
     #[default]
@@ -17,16 +34,8 @@ pub enum Role {
 }
 
 impl Role {
+    /// As files, events and the store spell it. Parsing takes any case.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Deposit => "deposit",
-            Self::Payout => "payout",
-            Self::Treasury => "treasury",
-        }
-    }
-
-    /// Reads a name in any case.
-    pub fn named(text: &str) -> Option<Self> {
-        Self::value_variants().iter().copied().find(|role| role.name().eq_ignore_ascii_case(text))
+        self.into()
     }
 }

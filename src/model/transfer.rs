@@ -9,6 +9,7 @@ use super::Height;
 /// The asset name of a chain's own coin.
 pub const NATIVE: &str = "native";
 
+/// An address that its family has read, so that two are the same exactly if their keys are.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Address {
     /// What is matched: an account's bytes, or an output script.
@@ -17,7 +18,9 @@ pub struct Address {
     pub text: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How value has moved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Kind {
     Native,
     Internal,
@@ -29,19 +32,13 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// As events and rows spell it.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Native => "native",
-            Self::Internal => "internal",
-            Self::Erc20 => "erc20",
-            Self::Erc721 => "erc721",
-            Self::Erc1155 => "erc1155",
-            Self::Stake => "stake",
-            Self::Token => "token",
-        }
+        self.into()
     }
 }
 
+/// One movement of one asset, whether or not it concerns a watched address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Transfer {
     pub tx_hash: Option<String>,
@@ -92,6 +89,7 @@ impl Transfer {
         }
     }
 
+    /// The same if its transaction is mined again in another block.
     pub fn id(&self, chain: &str) -> String {
         match &self.tx_hash {
             Some(tx_hash) => format!("{chain}:{tx_hash}:{}", self.place),

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::cadence::Cadence;
 use super::follow::Notice;
 use crate::chain::{Chain, Family};
-use crate::model::{ChainHead, Height, Identity};
+use crate::model::{BlockHash, ChainHead, Height, Identity};
 use crate::pool::{EndpointId, FaultKind, Needs, Pool};
 use crate::signal::Signal;
 
@@ -27,7 +27,7 @@ const HEARING_PACE: Duration = Duration::from_millis(100);
 pub struct QuorumHead {
     pub head: Height,
     /// What the endpoints that stand exactly at the head call it.
-    pub head_hashes: Vec<String>,
+    pub head_hashes: Vec<BlockHash>,
     pub finalized: Option<Height>,
     /// Fewer than a quorum of them are in sync.
     pub is_syncing: bool,
@@ -167,13 +167,14 @@ mod tests {
     fn progress_is_the_nth_highest_report() {
         let chain_head = |head, finalized| ChainHead {
             head,
-            head_hash: Some(format!("h{head}")),
+            head_hash: Some(BlockHash::new(format!("h{head}"))),
             finalized,
             ..ChainHead::default()
         };
         let chain_heads = vec![chain_head(90, Some(80)), chain_head(1000, Some(990)), chain_head(100, None)];
-        let at =
-            |quorum| QuorumHead::of(chain_heads.clone(), quorum).map(|p| (p.head, p.head_hashes.concat(), p.finalized));
+        let at = |quorum| {
+            QuorumHead::of(chain_heads.clone(), quorum).map(|p| (p.head, p.head_hashes[0].to_string(), p.finalized))
+        };
         assert_eq!(at(1), Some((1000, "h1000".to_owned(), Some(990))));
         assert_eq!(at(2), Some((100, "h100".to_owned(), Some(80))));
         assert_eq!(at(3), Some((90, "h90".to_owned(), None)));

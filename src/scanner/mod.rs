@@ -19,7 +19,7 @@ use parking_lot::Mutex;
 
 pub use self::heads::{Heads, QuorumHead};
 use crate::chain::{Block, Extraction, Proof};
-use crate::model::{Failure, Height, Heights};
+use crate::model::{BlockHash, Failure, Height, Heights};
 use crate::pool::{Fault, FaultKind, Needs, Route, Urgency};
 
 /// The memory for blocks in flight, as they are once decoded. Their replies take about three times as much.
@@ -143,7 +143,7 @@ impl Scanner {
         &self,
         Link { height, route, was_kept, needs_vote }: Link,
         mut block: Arc<Block>,
-        expected: Option<String>,
+        expected: Option<BlockHash>,
         above: &mut Vec<Arc<Block>>,
         failures: &mut Vec<Failure>,
     ) -> Result<Arc<Block>, Failure> {
@@ -192,7 +192,7 @@ impl Scanner {
     }
 
     /// The hash at a height on the chain that leads to `head`.
-    pub async fn hash_below(&self, height: Height, head: Height) -> Result<String, Fault> {
+    pub async fn hash_below(&self, height: Height, head: Height) -> Result<BlockHash, Fault> {
         self.vote(height, Route::new(Needs::Head(head), Urgency::Tip), false).await
     }
 }

@@ -8,22 +8,27 @@ use futures::stream::FuturesUnordered;
 use tokio::time::timeout;
 
 use super::Scanner;
-use crate::model::Height;
+use crate::model::{BlockHash, Height};
 use crate::pool::{EndpointId, Fault, FaultKind, Needs, Route};
 
 /// After so long without an answer one more endpoint is asked, or those that are left are given up on.
 const STAGGER: Duration = Duration::from_secs(1);
 
-pub type Ballots = Vec<(EndpointId, String)>;
+pub type Ballots = Vec<(EndpointId, BlockHash)>;
 
-fn leader(ballots: &Ballots) -> Option<(&String, usize)> {
+fn leader(ballots: &Ballots) -> Option<(&BlockHash, usize)> {
     let votes = |hash| ballots.iter().filter(|(_, other)| other == hash).count();
     ballots.iter().map(|(_, hash)| (hash, votes(hash))).max_by_key(|(_, votes)| *votes)
 }
 
 impl Scanner {
     /// A block's child vouches for it where there is one, so that a node has to lie twice.
-    async fn vouch(&self, height: Height, route: Route, endpoint: EndpointId) -> Result<(EndpointId, String), Fault> {
+    async fn vouch(
+        &self,
+        height: Height,
+        route: Route,
+        endpoint: EndpointId,
+    ) -> Result<(EndpointId, BlockHash), Fault> {
         let (chain, route) = (&self.heads.chain, route.only(endpoint));
         let child = Route { needs: Needs::Head(route.needs.height().max(height + 1)), ..route.attempts(2) };
         match chain.header(height + 1, child).await {
@@ -33,7 +38,7 @@ impl Scanner {
     }
 
     /// As [`Self::vote`], but it takes no call if the endpoints have named that hash with their heads.
-    pub(super) async fn anchor(&self, height: Height, route: Route) -> Result<String, Fault> {
+    pub(super) async fn anchor(&self, height: Height, route: Route) -> Result<BlockHash, Fault> {
         let pool = &self.heads.pool;
         // The head of one that is behind may have been orphaned since it was looked at.
         let chain_heads: Vec<_> =
@@ -48,7 +53,7 @@ impl Scanner {
     }
 
     /// The hash on which a quorum agrees. In a dispute, and with `ask_all`, it must be a majority too.
-    pub(super) async fn vote(&self, height: Height, route: Route, ask_all: bool) -> Result<String, Fault> {
+    pub(super) async fn vote(&self, height: Height, route: Route, ask_all: bool) -> Result<BlockHash, Fault> {
         let (pool, quorum) = (&self.heads.pool, self.heads.quorum);
         if ask_all {
             self.heads.hear_all().await;
@@ -88,14 +93,14 @@ impl Scanner {
     }
 
     fn disagreement(&self, height: Height, ballots: &Ballots) -> String {
-        let ballot = |(endpoint, hash): &(_, String)| format!("{} has {hash}", self.heads.pool.label(*endpoint));
+        let ballot = |(endpoint, hash): &(_, BlockHash)| format!("{} has {hash}", self.heads.pool.label(*endpoint));
         format!(
             "the endpoints disagree on block {height}: {}",
             ballots.iter().map(ballot).collect::<Vec<_>>().join(", ")
         )
     }
 
-    pub fn set_aside_dissenters(&self, height: Height, agreed: &str, ballots: &Ballots) {
+    pub fn set_aside_dissenters(&self, height: Height, agreed: &BlockHash, ballots: &Ballots) {
         for (endpoint, hash) in ballots.iter().filter(|(_, hash)| hash != agreed) {
             self.heads.pool.set_aside(*endpoint, &format!("its block {height} is {hash}, not {agreed}"));
         }

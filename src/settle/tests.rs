@@ -1,7 +1,7 @@
 use alloy_primitives::U256;
 
 use super::*;
-use crate::model::{Address, Movements, Role, Transfer};
+use crate::model::{Address, BlockHash, Movements, Role, Transfer};
 use crate::watch::{Asset, Assets};
 
 const FINAL: Finality = Finality::Final { head: 50 };
@@ -32,7 +32,7 @@ fn watchers() -> Watchers {
 
 /// The header of a block whose hash is its height and a letter, such as `5a`.
 fn header(hash: &str) -> Header {
-    Header { height: hash[..1].parse().unwrap(), hash: hash.to_owned(), parent: String::new(), timestamp: 0 }
+    Header { height: hash[..1].parse().unwrap(), hash: BlockHash::new(hash), parent: BlockHash::new(""), timestamp: 0 }
 }
 
 fn claims_in(hash: &str, transfers: &[Transfer], spends: &[Transfer], assets: &Assets) -> Vec<Claim> {

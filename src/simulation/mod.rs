@@ -93,7 +93,7 @@ fn a_block_that_failed_at_the_tip_is_retried_by_the_next_assignee() {
             world.node.poison([world.node.head() + 6 - depth]);
             world.node.mine(6);
             sleep(Duration::from_secs(30)).await;
-            let tip = world.store.tip("evm-1337").await.unwrap().1;
+            let tip = world.tip().await;
             assert_eq!((tip.len(), tip.last_key_value()), (5, world.node.tip().last_key_value()));
             world.crash_all();
             world.node.poison([]);

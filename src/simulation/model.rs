@@ -56,7 +56,7 @@ pub async fn is_finished(world: &World) -> Result<(), String> {
     if chain.covered != [[1, finalized]] || chain.backlog > 0 {
         return Err(format!("{finalized} is final, but the store has {chain:?}"));
     }
-    let tip = world.store.tip(&chain.chain).await.unwrap().1;
+    let tip = world.tip().await;
     if tip != world.node.tip() {
         return Err(format!("the tip is {tip:?}, but the chain has {:?}", world.node.tip()));
     }

@@ -167,6 +167,17 @@ impl World {
         }
     }
 
+    pub async fn tip(&self) -> std::collections::BTreeMap<u64, String> {
+        self.store
+            .tip("evm-1337")
+            .await
+            .unwrap()
+            .1
+            .into_iter()
+            .map(|(height, hash)| (height, hash.to_string()))
+            .collect()
+    }
+
     pub fn crash_all(&mut self) {
         self.processes.fill_with(|| None);
     }

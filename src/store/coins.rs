@@ -8,6 +8,7 @@ use super::jobs::{self, Lock};
 use super::sql::{Tx, list, values};
 use super::{Store, coverage};
 use crate::model::{Address, Coin, CoinId, Height};
+use crate::watch::WatchVersion;
 
 /// What a block proves of a coin replaces what a node has said.
 const MERGE: &str = "ON CONFLICT (chain, id) DO UPDATE SET owner_key = excluded.owner_key, owner = excluded.owner, \
@@ -48,7 +49,7 @@ pub fn is_any_unseeded(tx: &mut Tx, chain: &str, keys: Vec<Vec<u8>>) -> Result<b
 pub struct Unseeded {
     pub addresses: Vec<String>,
     /// That of the watch list which holds them.
-    pub version: i64,
+    pub version: WatchVersion,
     /// From here on, blocks are still to be confirmed with these addresses on the list.
     pub first_open: Height,
 }
@@ -56,7 +57,7 @@ pub struct Unseeded {
 /// What a search has found.
 pub struct Seed {
     pub coins: Vec<Coin>,
-    pub version: i64,
+    pub version: WatchVersion,
     /// Set if coins that were spent up to this block could not be found.
     pub blind_through: Option<Height>,
 }

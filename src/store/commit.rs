@@ -13,7 +13,7 @@ use super::sql::{Tx, values};
 use super::workers::Member;
 use super::{Store, coins, datasets, history, matching};
 use crate::chain::Block;
-use crate::model::{Coin, Failure, Height, Heights, MAX_HEIGHT, Transfer, count};
+use crate::model::{BlockHash, Coin, Failure, Height, Heights, MAX_HEIGHT, Transfer, count};
 use crate::settle::{self, Claim, Finality};
 use crate::watch::{AddressFilter, AddressFormat, Assets};
 
@@ -46,14 +46,14 @@ pub enum Outcome {
     /// The store holds another hash as final at this height.
     Conflict {
         height: Height,
-        held: String,
+        held: BlockHash,
     },
     /// A block could not be matched against the watch list as it is now.
     Unreadable(String),
 }
 
 /// The parent of a span's first block and the hash of its last, where they were read.
-pub type Edges = (Option<String>, Option<String>);
+pub type Edges = (Option<BlockHash>, Option<BlockHash>);
 
 pub struct Committed {
     /// One for each piece of work.
@@ -239,7 +239,7 @@ impl Commit<'_, '_, '_> {
         let chain = &self.job.name;
         if let Some(from) = *undo_from {
             let stays =
-                |height, hash: &str| blocks.iter().any(|b| (b.header.height, &*b.header.hash) == (height, hash));
+                |height, hash: &BlockHash| blocks.iter().any(|b| (b.header.height, &b.header.hash) == (height, hash));
             for (height, hash) in coverage::hashes(self.tx, chain, &(from..=MAX_HEIGHT), false)?.into_iter().rev() {
                 if !stays(height, &hash) {
                     self.undo(height)?;

@@ -7,13 +7,13 @@ use rangemap::RangeInclusiveSet;
 
 use super::Store;
 use super::sql::{Tx, values};
-use crate::model::{Height, Heights, MAX_HEIGHT, overlap};
+use crate::model::{BlockHash, Height, Heights, MAX_HEIGHT, overlap};
 
 /// So many of the latest final hashes are kept, to name the fork point of a reorg that is too deep.
 pub const KEPT_HASHES: u64 = 4096;
 
 /// A range with the parent of its first block and the hash of its last, where those are known.
-type Held = (Heights, Option<String>, Option<String>);
+type Held = (Heights, Option<BlockHash>, Option<BlockHash>);
 
 /// The ranges that overlap or touch these heights. Ranges never touch one another, so at most one starts below.
 fn touching(tx: &mut Tx, job: &str, heights: &Heights) -> Result<Vec<Held>> {
@@ -81,7 +81,7 @@ pub fn set_skipped(tx: &mut Tx, job: &str, ranges: &RangeInclusiveSet<Height>) -
 }
 
 /// Every hash at these heights that the store holds as final.
-pub fn final_hashes(tx: &mut Tx, job: &str, heights: &Heights) -> Result<BTreeMap<Height, String>> {
+pub fn final_hashes(tx: &mut Tx, job: &str, heights: &Heights) -> Result<BTreeMap<Height, BlockHash>> {
     let mut known = hashes(tx, job, heights, true)?;
     for (held, parent, hash) in touching(tx, job, heights)? {
         let edges = held.start().checked_sub(1).zip(parent).into_iter().chain(Some(*held.end()).zip(hash));
@@ -90,7 +90,7 @@ pub fn final_hashes(tx: &mut Tx, job: &str, heights: &Heights) -> Result<BTreeMa
     Ok(known)
 }
 
-pub fn hashes(tx: &mut Tx, chain: &str, heights: &Heights, is_final: bool) -> Result<BTreeMap<Height, String>> {
+pub fn hashes(tx: &mut Tx, chain: &str, heights: &Heights, is_final: bool) -> Result<BTreeMap<Height, BlockHash>> {
     let statement =
         "SELECT block_number, hash FROM hashes WHERE chain = $1 AND block_number BETWEEN $2 AND $3 AND is_final = $4";
     Ok(tx.all(statement, &values![chain, heights.start(), heights.end(), is_final])?.into_iter().collect())
@@ -98,7 +98,7 @@ pub fn hashes(tx: &mut Tx, chain: &str, heights: &Heights, is_final: bool) -> Re
 
 impl Store {
     /// The first block that the backlog has not taken on, and the hashes of the blocks that the tip has committed.
-    pub async fn tip(&self, chain: &str) -> Result<(Height, BTreeMap<Height, String>)> {
+    pub async fn tip(&self, chain: &str) -> Result<(Height, BTreeMap<Height, BlockHash>)> {
         let chain = chain.to_owned();
         self.read(move |tx| {
             let first = tx.one("SELECT next_block FROM jobs WHERE name = $1", &values![chain])?;
@@ -107,7 +107,7 @@ impl Store {
         .await
     }
 
-    pub async fn final_hashes(&self, chain: &str, heights: Heights) -> Result<BTreeMap<Height, String>> {
+    pub async fn final_hashes(&self, chain: &str, heights: Heights) -> Result<BTreeMap<Height, BlockHash>> {
         let chain = chain.to_owned();
         self.read(move |tx| final_hashes(tx, &chain, &heights)).await
     }

@@ -25,7 +25,7 @@ impl FromRow for EventType {
 impl FromRow for Role {
     fn from_row(row: &mut Row) -> Result<Self> {
         let name: String = row.get()?;
-        Self::named(&name).ok_or_else(|| anyhow!("the store holds the unknown role {name:?}"))
+        name.parse().map_err(|_| anyhow!("the store holds the unknown role {name:?}"))
     }
 }
 

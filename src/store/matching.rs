@@ -7,19 +7,20 @@ use anyhow::Result;
 use super::sql::{Tx, from_row, list, values};
 use crate::model::{Address, Role, Transfer};
 use crate::settle::{Watcher, Watchers};
+use crate::watch::WatchVersion;
 use crate::watch::{AddressFilter, AddressFormat};
 
 const PAGE: u64 = 20_000;
 
 /// Brings a filter up to a version of the list.
-pub fn refresh(tx: &mut Tx, chain: &str, filter: &AddressFilter, version: i64) -> Result<()> {
-    let mut after = (filter.snapshot().version + 1, Vec::<u8>::new(), String::new());
+pub fn refresh(tx: &mut Tx, chain: &str, filter: &AddressFilter, version: WatchVersion) -> Result<()> {
+    let mut after = (WatchVersion(filter.snapshot().version.0 + 1), Vec::<u8>::new(), String::new());
     if after.0 > version {
         return Ok(());
     }
     filter.extend(version, |add| {
         loop {
-            let mut page: Vec<(i64, Vec<u8>, String)> = tx.all(
+            let mut page: Vec<(WatchVersion, Vec<u8>, String)> = tx.all(
                 "SELECT version, key, chain FROM watch WHERE memo = '' AND (version, key, chain) > ($1, $2, $3) \
                  ORDER BY version, key, chain LIMIT $4",
                 &values![after.0, after.1, after.2, PAGE],

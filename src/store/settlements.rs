@@ -90,7 +90,7 @@ impl<'a> Settlements<'a> {
             let state = STATES.iter().find(|(known, _)| known == state).map(|(_, name)| *name);
             values![
                 event.transfer_id,
-                event.r#type.direction.name(),
+                <&str>::from(event.r#type.direction),
                 self.chain,
                 event.block_number,
                 state,

@@ -4,6 +4,9 @@
 
 use anyhow::{Result, anyhow, bail};
 
+use crate::model::BlockHash;
+use crate::watch::WatchVersion;
+
 /// A failure that may pass, after which the whole transaction can be tried again. It may have been committed.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
@@ -124,6 +127,8 @@ column!(i64, Int, |value: &i64| *value, |value| value);
 column!(u64, Int, |value: &u64| (*value).min(i64::MAX as u64) as i64, |value: i64| value.max(0) as u64);
 column!(bool, Int, |value: &bool| i64::from(*value), |value| value != 0);
 column!(String, Text, String::clone, |value| value);
+column!(BlockHash, Text, BlockHash::to_string, BlockHash::new);
+column!(WatchVersion, Int, |version: &WatchVersion| version.0, WatchVersion);
 column!(Vec<u8>, Bytes, Vec::clone, |value| value);
 
 impl ToValue for str {

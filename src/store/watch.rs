@@ -12,7 +12,7 @@ use super::{Store, history, jobs, operator};
 use crate::chain::{address_format, portable_address_format};
 use crate::error::{BadInput, bad_input};
 use crate::model::{Height, Role};
-use crate::watch::{AddressFormat, Entries, Entry};
+use crate::watch::{AddressFormat, Entries, Entry, WatchVersion};
 
 const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version, role, unused";
 /// A row that says nothing new keeps its version, so importing a file again costs running scans nothing.
@@ -73,12 +73,12 @@ impl Position {
 }
 
 /// Takes the lock that orders changes of the list, and returns the next version.
-fn begin_change(tx: &mut Tx) -> Result<i64> {
+fn begin_change(tx: &mut Tx) -> Result<WatchVersion> {
     tx.one("UPDATE counters SET value = value + 1 WHERE name = 'import' RETURNING value", &[])
 }
 
 /// Waits for the commits that matched against the old list. This comes last, so a long import holds none up.
-fn publish(tx: &mut Tx, version: i64) -> Result<()> {
+fn publish(tx: &mut Tx, version: WatchVersion) -> Result<()> {
     tx.one::<i64>("SELECT value FROM counters WHERE name = 'watch' FOR UPDATE", &[])?;
     tx.execute("UPDATE counters SET value = $1 WHERE name = 'watch'", &values![version]).map(drop)
 }

@@ -186,7 +186,7 @@ fn share_role(rows: &mut [Slot], text: &str) -> Result<(), Clash> {
 }
 
 fn role_in(cell: &str) -> Result<Option<Role>, String> {
-    match Role::named(cell) {
+    match cell.parse().ok() {
         None if !cell.is_empty() => {
             Err(format!("the role is {}, but must be deposit, payout or treasury", quoted(cell)))
         }

@@ -9,10 +9,15 @@ use foldhash::HashSet;
 use foldhash::quality::FixedState;
 use parking_lot::{RwLock, RwLockReadGuard};
 
+/// Grows with each change of the stored watch list.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WatchVersion(pub i64);
+
+/// The filter at one version of the list.
 #[derive(Default)]
 pub struct Snapshot {
     /// The version of the stored list that has been taken in whole.
-    pub version: i64,
+    pub version: WatchVersion,
     fingerprints: HashSet<u64>,
 }
 
@@ -39,7 +44,11 @@ impl AddressFilter {
     }
 
     /// Takes in the keys that `load` passes to its argument, which bring the filter up to `version`.
-    pub fn extend<E>(&self, version: i64, load: impl FnOnce(&mut dyn FnMut(&[u8])) -> Result<(), E>) -> Result<(), E> {
+    pub fn extend<E>(
+        &self,
+        version: WatchVersion,
+        load: impl FnOnce(&mut dyn FnMut(&[u8])) -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut added = Vec::new();
         load(&mut |key| added.push(fingerprint(key)))?;
         let mut snapshot = self.0.write();

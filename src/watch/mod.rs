@@ -15,4 +15,4 @@ pub use assets::{Asset, Assets, Listing};
 pub use cell::as_text_cell;
 pub use edition::Edition;
 pub use entries::{AddressFormat, Entries, Entry, Row};
-pub use filter::{AddressFilter, Snapshot};
+pub use filter::{AddressFilter, Snapshot, WatchVersion};

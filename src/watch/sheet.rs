@@ -134,7 +134,7 @@ impl Sheet<'_> {
         if !is_named && (self.layout.is_code(cell) || (cell.starts_with("0x") && cell.len() > 30)) {
             return Err("the row holds a second address; give each a line, or name the columns in a header".to_owned());
         }
-        if !is_named && Role::named(cell).is_some_and(|role| role != Role::default()) {
+        if !is_named && cell.parse::<Role>().is_ok_and(|role| role != Role::default()) {
             self.role_as_text.get_or_insert_with(|| quoted(cell));
         }
         if !self.shape.positions.contains(&Some(column)) && self.unused.len() < MOST_UNUSED_NAMED {

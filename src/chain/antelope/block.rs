@@ -168,7 +168,7 @@ pub fn with_trace(
     trace: &wire::Trace,
 ) -> Result<Vec<Transaction>, Fault> {
     const ONBLOCK: Name = Name::parse("onblock").expect("a name");
-    if trace.id != header.summary.hash {
+    if trace.id != header.summary.hash.as_str() {
         return Err(FaultKind::Unknown.because("the trace is of another block at this height"));
     }
     let took_effect = |status| matches!(status, Status::Executed | Status::SoftFail);

@@ -173,7 +173,8 @@ impl Body for Block {
             |cells: &[Cell]| batch.push(&[&[summary.height.into(), Cell::Number(*millis as u64)], cells].concat());
         let receipts = || self.transactions.iter().filter_map(|tx| Some((const_hex::encode(tx.id), tx.receipt?)));
         if dataset.name == BLOCKS.name {
-            let (hash, parent, version) = (&summary.hash, &summary.parent, u64::from(*schedule_version));
+            let (hash, parent, version) =
+                (summary.hash.as_str(), summary.parent.as_str(), u64::from(*schedule_version));
             push(&[
                 hash.into(),
                 parent.into(),

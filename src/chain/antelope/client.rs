@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::block::{self, Transaction};
-use super::header::{Header, hash};
+use super::header::{Header, block_hash, hash};
 use super::{Rules, body, wire};
 use crate::chain::{Chain, ChainParams, Fetched, Finding, confirmed_height, expect_height, jsonrpc};
 use crate::model::{self, ChainHead, Height};
@@ -48,10 +48,10 @@ pub async fn info(pool: &Pool, endpoint: EndpointId) -> Result<(String, ChainHea
         let irreversible = info.last_irreversible_block_id.and_then(|id| hash(id).ok());
         let chain_head = ChainHead {
             head: head.into(),
-            head_hash: Some(const_hex::encode(id)),
+            head_hash: Some(block_hash(id)),
             is_height_proved: id.starts_with(&head.to_be_bytes()),
             finalized: Some(finalized.into()),
-            finalized_hash: irreversible.filter(|id| id.starts_with(&finalized.to_be_bytes())).map(const_hex::encode),
+            finalized_hash: irreversible.filter(|id| id.starts_with(&finalized.to_be_bytes())).map(block_hash),
             ..ChainHead::default()
         };
         Ok((const_hex::encode(hash(info.chain_id)?), chain_head))

@@ -127,7 +127,7 @@ impl Header {
             return Err(Check::Header.failed("the header's fields do not give the block's id"));
         }
         let millis = EPOCH_MILLIS + 500 * i64::from(slot);
-        let (hash, parent) = (const_hex::encode(id), const_hex::encode(previous));
+        let (hash, parent) = (block_hash(id), block_hash(previous));
         let summary = model::Header { height: height.into(), hash, parent, timestamp: millis / 1000 };
         Ok(Self {
             summary,
@@ -162,4 +162,9 @@ pub fn merkle_root(mut level: Vec<Hash>, is_savanna: bool) -> Hash {
         level = level.chunks(2).map(parent).collect();
     }
     level.first().copied().unwrap_or_default()
+}
+
+/// A block's id in lower case, without `0x`.
+pub fn block_hash(id: [u8; 32]) -> model::BlockHash {
+    model::BlockHash::new(const_hex::encode(id))
 }

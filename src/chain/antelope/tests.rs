@@ -189,6 +189,7 @@ fn recorded_headers_give_their_ids_before_and_after_savanna() {
             .unwrap()
             .summary
             .hash
+            .to_string()
     };
     for case in ["telos-369358506", "eos-400838396"] {
         let mut state: Value =

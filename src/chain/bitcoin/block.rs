@@ -9,7 +9,7 @@ use super::network::{Flavour, Network};
 use super::work;
 use crate::chain::reader::Reader;
 use crate::chain::{Check, Checks, malformed};
-use crate::model::{self, CoinId, Height};
+use crate::model::{self, BlockHash, CoinId, Height};
 use crate::pool::Fault;
 
 pub type Hash = [u8; 32];
@@ -74,7 +74,8 @@ impl Header {
     }
 
     pub fn summary(&self, height: Height, hash: &str) -> model::Header {
-        model::Header { height, hash: hash.to_owned(), parent: show(&self.parent), timestamp: self.time.into() }
+        let (hash, parent) = (BlockHash::new(hash), BlockHash::new(show(&self.parent)));
+        model::Header { height, hash, parent, timestamp: self.time.into() }
     }
 }
 

@@ -185,7 +185,7 @@ impl Body for Block {
         };
         if dataset.name == BLOCKS.name {
             let Header { version, merkle_root, bits, nonce, .. } = self.header;
-            let hashes = [&summary.hash, &summary.parent, &show(&merkle_root)];
+            let hashes = [summary.hash.as_str(), summary.parent.as_str(), &show(&merkle_root)];
             push(&[
                 &hashes.map(Cell::from),
                 &[version, bits, nonce].map(number),

@@ -15,7 +15,7 @@ use super::work;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::reader::Reader;
 use crate::chain::{Chain, ChainParams, Check, Checks, Fetched, Unspent, checked_height, confirmed_height, malformed};
-use crate::model::{self, Address, ChainHead, Coin, Height, Heights};
+use crate::model::{self, Address, BlockHash, ChainHead, Coin, Height, Heights};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Route};
 
 /// A node has a block's header a moment before the block.
@@ -107,7 +107,7 @@ impl Client {
         if *height == 0 || self.network.difficulty.is_none() || !self.checks.include(Check::Difficulty) {
             return Ok(());
         }
-        match self.header_of(parent, route.attempts(2)).await {
+        match self.header_of(parent.as_str(), route.attempts(2)).await {
             Ok(parent) => work::check_step(parent.bits, block.header.bits, *height, self.network)
                 .map_err(|fault| self.pool.blame(*endpoint, fault)),
             Err(fault) if matches!(fault.kind, FaultKind::Unreachable | FaultKind::TimedOut) => Err(fault),
@@ -129,7 +129,7 @@ impl Chain for Client {
             let head = checked_height(info.blocks)?;
             Ok(ChainHead {
                 head,
-                head_hash: Some(hash(info.bestblockhash)?),
+                head_hash: Some(BlockHash::new(hash(info.bestblockhash)?)),
                 finalized: confirmed_height(head, confirmations),
                 is_syncing: info.is_syncing(network),
                 ..ChainHead::default()

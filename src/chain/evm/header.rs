@@ -59,6 +59,11 @@ enum Field<'a> {
     Data(Hex<'a>),
 }
 
+/// In lower case, with `0x`.
+pub fn block_hash(hash: B256) -> model::BlockHash {
+    model::BlockHash::new(hash.to_string())
+}
+
 impl Header {
     pub fn verified<T>(block: &wire::Block<T>, rules: &Rules) -> Result<Self, Fault> {
         let (mut header, form) = (Self::read(block)?, rules.dialect_of_header(block).header);
@@ -103,7 +108,7 @@ impl Header {
     }
 
     pub fn summary(&self) -> model::Header {
-        let (hash, parent) = (self.hash.to_string(), self.parent_hash.to_string());
+        let (hash, parent) = (block_hash(self.hash), block_hash(self.parent_hash));
         model::Header { height: self.number, hash, parent, timestamp: self.timestamp }
     }
 }

@@ -139,7 +139,7 @@ async fn found_with(logs: Value, rules: Rules) -> Result<Vec<String>, Fault> {
     let index = position(&parts[2], |trace| trace["result"]["calls"][0].is_object());
     parts[1][index]["logs"] = logs;
     parts[2][index]["result"]["calls"] = json!([{ "type": "CALL", "from": WETH, "to": ours, "value": "0x7" }]);
-    filter.extend(1, |add| const_hex::decode(&ours).map(|key| add(&key))).unwrap();
+    filter.extend(crate::watch::WatchVersion(1), |add| const_hex::decode(&ours).map(|key| add(&key))).unwrap();
     let line = |found: Transfer| {
         let way = if found.to.is_some_and(|to| to.text == ours) { "in" } else { "out" };
         format!("{} {way} {}{}", found.place, found.amount, if found.is_conversion { " converted" } else { "" })

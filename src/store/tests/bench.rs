@@ -7,7 +7,7 @@ use alloy_primitives::U256;
 
 use crate::chain::{self, Block, Body, Fetched, Select, address_format};
 use crate::dataset::{Batch, Dataset, TRANSFERS};
-use crate::model::{ChainHead, Failure, Header, Height, Heights, Identity, Movements, Transfer};
+use crate::model::{BlockHash, ChainHead, Failure, Header, Height, Heights, Identity, Movements, Transfer};
 use crate::pool::Fault;
 use crate::runtime::Runtime;
 use crate::store::*;
@@ -130,7 +130,12 @@ impl Bench {
             chain::Extraction { chain: "c".to_owned(), watch: Some(self.filter.clone()), datasets: vec![&TRANSFERS] };
         let block = |height: Height| {
             let parent = format!("{}{}", height - 1, if height == *heights.start() { parent_fork } else { fork });
-            let header = Header { height, hash: format!("{height}{fork}"), parent, timestamp: 1_700_000_000 };
+            let header = Header {
+                height,
+                hash: BlockHash::new(format!("{height}{fork}")),
+                parent: BlockHash::new(parent),
+                timestamp: 1_700_000_000,
+            };
             let movements =
                 moved.iter().find(|(at, _)| *at == height).map(|(_, moved)| moved.clone()).unwrap_or_default();
             Arc::new(Block::new(Fetched { header, body: Box::new(Made(movements)), source: 0 }, &wants).unwrap())

@@ -5,7 +5,7 @@ use alloy_primitives::U256;
 
 use super::bench::{Bench, LEASE, at, pay};
 use crate::chain::spellings;
-use crate::model::{Event, Failure, Identity, Spender, Transfer};
+use crate::model::{BlockHash, Event, Failure, Identity, Spender, Transfer};
 use crate::runtime::Runtime;
 use crate::store::*;
 use crate::watch::{Entries, Row};
@@ -150,7 +150,7 @@ pub async fn a_block_that_does_not_link_is_refused_until_a_rewind(b: Bench) {
     b.read_next(&[at(2, [pay("t", "ours")]), at(4, [pay("u", "ours")])]).await;
     let span = b.claim(4).await.remove(0);
     let forked = Work { blocks: b.blocks(5..=8, ["b", "b"], &[]), ..b.work(&span, &[]) };
-    assert_eq!(b.commit(forked).await, Outcome::Conflict { height: 4, held: "4a".to_owned() });
+    assert_eq!(b.commit(forked).await, Outcome::Conflict { height: 4, held: BlockHash::new("4a") });
     b.store.halt("c", "too deep".to_owned()).await.unwrap();
     assert_eq!(b.commit(b.work(&span, &[])).await, Outcome::Fenced);
     assert_eq!(b.store.rewind(None, 3).await.unwrap().reverted, 1);

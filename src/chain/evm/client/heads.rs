@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::Client;
-use crate::chain::evm::header::Header;
+use crate::chain::evm::header::{Header, block_hash};
 use crate::chain::evm::hex::Hex;
 use crate::chain::evm::rules::Rules;
 use crate::chain::evm::wire;
@@ -44,7 +44,7 @@ pub async fn tagged(pool: &Pool, tag: &str, route: Route) -> Result<Header, Faul
 fn chain_head_of(block: &WireHeader, rules: &Rules) -> Result<ChainHead, Fault> {
     let Header { number, hash, .. } = Header::read(block)?;
     let is_height_proved = rules.checks.include(Check::Header) && Header::verified(block, rules).is_ok();
-    Ok(ChainHead { head: number, head_hash: Some(hash.to_string()), is_height_proved, ..ChainHead::default() })
+    Ok(ChainHead { head: number, head_hash: Some(block_hash(hash)), is_height_proved, ..ChainHead::default() })
 }
 
 /// Some providers leave fields out of a notice, and where no hash can be checked its own may not be the block's.
@@ -93,7 +93,7 @@ impl Client {
             if number > head + FINALITY_LEAD {
                 return Err(FaultKind::False.because(format!("it calls block {number} final, far above its head")));
             }
-            Ok((Some(number.min(head)), (number <= head).then(|| hash.to_string())))
+            Ok((Some(number.min(head)), (number <= head).then(|| block_hash(hash))))
         };
         // Under a name of its own, or a node that lacks the tag would be taken to lack the call.
         let request = Request { method: "finalized", ..header_at("finalized") };
