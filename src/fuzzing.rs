@@ -2,10 +2,15 @@
 
 use std::io::Write;
 
-pub use crate::chain::PARSERS;
 use crate::chain::{address_format, family};
 use crate::watch::{Assets, Entries};
 
+/// Gives the bytes to the parsers of the family with this name.
+pub fn replies(name: &str, data: &[u8]) {
+    family(name).expect("a family's name").read_anything(data);
+}
+
+/// Reads the bytes as a watch file, and as an assets file.
 pub fn watch_file(data: &[u8]) {
     let mut file = tempfile::NamedTempFile::new().expect("a temporary file");
     file.write_all(data).expect("room for it");

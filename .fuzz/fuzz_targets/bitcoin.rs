@@ -1,3 +1,3 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|data: &[u8]| chaintap::fuzzing::PARSERS[1](data));
+libfuzzer_sys::fuzz_target!(|data: &[u8]| chaintap::fuzzing::replies("bitcoin", data));

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::reply::{Problem, Reply, page_size};
-use crate::chain::spellings;
-use crate::model::Event;
+use crate::chain::{address_spellings, tx_hash_spellings};
+use crate::model::{Event, Identity};
 use crate::store::{EventQuery, Store};
 
 #[derive(Deserialize, IntoParams)]
@@ -38,11 +38,15 @@ pub struct Search {
 
 impl Search {
     async fn query(self, store: &Store) -> Result<EventQuery, Problem> {
-        let address = match &self.address {
-            Some(text) => address_spellings(store, text).await?,
-            None => Vec::new(),
-        };
-        let tx_hash = self.tx_hash.as_deref().map_or(Ok(Vec::new()), hash_spellings)?;
+        let (mut address, mut tx_hash) = (Vec::new(), Vec::new());
+        if let Some(text) = &self.address {
+            let spellings = address_spellings(&identities(store).await?, text.trim());
+            address = spellings.map_err(|cause| Problem::bad_request(format!("address is not valid: {cause}")))?;
+        }
+        if let Some(text) = &self.tx_hash {
+            let spellings = tx_hash_spellings(&identities(store).await?, text.trim());
+            tx_hash = spellings.map_err(|cause| Problem::bad_request(format!("tx_hash is {cause}")))?;
+        }
         let (after, limit, newest_first) =
             (self.after.unwrap_or(0), page_size(self.limit)?, self.newest_first == Some(true));
         let after_id = self.after_id.filter(|id| !id.is_empty());
@@ -50,16 +54,8 @@ impl Search {
     }
 }
 
-async fn address_spellings(store: &Store, text: &str) -> Result<Vec<String>, Problem> {
-    let chains: Vec<_> = store.chains().await?.into_iter().map(|(_, identity)| identity).collect();
-    spellings(&chains, text.trim()).map_err(|cause| Problem::bad_request(format!("address is not valid: {cause}")))
-}
-
-/// Some families write a hash with `0x` and some without, and people paste either.
-fn hash_spellings(text: &str) -> Result<Vec<String>, Problem> {
-    let bytes = const_hex::decode(text.trim().to_ascii_lowercase());
-    let bytes = bytes.map_err(|_| Problem::bad_request("tx_hash is not hex"))?;
-    Ok(vec![const_hex::encode_prefixed(&bytes), const_hex::encode(&bytes)])
+async fn identities(store: &Store) -> Result<Vec<Identity>, Problem> {
+    Ok(store.chains().await?.into_iter().map(|(_, identity)| identity).collect())
 }
 
 #[derive(Serialize, ToSchema)]

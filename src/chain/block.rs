@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::Dependent;
 use crate::dataset::{Batch, Dataset, TRANSFERS, transfer_rows};
-use crate::model::{Header, Movements, Transfer};
+use crate::model::{Header, Transfer};
 use crate::pool::{EndpointId, Fault, FaultKind};
 use crate::watch::{AddressFilter, Snapshot, WatchVersion};
 
@@ -31,6 +32,20 @@ pub enum Proof {
     /// The rest takes blocks that come later, so it is read again when it is final.
     Pending,
     Partial,
+}
+
+/// What in a block may concern the addresses that were selected.
+#[derive(Default)]
+pub struct Movements {
+    pub transfers: Vec<Transfer>,
+    /// `Some` on a chain that carries state from block to block.
+    pub dependent: Option<Box<dyn Dependent>>,
+}
+
+impl From<Vec<Transfer>> for Movements {
+    fn from(transfers: Vec<Transfer>) -> Self {
+        Self { transfers, dependent: None }
+    }
 }
 
 /// A block's content, in the family's own form.
@@ -106,7 +121,7 @@ impl Block {
                 matched = (Some(snapshot.version), body.movements(Select::Watched(&snapshot))?);
                 bodies.push(body);
             }
-            None => matched.1 = Movements { transfers: unproved(&matched.1).cloned().collect(), spenders: Vec::new() },
+            None => matched.1 = Movements { transfers: unproved(&matched.1).cloned().collect(), dependent: None },
         }
         let matched = Mutex::new((matched.0, Arc::new(matched.1)));
         Ok(Self { header, source, proof, dialect, premises, rows, decoded_bytes, bodies, matched })

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
-use clap::builder::PossibleValuesParser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Deserialize;
 
 use super::{Time, checked_name, height, one_or_many};
@@ -82,7 +82,7 @@ pub struct ChainSettings {
     pub quorum: Option<NonZeroU32>,
 
     /// Turn off a check that cannot hold on this chain; events then say verified: false
-    #[arg(long, value_name = "CHECK", value_delimiter = ',', help_heading = "Trust")]
+    #[arg(long, value_name = "CHECK", value_delimiter = ',', value_parser = check_parser(), help_heading = "Trust")]
     pub skip_check: Vec<Check>,
 
     /// Turn off every check
@@ -119,6 +119,10 @@ pub struct ChainSettings {
     pub max_reply_mb: Option<NonZeroU32>,
 }
 
+fn check_parser() -> impl TypedValueParser<Value = Check> {
+    PossibleValuesParser::new(Check::all().into_iter().map(Check::name)).try_map(Check::try_from)
+}
+
 impl ChainSettings {
     pub fn source(&self) -> Result<SourceSpec> {
         if self.rpc.is_empty() {
@@ -146,11 +150,7 @@ impl ChainSettings {
         let options = Options {
             confirmations: self.confirmations.map(NonZeroU64::get),
             traces: if self.no_traces { Some(false) } else { self.traces },
-            checks: if self.no_verify {
-                Checks::none()
-            } else {
-                Checks { skipped: self.skip_check.iter().copied().collect() }
-            },
+            checks: if self.no_verify { Checks::none() } else { Checks::default().without(&self.skip_check) },
             dialect: self.dialect.clone(),
             ..Options::default()
         };
@@ -176,7 +176,7 @@ impl ChainSettings {
         ScanSpec {
             watch: self.watch.clone(),
             datasets: self.datasets(),
-            seed_coins: self.seed_coins,
+            seeds: self.seed_coins,
             stall_after: self.stall_after.map(|time| time.0),
             ends_on_halt,
         }

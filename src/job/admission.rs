@@ -18,7 +18,8 @@ use crate::watch::{AddressFormat, Entries};
 pub struct ScanSpec {
     pub watch: Option<PathBuf>,
     pub datasets: Vec<String>,
-    pub seed_coins: bool,
+    /// Whether to look up what watched addresses held before the scan knew of them.
+    pub seeds: bool,
     /// `None` leaves it to the chain.
     pub stall_after: Option<Duration>,
     /// Whether a halt ends the scan, or it waits for the operator.
@@ -43,7 +44,7 @@ impl Admission {
         let (store, name, params) = (&context.store, &source.name, source.params());
         let identity = source.heads.identity.clone();
         let (datasets, format) = (source.datasets(&spec.datasets)?, address_format(std::slice::from_ref(&identity)));
-        if spec.seed_coins && !params.confirms_in_order {
+        if spec.seeds && !source.confirms_in_order() {
             return Err(BadInput::NothingToSeed { chain: name.clone() }.into());
         }
         let entries = spec.watch.as_deref().map(|path| Entries::from_file(path, format.clone(), None)).transpose()?;
@@ -58,7 +59,7 @@ impl Admission {
             is_named: source.spec.is_named(),
             identity,
             id_scheme: params.id_scheme,
-            confirms_in_order: params.confirms_in_order,
+            confirms_in_order: source.confirms_in_order(),
             block_time: params.block_time,
             stall_after: spec.stall_after.unwrap_or(params.stall_after),
             first: from.unwrap_or(default_from),

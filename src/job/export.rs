@@ -73,7 +73,8 @@ pub async fn export(context: Context, mut source: Source, spec: ExportSpec) -> R
         source.name = numbered;
     }
     let params = source.params();
-    let manifest = Manifest::new(&source.name, &identity, spec.format, params.traces.is_some(), &params.datasets);
+    let manifest =
+        Manifest::new(&source.name, &identity, spec.format, source.heads.chain.tracer().is_some(), &params.datasets);
     let name = format!("export/{}/{}", source.name, Archive::claim(&*objects, &manifest).await?);
     let from = source.spec.from.unwrap_or(0);
     let job = JobSpec {

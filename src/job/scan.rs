@@ -80,12 +80,12 @@ impl Scan {
                 filter: filter.clone(),
                 format: format.clone(),
                 assets,
-                seeds_coins: spec.seed_coins,
+                is_seeded: spec.seeds,
             }),
             meter: Meter::new(),
             lists: Lists::new(source.assets_file.clone(), spec.watch.clone()),
             failed_at_tip: Mutex::default(),
-            seeding: spec.seed_coins.then(Seeding::default),
+            seeding: spec.seeds.then(Seeding::default),
             source,
             spec,
             worker,
@@ -137,8 +137,8 @@ impl Scan {
     }
 
     async fn keep_seeding(&self) -> Result<()> {
-        let Some(seeding) = &self.seeding else { return Ok(()) };
-        seeding.run(&self.worker.context.store, &self.source.name, &*self.source.heads.chain, &self.format).await
+        let (Some(seeding), Some(seeder)) = (&self.seeding, self.source.heads.chain.seeder()) else { return Ok(()) };
+        seeding.run(&self.worker.context.store, &self.source.name, seeder, &self.format).await
     }
 
     async fn span(&self, span: Assignment) -> Result<()> {
@@ -199,7 +199,7 @@ impl Job for Scan {
         };
         let (window, span_length) = (self.scanner.window(), self.scanner.run_length());
         let mut wants = self.source.bounds(is_able);
-        if self.source.params().confirms_in_order {
+        if self.source.confirms_in_order() {
             wants.within = 0..=*wants.within.end();
         }
         Capacity {

@@ -94,7 +94,7 @@ impl Source {
         if !options.checks.are_complete() {
             tracing::warn!(
                 "these checks are off, so transfers are the node's word: {}",
-                skipped_checks(&options).join(", ")
+                options.checks.skipped().join(", ")
             );
         }
         let assets_file = spec.assets.as_deref().and_then(Edition::of);
@@ -102,12 +102,12 @@ impl Source {
             options.assets = Assets::from_file(path, &|contract, symbol| family.asset(contract, symbol))?;
         }
         let chain = family.open(&identity.id, pool.clone(), options).map_err(|cause| BadInput::UnfitChain { cause })?;
-        if let Some(way_out) = &chain.params().traces {
+        if let Some(tracer) = chain.tracer() {
             let answering = (0..pool.len()).filter(|endpoint| found[*endpoint].is_some());
-            let causes = join_all(answering.map(|endpoint| chain.why_no_traces(endpoint))).await;
+            let causes = join_all(answering.map(|endpoint| tracer.why_not_offered(endpoint))).await;
             if causes.iter().filter(|cause| cause.is_none()).count() < spec.quorum {
                 let causes: Vec<_> = causes.into_iter().flatten().collect();
-                return Err(BadInput::NoTraces { way_out: way_out.to_owned(), causes }.into());
+                return Err(BadInput::NoTraces { way_out: tracer.way_out(), causes }.into());
             }
         }
         let mut heads = Heads::new(pool, family, chain, identity);
@@ -144,15 +144,21 @@ impl Source {
     /// What the workers of any job on this chain must agree on.
     pub(super) fn settings(&self, datasets: &[&Dataset]) -> Vec<(&'static str, String)> {
         let params = self.params();
-        let or_none = |names: Vec<String>| if names.is_empty() { "none".to_owned() } else { names.join(",") };
-        vec![
+        let or_none = |names: Vec<&str>| if names.is_empty() { "none".to_owned() } else { names.join(",") };
+        let mut settings = self.heads.chain.settings();
+        settings.extend([
             ("finality", params.confirmations.map_or("the chain's own".to_owned(), |n| format!("{n} confirmations"))),
-            ("traces", if params.traces.is_some() { "on" } else { "off" }.to_owned()),
-            ("dialect", params.dialect.unwrap_or("as the blocks show").to_owned()),
+            ("traces", if self.heads.chain.tracer().is_some() { "on" } else { "off" }.to_owned()),
             ("assets", params.assets.summary()),
-            ("skip-check", or_none(skipped_checks(&self.spec.options))),
-            ("datasets", or_none(datasets.iter().map(|dataset| dataset.name.to_owned()).collect())),
-        ]
+            ("skip-check", or_none(self.spec.options.checks.skipped())),
+            ("datasets", or_none(datasets.iter().map(|dataset| dataset.name).collect())),
+        ]);
+        settings
+    }
+
+    /// Whether its events depend on earlier blocks, so that none is confirmed above a gap.
+    pub(super) fn confirms_in_order(&self) -> bool {
+        self.heads.chain.seeder().is_some()
     }
 
     /// Whether the endpoints could be asked for such blocks before a lease runs out.
@@ -170,10 +176,6 @@ impl Source {
             ..Capacity::only_post(false)
         }
     }
-}
-
-fn skipped_checks(options: &Options) -> Vec<String> {
-    options.checks.skipped.iter().map(|check| check.name().to_owned()).collect()
 }
 
 async fn first_progress(heads: &Heads) -> Result<QuorumHead> {

@@ -14,4 +14,4 @@ pub use head::ChainHead;
 pub use height::{Height, Heights, MAX_HEIGHT, count, describe, overlap};
 pub use identity::Identity;
 pub use role::Role;
-pub use transfer::{Address, Coin, CoinId, Kind, Movements, NATIVE, Spender, Transfer};
+pub use transfer::{Address, Holding, HoldingId, Kind, NATIVE, Transfer};

@@ -1,10 +1,8 @@
 //! Movements of value, in the same terms for every family.
 
-use std::collections::BTreeSet;
-
 use alloy_primitives::U256;
 
-use super::Height;
+use super::{Height, Role};
 
 /// The asset name of a chain's own coin.
 pub const NATIVE: &str = "native";
@@ -50,8 +48,10 @@ pub struct Transfer {
     pub decimals: Option<u8>,
     pub from: Option<Address>,
     pub to: Option<Address>,
-    /// Who signed its transaction. A chain that spends outputs names nobody: there the owners of the inputs did.
+    /// Who signed its transaction, where the chain names them.
     pub signers: Vec<Address>,
+    /// Where it has no one sender, the roles of our addresses that it draws on.
+    pub funded_by: Vec<Role>,
     pub amount: U256,
     pub token_id: Option<U256>,
     pub memo: Option<Vec<u8>>,
@@ -60,10 +60,8 @@ pub struct Transfer {
     pub failed: bool,
     /// It is an account's own funds changing their form: one half of a swap, or stake that comes back.
     pub is_conversion: bool,
-    /// The head from which the funds can be spent.
-    pub matures_at: Option<Height>,
-    /// The output that this transfer creates, on a chain that spends outputs.
-    pub coin: Option<CoinId>,
+    /// The funds cannot be moved before the head is this high, and are not confirmed until then.
+    pub locked_until: Option<Height>,
 }
 
 impl Transfer {
@@ -84,8 +82,8 @@ impl Transfer {
             verified: true,
             failed: false,
             is_conversion: false,
-            matures_at: None,
-            coin: None,
+            locked_until: None,
+            funded_by: Vec::new(),
         }
     }
 
@@ -103,44 +101,16 @@ impl Transfer {
     }
 }
 
-/// A transaction id followed by an output's index.
-pub type CoinId = [u8; 36];
+/// Names a holding among those of its chain, in the family's own way.
+pub type HoldingId = Vec<u8>;
 
-/// An output paid to a watched address. It is a fact about its transaction, so no reorg can make it untrue.
+/// Something of a watched address that one block creates and later ones refer to. No reorg can make it untrue, so it is
+/// never taken back.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Coin {
-    pub id: CoinId,
+pub struct Holding {
+    pub id: HoldingId,
     pub owner: Address,
     pub amount: u64,
-    /// False if its owner and amount are the node's word, as those of a seeded coin are.
+    /// False if its owner and amount are the node's word, as those of a seeded one are.
     pub verified: bool,
-}
-
-/// A transaction's inputs, which name no amount, and not always an address.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Spender {
-    pub tx_hash: String,
-    pub inputs: Vec<CoinId>,
-    /// The owners that its inputs show, less those that cannot be watched. This and the next field are set only if the
-    /// transaction pays one of ours.
-    pub signers: Vec<Address>,
-    pub hides_an_owner: bool,
-    /// How many of its outputs carry value.
-    pub payees: usize,
-    pub verified: bool,
-}
-
-/// What in a block may concern the watched addresses.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Movements {
-    pub transfers: Vec<Transfer>,
-    pub spenders: Vec<Spender>,
-}
-
-impl Movements {
-    pub fn paid_by_hidden_owners(&self) -> impl Iterator<Item = &Address> {
-        let hiding: BTreeSet<_> = self.spenders.iter().filter(|tx| tx.hides_an_owner).map(|tx| &tx.tx_hash).collect();
-        let is_paid_by_one = move |paid: &&Transfer| paid.tx_hash.as_ref().is_some_and(|hash| hiding.contains(hash));
-        self.transfers.iter().filter(is_paid_by_one).filter_map(|paid| paid.to.as_ref())
-    }
 }

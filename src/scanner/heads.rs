@@ -105,7 +105,7 @@ impl Heads {
         let endpoint = async |(endpoint, found)| {
             let notice = Notice::default();
             let notices = async {
-                if let Some(subscription) = self.chain.params().subscription {
+                if let Some(subscription) = self.chain.subscription() {
                     self.pool.subscribe(endpoint, subscription, &|message| notice.set(Some(message.into()))).await;
                 }
             };

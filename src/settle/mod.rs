@@ -7,15 +7,15 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::claims::{Claim, Watcher, Watchers, claims, spends};
+pub use self::claims::{Claim, Claimant, Watcher, Watchers};
 pub use self::id::Tag;
 use crate::model::{Direction, Event, EventType, Header, Height, Stage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
     Seen,
-    /// Seen in a final block, and confirmed once it can be spent.
-    Maturing,
+    /// Seen in a final block, and confirmed once its funds can be moved.
+    Locked,
     Confirmed,
     Reverted,
     Failed,
@@ -28,7 +28,7 @@ pub type Key = (String, Direction);
 pub struct Settlement {
     pub state: State,
     pub event: Event,
-    pub matures_at: Option<Height>,
+    pub locked_until: Option<Height>,
     /// One for each event before the latest.
     pub superseded: Vec<Tag>,
 }
@@ -46,10 +46,10 @@ pub enum Finality {
 }
 
 impl Finality {
-    fn state(self, matures_at: Option<Height>) -> State {
+    fn state(self, locked_until: Option<Height>) -> State {
         match self {
             Self::Open => State::Seen,
-            Self::Final { head } if matures_at > Some(head) => State::Maturing,
+            Self::Final { head } if locked_until > Some(head) => State::Locked,
             Self::Final { .. } => State::Confirmed,
         }
     }
@@ -91,9 +91,9 @@ impl Ledger {
     }
 
     /// Moves to a state, with an event if that is news to a reader.
-    fn enter(&mut self, state: State, mut event: Event, matures_at: Option<Height>) {
+    fn enter(&mut self, state: State, mut event: Event, locked_until: Option<Height>) {
         let stage = |state| match state {
-            State::Seen | State::Maturing => Stage::Seen,
+            State::Seen | State::Locked => Stage::Seen,
             State::Confirmed => Stage::Confirmed,
             State::Reverted => Stage::Reverted,
             State::Failed => Stage::Failed,
@@ -104,7 +104,7 @@ impl Ledger {
             // A failure moved nothing, so there is nothing to take back.
             Some(old) if stage(old.state) == stage(state) || old.state == State::Failed => {
                 self.changed.entry(key).or_default();
-                Settlement { state, matures_at, ..old.clone() }
+                Settlement { state, locked_until, ..old.clone() }
             }
             old => {
                 let superseded = old.map_or(Vec::new(), |old| [&old.superseded[..], &[id::tag(&old.event)]].concat());
@@ -112,7 +112,7 @@ impl Ledger {
                 event.id = id::id(&event, &superseded);
                 self.changed.insert(key, Some(self.events.len()));
                 self.events.push(event.clone());
-                Settlement { state, event, matures_at, superseded }
+                Settlement { state, event, locked_until, superseded }
             }
         };
         self.put(next);
@@ -120,7 +120,7 @@ impl Ledger {
 
     pub fn set(&mut self, key: &Key, state: State) {
         if let Some(old) = self.settlements.get(key) {
-            self.enter(state, old.event.clone(), old.matures_at);
+            self.enter(state, old.event.clone(), old.locked_until);
         }
     }
 
@@ -146,21 +146,21 @@ impl Ledger {
         if let Finality::Final { .. } = finality {
             // The block's hash proves what was proved before. The node's word counts only if it is repeated.
             for left in self.seen_at(header.height) {
-                let state = if left.event.verified { finality.state(left.matures_at) } else { State::Reverted };
+                let state = if left.event.verified { finality.state(left.locked_until) } else { State::Reverted };
                 self.set(&left.key(), state);
             }
         }
     }
 
     fn claim(&mut self, claim: Claim, finality: Finality) {
-        let Claim { mut event, failed, lapsed, spends_our_coins, matures_at, .. } = claim;
+        let Claim { mut event, failed, lapsed, is_funded_by_us, locked_until, .. } = claim;
         let key = (event.transfer_id.clone(), event.r#type.direction);
         match self.settlements.get(&key) {
-            Some(Settlement { state: State::Confirmed | State::Failed | State::Maturing, .. }) => return,
+            Some(Settlement { state: State::Confirmed | State::Failed | State::Locked, .. }) => return,
             Some(Settlement { state: State::Seen, event: seen, .. }) => {
-                // `creditable` never changes within a sighting, so change that passed for a deposit is taken back.
-                let proves_to_be_change = spends_our_coins && seen.creditable && !event.creditable;
-                if is_same_sighting(seen, &event) && !failed && !proves_to_be_change {
+                // `creditable` never changes within a sighting, so own money that passed for a deposit is taken back.
+                let proves_to_be_ours = is_funded_by_us && seen.creditable && !event.creditable;
+                if is_same_sighting(seen, &event) && !failed && !proves_to_be_ours {
                     event.own_funds |= seen.own_funds;
                     event.label = event.label.or_else(|| seen.label.clone());
                     (event.role, event.creditable) = (seen.role, seen.creditable);
@@ -173,8 +173,8 @@ impl Ledger {
         }
         match (failed, finality) {
             (true, Finality::Open) => {}
-            (true, Finality::Final { .. }) => self.enter(State::Failed, event, matures_at),
-            (false, _) => self.enter(finality.state(matures_at), event, matures_at),
+            (true, Finality::Final { .. }) => self.enter(State::Failed, event, locked_until),
+            (false, _) => self.enter(finality.state(locked_until), event, locked_until),
         }
     }
 }

@@ -1,7 +1,7 @@
 use alloy_primitives::U256;
 
 use super::*;
-use crate::model::{Address, BlockHash, Movements, Role, Transfer};
+use crate::model::{Address, BlockHash, Role, Transfer};
 use crate::watch::{Asset, Assets};
 
 const FINAL: Finality = Finality::Final { head: 50 };
@@ -35,15 +35,14 @@ fn header(hash: &str) -> Header {
     Header { height: hash[..1].parse().unwrap(), hash: BlockHash::new(hash), parent: BlockHash::new(""), timestamp: 0 }
 }
 
-fn claims_in(hash: &str, transfers: &[Transfer], spends: &[Transfer], assets: &Assets) -> Vec<Claim> {
-    let movements = Movements { transfers: transfers.to_vec(), spenders: Vec::new() };
-    claims(("c", None), &header(hash), (&movements, spends), &watchers(), assets)
+fn claims_in(hash: &str, transfers: &[Transfer], assets: &Assets) -> Vec<Claim> {
+    Claimant { chain: "c", watchers: &watchers(), assets }.claims(&header(hash), transfers)
 }
 
 /// Applies a block, and describes the events that it causes.
 fn apply(ledger: &mut Ledger, hash: &str, finality: Finality, transfers: &[Transfer]) -> Vec<String> {
     let before = ledger.events.len();
-    ledger.apply(&header(hash), finality, claims_in(hash, transfers, &[], &Assets::default()));
+    ledger.apply(&header(hash), finality, claims_in(hash, transfers, &Assets::default()));
     ledger.events[before..].iter().map(|e| format!("{} {}", String::from(e.r#type), e.block_hash)).collect()
 }
 
@@ -117,17 +116,16 @@ fn a_memo_picks_the_label_by_its_bytes() {
 }
 
 #[test]
-fn an_immature_output_stays_seen_in_a_final_block() {
-    let (mut ledger, mined) = (Ledger::default(), [Transfer { matures_at: Some(51), ..pay("t", "", "ours", 5) }]);
+fn a_locked_transfer_stays_seen_in_a_final_block() {
+    let (mut ledger, mined) = (Ledger::default(), [Transfer { locked_until: Some(51), ..pay("t", "", "ours", 5) }]);
     assert_eq!(apply(&mut ledger, "5a", Finality::Open, &mined), ["deposit.seen 5a"]);
     assert_eq!(apply(&mut ledger, "5a", FINAL, &mined), [""; 0]);
-    assert_eq!(ledger.changes().map(|(settlement, _)| settlement.state).collect::<Vec<_>>(), [State::Maturing]);
+    assert_eq!(ledger.changes().map(|(settlement, _)| settlement.state).collect::<Vec<_>>(), [State::Locked]);
 }
 
 /// Whether the deposit that a transfer makes is creditable, and whether it is own funds.
-fn verdict(transfer: Transfer, input_owners: &[&str], assets: &Assets) -> (bool, bool) {
-    let spends: Vec<_> = input_owners.iter().map(|owner| Transfer { to: None, ..pay("t", owner, "", 9) }).collect();
-    let claims = claims_in("5a", &[transfer], &spends, assets);
+fn verdict(transfer: Transfer, assets: &Assets) -> (bool, bool) {
+    let claims = claims_in("5a", &[transfer], assets);
     let (deposit, withdrawals) = claims.split_last().unwrap();
     assert!(deposit.event.r#type.direction == Direction::Deposit && withdrawals.iter().all(|w| !w.event.creditable));
     (deposit.event.creditable, deposit.event.own_funds)
@@ -149,23 +147,22 @@ fn only_a_customers_money_is_creditable() {
         ("them", "them", "gas", (false, false)),
     ] {
         let transfer = Transfer { signers: address(signer).into_iter().collect(), ..pay("t", from, to, 5) };
-        assert_eq!(verdict(transfer, &[], &Assets::default()), expected, "{from} pays {to}, signed by {signer}");
+        assert_eq!(verdict(transfer, &Assets::default()), expected, "{from} pays {to}, signed by {signer}");
     }
     let conversion = Transfer { is_conversion: true, ..pay("t", "contract", "ours", 5) };
-    assert_eq!(verdict(conversion, &[], &Assets::default()), (false, true));
+    assert_eq!(verdict(conversion, &Assets::default()), (false, true));
 }
 
 #[test]
-fn the_senders_of_an_output_are_the_watched_inputs() {
-    let cases: [(&[&str], _); 4] = [
-        (&[], (true, false)),
-        (&["hot"], (true, true)),
-        (&["hot", "shared"], (false, true)),
-        (&["gas"], (false, true)),
-    ];
-    for (owners, expected) in cases {
-        let output = Transfer { from: None, ..pay("t", "", "ours", 5) };
-        assert_eq!(verdict(output, owners, &Assets::default()), expected, "{owners:?}");
+fn a_transfer_without_a_sender_goes_by_the_roles_that_fund_it() {
+    for (funded_by, expected) in [
+        (vec![], (true, false)),
+        (vec![Role::Payout], (true, true)),
+        (vec![Role::Payout, Role::Deposit], (false, true)),
+        (vec![Role::Treasury], (false, true)),
+    ] {
+        let output = Transfer { from: None, funded_by: funded_by.clone(), ..pay("t", "", "ours", 5) };
+        assert_eq!(verdict(output, &Assets::default()), expected, "{funded_by:?}");
     }
 }
 
@@ -173,8 +170,8 @@ fn the_senders_of_an_output_are_the_watched_inputs() {
 fn a_token_is_creditable_only_if_listed_and_a_minimum_hides_only_deposits() {
     let token = |from, amount| Transfer { asset: "usdc".to_owned(), ..pay("t", from, "ours", amount) };
     let listed = Assets::only([("usdc".to_owned(), Asset { decimals: None, minimum: U256::from(10) })]);
-    assert_eq!([&Assets::default(), &listed].map(|assets| verdict(token("them", 10), &[], assets).0), [false, true]);
-    let dust = claims_in("5a", &[token("hot", 9)], &[], &listed);
+    assert_eq!([&Assets::default(), &listed].map(|assets| verdict(token("them", 10), assets).0), [false, true]);
+    let dust = claims_in("5a", &[token("hot", 9)], &listed);
     assert_eq!(dust.iter().map(|claim| claim.event.r#type.direction).collect::<Vec<_>>(), [Direction::Withdrawal]);
 }
 
@@ -182,7 +179,7 @@ fn a_token_is_creditable_only_if_listed_and_a_minimum_hides_only_deposits() {
 fn creditable_stays_as_it_was_seen() {
     let (mut ledger, paid) = (Ledger::default(), [pay("t", "them", "ours", 5)]);
     apply(&mut ledger, "5a", Finality::Open, &paid);
-    let mut under_another_role = claims_in("5a", &paid, &[], &Assets::default());
+    let mut under_another_role = claims_in("5a", &paid, &Assets::default());
     (under_another_role[0].event.role, under_another_role[0].event.creditable) = (Role::Treasury, false);
     ledger.apply(&header("5a"), FINAL, under_another_role);
     assert_eq!(ledger.events.iter().map(|e| (e.role, e.creditable)).collect::<Vec<_>>(), [(Role::Deposit, true); 2]);

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use alloy_primitives::U256;
 use anyhow::Result;
 
 use super::backlog::{self, Assignment, Below, Purpose};
@@ -11,10 +10,10 @@ use super::jobs::{self, Job, Lock};
 use super::settlements::Settlements;
 use super::sql::{Tx, values};
 use super::workers::Member;
-use super::{Store, coins, datasets, history, matching};
-use crate::chain::Block;
-use crate::model::{BlockHash, Coin, Failure, Height, Heights, MAX_HEIGHT, Transfer, count};
-use crate::settle::{self, Claim, Finality};
+use super::{Store, datasets, history, holdings, matching};
+use crate::chain::{Block, Past};
+use crate::model::{BlockHash, Failure, Height, Heights, MAX_HEIGHT, count};
+use crate::settle::{Claim, Claimant, Finality};
 use crate::watch::{AddressFilter, AddressFormat, Assets};
 
 /// Who commits, and what makes an event.
@@ -23,7 +22,7 @@ pub struct Scope {
     pub filter: Arc<AddressFilter>,
     pub format: AddressFormat,
     pub assets: Assets,
-    pub seeds_coins: bool,
+    pub is_seeded: bool,
 }
 
 /// A span's blocks and failures, which together are the whole span, or the next blocks of the tip.
@@ -170,12 +169,13 @@ impl Commit<'_, '_, '_> {
         if self.job.in_order && backlog::below(self.tx, chain, *span.heights.start())? == Below::InWork {
             return Ok(true);
         }
-        // A wallet that has just been added may be paying itself change from a coin that only the search will find.
-        let mut payees = Vec::new();
-        for block in blocks.iter().filter(|_| self.scope.seeds_coins) {
-            payees.extend(block.movements(&self.scope.filter)?.paid_by_hidden_owners().map(|to| to.key.clone()));
+        let mut keys = Vec::new();
+        for block in blocks.iter().filter(|_| self.scope.is_seeded) {
+            let movements = block.movements(&self.scope.filter)?;
+            let needed = movements.dependent.iter().flat_map(|part| part.needs_seeded(&movements.transfers));
+            keys.extend(needed.map(|address| address.key.clone()));
         }
-        coins::is_any_unseeded(self.tx, chain, payees)
+        holdings::is_any_unseeded(self.tx, chain, keys)
     }
 
     fn conflict(&mut self, blocks: &[Arc<Block>]) -> Result<Option<Outcome>> {
@@ -295,29 +295,26 @@ impl Commit<'_, '_, '_> {
         self.apply(heights, blocks, finality, claims)
     }
 
-    /// Each block's claims. It records on the way the coins that watched addresses receive.
+    /// Each block's claims. It records on the way the holdings that they create.
     fn claims(&mut self, blocks: &[Arc<Block>]) -> Result<Vec<Vec<Claim>>> {
         let (chain, scope) = (&self.job.name, self.scope);
         let movements = blocks.iter().map(|block| block.movements(&scope.filter)).collect::<Result<Vec<_>, _>>()?;
-        let mut transfers: Vec<_> = movements.iter().flat_map(|found| &found.transfers).collect();
-        coins::add(self.tx, chain, &transfers.iter().copied().filter_map(coin).collect::<Vec<_>>())?;
-        let inputs = movements.iter().flat_map(|found| &found.spenders).flat_map(|spender| &spender.inputs);
-        let spent = coins::find(self.tx, chain, inputs)?;
-        let spends: Vec<_> = movements.iter().map(|found| settle::spends(found, &spent)).collect();
-        transfers.extend(spends.iter().flatten());
-        let signers = movements.iter().flat_map(|found| &found.spenders).flat_map(|spender| &spender.signers);
-        let watchers = matching::watchers(self.tx, chain, &scope.format, &transfers, signers)?;
-        Ok((blocks.iter().zip(&movements).zip(&spends))
-            .map(|((block, found), spends)| {
-                settle::claims(
-                    (chain, self.job.blind_through),
-                    &block.header,
-                    (found, spends),
-                    &watchers,
-                    &scope.assets,
-                )
-            })
-            .collect())
+        let dependents = || movements.iter().filter_map(|found| found.dependent.as_ref());
+        holdings::add(self.tx, chain, dependents().flat_map(|part| part.creates()))?;
+        let holdings = holdings::find(self.tx, chain, dependents().flat_map(|part| part.refers_to()).collect())?;
+
+        let transfers: Vec<_> = movements.iter().flat_map(|found| &found.transfers).collect();
+        let others = dependents().flat_map(|part| part.parties()).chain(holdings.values().map(|held| &held.owner));
+        let watchers = matching::watchers(self.tx, chain, &scope.format, &transfers, others)?;
+        let claimant = Claimant { chain, watchers: &watchers, assets: &scope.assets };
+        let mut claims = Vec::new();
+        for (block, found) in blocks.iter().zip(&movements) {
+            let may_lack_holdings = Some(block.header.height) <= self.job.blind_through;
+            let past = Past { holdings: &holdings, role_of: &|address| claimant.role(address), may_lack_holdings };
+            let resolved = found.dependent.as_ref().map(|part| part.resolve(&found.transfers, &past));
+            claims.push(claimant.claims(&block.header, resolved.as_ref().unwrap_or(&found.transfers)));
+        }
+        Ok(claims)
     }
 
     fn apply(
@@ -334,9 +331,4 @@ impl Commit<'_, '_, '_> {
         }
         Ok(())
     }
-}
-
-fn coin(transfer: &Transfer) -> Option<Coin> {
-    let amount = u64::try_from(transfer.amount).ok().filter(|_| transfer.amount > U256::ZERO)?;
-    Some(Coin { id: transfer.coin?, owner: transfer.to.clone()?, amount, verified: transfer.verified })
 }

@@ -4,7 +4,6 @@
 //! taken in this order: the watch list's import, the job, its spans, the counters.
 
 mod backlog;
-mod coins;
 mod commit;
 mod coverage;
 mod datasets;
@@ -14,6 +13,7 @@ mod faulty;
 mod format1;
 mod health;
 mod history;
+mod holdings;
 mod incidents;
 mod jobs;
 mod leases;
@@ -42,7 +42,6 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::backlog::{Assignment, Purpose};
-pub use self::coins::{Seed, Unseeded};
 pub use self::commit::{Committed, Edges, Outcome, Scope, Work};
 pub use self::events::{EventQuery, StrayCursor};
 #[cfg(test)]

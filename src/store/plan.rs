@@ -93,7 +93,7 @@ impl Store {
             }
             let has_overshot = true_end(tx, &job, &plan.chain_head)?.is_some();
             let mut settlements = Settlements::new(&name);
-            settlements.confirm_mature(tx, plan.chain_head.head)?;
+            settlements.confirm_unlocked(tx, plan.chain_head.head)?;
             Ok((settlements.save(tx)?, has_overshot))
         });
         let (events, has_overshot) = planning.await?;

@@ -9,7 +9,7 @@ use crate::settle::{Claim, Key, Ledger, Settlement, State, Tag};
 
 const STATES: [(State, &str); 5] = [
     (State::Seen, "seen"),
-    (State::Maturing, "maturing"),
+    (State::Locked, "maturing"),
     (State::Confirmed, "confirmed"),
     (State::Reverted, "reverted"),
     (State::Failed, "failed"),
@@ -28,7 +28,7 @@ impl FromRow for Vec<Tag> {
     }
 }
 
-from_row!(Settlement: state, matures_at, superseded, event);
+from_row!(Settlement: state, locked_until, superseded, event);
 
 /// The caller holds the chain's lock.
 pub struct Settlements<'a> {
@@ -62,7 +62,7 @@ impl<'a> Settlements<'a> {
         Ok(())
     }
 
-    pub fn confirm_mature(&mut self, tx: &mut Tx, head: Height) -> Result<()> {
+    pub fn confirm_unlocked(&mut self, tx: &mut Tx, head: Height) -> Result<()> {
         let condition = "s.chain = $1 AND s.state = 'maturing' AND s.matures_at <= $2 ORDER BY s.matures_at, s.seq";
         for key in self.load(tx, condition, &values![self.chain, head])? {
             self.ledger.set(&key, State::Confirmed);
@@ -85,7 +85,7 @@ impl<'a> Settlements<'a> {
             return Ok(0);
         }
         let first_seq = events::append(tx, &self.ledger.events)?;
-        let row = |(Settlement { state, event, matures_at, superseded }, index): (&Settlement, Option<usize>)| {
+        let row = |(Settlement { state, event, locked_until, superseded }, index): (&Settlement, Option<usize>)| {
             let seq = index.map_or(event.seq, |index| first_seq + index as u64);
             let state = STATES.iter().find(|(known, _)| known == state).map(|(_, name)| *name);
             values![
@@ -94,7 +94,7 @@ impl<'a> Settlements<'a> {
                 self.chain,
                 event.block_number,
                 state,
-                matures_at,
+                locked_until,
                 seq,
                 (!superseded.is_empty()).then(|| superseded.concat()),
             ]

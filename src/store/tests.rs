@@ -46,7 +46,7 @@ on_both_stores!(
     memos_pick_labels_and_the_list_pages,
     one_key_is_watched_on_each_coin_that_it_was_added_for,
     an_address_that_two_coins_take_stays_one_of_both,
-    coins_are_confirmed_in_order_and_when_mature,
+    blocks_with_state_are_confirmed_in_order_and_once_unlocked,
     a_relay_moves_its_cursor_only_under_its_token,
     a_store_from_a_newer_version_is_refused,
 );

@@ -4,11 +4,12 @@ use std::io::Read;
 
 use flate2::read::ZlibDecoder;
 
+use super::check;
 use super::header::{Hash, Header, Packer, bytes, hash};
 use super::name::Name;
 use super::wire::{self, Content, Status};
 use crate::chain::reader::Reader;
-use crate::chain::{Check, Checks, malformed};
+use crate::chain::{Checks, malformed};
 use crate::pool::{Fault, FaultKind};
 
 /// All of a block's transactions together. Nodes allow about a megabyte a block on the wire, and one for each inflated.
@@ -134,7 +135,7 @@ pub fn verified(block: &wire::Block, checks: &Checks) -> Result<(Header, Vec<Tra
         actions.retain(|_| status == Status::Executed);
         transactions.push(Transaction { id, receipt: Some((status, cpu, net)), actions });
     }
-    if checks.include(Check::Transactions) {
+    if checks.include(check::TRANSACTIONS) {
         header.check_receipts(digests)?;
     }
     Ok((header, transactions))

@@ -11,11 +11,12 @@ use super::block::{Action, Transaction};
 use super::header::Header;
 use super::name::Name;
 use super::wire::Status;
+use crate::chain::Movements;
 use crate::chain::reader::Reader;
 use crate::chain::{Body, Select};
 use crate::dataset::Type::{Bytes, Count, Flag, Text, Time};
 use crate::dataset::{Batch, Cell, Dataset};
-use crate::model::{Address, Kind, Movements, Transfer};
+use crate::model::{Address, Kind, Transfer};
 use crate::pool::{Fault, FaultKind};
 
 const TRANSFER: Name = Name::parse("transfer").expect("a name");
@@ -163,7 +164,7 @@ impl Body for Block {
                 });
             }
         }
-        Ok(Movements { transfers, spenders: Vec::new() })
+        Ok(transfers.into())
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

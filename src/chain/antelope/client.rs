@@ -8,7 +8,10 @@ use serde_json::{Value, json};
 use super::block::{self, Transaction};
 use super::header::{Header, block_hash, hash};
 use super::{Rules, body, wire};
-use crate::chain::{Chain, ChainParams, Fetched, Finding, confirmed_height, expect_height, jsonrpc};
+use crate::chain::{
+    Chain, ChainParams, Fetched, Finding, Tracer, confirmed_height, expect_height, jsonrpc, traces_finding,
+};
+use crate::mention::Setting;
 use crate::model::{self, ChainHead, Height};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
 
@@ -19,6 +22,7 @@ pub struct Client {
     pub pool: Arc<Pool>,
     pub rules: Arc<Rules>,
     pub params: ChainParams,
+    pub reads_traces: bool,
 }
 
 fn request(path: &'static str, body: Value) -> Request {
@@ -128,7 +132,7 @@ impl Chain for Client {
         };
         let Answer { value: (header, mut transactions), endpoint: source } = self.read(height, route, verify).await?;
         // The first block is never applied, and so has no trace.
-        if self.params.traces.is_some() && height > 1 {
+        if self.reads_traces && height > 1 {
             transactions = self.traced(header.clone(), transactions, route).await?;
         }
         let summary = header.summary.clone();
@@ -139,13 +143,24 @@ impl Chain for Client {
         })
     }
 
-    async fn why_no_traces(&self, endpoint: EndpointId) -> Option<String> {
-        let fault = self.try_trace(endpoint, &self.chain_head(endpoint).await.ok()?).await.err()?;
-        matches!(fault.kind, FaultKind::Unsupported | FaultKind::Unprovable).then_some(fault.message)
+    fn tracer(&self) -> Option<&dyn Tracer> {
+        self.reads_traces.then_some(self)
     }
 
     async fn examine(&self, endpoint: EndpointId, chain_head: &ChainHead) -> Vec<Finding> {
         let failure = self.try_trace(endpoint, chain_head).await.err().map(|fault| fault.message);
-        vec![self.params.traces_finding(failure)]
+        vec![traces_finding(self.tracer(), failure)]
+    }
+}
+
+#[async_trait]
+impl Tracer for Client {
+    async fn why_not_offered(&self, endpoint: EndpointId) -> Option<String> {
+        let fault = self.try_trace(endpoint, &self.chain_head(endpoint).await.ok()?).await.err()?;
+        matches!(fault.kind, FaultKind::Unsupported | FaultKind::Unprovable).then_some(fault.message)
+    }
+
+    fn way_out(&self) -> String {
+        format!("use a node with the trace_api plugin, or {} to read top-level actions only", Setting::NoTraces.give())
     }
 }

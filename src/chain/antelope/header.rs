@@ -3,9 +3,10 @@
 use bitcoin::base58;
 use sha2::{Digest, Sha256};
 
+use super::check;
 use super::name::Name;
 use super::wire;
-use crate::chain::{Check, Checks, malformed};
+use crate::chain::{Checks, malformed};
 use crate::model;
 use crate::pool::Fault;
 
@@ -80,7 +81,7 @@ fn extensions(block: &wire::Block) -> Result<Vec<(u16, Vec<u8>)>, Fault> {
     let finality = block.finality_extension.as_ref();
     let policy = finality.and_then(|finality| finality.new_finalizer_policy_diff.or(finality.new_proposer_policy_diff));
     if block.new_producer_schedule.or(policy).is_some() {
-        return Err(Check::Header.impossible("a block that changes the producers needs a node with get_raw_block"));
+        return Err(check::HEADER.impossible("a block that changes the producers needs a node with get_raw_block"));
     }
     let mut found = Vec::new();
     if let Some(features) = &block.new_protocol_features {
@@ -123,8 +124,8 @@ impl Header {
             Ok(id)
         };
         let id = block.id.map_or_else(computed, hash)?;
-        if block.id.is_some() && checks.include(Check::Header) && computed()? != id {
-            return Err(Check::Header.failed("the header's fields do not give the block's id"));
+        if block.id.is_some() && checks.include(check::HEADER) && computed()? != id {
+            return Err(check::HEADER.failed("the header's fields do not give the block's id"));
         }
         let millis = EPOCH_MILLIS + 500 * i64::from(slot);
         let (hash, parent) = (block_hash(id), block_hash(previous));
@@ -141,10 +142,10 @@ impl Header {
     pub fn check_receipts(&self, digests: Vec<Hash>) -> Result<(), Fault> {
         // The legacy tree has the same root if its tail is repeated.
         if digests.iter().collect::<foldhash::HashSet<_>>().len() < digests.len() {
-            return Err(Check::Transactions.failed("the block holds one receipt twice"));
+            return Err(check::TRANSACTIONS.failed("the block holds one receipt twice"));
         }
         if merkle_root(digests, self.schedule_version == SAVANNA_SCHEDULE) != self.transaction_root {
-            return Err(Check::Transactions.failed("the receipts do not give the header's transaction_mroot"));
+            return Err(check::TRANSACTIONS.failed("the receipts do not give the header's transaction_mroot"));
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod block;
 mod body;
+mod check;
 mod client;
 mod header;
 mod name;
@@ -17,7 +18,7 @@ use async_trait::async_trait;
 
 use self::client::Client;
 use self::name::Name;
-use super::{Chain, ChainParams, Checks, Family, Options};
+use super::{Chain, ChainParams, Check, Checks, Family, Options, hex_hash};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Identity};
@@ -58,6 +59,10 @@ impl Family for Antelope {
         "antelope"
     }
 
+    fn checks(&self) -> &'static [Check] {
+        check::ALL
+    }
+
     async fn identify(&self, pool: &Pool, endpoint: EndpointId) -> Result<Identity, Fault> {
         Ok(Identity { family: self.name().to_owned(), id: client::info(pool, endpoint).await?.0, genesis: None })
     }
@@ -84,23 +89,19 @@ impl Family for Antelope {
             least_poll: Duration::ZERO,
             stall_after: Duration::from_mins(5),
             confirmations: options.confirmations,
-            traces: traces.then(|| {
-                format!(
-                    "use a node with the trace_api plugin, or {} to read top-level actions only",
-                    Setting::NoTraces.give()
-                )
-            }),
-            confirms_in_order: false,
             has_unproved_transfers: traces || !options.checks.are_complete(),
-            dialect: None,
             // An action's position among a transaction's differs with inline ones and without.
             id_scheme: if traces { "with traces" } else { "with --no-traces" },
-            subscription: None,
             assets,
             datasets: vec![&body::BLOCKS, &body::TRANSACTIONS, &body::ACTIONS, &TRANSFERS],
             cautions,
         };
-        Ok(Arc::new(Client { pool, rules: Arc::new(Rules { checks: options.checks, contracts }), params }))
+        Ok(Arc::new(Client {
+            pool,
+            rules: Arc::new(Rules { checks: options.checks, contracts }),
+            params,
+            reads_traces: traces,
+        }))
     }
 
     fn address(&self, _id: Option<&str>, text: &str) -> Result<Address, String> {
@@ -113,12 +114,21 @@ impl Family for Antelope {
         text.len() < 20 && !text.starts_with("0x")
     }
 
+    fn tx_hash(&self, text: &str) -> Result<String, String> {
+        hex_hash(text)
+    }
+
     fn asset(&self, contract: &str, symbol: &str) -> Result<String, String> {
         let (contract, symbol) = contract.split_once(':').unwrap_or((contract, symbol));
         match symbol.to_ascii_uppercase() {
             symbol if is_symbol(&symbol) => Ok(format!("{}:{symbol}", self.address(None, contract)?.text)),
             _ => Err("one contract can hold many tokens, so it needs a symbol of 1 to 7 letters beside it".to_owned()),
         }
+    }
+
+    #[cfg(any(test, fuzzing))]
+    fn read_anything(&self, data: &[u8]) {
+        read_anything(data);
     }
 }
 
@@ -145,7 +155,7 @@ fn cautions((_, name, tokens): &Profile, traces: bool, assets: &Assets) -> Vec<S
 
 /// Takes a block's JSON, and after a NUL its trace's.
 #[cfg(any(test, fuzzing))]
-pub fn read_anything(data: &[u8]) {
+fn read_anything(data: &[u8]) {
     use super::{Body, Select};
 
     let mut replies = data.split(|byte| *byte == 0).map(crate::pool::Reply::ok);

@@ -3,7 +3,7 @@ use sha2::{Digest, Sha256};
 
 use super::header::{Header, merkle_root};
 use super::*;
-use crate::chain::{Body, Check, Select, corpus};
+use crate::chain::{Body, Select, corpus};
 use crate::model::Transfer;
 use crate::pool::{FaultKind, Reply};
 use crate::watch::Listing::{Accepted, Excluded};
@@ -65,8 +65,10 @@ fn transfers(receipts: &[&Value], traces: Option<&[Value]>) -> Result<Vec<Transf
         "timestamp": "2024-01-01T00:00:00.500", "producer": "eosio", "confirmed": 0, "previous": zero,
         "transaction_mroot": zero, "action_mroot": zero, "schedule_version": 0, "transactions": receipts,
     });
-    let (header, mut transactions) =
-        block::verified(&wire::parse(&Reply::ok(raw.to_string()))?, &Checks { skipped: [Check::Transactions].into() })?;
+    let (header, mut transactions) = block::verified(
+        &wire::parse(&Reply::ok(raw.to_string()))?,
+        &Checks::default().without(&[check::TRANSACTIONS]),
+    )?;
     if let Some(traces) = traces {
         let trace = Reply::ok(json!({ "id": header.summary.hash, "transactions": traces }).to_string());
         transactions = block::with_trace(&header, &transactions, &wire::parse(&trace)?)?;

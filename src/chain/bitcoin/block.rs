@@ -5,14 +5,17 @@ use std::ops::Range;
 use sha2::{Digest, Sha256};
 
 use super::auxpow::AuxPow;
+use super::check;
 use super::network::{Flavour, Network};
 use super::work;
 use crate::chain::reader::Reader;
-use crate::chain::{Check, Checks, malformed};
-use crate::model::{self, BlockHash, CoinId, Height};
+use crate::chain::{Checks, malformed};
+use crate::model::{self, BlockHash, Height};
 use crate::pool::Fault;
 
 pub type Hash = [u8; 32];
+/// A transaction's id followed by an output's index.
+pub type CoinId = [u8; 36];
 
 const HEADER_BYTES: usize = 80;
 const AUXPOW_BIT: u32 = 0x100;
@@ -67,8 +70,8 @@ impl Header {
 
     /// `hash` is what the node calls the block.
     pub fn check_hash(&self, hash: &str, checks: &Checks) -> Result<(), Fault> {
-        if checks.include(Check::Header) && show(&self.hash) != hash {
-            return Err(Check::Header.failed("the header's bytes do not give the block's hash"));
+        if checks.include(check::HEADER) && show(&self.hash) != hash {
+            return Err(check::HEADER.failed("the header's bytes do not give the block's hash"));
         }
         Ok(())
     }
@@ -173,14 +176,14 @@ impl Transactions {
         let level: Vec<_> = self.list.iter().map(|tx| tx.id).collect();
         // A list with its tail repeated has the same root, and would credit twice.
         if level.iter().collect::<foldhash::HashSet<_>>().len() < level.len() {
-            return Err(Check::Transactions.failed("the block holds one transaction twice"));
+            return Err(check::TRANSACTIONS.failed("the block holds one transaction twice"));
         }
         if merkle_root(level) != Some(header.merkle_root) {
-            return Err(Check::Transactions.failed("the transactions do not give the header's merkle root"));
+            return Err(check::TRANSACTIONS.failed("the transactions do not give the header's merkle root"));
         }
         // This rules out inner nodes of the tree that are passed off as transactions of 64 bytes.
         if self.list[0].inputs.len() != 1 || self.inputs[0].spends[..32] != [0; 32] {
-            return Err(Check::Transactions.failed("the first transaction is no coinbase"));
+            return Err(check::TRANSACTIONS.failed("the first transaction is no coinbase"));
         }
         Ok(())
     }
@@ -205,7 +208,7 @@ impl Transactions {
         let found = root.filter(|_| items == 1 && nonce.len() == 32).map(|root| double_sha256(&[&root, &raw[nonce]]));
         if commitment.is_none() || found.as_ref() != commitment {
             return Err(
-                Check::Witnesses.failed("the witnesses are missing, or are not those that the coinbase commits to")
+                check::WITNESSES.failed("the witnesses are missing, or are not those that the coinbase commits to")
             );
         }
         Ok(())
@@ -232,10 +235,10 @@ pub fn verified(
     if !reader.rest().is_empty() && !transactions.list.last().is_some_and(|tx| tx.is_hogex) {
         return Err(malformed("bytes follow the last transaction"));
     }
-    if checks.include(Check::Transactions) {
+    if checks.include(check::TRANSACTIONS) {
         transactions.check(&header)?;
     }
-    if checks.include(Check::Witnesses) {
+    if checks.include(check::WITNESSES) {
         transactions.check_witnesses(raw, height >= network.segwit_from)?;
     }
     work::check(&header, auxpow.as_ref(), height, network, checks)?;

@@ -1,16 +1,18 @@
 //! A verified block's outputs and spends, and its datasets.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use alloy_primitives::U256;
 
-use super::block::{self, Header, MAX_BLOCK_BYTES, Output, Transaction, Transactions, show};
+use super::block::{self, CoinId, Header, MAX_BLOCK_BYTES, Output, Transaction, Transactions, show};
 use super::network::{Flavour, Network};
 use super::owner::Unlocking;
-use crate::chain::{Body, Checks, Select, malformed};
+use super::spends::{Spender, Spends};
+use crate::chain::{Body, Checks, Movements, Select, malformed};
 use crate::dataset::Type::{Amount, Bytes, Count, Flag, Text, Time};
 use crate::dataset::{Batch, Cell, Dataset};
-use crate::model::{self, CoinId, Height, Movements, Spender, Transfer};
+use crate::model::{self, Height, Holding, Transfer};
 use crate::pool::Fault;
 
 const PEG_OUT_MATURITY: u64 = 6;
@@ -134,47 +136,55 @@ impl Block {
     fn is_mweb_carrier(&self, script: &[u8]) -> bool {
         self.network.flavour == Flavour::Litecoin && script.len() == 34 && matches!(script, [0x58 | 0x59, 32, ..])
     }
+
+    /// The head from which the outputs of the transaction at this position can be spent, if not at once.
+    fn matures_at(&self, position: usize, tx: &Transaction) -> Option<Height> {
+        match position {
+            0 => Some(self.network.coinbase_matures_at(self.summary.height)),
+            _ => tx.is_hogex.then_some(self.summary.height + PEG_OUT_MATURITY),
+        }
+    }
+
+    fn spender(&self, tx: &Transaction, tx_hash: String, outputs: Range<usize>, select: Select) -> Spender {
+        let pays_us = !outputs.is_empty();
+        Spender {
+            tx_hash,
+            inputs: self.transactions.inputs[tx.inputs.clone()].iter().map(|input| input.spends.to_vec()).collect(),
+            outputs,
+            signers: if pays_us { self.signers(tx, select) } else { Vec::new() },
+            hides_an_owner: pays_us && self.unlockings(tx).any(|unlocking| unlocking.hides_its_owner()),
+            payees: self.outputs(tx).filter(|(_, output, _)| output.value > 0).count(),
+            verified: self.is_verified,
+        }
+    }
 }
 
 impl Body for Block {
     fn movements(&self, select: Select) -> Result<Movements, Fault> {
-        let (mut found, height) = (Movements::default(), self.summary.height);
         // The genesis output can never be spent.
-        for (position, tx) in self.transactions.list.iter().enumerate().filter(|_| height > 0) {
-            let tx_hash = show(&tx.id);
-            let matures_at = match position {
-                0 => Some(self.network.coinbase_matures_at(height)),
-                _ => tx.is_hogex.then_some(height + PEG_OUT_MATURITY),
-            };
-            let first_paid = found.transfers.len();
-            for (index, output, script) in
-                self.outputs(tx).filter(|(.., s)| select.wants(s) && !self.is_mweb_carrier(s))
-            {
-                found.transfers.push(Transfer {
-                    to: self.network.address(script),
-                    verified: self.is_verified,
-                    matures_at,
-                    coin: Some(coin_id(&tx.id, index)),
-                    ..Transfer::native(Some(tx_hash.clone()), format!("out:{index}"), U256::from(output.value))
-                });
+        if self.summary.height == 0 {
+            return Ok(Movements::default());
+        }
+        let (mut transfers, mut spends) = (Vec::new(), Spends::default());
+        let is_watching = matches!(select, Select::Watched(_));
+        for (position, tx) in self.transactions.list.iter().enumerate() {
+            let (tx_hash, first_output) = (show(&tx.id), transfers.len());
+            let selected =
+                self.outputs(tx).filter(|(.., script)| select.wants(script) && !self.is_mweb_carrier(script));
+            for (index, output, script) in selected {
+                let (to, amount, verified) = (self.network.address(script), output.value, self.is_verified);
+                if let Some(owner) = to.as_ref().filter(|_| is_watching && amount > 0) {
+                    let id = coin_id(&tx.id, index).to_vec();
+                    spends.coins.push(Holding { id, owner: owner.clone(), amount, verified });
+                }
+                let transfer = Transfer::native(Some(tx_hash.clone()), format!("out:{index}"), U256::from(amount));
+                transfers.push(Transfer { to, verified, locked_until: self.matures_at(position, tx), ..transfer });
             }
-            if position > 0 && matches!(select, Select::Watched(_)) {
-                let inputs = self.transactions.inputs[tx.inputs.clone()].iter().map(|input| input.spends).collect();
-                let payees = self.outputs(tx).filter(|(_, output, _)| output.value > 0).count();
-                let pays_us = found.transfers.len() > first_paid;
-                let signers = if pays_us { self.signers(tx, select) } else { Vec::new() };
-                let hides_an_owner = pays_us && self.unlockings(tx).any(|unlocking| unlocking.hides_its_owner());
-                found.spenders.push(Spender {
-                    tx_hash,
-                    inputs,
-                    signers,
-                    hides_an_owner,
-                    payees,
-                    verified: self.is_verified,
-                });
+            if is_watching && position > 0 {
+                spends.spenders.push(self.spender(tx, tx_hash, first_output..transfers.len(), select));
             }
         }
-        Ok(found)
+        Ok(Movements { transfers, dependent: Some(Box::new(spends)) })
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

@@ -10,12 +10,13 @@ use serde_json::json;
 
 use super::block::Header;
 use super::body::Block;
+use super::check;
 use super::network::Network;
 use super::work;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::reader::Reader;
-use crate::chain::{Chain, ChainParams, Check, Checks, Fetched, Unspent, checked_height, confirmed_height, malformed};
-use crate::model::{self, Address, BlockHash, ChainHead, Coin, Height, Heights};
+use crate::chain::{Chain, ChainParams, Checks, Fetched, Seeder, checked_height, confirmed_height, malformed};
+use crate::model::{self, BlockHash, ChainHead, Height};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Route};
 
 /// A node has a block's header a moment before the block.
@@ -104,7 +105,7 @@ impl Client {
     /// Holds a block's target against its parent's, if a node has that header.
     async fn check_step(&self, Answer { value: block, endpoint }: &Answer<Block>, route: Route) -> Result<(), Fault> {
         let model::Header { height, parent, .. } = &block.summary;
-        if *height == 0 || self.network.difficulty.is_none() || !self.checks.include(Check::Difficulty) {
+        if *height == 0 || self.network.difficulty.is_none() || !self.checks.include(check::DIFFICULTY) {
             return Ok(());
         }
         match self.header_of(parent.as_str(), route.attempts(2)).await {
@@ -155,15 +156,7 @@ impl Chain for Client {
         Ok(Fetched { header: answer.value.summary.clone(), body: Box::new(answer.value), source: answer.endpoint })
     }
 
-    async fn unspent_coins(&self, owners: &[Address], least_height: Height) -> Result<Unspent, Fault> {
-        self.search_unspent(owners, least_height).await
-    }
-
-    fn may_spend_unseen(&self, owner: &Address) -> bool {
-        bitcoin::Script::from_bytes(&owner.key).is_p2tr()
-    }
-
-    async fn spent_coins(&self, owners: &[Address], heights: Heights) -> Result<Option<Vec<Coin>>, Fault> {
-        self.search_spent(owners, heights).await
+    fn seeder(&self) -> Option<&dyn Seeder> {
+        Some(self)
     }
 }

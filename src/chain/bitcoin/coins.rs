@@ -13,8 +13,8 @@ use super::client::{Client, hash_at};
 use super::network::Network;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::list::List;
-use crate::chain::{Unspent, malformed};
-use crate::model::{Address, Coin, Height, Heights};
+use crate::chain::malformed;
+use crate::model::{Address, Height, Heights, Holding};
 use crate::pool::{Fault, FaultKind, Needs, Reply, Request, Route, Urgency};
 
 /// The node reads every unspent output of the chain, which takes minutes.
@@ -22,6 +22,12 @@ const SCAN_PATIENCE: u32 = 90;
 const BLOCKS_AT_ONCE: usize = 4;
 /// Each input with the output that it spends. Bitcoin Core has it since version 23; others answer without.
 const WITH_PREVOUTS: u8 = 3;
+
+/// The coins that were unspent at a height.
+pub struct Unspent {
+    pub coins: Vec<Holding>,
+    pub height: Height,
+}
 
 #[derive(Deserialize)]
 struct Scanned<'a> {
@@ -76,7 +82,7 @@ struct Lock<'a> {
 }
 
 impl Output<'_> {
-    fn coin(&self, network: &Network) -> Result<Coin, Fault> {
+    fn coin(&self, network: &Network) -> Result<Holding, Fault> {
         let coin = || {
             let mut transaction = const_hex::decode_to_array::<_, 32>(self.txid).ok()?;
             transaction.reverse();
@@ -84,14 +90,14 @@ impl Output<'_> {
                 .filter(|text| text.len() < 30 && text.bytes().all(|b| b"0123456789.".contains(&b)))?;
             let amount = parse_units(digits, 8).ok()?.get_absolute().try_into().ok()?;
             let owner = network.address(&const_hex::decode(self.script).ok()?)?;
-            Some(Coin { id: coin_id(&transaction, self.vout), owner, amount, verified: false })
+            Some(Holding { id: coin_id(&transaction, self.vout).to_vec(), owner, amount, verified: false })
         };
         coin().ok_or_else(|| malformed("an output"))
     }
 }
 
 /// The coins, and the node's height when it began to search.
-pub fn scanned(reply: &Reply, network: &Network) -> Result<(Vec<Coin>, Option<Height>), Fault> {
+pub fn scanned(reply: &Reply, network: &Network) -> Result<(Vec<Holding>, Option<Height>), Fault> {
     let Scanned { success, height, unspents } = jsonrpc::result(reply)?;
     if !success {
         return Err(FaultKind::Unknown.because("the scan of unspent outputs was aborted"));
@@ -104,7 +110,7 @@ fn spent_from(
     scripts: &foldhash::HashSet<String>,
     reply: &Reply,
     network: &Network,
-) -> Result<Option<Vec<Coin>>, Fault> {
+) -> Result<Option<Vec<Holding>>, Fault> {
     let (block, mut coins) = (jsonrpc::result::<Spending>(reply)?, Vec::new());
     for input in block.tx.iter().flat_map(|tx| tx.vin.iter()) {
         let Some((txid, vout)) = input.txid.zip(input.vout) else { continue };
@@ -119,6 +125,7 @@ fn spent_from(
 }
 
 impl Client {
+    /// The outputs of these addresses, from a node that is in sync and no lower than this.
     pub(super) async fn search_unspent(&self, owners: &[Address], least_height: Height) -> Result<Unspent, Fault> {
         let scripts: Vec<_> = owners.iter().map(|owner| format!("raw({})", const_hex::encode(&owner.key))).collect();
         let request = Request { patience: SCAN_PATIENCE, ..request("scantxoutset", json!(["start", scripts])) };
@@ -145,7 +152,12 @@ impl Client {
         Err(faults.pop().unwrap_or_else(none))
     }
 
-    pub(super) async fn search_spent(&self, owners: &[Address], heights: Heights) -> Result<Option<Vec<Coin>>, Fault> {
+    /// The outputs of these addresses that these blocks spend. `None` if the nodes cannot tell.
+    pub(super) async fn search_spent(
+        &self,
+        owners: &[Address],
+        heights: Heights,
+    ) -> Result<Option<Vec<Holding>>, Fault> {
         let scripts = Arc::new(owners.iter().map(|owner| const_hex::encode(&owner.key)).collect());
         let scripts = &scripts;
         let in_block = |height| async move {

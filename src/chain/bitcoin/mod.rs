@@ -3,10 +3,13 @@
 mod auxpow;
 mod block;
 mod body;
+mod check;
 mod client;
 mod coins;
 mod network;
 mod owner;
+mod seeding;
+mod spends;
 #[cfg(test)]
 mod tests;
 mod work;
@@ -20,7 +23,7 @@ use serde_json::json;
 
 use self::client::{Client, hash};
 use self::network::{NETWORKS, Network};
-use super::{Chain, ChainParams, Family, Options, jsonrpc};
+use super::{Chain, ChainParams, Check, Family, Options, hex_hash, jsonrpc};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Identity};
@@ -32,6 +35,10 @@ pub struct Bitcoin;
 impl Family for Bitcoin {
     fn name(&self) -> &'static str {
         "bitcoin"
+    }
+
+    fn checks(&self) -> &'static [Check] {
+        check::ALL
     }
 
     async fn identify(&self, pool: &Pool, endpoint: EndpointId) -> Result<Identity, Fault> {
@@ -66,12 +73,8 @@ impl Family for Bitcoin {
             least_poll: Duration::from_secs(if network.is_regtest() { 0 } else { (block_seconds / 30).min(5) }),
             stall_after: Duration::from_hours(6),
             confirmations: options.confirmations.or(Some(confirmations)),
-            traces: None,
-            confirms_in_order: true,
             has_unproved_transfers: !options.checks.are_complete(),
-            dialect: None,
             id_scheme: "",
-            subscription: None,
             assets: options.assets,
             datasets: vec![&body::BLOCKS, &body::TRANSACTIONS, &body::INPUTS, &body::OUTPUTS, &TRANSFERS],
             cautions: Vec::new(),
@@ -96,20 +99,29 @@ impl Family for Bitcoin {
         text.len() >= 25 && !text.starts_with("0x") && !text.starts_with("0X") && const_hex::check(text).is_err()
     }
 
+    fn tx_hash(&self, text: &str) -> Result<String, String> {
+        hex_hash(text)
+    }
+
     fn asset(&self, _contract: &str, _symbol: &str) -> Result<String, String> {
         Err("this chain has no tokens, so its only asset is `native`".to_owned())
+    }
+
+    #[cfg(any(test, fuzzing))]
+    fn read_anything(&self, data: &[u8]) {
+        read_anything(data);
     }
 }
 
 /// Takes a byte that picks the network, and a raw block.
 #[cfg(any(test, fuzzing))]
-pub fn read_anything(data: &[u8]) {
+fn read_anything(data: &[u8]) {
     use super::{Body, Checks, Select};
 
     let Some((choice, raw)) = data.split_first() else { return };
     let network = &NETWORKS[usize::from(*choice) % NETWORKS.len()];
     let hash = block::show(&block::double_sha256(&[raw.get(..80).unwrap_or_default()]));
-    let of_work = Checks { skipped: [super::Check::Transactions].into() };
+    let of_work = Checks::default().without(&[check::TRANSACTIONS]);
     for checks in [Checks::default(), of_work, Checks::none()] {
         if let Ok(block) = body::Block::verified(&const_hex::encode(raw), 1, &hash, network, &checks) {
             let _ = block.movements(Select::Everything);

@@ -3,7 +3,7 @@ use bitcoin::{Amount, ScriptBuf, Transaction, TxIn, TxOut, Txid, consensus};
 
 use super::body::Block;
 use super::*;
-use crate::chain::{Body, Check, Checks, Select, corpus};
+use crate::chain::{Body, Checks, Select, corpus};
 use crate::model::{Height, Transfer};
 use crate::pool::Reply;
 
@@ -46,7 +46,7 @@ fn witnessed(mut txdata: Vec<Transaction>) -> bitcoin::Block {
 
 fn transfers(block: &bitcoin::Block, tail: &str, name: &str, height: Height) -> Result<Vec<Transfer>, String> {
     let hex = consensus::encode::serialize_hex(block) + tail;
-    let unmined = Checks { skipped: [Check::Work].into() };
+    let unmined = Checks::default().without(&[check::WORK]);
     let block = Block::verified(&hex, height, &block.block_hash().to_string(), network(name), &unmined);
     Ok(block.map_err(|fault| fault.message)?.movements(Select::Everything).unwrap().transfers)
 }
@@ -60,7 +60,7 @@ fn each_output_is_a_transfer_and_only_a_standard_script_has_an_address() {
         tx(1, &[(7, &ours), (7, &ours), (0, &[]), (1, &[0x4e, 0xff]), (1, &bare_key)]),
     ]);
     let found = transfers(&block, "", "bitcoin", 10).unwrap();
-    let found: Vec<_> = found.iter().map(|t| (&*t.place, t.to.as_ref().map(|to| &*to.text), t.matures_at)).collect();
+    let found: Vec<_> = found.iter().map(|t| (&*t.place, t.to.as_ref().map(|to| &*to.text), t.locked_until)).collect();
     let paid = |place, matures_at| (place, Some(SEGWIT), matures_at);
     let unpaid = ["out:2", "out:3", "out:4"].map(|place| (place, None, None));
     assert_eq!(found, [[paid("out:0", Some(110)), paid("out:0", None), paid("out:1", None)], unpaid].concat());
@@ -71,8 +71,8 @@ fn each_output_is_a_transfer_and_only_a_standard_script_has_an_address() {
 fn dogecoin_amounts_are_exact_and_mature_by_its_own_rule() {
     let block = mined(vec![tx(0, &[(999_999_999_999_999_999, &[])])]);
     let at = |height| transfers(&block, "", "dogecoin", height).unwrap().remove(0);
-    assert_eq!((at(10).matures_at, at(200_000).matures_at), (Some(40), Some(200_240)));
-    assert_eq!(transfers(&block, "", "dogecoin-regtest", 10).unwrap()[0].matures_at, Some(70));
+    assert_eq!((at(10).locked_until, at(200_000).locked_until), (Some(40), Some(200_240)));
+    assert_eq!(transfers(&block, "", "dogecoin-regtest", 10).unwrap()[0].locked_until, Some(70));
     assert_eq!(at(10).amount.to_string(), "999999999999999999");
 }
 
@@ -121,7 +121,7 @@ fn mweb_carriers_are_no_payments_but_peg_outs_are() {
     let block = mined(vec![tx(0, &[]), tx(1, &[(5, &carrier(9))]), tx(2, &[(900, &carrier(8)), (3, &ours)])]);
     for tail in ["", "01ffff"] {
         let found = transfers(&block, tail, "litecoin", 10).unwrap();
-        assert_eq!(found.iter().map(|t| (t.amount.to::<u64>(), t.matures_at)).collect::<Vec<_>>(), [(3, Some(16))]);
+        assert_eq!(found.iter().map(|t| (t.amount.to::<u64>(), t.locked_until)).collect::<Vec<_>>(), [(3, Some(16))]);
     }
 }
 

@@ -6,8 +6,9 @@ use alloy_primitives::U256;
 
 use super::auxpow::AuxPow;
 use super::block::{Hash, Header};
+use super::check;
 use super::network::{Flavour, Network};
-use crate::chain::{Check, Checks};
+use crate::chain::Checks;
 use crate::model::Height;
 use crate::pool::Fault;
 
@@ -40,7 +41,7 @@ fn scrypt(header: &[u8]) -> Hash {
 
 fn own_target(header: &Header, network: &Network) -> Result<U256, Fault> {
     let own = target(header.bits).filter(|own| Some(*own) <= target(network.easiest));
-    own.ok_or_else(|| Check::Work.failed(format!("its bits {:#010x} are no target of {}", header.bits, network.name)))
+    own.ok_or_else(|| check::WORK.failed(format!("its bits {:#010x} are no target of {}", header.bits, network.name)))
 }
 
 /// The checks that need no other block.
@@ -51,7 +52,7 @@ pub fn check(
     network: &Network,
     checks: &Checks,
 ) -> Result<(), Fault> {
-    if !checks.include(Check::Work) {
+    if !checks.include(check::WORK) {
         return Ok(());
     }
     let own = own_target(header, network)?;
@@ -59,18 +60,18 @@ pub fn check(
         (Flavour::Bitcoin, _) => header.hash,
         (_, None) => scrypt(&header.bytes),
         (_, Some(auxpow)) => {
-            auxpow.check(header, network).map_err(|cause| Check::Work.failed(format!("its AuxPoW {cause}")))?;
+            auxpow.check(header, network).map_err(|cause| check::WORK.failed(format!("its AuxPoW {cause}")))?;
             scrypt(&auxpow.parent.bytes)
         }
     };
     if U256::from_le_bytes(hash) > own {
-        return Err(Check::Work.failed("its proof of work does not reach its target"));
+        return Err(check::WORK.failed("its proof of work does not reach its target"));
     }
-    let Some(difficulty) = network.difficulty.filter(|_| checks.include(Check::Difficulty)) else { return Ok(()) };
+    let Some(difficulty) = network.difficulty.filter(|_| checks.include(check::DIFFICULTY)) else { return Ok(()) };
     let Some((anchor, bits)) = difficulty.anchors.iter().rfind(|(anchor, _)| *anchor <= height) else { return Ok(()) };
     if Some(own / U256::from(difficulty.slack)) > target(*bits) {
         let slack = difficulty.slack;
-        return Err(Check::Difficulty.failed(format!("it has less than 1/{slack} of the work of block {anchor}")));
+        return Err(check::DIFFICULTY.failed(format!("it has less than 1/{slack} of the work of block {anchor}")));
     }
     Ok(())
 }
@@ -94,7 +95,7 @@ pub fn check_step(parent_bits: u32, bits: u32, height: Height, network: &Network
     match target(parent_bits).zip(target(bits)) {
         Some((before, own)) if allowed_after(before, height, network).contains(&own) => Ok(()),
         _ => {
-            Err(Check::Difficulty
+            Err(check::DIFFICULTY
                 .failed(format!("its bits {bits:#010x} cannot follow its parent's {parent_bits:#010x}")))
         }
     }

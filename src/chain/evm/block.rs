@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use alloy_primitives::{Address, B256, U256, keccak256};
 
+use super::check;
 use super::dialect::{Dialect, Unsigned, Withdrawals};
 use super::header::Header;
 use super::keccak::hash_all;
@@ -13,7 +14,7 @@ use super::rules::Rules;
 use super::transaction::Transaction;
 use super::trie::ordered_root;
 use super::{sender, wire};
-use crate::chain::{Check, malformed};
+use crate::chain::malformed;
 use crate::pool::Fault;
 
 pub struct Withdrawal {
@@ -115,14 +116,14 @@ impl Block {
     }
 
     fn check_hashes(&self, rules: &Rules) -> Result<(), Fault> {
-        if !rules.checks.include(Check::Transactions) {
+        if !rules.checks.include(check::TRANSACTIONS) {
             return Ok(());
         }
         let rebuilt = || self.transactions.iter().filter(|tx| !tx.encoded.is_empty());
         let encoded: Vec<_> = rebuilt().map(|tx| &self.encodings[tx.encoded.clone()]).collect();
         match rebuilt().zip(hash_all(&encoded)).find(|(tx, hash)| tx.hash != *hash) {
             Some((tx, _)) => {
-                Err(Check::Transactions.failed(format!("the fields of transaction {} do not give its hash", tx.hash)))
+                Err(check::TRANSACTIONS.failed(format!("the fields of transaction {} do not give its hash", tx.hash)))
             }
             None => Ok(()),
         }
@@ -135,7 +136,7 @@ impl Block {
         }
         let encoded: Vec<_> = self.rooted().iter().map(|tx| &self.encodings[tx.encoded.clone()]).collect();
         if Some(ordered_root(&encoded)) != self.header.transactions_root {
-            return Err(Check::Transactions.failed("the transactions do not give the header's transactions root"));
+            return Err(check::TRANSACTIONS.failed("the transactions do not give the header's transactions root"));
         }
         Ok(())
     }
@@ -146,9 +147,9 @@ impl Block {
     }
 
     fn recover_sender(&self, tx: &Transaction, rules: &Rules) -> Result<(), Fault> {
-        let is_checked = tx.role == Role::Signed && rules.checks.include(Check::Senders);
+        let is_checked = tx.role == Role::Signed && rules.checks.include(check::SENDERS);
         if is_checked && sender::recover(&self.encodings[tx.encoded.clone()]) != Some(tx.from) {
-            return Err(Check::Senders.failed(format!("transaction {} is not signed by its named sender", tx.hash)));
+            return Err(check::SENDERS.failed(format!("transaction {} is not signed by its named sender", tx.hash)));
         }
         Ok(())
     }
@@ -180,8 +181,8 @@ fn verified_withdrawals(
         Some(root) if dialect.withdrawals != Withdrawals::None => ordered_root(&encoded) == root,
         _ => listed.is_empty(),
     };
-    if !holds && rules.checks.include(Check::Withdrawals) {
-        return Err(Check::Withdrawals.failed("the withdrawals do not give the header's withdrawals root"));
+    if !holds && rules.checks.include(check::WITHDRAWALS) {
+        return Err(check::WITHDRAWALS.failed("the withdrawals do not give the header's withdrawals root"));
     }
     Ok(withdrawals)
 }

@@ -10,9 +10,9 @@ use super::rules::Rules;
 use super::traces::Traces;
 use super::transaction::Transaction;
 use super::{datasets, transfers};
+use crate::chain::Movements;
 use crate::chain::{Body, Proof, Select};
 use crate::dataset::{Batch, Dataset};
-use crate::model::Movements;
 use crate::pool::Fault;
 
 pub struct Executed {
@@ -61,7 +61,7 @@ impl Executed {
 
 impl Body for Executed {
     fn movements(&self, select: Select) -> Result<Movements, Fault> {
-        Ok(Movements { transfers: transfers::transfers(self, select)?, spenders: Vec::new() })
+        Ok(transfers::transfers(self, select)?.into())
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

@@ -2,6 +2,7 @@
 
 use alloy_primitives::{Address, keccak256};
 
+use super::check;
 use super::dialects::{ALL, ETHEREUM};
 use super::header::HeaderForm;
 use super::layout::{Layout, Parts};
@@ -79,11 +80,10 @@ pub enum Contract {
 
 impl Provable {
     pub fn impossible_checks(self) -> &'static [Check] {
-        use Check::*;
         match self {
             Self::Everything => &[],
-            Self::Transactions => &[Header, Receipts, Withdrawals],
-            Self::Nothing => &[Header, Transactions, Receipts, Withdrawals, Senders],
+            Self::Transactions => &[check::HEADER, check::RECEIPTS, check::WITHDRAWALS],
+            Self::Nothing => check::ALL,
         }
     }
 }

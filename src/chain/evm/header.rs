@@ -2,11 +2,12 @@
 
 use alloy_primitives::{Address, B256, U256, keccak256};
 
+use super::check;
 use super::hex::Hex;
 use super::rlp::Rlp;
 use super::rules::Rules;
 use super::wire;
-use crate::chain::{Check, checked_height, malformed};
+use crate::chain::{checked_height, malformed};
 use crate::mention::Setting;
 use crate::model::{self, Height};
 use crate::pool::Fault;
@@ -67,12 +68,12 @@ pub fn block_hash(hash: B256) -> model::BlockHash {
 impl Header {
     pub fn verified<T>(block: &wire::Block<T>, rules: &Rules) -> Result<Self, Fault> {
         let (mut header, form) = (Self::read(block)?, rules.dialect_of_header(block).header);
-        if rules.checks.include(Check::Header) && keccak256(encode(block, form)?) != header.hash {
+        if rules.checks.include(check::HEADER) && keccak256(encode(block, form)?) != header.hash {
             let hint = match rules.is_fixed {
                 true => String::new(),
                 false => format!(", unless the network has rules of its own: see {}", Setting::Dialect),
             };
-            return Err(Check::Header.failed(format!("the header's fields do not give the block hash{hint}")));
+            return Err(check::HEADER.failed(format!("the header's fields do not give the block hash{hint}")));
         }
         // A field counts only where the hash covers it, and Avalanche's are all zero before the fork.
         let is_marked = |field: Hex| field.amount().is_ok_and(|number| !number.is_zero());

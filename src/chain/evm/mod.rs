@@ -2,6 +2,7 @@
 
 mod block;
 mod body;
+mod check;
 mod client;
 mod datasets;
 mod dialect;
@@ -37,15 +38,12 @@ use self::dialect::{Provable, Unsigned};
 use self::header::HeaderForm;
 use self::profile::{Finality, Profile};
 use self::rules::Rules;
-pub use self::rules::dialect_names;
-use super::{Chain, ChainParams, Check, Family, Options, jsonrpc, malformed};
+use super::{Chain, ChainParams, Check, Family, Options, hex_hash, jsonrpc, malformed};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Identity};
 use crate::pool::{EndpointId, Fault, Pool, Route};
 use crate::watch::Assets;
-
-const NEW_HEADS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["newHeads"]}"#;
 
 pub struct Evm;
 
@@ -53,6 +51,14 @@ pub struct Evm;
 impl Family for Evm {
     fn name(&self) -> &'static str {
         "evm"
+    }
+
+    fn checks(&self) -> &'static [Check] {
+        check::ALL
+    }
+
+    fn dialects(&self) -> Vec<&'static str> {
+        rules::dialect_names()
     }
 
     async fn identify(&self, pool: &Pool, endpoint: EndpointId) -> Result<Identity, Fault> {
@@ -80,7 +86,7 @@ impl Family for Evm {
             // Avalanche's blocks are final at once too. Its tag waits for the header that proves their receipts.
             Finality::Tag(minutes) => {
                 let has_nothing_to_wait_for =
-                    dialect.header == HeaderForm::Avalanche && !rules.checks.include(Check::Receipts);
+                    dialect.header == HeaderForm::Avalanche && !rules.checks.include(check::RECEIPTS);
                 (minutes, has_nothing_to_wait_for.then_some(1))
             }
         };
@@ -92,19 +98,13 @@ impl Family for Evm {
             least_poll: Duration::ZERO,
             stall_after: Duration::from_mins(stall_minutes),
             confirmations: options.confirmations.or(confirmations),
-            traces: traces.then(|| {
-                format!("use a node with debug_traceBlockByHash or trace_block, or leave out {}", Setting::Traces)
-            }),
-            confirms_in_order: false,
             has_unproved_transfers: traces || has_unrooted || !rules.checks.are_complete(),
-            dialect: (!dialect.is_found_from_blocks()).then_some(dialect.name),
             id_scheme: "",
-            subscription: Some(NEW_HEADS),
             assets: options.assets,
             datasets,
             cautions,
         };
-        Ok(Arc::new(Client::new(pool, rules, params)))
+        Ok(Arc::new(Client::new(pool, rules, params, traces)))
     }
 
     fn address(&self, _id: Option<&str>, text: &str) -> Result<Address, String> {
@@ -130,8 +130,17 @@ impl Family for Evm {
         text.starts_with("0x") || text.starts_with("0X")
     }
 
+    fn tx_hash(&self, text: &str) -> Result<String, String> {
+        Ok(format!("0x{}", hex_hash(text)?))
+    }
+
     fn asset(&self, contract: &str, _symbol: &str) -> Result<String, String> {
         Ok(self.address(None, contract)?.text)
+    }
+
+    #[cfg(any(test, fuzzing))]
+    fn read_anything(&self, data: &[u8]) {
+        read_anything(data);
     }
 }
 
@@ -161,7 +170,7 @@ fn cautions(rules: &Rules, traces: bool, assets: &Assets) -> Vec<String> {
 
 /// Takes the replies for a block, its receipts and its traces, with a NUL after each.
 #[cfg(any(test, fuzzing))]
-pub fn read_anything(data: &[u8]) {
+fn read_anything(data: &[u8]) {
     use super::list::List;
     use super::{Body, Checks, Select};
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use alloy_primitives::{Address, B256, Bloom, U256};
 
 use super::block::Block;
+use super::check;
 use super::hex::Hex;
 use super::layout::ReceiptTail;
 use super::rlp::Rlp;
@@ -12,7 +13,7 @@ use super::rules::Rules;
 use super::transaction::Transaction;
 use super::trie::ordered_root;
 use super::wire;
-use crate::chain::{Check, malformed};
+use crate::chain::malformed;
 use crate::pool::{Fault, FaultKind};
 
 pub struct Log {
@@ -94,7 +95,7 @@ impl Receipts {
             data: Vec::with_capacity(data_bytes),
             root: Root::Holds,
         };
-        let is_checked = rules.checks.include(Check::Receipts);
+        let is_checked = rules.checks.include(check::RECEIPTS);
         for (index, receipt) in listed.iter().enumerate() {
             let rooted = block.transactions.get(index).filter(|_| block.rooted.contains(&index));
             // What no root covers must not change the gas of what one does.
@@ -161,7 +162,7 @@ impl Receipts {
             let logs = &self.logs[read.logs.clone()];
             let root = era.state_root(receipt, Some(tx));
             if root.is_none() && block.header.number < rules.profile.byzantium {
-                return Err(Check::Receipts.impossible("the node leaves out the state root of these early receipts"));
+                return Err(check::RECEIPTS.impossible("the node leaves out the state root of these early receipts"));
             }
             ranges.push(rlp.typed(tx.kind, |rlp| {
                 match root {
@@ -197,7 +198,7 @@ impl Receipts {
         } else if block.rooted().iter().any(|tx| tx.layout.is_none()) {
             Ok(Root::Unknown)
         } else {
-            Err(Check::Receipts.failed("the receipts do not give the header's receipts root"))
+            Err(check::RECEIPTS.failed("the receipts do not give the header's receipts root"))
         }
     }
 

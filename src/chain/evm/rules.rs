@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use alloy_primitives::Address;
 
+use super::check;
 use super::dialect::{Dialect, Provable};
 use super::dialects::{ALL, ETHEREUM};
 use super::profile::Profile;
 use super::wire;
-use crate::chain::{Check, Checks, Options};
+use crate::chain::{Checks, Options};
 use crate::mention::Setting;
 use crate::watch::Asset;
 
@@ -60,8 +61,7 @@ impl Rules {
     pub fn new(chain_id: u64, options: &Options) -> Result<Self, String> {
         let profile = Profile::of(chain_id);
         let (dialect, is_fixed) = choose(options, profile.dialect)?;
-        let mut checks = options.checks.clone();
-        checks.skipped.extend(dialect.provable.impossible_checks());
+        let checks = options.checks.clone().without(dialect.provable.impossible_checks());
         let listed = options.assets.iter().filter_map(|(name, asset)| Some((name.parse().ok()?, asset.clone())));
         let (proves_every_sender, listed) = (options.has_quorum, listed.collect());
         Ok(Self { chain_id, profile, dialect, is_fixed, checks, proves_every_sender, listed })
@@ -77,7 +77,7 @@ impl Rules {
     }
 
     pub fn checks_transactions_root(&self) -> bool {
-        self.checks.include(Check::Transactions) && self.dialect.provable == Provable::Everything
+        self.checks.include(check::TRANSACTIONS) && self.dialect.provable == Provable::Everything
     }
 }
 

@@ -205,7 +205,12 @@ async fn damaged_replies_never_panic() {
     for _ in 0..30 {
         let mut damaged = whole.clone();
         damaged[rng.usize(..whole.len())] = rng.choice(*b"0f\"[x").unwrap();
-        assert!(std::panic::catch_unwind(|| crate::chain::PARSERS.map(|parse| parse(&damaged))).is_ok());
+        assert!(
+            std::panic::catch_unwind(|| crate::chain::FAMILIES
+                .iter()
+                .for_each(|family| family.read_anything(&damaged)))
+            .is_ok()
+        );
     }
 }
 

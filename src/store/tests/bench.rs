@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use alloy_primitives::U256;
 
-use crate::chain::{self, Block, Body, Fetched, Select, address_format};
+use crate::chain::{self, Block, Body, Dependent, Fetched, Movements, Past, Select, address_format};
 use crate::dataset::{Batch, Dataset, TRANSFERS};
-use crate::model::{BlockHash, ChainHead, Failure, Header, Height, Heights, Identity, Movements, Transfer};
+use crate::model::{
+    Address, BlockHash, ChainHead, Failure, Header, Height, Heights, Holding, HoldingId, Identity, Transfer,
+};
 use crate::pool::Fault;
 use crate::runtime::Runtime;
 use crate::store::*;
@@ -15,15 +17,47 @@ use crate::watch::{AddressFilter, Entries, Row};
 
 pub const LEASE: Duration = Duration::from_secs(2);
 
-struct Made(Movements);
+/// A block's content. It stands for any family, with state or without.
+#[derive(Clone, Default)]
+pub struct Made {
+    pub transfers: Vec<Transfer>,
+    pub creates: Vec<Holding>,
+    pub refers_to: Vec<HoldingId>,
+}
+
+impl Dependent for Made {
+    fn creates(&self) -> &[Holding] {
+        &self.creates
+    }
+
+    fn refers_to(&self) -> Vec<&HoldingId> {
+        self.refers_to.iter().collect()
+    }
+
+    fn parties(&self) -> Vec<&Address> {
+        Vec::new()
+    }
+
+    fn needs_seeded<'a>(&self, _: &'a [Transfer]) -> Vec<&'a Address> {
+        Vec::new()
+    }
+
+    /// The holdings that it refers to are withdrawn, and fund all of its transfers.
+    fn resolve(&self, transfers: &[Transfer], past: &Past) -> Vec<Transfer> {
+        let used: Vec<_> = self.refers_to.iter().filter_map(|id| past.holdings.get(id)).collect();
+        let funded_by: Vec<_> = used.iter().filter_map(|held| (past.role_of)(&held.owner)).collect();
+        let withdrawn =
+            used.iter().map(|held| Transfer { from: Some(held.owner.clone()), to: None, ..transfers[0].clone() });
+        let funded = transfers.iter().map(|transfer| Transfer { funded_by: funded_by.clone(), ..transfer.clone() });
+        withdrawn.chain(funded).collect()
+    }
+}
 
 impl Body for Made {
     fn movements(&self, select: Select) -> Result<Movements, Fault> {
-        let mut found = self.0.clone();
-        found
-            .transfers
-            .retain(|transfer| [&transfer.from, &transfer.to].into_iter().flatten().any(|end| select.wants(&end.key)));
-        Ok(found)
+        let mut transfers = self.transfers.clone();
+        transfers.retain(|transfer| transfer.to.as_ref().is_some_and(|to| select.wants(&to.key)));
+        Ok(Movements { transfers, dependent: Some(Box::new(self.clone())) })
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {
@@ -124,7 +158,7 @@ impl Bench {
         &self,
         heights: Heights,
         [parent_fork, fork]: [&str; 2],
-        moved: &[(Height, Movements)],
+        moved: &[(Height, Made)],
     ) -> Vec<Arc<Block>> {
         let wants =
             chain::Extraction { chain: "c".to_owned(), watch: Some(self.filter.clone()), datasets: vec![&TRANSFERS] };
@@ -138,12 +172,12 @@ impl Bench {
             };
             let movements =
                 moved.iter().find(|(at, _)| *at == height).map(|(_, moved)| moved.clone()).unwrap_or_default();
-            Arc::new(Block::new(Fetched { header, body: Box::new(Made(movements)), source: 0 }, &wants).unwrap())
+            Arc::new(Block::new(Fetched { header, body: Box::new(movements), source: 0 }, &wants).unwrap())
         };
         heights.clone().map(block).collect()
     }
 
-    pub fn work(&self, span: &Assignment, moved: &[(Height, Movements)]) -> Work {
+    pub fn work(&self, span: &Assignment, moved: &[(Height, Made)]) -> Work {
         let blocks = self.blocks(span.heights.clone(), ["a", "a"], moved);
         Work { assignment: span.clone(), blocks, failures: Vec::new(), undo_from: None }
     }
@@ -160,13 +194,13 @@ impl Bench {
             filter: self.filter.clone(),
             format: address_format(&[]),
             assets: Default::default(),
-            seeds_coins: false,
+            is_seeded: false,
         };
         self.store.commit(Arc::new(scope), vec![Arc::new(work)]).await.unwrap().outcomes.remove(0)
     }
 
     /// Claims and commits one span after another, until one comes that it can.
-    pub async fn read_next(&self, moved: &[(Height, Movements)]) -> Heights {
+    pub async fn read_next(&self, moved: &[(Height, Made)]) -> Heights {
         loop {
             if let Some(span) = self.claim(1).await.first() {
                 assert_eq!(self.commit(self.work(span, moved)).await, Outcome::Committed);
@@ -201,6 +235,6 @@ impl Bench {
     }
 }
 
-pub fn at<const N: usize>(height: Height, transfers: [Transfer; N]) -> (Height, Movements) {
-    (height, Movements { transfers: transfers.into(), spenders: Vec::new() })
+pub fn at<const N: usize>(height: Height, transfers: [Transfer; N]) -> (Height, Made) {
+    (height, Made { transfers: transfers.into(), ..Made::default() })
 }

@@ -4,8 +4,8 @@ use std::time::Duration;
 use alloy_primitives::U256;
 
 use super::bench::{Bench, LEASE, at, pay};
-use crate::chain::spellings;
-use crate::model::{BlockHash, Event, Failure, Identity, Spender, Transfer};
+use crate::chain::address_spellings;
+use crate::model::{BlockHash, Event, Failure, Holding, Identity, Transfer};
 use crate::runtime::Runtime;
 use crate::store::*;
 use crate::watch::{Entries, Row};
@@ -217,18 +217,13 @@ pub async fn memos_pick_labels_and_the_list_pages(b: Bench) {
     assert_eq!(listed, [("ours", None), ("shared", None), ("shared", Some("2"))]);
 }
 
-pub async fn coins_are_confirmed_in_order_and_when_mature(b: Bench) {
+pub async fn blocks_with_state_are_confirmed_in_order_and_once_unlocked(b: Bench) {
     b.start(8, true).await;
-    let coin = |tx, id| Transfer { coin: Some([id; 36]), amount: U256::from(5), ..pay(tx, "ours") };
-    let mut spend = at(6, [coin("change", 2)]);
-    spend.1.spenders.push(Spender {
-        tx_hash: "change".to_owned(),
-        inputs: vec![[1; 36]],
-        payees: 2,
-        verified: true,
-        ..Spender::default()
-    });
-    let moved = [at(2, [coin("funding", 1)]), spend, at(7, [Transfer { matures_at: Some(20), ..coin("mined", 3) }])];
+    let (mut funding, mut change) = (at(2, [pay("funding", "ours")]), at(6, [pay("change", "ours")]));
+    let owner = pay("", "ours").to.unwrap();
+    funding.1.creates.push(Holding { id: vec![1], owner, amount: 5, verified: true });
+    change.1.refers_to.push(vec![1]);
+    let moved = [funding, change, at(7, [Transfer { locked_until: Some(20), ..pay("mined", "ours") }])];
     let spans = b.claim(8).await;
     assert_eq!(b.commit(b.work(&spans[1], &moved)).await, Outcome::TooEarly);
     b.commit(b.failing(&spans[0], Failure::new(2..=2, "bad"))).await;
@@ -304,7 +299,7 @@ pub async fn an_address_that_two_coins_take_stays_one_of_both(b: Bench) {
     open("litecoin").await;
     b.store.watch(None, entries(shared, "both").await, None).await.unwrap();
     let chains: Vec<_> = b.store.chains().await.unwrap().into_iter().map(|(_, identity)| identity).collect();
-    assert_eq!(spellings(&chains, shared).unwrap(), [shared, litecoins]);
+    assert_eq!(address_spellings(&chains, shared).unwrap(), [shared, litecoins]);
     open("bitcoin").await;
     assert_eq!([label_on("bitcoin").await.unwrap(), label_on("litecoin").await.unwrap()], ["both", "both"]);
 

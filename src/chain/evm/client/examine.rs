@@ -6,11 +6,11 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::{Client, quantity};
-use crate::chain::Finding;
 use crate::chain::evm::block::Block;
 use crate::chain::evm::dialect::Unsigned;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::list::List;
+use crate::chain::{Chain, Finding, traces_finding};
 use crate::model::Height;
 use crate::pool::{EndpointId, Needs, Reply, Route, Urgency};
 
@@ -50,7 +50,7 @@ impl Client {
     async fn calls(&self, endpoint: EndpointId, head: Height, route: Route) -> Vec<Finding> {
         let Some(block) = self.search(head, route, |block| !block.rooted().is_empty()).await else {
             return vec![match self.why_no_tracer(endpoint).await {
-                Some(cause) => self.params.traces_finding(Some(cause)),
+                Some(cause) => traces_finding(self.tracer(), Some(cause)),
                 None => ("traces", Ok("not tried, since no recent block with a transaction could be read".to_owned())),
             }];
         };
@@ -66,7 +66,11 @@ impl Client {
             Err(fault) => return vec![("receipts", Err(format!("block {}: {fault}", block.header.number)))],
         };
         let failure = self.trace(&block, &receipts, route).await.err().map(|fault| fault.message);
-        vec![("dialect", Ok(block.dialect.name.to_owned())), ("receipts", Ok(way)), self.params.traces_finding(failure)]
+        vec![
+            ("dialect", Ok(block.dialect.name.to_owned())),
+            ("receipts", Ok(way)),
+            traces_finding(self.tracer(), failure),
+        ]
     }
 
     /// The newest block that `fits`.

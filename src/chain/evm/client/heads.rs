@@ -5,12 +5,13 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::Client;
+use crate::chain::evm::check;
 use crate::chain::evm::header::{Header, block_hash};
 use crate::chain::evm::hex::Hex;
 use crate::chain::evm::rules::Rules;
 use crate::chain::evm::wire;
 use crate::chain::jsonrpc::{self, request};
-use crate::chain::{Check, checked_height, confirmed_height, list};
+use crate::chain::{checked_height, confirmed_height, list};
 use crate::model::ChainHead;
 use crate::pool::{EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
 
@@ -43,7 +44,7 @@ pub async fn tagged(pool: &Pool, tag: &str, route: Route) -> Result<Header, Faul
 
 fn chain_head_of(block: &WireHeader, rules: &Rules) -> Result<ChainHead, Fault> {
     let Header { number, hash, .. } = Header::read(block)?;
-    let is_height_proved = rules.checks.include(Check::Header) && Header::verified(block, rules).is_ok();
+    let is_height_proved = rules.checks.include(check::HEADER) && Header::verified(block, rules).is_ok();
     Ok(ChainHead { head: number, head_hash: Some(block_hash(hash)), is_height_proved, ..ChainHead::default() })
 }
 

@@ -21,14 +21,19 @@ use super::body::Executed;
 use super::header::Header;
 use super::rules::Rules;
 use crate::chain::jsonrpc::{self, request};
-use crate::chain::{Chain, ChainParams, Fetched, Finding, Proof, expect_height};
+use crate::chain::{Chain, ChainParams, Fetched, Finding, Proof, Tracer, expect_height};
+use crate::mention::Setting;
 use crate::model::{self, ChainHead, Height};
 use crate::pool::{Answer, EndpointId, Fault, Pool, Reply, Route};
 
+const NEW_HEADS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["newHeads"]}"#;
+
+/// An EVM chain as the engine reads it.
 pub struct Client {
     pool: Arc<Pool>,
     rules: Arc<Rules>,
     params: ChainParams,
+    reads_traces: bool,
     novelties: Novelties,
     recent: Recent,
 }
@@ -38,8 +43,8 @@ fn quantity(number: u64) -> String {
 }
 
 impl Client {
-    pub fn new(pool: Arc<Pool>, rules: Arc<Rules>, params: ChainParams) -> Self {
-        Self { pool, rules, params, novelties: Novelties::default(), recent: Recent::default() }
+    pub fn new(pool: Arc<Pool>, rules: Arc<Rules>, params: ChainParams, reads_traces: bool) -> Self {
+        Self { pool, rules, params, reads_traces, novelties: Novelties::default(), recent: Recent::default() }
     }
 
     /// The block with its transactions, but not what came of them.
@@ -107,11 +112,32 @@ impl Chain for Client {
         self.novelties.warnings()
     }
 
-    async fn why_no_traces(&self, endpoint: EndpointId) -> Option<String> {
-        self.why_no_tracer(endpoint).await
+    fn subscription(&self) -> Option<&'static str> {
+        Some(NEW_HEADS)
+    }
+
+    fn tracer(&self) -> Option<&dyn Tracer> {
+        self.reads_traces.then_some(self)
+    }
+
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        let dialect = self.rules.dialect;
+        let name = if dialect.is_found_from_blocks() { "as the blocks show" } else { dialect.name };
+        vec![("dialect", name.to_owned())]
     }
 
     async fn examine(&self, endpoint: EndpointId, chain_head: &ChainHead) -> Vec<Finding> {
         self.findings(endpoint, chain_head.head).await
+    }
+}
+
+#[async_trait]
+impl Tracer for Client {
+    async fn why_not_offered(&self, endpoint: EndpointId) -> Option<String> {
+        self.why_no_tracer(endpoint).await
+    }
+
+    fn way_out(&self) -> String {
+        format!("use a node with debug_traceBlockByHash or trace_block, or leave out {}", Setting::Traces)
     }
 }

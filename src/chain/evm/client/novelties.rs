@@ -11,10 +11,11 @@ use serde_json::json;
 use super::{Client, quantity};
 use crate::chain::evm::block::Block;
 use crate::chain::evm::body::Executed;
+use crate::chain::evm::check;
 use crate::chain::evm::dialect::Provable;
 use crate::chain::evm::hex::Hex;
 use crate::chain::jsonrpc::{self, request};
-use crate::chain::{Body, Check, Proof, Select};
+use crate::chain::{Body, Proof, Select};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Reply, Route};
 
 /// What has been said of each type, and of whether its blocks were proved.
@@ -60,7 +61,7 @@ impl Client {
             if raw.first() != Some(&block.transactions[*index].kind) {
                 return Err(self
                     .pool
-                    .blame(source, Check::Transactions.failed("a transaction is not of its named type")));
+                    .blame(source, check::TRANSACTIONS.failed("a transaction is not of its named type")));
             }
             block.supply_raw(*index, &raw);
         }
@@ -92,7 +93,7 @@ impl Client {
     /// Takes a block that no root proves once two readings agree: those of two endpoints, where two give one.
     pub(super) async fn read_again(&self, first: Answer<Executed>, route: Route) -> Result<Answer<Executed>, Fault> {
         let view = |Answer { value, .. }: &Answer<Executed>| {
-            value.movements(Select::Everything).map(|movements| (value.block.header.hash, movements))
+            value.movements(Select::Everything).map(|movements| (value.block.header.hash, movements.transfers))
         };
         let (mut views, mut fault) = (Vec::new(), None);
         // The first reading may be made of several endpoints' replies, so it stands for none of them.

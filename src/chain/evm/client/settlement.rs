@@ -12,12 +12,13 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::Client;
+use crate::chain::Proof;
 use crate::chain::evm::block::Block;
 use crate::chain::evm::body::Executed;
+use crate::chain::evm::check;
 use crate::chain::evm::header::HeaderForm;
 use crate::chain::evm::receipts::{Receipts, Root};
 use crate::chain::evm::trie::ordered_root;
-use crate::chain::{Check, Proof};
 use crate::model::Height;
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Needs, Route};
 
@@ -149,7 +150,7 @@ impl Client {
             Err(FaultKind::Absent.because("the receipt of an unknown type may be of another form"))
         } else {
             let number = settler.header.number;
-            Err(Check::Receipts
+            Err(check::RECEIPTS
                 .failed(format!("the receipts that block {number} settles do not give its receipts root")))
         }
     }

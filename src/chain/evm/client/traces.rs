@@ -38,7 +38,7 @@ impl Client {
         receipts: &Arc<Receipts>,
         route: Route,
     ) -> Result<Traces, Fault> {
-        if self.params.traces.is_none() || block.transactions.iter().all(|tx| tx.role == Role::StateSync) {
+        if !self.reads_traces || block.transactions.iter().all(|tx| tx.role == Role::StateSync) {
             return Ok(Traces::default());
         }
         self.trace(block, receipts, route).await

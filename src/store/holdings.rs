@@ -1,51 +1,53 @@
-//! The outputs that watched addresses have received, by which their spends are recognised.
+//! The state that a family carries from block to block. Its table is `coins`, as format 1 named it.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 
 use super::jobs::{self, Lock};
-use super::sql::{Tx, list, values};
+use super::sql::{Tx, from_row, list, values};
 use super::{Store, coverage};
-use crate::model::{Address, Coin, CoinId, Height};
+use crate::chain::Seed;
+use crate::model::{Address, Height, Holding, HoldingId};
 use crate::watch::WatchVersion;
 
-/// What a block proves of a coin replaces what a node has said.
+/// What a block proves of a holding replaces what a node has said.
 const MERGE: &str = "ON CONFLICT (chain, id) DO UPDATE SET owner_key = excluded.owner_key, owner = excluded.owner, \
     amount = excluded.amount, verified = TRUE WHERE excluded.verified AND NOT coins.verified";
 const UNSEEDED: &str = "SELECT address FROM watch WHERE memo = '' AND (chain = '' OR chain = $1) AND NOT removed \
     AND NOT unused AND version > (SELECT seeded_version FROM jobs WHERE name = $1)";
 
-pub fn add(tx: &mut Tx, chain: &str, coins: &[Coin]) -> Result<()> {
-    // Two early coinbases of Bitcoin repeat the ids of others.
-    let distinct: BTreeMap<_, _> = coins.iter().map(|coin| (coin.id, coin)).collect();
+from_row!(Address: key, text);
+from_row!(Holding: id, owner, amount, verified);
+
+/// An id may come more than once, and may be there already.
+pub fn add<'a>(tx: &mut Tx, chain: &str, holdings: impl IntoIterator<Item = &'a Holding>) -> Result<()> {
+    let distinct: BTreeMap<_, _> = holdings.into_iter().map(|holding| (&holding.id, holding)).collect();
     if !distinct.is_empty() {
-        let row = |c: &Coin| values![chain, c.id.to_vec(), c.owner.key, c.owner.text, c.amount, c.verified].into();
+        let row = |h: &Holding| values![chain, h.id, h.owner.key, h.owner.text, h.amount, h.verified].into();
         let mut rows = distinct.into_values().map(row);
         tx.insert("coins", "chain, id, owner_key, owner, amount, verified", &mut rows, MERGE)?;
     }
     Ok(())
 }
 
-pub fn find<'a>(tx: &mut Tx, chain: &str, ids: impl Iterator<Item = &'a CoinId>) -> Result<BTreeMap<CoinId, Coin>> {
-    let ids: Vec<_> = ids.map(|id| id.to_vec()).collect();
+/// Those of these ids that are known.
+pub fn find(tx: &mut Tx, chain: &str, ids: Vec<&HoldingId>) -> Result<BTreeMap<HoldingId, Holding>> {
     if ids.is_empty() {
         return Ok(BTreeMap::new());
     }
     let statement = "SELECT id, owner_key, owner, amount, verified FROM coins WHERE chain = $1 AND id = ANY($2)";
-    let coin = |(id, key, text, amount, verified): (Vec<u8>, _, _, _, _)| {
-        let id = id.try_into().map_err(|_| anyhow!("the store holds a coin with a malformed id"))?;
-        Ok((id, Coin { id, owner: Address { key, text }, amount, verified }))
-    };
-    tx.all(statement, &values![chain, list(ids)])?.into_iter().map(coin).collect()
+    let found: Vec<Holding> = tx.all(statement, &values![chain, list(ids)])?;
+    Ok(found.into_iter().map(|holding| (holding.id.clone(), holding)).collect())
 }
 
+/// Whether any of the addresses with these keys is watched and still to be seeded.
 pub fn is_any_unseeded(tx: &mut Tx, chain: &str, keys: Vec<Vec<u8>>) -> Result<bool> {
     let statement = format!("{UNSEEDED} AND key = ANY($2) LIMIT 1");
     Ok(!keys.is_empty() && tx.first::<String>(&statement, &values![chain, list(keys)])?.is_some())
 }
 
-/// What a search for coins has to cover.
+/// What seeding has to cover.
 pub struct Unseeded {
     pub addresses: Vec<String>,
     /// That of the watch list which holds them.
@@ -54,15 +56,8 @@ pub struct Unseeded {
     pub first_open: Height,
 }
 
-/// What a search has found.
-pub struct Seed {
-    pub coins: Vec<Coin>,
-    pub version: WatchVersion,
-    /// Set if coins that were spent up to this block could not be found.
-    pub blind_through: Option<Height>,
-}
-
 impl Store {
+    /// The addresses that were added since the chain was last seeded.
     pub async fn unseeded(&self, chain: &str) -> Result<Unseeded> {
         let chain = chain.to_owned();
         self.read(move |tx| {
@@ -75,14 +70,15 @@ impl Store {
         .await
     }
 
-    pub async fn seed(&self, chain: &str, Seed { coins, version, blind_through }: Seed) -> Result<()> {
+    /// Saves what seeding has found for the addresses up to this version of the list.
+    pub async fn seed(&self, chain: &str, version: WatchVersion, Seed { holdings, blind_through }: Seed) -> Result<()> {
         let chain = chain.to_owned();
         self.write(move |tx| {
             let blind_through = jobs::lock(tx, &chain, Lock::Commit)?.blind_through.max(blind_through);
             tx.execute("UPDATE jobs SET blind_through = $2 WHERE name = $1", &values![chain, blind_through])?;
             let statement = "UPDATE jobs SET seeded_version = $2 WHERE name = $1 AND seeded_version < $2";
             tx.execute(statement, &values![chain, version])?;
-            add(tx, &chain, &coins)
+            add(tx, &chain, &holdings)
         })
         .await
     }

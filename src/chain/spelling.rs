@@ -1,0 +1,69 @@
+//! Reads addresses and hashes as people give them. Only a family can say whether two texts mean the same.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::{FAMILIES, Family, family};
+use crate::model::Identity;
+use crate::watch::AddressFormat;
+
+/// The family and id of each of these chains, or every family with no id if there is no chain.
+fn readers(chains: &[Identity]) -> Vec<(&'static dyn Family, Option<String>)> {
+    let of_chains: Vec<_> = chains.iter().filter_map(|c| Some((family(&c.family)?, Some(c.id.clone())))).collect();
+    if of_chains.is_empty() { FAMILIES.iter().map(|family| (*family, None)).collect() } else { of_chains }
+}
+
+/// Reads the addresses of any of these chains, or of any chain at all if none is given.
+pub fn address_format(chains: &[Identity]) -> AddressFormat {
+    let readers = readers(chains);
+    Arc::new(move |text| {
+        let mut cause = None;
+        for (family, id) in &readers {
+            match family.address(id.as_deref(), text) {
+                Ok(address) => return Ok(address),
+                Err(error) if cause.is_none() || family.resembles_address(text) => cause = Some(error),
+                Err(_) => {}
+            }
+        }
+        Err(cause.unwrap_or_default())
+    })
+}
+
+/// As [`address_format`], for an address that chains which come later are to watch too.
+///
+/// Litecoin takes Bitcoin's `3…` and spells it `M…`, which Bitcoin would no longer take.
+pub fn portable_address_format(chains: &[Identity]) -> AddressFormat {
+    let (of_these, of_any) = (address_format(chains), address_format(&[]));
+    Arc::new(move |text| match of_these(text)? {
+        address if address.text == text => Ok(address),
+        respelt => Ok(of_any(text).ok().filter(|address| address.key == respelt.key).unwrap_or(respelt)),
+    })
+}
+
+/// The ways in which the events of these chains spell an address.
+pub fn address_spellings(chains: &[Identity], text: &str) -> Result<Vec<String>, String> {
+    let portable = portable_address_format(chains)(text)?.text;
+    let own = chains.chunks(1).filter_map(|chain| address_format(chain)(&portable).ok());
+    let distinct: BTreeSet<_> = own.map(|own| own.text).chain([portable.clone()]).collect();
+    Ok(distinct.into_iter().collect())
+}
+
+/// The ways in which the events of these chains spell a transaction's hash.
+pub fn tx_hash_spellings(chains: &[Identity], text: &str) -> Result<Vec<String>, String> {
+    let (mut spellings, mut first_cause) = (BTreeSet::new(), None);
+    for (family, _) in readers(chains) {
+        match family.tx_hash(text) {
+            Ok(spelling) => drop(spellings.insert(spelling)),
+            Err(cause) => drop(first_cause.get_or_insert(cause)),
+        }
+    }
+    match first_cause {
+        Some(cause) if spellings.is_empty() => Err(cause),
+        _ => Ok(spellings.into_iter().collect()),
+    }
+}
+
+/// Hex in either case, with or without `0x`, as bare digits in lower case.
+pub(super) fn hex_hash(text: &str) -> Result<String, String> {
+    const_hex::decode(text.to_ascii_lowercase()).map(const_hex::encode).map_err(|_| "not hex".to_owned())
+}
