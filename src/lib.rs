@@ -9,6 +9,7 @@ mod config;
 mod dataset;
 mod demo;
 mod error;
+mod extract;
 mod files;
 #[cfg(fuzzing)]
 pub mod fuzzing;

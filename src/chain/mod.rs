@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use self::block::{Block, Body, Extraction, Fetched, Movements, Proof, Select};
+pub use self::block::{Body, Fetched, Movements, Proof, Select};
 pub use self::check::{Check, Checks};
 pub use self::discover::{discover, identify};
 use self::spelling::hex_hash;

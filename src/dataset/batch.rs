@@ -59,11 +59,13 @@ impl Cell<'_> {
 }
 
 /// One entry for each row, nulls included.
+#[derive(PartialEq)]
 pub enum Values {
     Numbers(Vec<u64>),
     Bytes { data: Vec<u8>, ends: Vec<usize> },
 }
 
+#[derive(PartialEq)]
 pub struct Column {
     pub present: Vec<bool>,
     pub values: Values,

@@ -8,7 +8,7 @@ use rayon::iter::{IntoParallelRefMutIterator, ParallelIterator};
 use tempfile::NamedTempFile;
 
 use super::{Archive, Encoder};
-use crate::chain::Block;
+use crate::extract::Block;
 use crate::model::{Height, Heights};
 
 /// Rows wait until they take this much memory, and then become one row group of each file.

@@ -16,8 +16,8 @@ use tracing::Instrument;
 use super::meter::Meter;
 use super::worker::{Job, Worker};
 use super::{Context, End, Source};
-use crate::chain::{self, Block};
 use crate::channel::{Channel, Limits};
+use crate::extract::{Block, Extraction};
 
 use crate::files::{self, Archive, Format, Manifest, Partition, Unavailable};
 use crate::model::{BlockHash, ChainHead, Height, Heights, count, describe};
@@ -99,7 +99,7 @@ pub async fn export(context: Context, mut source: Source, spec: ExportSpec) -> R
     let worker =
         Worker::join(context.clone(), context.member(&name, settings), Some(before.first_lacking(from))).await?;
     tracing::info!("exporting {} from block {from} to {}", source.name, spec.out);
-    let wants = chain::Extraction { chain: source.name.clone(), watch: None, datasets };
+    let wants = Extraction { chain: source.name.clone(), watch: None, datasets };
     let (in_flight, starting, writing, files) = Default::default();
     let (scanner, archive) = (Arc::new(Scanner::new(source.heads.clone(), wants)), Arc::new(before));
     let job = Arc::new(Export {

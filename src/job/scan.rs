@@ -19,7 +19,7 @@ use super::sink::Sink;
 use super::tip::Tip;
 use super::worker::{Job, Worker};
 use super::{Admission, End, ScanSpec, Source};
-use crate::chain;
+use crate::extract::Extraction;
 use crate::mention::Setting;
 use crate::model::{ChainHead, Height, count, describe};
 use crate::pool::{Needs, Urgency};
@@ -71,7 +71,7 @@ impl Scan {
         let range = to.map_or(format!("from block {first}"), |to| describe(&(from.unwrap_or(first)..=to)));
         tracing::info!("scanning {name} ({}), {range}; the head is {}", params.native_symbol, source.start.head);
 
-        let wants = chain::Extraction { chain: name.clone(), watch: Some(filter.clone()), datasets };
+        let wants = Extraction { chain: name.clone(), watch: Some(filter.clone()), datasets };
         let (member, assets) = (worker.member.clone(), params.assets.clone());
         Ok(Arc::new(Self {
             scanner: Scanner::new(source.heads.clone(), wants),

@@ -6,7 +6,8 @@ use futures::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use super::Scanner;
-use crate::chain::{Block, Proof};
+use super::quorum::{Camps, Candidate};
+use crate::chain::Proof;
 use crate::model::{Failure, Height, Heights, describe};
 use crate::pool::{Fault, FaultKind, Needs, Route};
 
@@ -21,11 +22,11 @@ const MISSING_KNOWN_FOR: Duration = Duration::from_secs(10);
 pub type Missing = Option<(Heights, Instant)>;
 
 impl Scanner {
-    async fn decoded(&self, height: Height, route: Route) -> Result<Block, Fault> {
+    async fn decoded(&self, height: Height, route: Route) -> Result<Candidate, Fault> {
         let (pool, extraction) = (&self.heads.pool, self.extraction.clone());
         let fetched = self.heads.chain.block(height, route).await?;
         let source = fetched.source;
-        let block = pool.runtime().compute(move || Block::new(fetched, &extraction)).await;
+        let block = pool.runtime().compute(move || Candidate::new(fetched, &extraction)).await;
         block.map_err(|fault| if fault.kind == FaultKind::Unprovable { fault } else { pool.blame(source, fault) })
     }
 
@@ -34,12 +35,12 @@ impl Scanner {
     }
 
     /// Where no hash covers a transfer, a quorum of endpoints must give the same whole block.
-    async fn witnessed(&self, height: Height, route: Route) -> Result<Block, Fault> {
+    async fn witnessed(&self, height: Height, route: Route) -> Result<Candidate, Fault> {
         let (pool, quorum) = (&self.heads.pool, self.heads.quorum);
         if quorum == 1 || !self.heads.chain.params().has_unproved_transfers {
             let mut block = self.decoded(height, route).await?;
             // Such a block is held against the other endpoints, and the spare ones may not be known to have it yet.
-            if block.proof == Proof::Partial
+            if block.block.proof == Proof::Partial
                 && matches!(route.needs, Needs::Final(_))
                 && self.has_endpoint_behind(route.needs)
             {
@@ -50,41 +51,40 @@ impl Scanner {
                 return Ok(block);
             }
         }
-        let mut unasked = pool.covering(route.needs).into_iter();
-        let mut camps: Vec<Vec<Block>> = Vec::new();
+        self.agreed(height, route).await
+    }
+
+    /// Asks one endpoint after another until a quorum has given the same whole block.
+    async fn agreed(&self, height: Height, route: Route) -> Result<Candidate, Fault> {
+        let pool = &self.heads.pool;
+        let (mut unasked, mut camps) = (pool.covering(route.needs).into_iter(), Camps::default());
         let mut fault = FaultKind::Unreachable.because("too few endpoints cover the block");
-        loop {
-            camps.sort_by_key(Vec::len);
-            let lacking = quorum.saturating_sub(camps.last().map_or(0, Vec::len));
-            if lacking == 0 {
-                let mut agreeing = camps.pop().into_iter().flatten();
-                for dissenter in camps.iter().flatten().filter(|_| matches!(route.needs, Needs::Final(_))) {
-                    pool.set_aside(
-                        dissenter.source,
-                        &format!("its block {height} has other transfers than the quorum's"),
-                    );
-                }
-                return agreeing.next().map(|block| block.witnessed_by(agreeing)).ok_or(fault);
-            }
+        while let lacking @ 1.. = self.heads.quorum.saturating_sub(camps.largest()) {
             let copies = join_all(unasked.by_ref().take(lacking).map(|id| self.decoded(height, route.only(id)))).await;
-            if copies.is_empty() && camps.len() > 1 {
-                let labels: Vec<_> = camps.iter().map(|camp| pool.label(camp[0].source)).collect();
-                return Err(
-                    FaultKind::Unknown.because(format!("endpoints {} disagree on its transfers", labels.join(" and ")))
-                );
-            } else if copies.is_empty() {
-                return Err(fault);
+            if copies.is_empty() {
+                return Err(self.disagreement_of(&camps).unwrap_or(fault));
             }
             for copy in copies {
                 match copy {
-                    Ok(copy) => match camps.iter_mut().find(|camp| camp[0].agrees_with(&copy, &self.extraction)) {
-                        Some(camp) => camp.push(copy),
-                        None => camps.push(vec![copy]),
-                    },
+                    Ok(copy) => camps.add(copy, &self.extraction),
                     Err(failure) => fault = failure,
                 }
             }
         }
+        let (winner, dissenters) = camps.winner().ok_or(fault)?;
+        // Above the final height, honest nodes differ for a moment.
+        if matches!(route.needs, Needs::Final(_)) {
+            for dissenter in dissenters {
+                pool.set_aside(dissenter, &format!("its block {height} has other transfers than the quorum's"));
+            }
+        }
+        Ok(winner)
+    }
+
+    fn disagreement_of(&self, camps: &Camps) -> Option<Fault> {
+        let labels: Vec<_> = camps.spokesmen().into_iter().map(|id| self.heads.pool.label(id)).collect();
+        let message = format!("endpoints {} disagree on its transfers", labels.join(" and "));
+        (labels.len() > 1).then(|| FaultKind::Unknown.because(message))
     }
 
     /// Repeats a step while it fails for an outage, and a few times more while the endpoints answer for their heads.
@@ -116,10 +116,10 @@ impl Scanner {
         }
     }
 
-    pub(super) async fn fetch(&self, height: Height, route: Route) -> Result<Block, Failure> {
+    pub(super) async fn fetch(&self, height: Height, route: Route) -> Result<Candidate, Failure> {
         let fault = match self.persist(route.needs, || self.witnessed(height, route)).await {
             Ok(block) => {
-                self.note_size(block.decoded_bytes.max(block.bytes()));
+                self.note_size(block.peak_bytes);
                 return Ok(block);
             }
             Err(fault) => fault,

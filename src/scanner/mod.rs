@@ -8,6 +8,7 @@ mod cadence;
 mod fetch;
 mod follow;
 mod heads;
+mod quorum;
 mod vote;
 
 use std::collections::BTreeMap;
@@ -18,9 +19,10 @@ use futures::future::{OptionFuture, join, join_all};
 use parking_lot::Mutex;
 
 pub use self::heads::{Heads, QuorumHead};
-use crate::chain::{Block, Extraction, Proof};
+use crate::chain::Proof;
+use crate::extract::{Block, Extraction};
 use crate::model::{BlockHash, Failure, Height, Heights};
-use crate::pool::{Fault, FaultKind, Needs, Route, Urgency};
+use crate::pool::{EndpointId, Fault, FaultKind, Needs, Route, Urgency};
 
 /// The memory for blocks in flight, as they are once decoded. Their replies take about three times as much.
 const WINDOW_BYTES: usize = 16 << 20;
@@ -101,8 +103,8 @@ impl Scanner {
         let is_final = matches!(reading, Reading::Final(_));
         let needs_vote = is_final || self.heads.quorum > 1;
         let block = async |height| match is_final.then(|| self.recent.lock().remove(&height)).flatten() {
-            Some(block) => Ok((block, true)),
-            None => Ok((Arc::new(self.fetch(height, route(height)).await?), false)),
+            Some(block) => Ok((block, None)),
+            None => self.fetch(height, route(height)).await.map(|copy| (Arc::new(copy.block), Some(copy.source))),
         };
         let anchor = OptionFuture::from(needs_vote.then(|| self.anchor(top, route(top))));
         let (fetched, anchor) = join(join_all(heights.clone().map(block)), anchor).await;
@@ -112,8 +114,8 @@ impl Scanner {
         let mut linked: Vec<Arc<Block>> = Vec::new();
         for (height, fetched) in heights.rev().zip(fetched.into_iter().rev()) {
             let outcome = match fetched {
-                Ok((block, was_kept)) => {
-                    let link = Link { height, route: route(height), was_kept, needs_vote };
+                Ok((block, source)) => {
+                    let link = Link { height, route: route(height), source, needs_vote };
                     self.link(link, block, expected.take(), &mut linked, &mut run.failures).await
                 }
                 Err(failure) => Err(failure),
@@ -141,7 +143,7 @@ impl Scanner {
     /// Returns the block that has the expected hash. If that hash is outvoted, the blocks `above` it fail.
     async fn link(
         &self,
-        Link { height, route, was_kept, needs_vote }: Link,
+        Link { height, route, mut source, needs_vote }: Link,
         mut block: Arc<Block>,
         expected: Option<BlockHash>,
         above: &mut Vec<Arc<Block>>,
@@ -154,8 +156,9 @@ impl Scanner {
             None if needs_vote => vote(false).await.map_err(failed)?,
             None => return Ok(block),
         };
-        if was_kept && block.header.hash != expected {
-            block = Arc::new(self.fetch(height, route).await?);
+        if source.is_none() && block.header.hash != expected {
+            let copy = self.fetch(height, route).await?;
+            (block, source) = (Arc::new(copy.block), Some(copy.source));
         }
         if block.header.hash == expected {
             return Ok(block);
@@ -173,9 +176,11 @@ impl Scanner {
         let mut others = self.heads.pool.covering(route.needs).into_iter();
         while block.header.hash != agreed {
             let error = format!("its hash is {}, but the chain above it links to {agreed}", block.header.hash);
-            let fault = self.heads.pool.blame(block.source, FaultKind::False.because(error));
+            let fault = self.heads.pool.blame(source.unwrap_or_default(), FaultKind::False.because(error));
             let endpoint = others.next().ok_or_else(|| failed(fault))?;
-            block = self.fetch(height, route.only(endpoint)).await.map_or(block, Arc::new);
+            if let Ok(copy) = self.fetch(height, route.only(endpoint)).await {
+                (block, source) = (Arc::new(copy.block), Some(copy.source));
+            }
         }
         Ok(block)
     }
@@ -201,7 +206,7 @@ struct Link {
     height: Height,
     route: Route,
     /// The block was read at the tip, and may simply have been orphaned since.
-    was_kept: bool,
+    source: Option<EndpointId>,
     needs_vote: bool,
 }
 

@@ -11,7 +11,8 @@ use super::settlements::Settlements;
 use super::sql::{Tx, values};
 use super::workers::Member;
 use super::{Store, datasets, history, holdings, matching};
-use crate::chain::{Block, Past};
+use crate::chain::Past;
+use crate::extract::Block;
 use crate::model::{BlockHash, Failure, Height, Heights, MAX_HEIGHT, count};
 use crate::settle::{Claim, Claimant, Finality};
 use crate::watch::{AddressFilter, AddressFormat, Assets};
@@ -148,7 +149,7 @@ impl Commit<'_, '_, '_> {
         if self.job.halted.is_some() || !backlog::is_held(self.tx, span)? {
             return Ok(Outcome::Fenced);
         }
-        if let Some(fault) = work.blocks.iter().find_map(|block| block.movements(&self.scope.filter).err()) {
+        if let Some(fault) = work.blocks.iter().find_map(|block| block.matches.movements(&self.scope.filter).err()) {
             return Ok(Outcome::Unreadable(fault.message));
         }
         if let Some(conflict) = self.conflict(&work.blocks)? {
@@ -171,7 +172,7 @@ impl Commit<'_, '_, '_> {
         }
         let mut keys = Vec::new();
         for block in blocks.iter().filter(|_| self.scope.is_seeded) {
-            let movements = block.movements(&self.scope.filter)?;
+            let movements = block.matches.movements(&self.scope.filter)?;
             let needed = movements.dependent.iter().flat_map(|part| part.needs_seeded(&movements.transfers));
             keys.extend(needed.map(|address| address.key.clone()));
         }
@@ -298,7 +299,8 @@ impl Commit<'_, '_, '_> {
     /// Each block's claims. It records on the way the holdings that they create.
     fn claims(&mut self, blocks: &[Arc<Block>]) -> Result<Vec<Vec<Claim>>> {
         let (chain, scope) = (&self.job.name, self.scope);
-        let movements = blocks.iter().map(|block| block.movements(&scope.filter)).collect::<Result<Vec<_>, _>>()?;
+        let movements =
+            blocks.iter().map(|block| block.matches.movements(&scope.filter)).collect::<Result<Vec<_>, _>>()?;
         let dependents = || movements.iter().filter_map(|found| found.dependent.as_ref());
         holdings::add(self.tx, chain, dependents().flat_map(|part| part.creates()))?;
         let holdings = holdings::find(self.tx, chain, dependents().flat_map(|part| part.refers_to()).collect())?;

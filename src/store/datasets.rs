@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::Store;
 use super::sql::{Access, Tx, Value, values};
-use crate::chain::Block;
 use crate::dataset::{Batch, Cell, Dataset, Type};
+use crate::extract::Block;
 use crate::model::Heights;
 
 impl Store {

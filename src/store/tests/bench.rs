@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use alloy_primitives::U256;
 
-use crate::chain::{self, Block, Body, Dependent, Fetched, Movements, Past, Select, address_format};
+use crate::chain::{Body, Dependent, Movements, Past, Select, address_format};
 use crate::dataset::{Batch, Dataset, TRANSFERS};
+use crate::extract::{Block, Extraction};
 use crate::model::{
     Address, BlockHash, ChainHead, Failure, Header, Height, Heights, Holding, HoldingId, Identity, Transfer,
 };
@@ -160,8 +161,7 @@ impl Bench {
         [parent_fork, fork]: [&str; 2],
         moved: &[(Height, Made)],
     ) -> Vec<Arc<Block>> {
-        let wants =
-            chain::Extraction { chain: "c".to_owned(), watch: Some(self.filter.clone()), datasets: vec![&TRANSFERS] };
+        let wants = Extraction { chain: "c".to_owned(), watch: Some(self.filter.clone()), datasets: vec![&TRANSFERS] };
         let block = |height: Height| {
             let parent = format!("{}{}", height - 1, if height == *heights.start() { parent_fork } else { fork });
             let header = Header {
@@ -172,7 +172,7 @@ impl Bench {
             };
             let movements =
                 moved.iter().find(|(at, _)| *at == height).map(|(_, moved)| moved.clone()).unwrap_or_default();
-            Arc::new(Block::new(Fetched { header, body: Box::new(movements), source: 0 }, &wants).unwrap())
+            Arc::new(wants.apply(header, Box::new(movements)).unwrap())
         };
         heights.clone().map(block).collect()
     }

@@ -1,0 +1,66 @@
+//! Takes from a fetched block what a job wants of it: rows for its datasets, and what concerns the watch list.
+
+mod matches;
+
+use std::sync::Arc;
+
+pub use self::matches::Matches;
+use crate::chain::{Body, Proof, Select};
+use crate::dataset::{Batch, Dataset, TRANSFERS, transfer_rows};
+use crate::model::Header;
+use crate::pool::Fault;
+use crate::watch::AddressFilter;
+
+/// A header and its allocations, roughly.
+const BYTES_OF_ANY_BLOCK: usize = 512;
+
+/// What a job takes from each block.
+pub struct Extraction {
+    pub chain: String,
+    /// `None` for an export, which makes no events.
+    pub watch: Option<Arc<AddressFilter>>,
+    pub datasets: Vec<&'static Dataset>,
+}
+
+/// A verified block on its way to a destination.
+pub struct Block {
+    pub header: Header,
+    pub proof: Proof,
+    /// The rules under which it was read, where these are known to be the chain's.
+    pub dialect: Option<&'static str>,
+    /// One batch for each of the job's datasets, in their order.
+    pub rows: Vec<Batch>,
+    pub matches: Matches,
+}
+
+impl Extraction {
+    /// It is CPU work. The body is kept only if the watch list may have to be matched again.
+    pub fn apply(&self, header: Header, body: Box<dyn Body>) -> Result<Block, Fault> {
+        let rows = self.datasets.iter().map(|dataset| self.rows(dataset, &header, &*body)).collect::<Result<_, _>>()?;
+        let (proof, dialect) = (body.proof(), body.dialect());
+        let matches = match &self.watch {
+            Some(filter) => Matches::new(body, filter)?,
+            None => Matches::default(),
+        };
+        Ok(Block { header, proof, dialect, rows, matches })
+    }
+
+    fn rows(&self, dataset: &'static Dataset, header: &Header, body: &dyn Body) -> Result<Batch, Fault> {
+        if !std::ptr::eq(dataset, &TRANSFERS) {
+            return Ok(body.rows(dataset));
+        }
+        Ok(transfer_rows(&self.chain, header, &body.movements(Select::Everything)?.transfers))
+    }
+}
+
+impl Block {
+    /// The memory that it takes.
+    pub fn bytes(&self) -> usize {
+        BYTES_OF_ANY_BLOCK + self.matches.bytes() + self.rows.iter().map(Batch::bytes).sum::<usize>()
+    }
+
+    /// `None` unless the job keeps that dataset.
+    pub fn transfer_rows(&self) -> Option<&Batch> {
+        self.rows.iter().find(|batch| std::ptr::eq(batch.dataset, &TRANSFERS))
+    }
+}
