@@ -87,3 +87,10 @@ pub struct Fetched {
     pub body: Box<dyn Body>,
     pub source: EndpointId,
 }
+
+/// An endpoint's answer for one height.
+pub enum Lookup<T> {
+    Found(T),
+    /// This endpoint says that the chain has no block there. That proves nothing, since it may have lost the block.
+    Skipped(EndpointId),
+}

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use self::block::{Body, Fetched, Movements, Proof, Select};
+pub use self::block::{Body, Fetched, Lookup, Movements, Proof, Select};
 pub use self::check::{Check, Checks};
 pub use self::discover::{discover, identify};
 use self::spelling::hex_hash;
@@ -86,10 +86,10 @@ pub trait Chain: Send + Sync {
     async fn chain_head(&self, endpoint: EndpointId) -> Result<ChainHead, Fault>;
 
     /// Fetches the header at a height, and verifies it as far as it can be by itself.
-    async fn header(&self, height: Height, route: Route) -> Result<Header, Fault>;
+    async fn header(&self, height: Height, route: Route) -> Result<Lookup<Header>, Fault>;
 
     /// Fetches and verifies the block at a height.
-    async fn block(&self, height: Height, route: Route) -> Result<Fetched, Fault>;
+    async fn block(&self, height: Height, route: Route) -> Result<Lookup<Fetched>, Fault>;
 
     /// Adds the final block, where that takes a call of its own.
     async fn with_finality(&self, _endpoint: EndpointId, chain_head: ChainHead) -> ChainHead {
@@ -143,6 +143,8 @@ pub struct ChainParams {
     pub least_poll: Duration,
     /// Well above the longest that the final height stands still while all is well.
     pub stall_after: Duration,
+    /// The memory that a busy block takes once it is decoded. It is reserved for each until real ones have been seen.
+    pub typical_block_bytes: usize,
     /// `None` where the chain itself says what is final.
     pub confirmations: Option<u64>,
     /// Some transfers are the node's word, so a quorum compares whole blocks rather than hashes.

@@ -1,10 +1,12 @@
 //! Takes from a fetched block what a job wants of it: rows for its datasets, and what concerns the watch list.
 
 mod matches;
+mod slot;
 
 use std::sync::Arc;
 
 pub use self::matches::Matches;
+pub use self::slot::{Segment, Slot};
 use crate::chain::{Body, Proof, Select};
 use crate::dataset::{Batch, Dataset, TRANSFERS, transfer_rows};
 use crate::model::Header;

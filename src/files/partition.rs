@@ -8,7 +8,7 @@ use rayon::iter::{IntoParallelRefMutIterator, ParallelIterator};
 use tempfile::NamedTempFile;
 
 use super::{Archive, Encoder};
-use crate::extract::Block;
+use crate::extract::{Block, Slot};
 use crate::model::{Height, Heights};
 
 /// Rows wait until they take this much memory, and then become one row group of each file.
@@ -51,11 +51,13 @@ impl Partition {
         self.drafts.iter().map(|draft| draft.heights.clone()).collect()
     }
 
-    /// Takes the next blocks in order. It may encode, so it belongs off the I/O threads.
-    pub fn write(&mut self, blocks: impl Iterator<Item = Arc<Block>>, is_last: bool) -> Result<()> {
-        for block in blocks {
-            self.waiting_bytes += block.bytes();
-            self.waiting.push(block);
+    /// Takes the next heights in order. It may encode, so it belongs off the I/O threads.
+    pub fn write(&mut self, slots: &[Arc<Slot>], is_last: bool) -> Result<()> {
+        for slot in slots {
+            if let Slot::Block(block) = &**slot {
+                self.waiting_bytes += block.bytes();
+                self.waiting.push(block.clone());
+            }
         }
         if self.waiting_bytes < GROUP_BYTES && !is_last {
             return Ok(());

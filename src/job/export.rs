@@ -17,7 +17,7 @@ use super::meter::Meter;
 use super::worker::{Job, Worker};
 use super::{Context, End, Source};
 use crate::channel::{Channel, Limits};
-use crate::extract::{Block, Extraction};
+use crate::extract::{Extraction, Slot};
 
 use crate::files::{self, Archive, Format, Manifest, Partition, Unavailable};
 use crate::model::{BlockHash, ChainHead, Height, Heights, count, describe};
@@ -155,13 +155,13 @@ impl Export {
     }
 
     /// Keeps the window full of runs, and puts their blocks in the channel in order.
-    async fn fetch(&self, needed: Vec<Heights>, channel: &Channel<Block>) -> Result<()> {
+    async fn fetch(&self, needed: Vec<Heights>, channel: &Channel<Slot>) -> Result<()> {
         let mut starting = Some(Share::of(&self.starting, 1));
         let mut needed = VecDeque::from(needed);
         let mut runs: VecDeque<(AbortOnDropHandle<Run>, Share)> = VecDeque::new();
         let mut previous: Option<(Height, BlockHash)> = None;
         loop {
-            while (runs.is_empty() || self.in_flight.get() < self.scanner.window())
+            while (runs.is_empty() || self.scanner.room(self.in_flight.get()) > 0)
                 && let Some(rest) = needed.pop_front()
             {
                 let heights = *rest.start()..=(rest.start() + self.scanner.run_length() - 1).min(*rest.end());
@@ -179,39 +179,39 @@ impl Export {
             let run = tokio::select! {
                 biased;
                 run = reading => run?,
-                () = self.in_flight.until(|blocks| *blocks < self.scanner.window()), if !needed.is_empty() => continue,
+                () = self.in_flight.until(|blocks| self.scanner.room(*blocks) > 0), if !needed.is_empty() => continue,
             };
             if let Some(failure) = run.failures.last() {
                 return Err(Unread(format!("{}: {}", describe(&failure.heights), failure.error)).into());
             }
-            for block in run.blocks {
-                let header = &block.header;
+            for slot in run.slots {
+                let header = slot.link();
                 let before = previous.replace((header.height, header.hash.clone()));
                 if before.is_some_and(|(height, hash)| height + 1 == header.height && hash != header.parent) {
                     return Err(Unread(format!("block {} does not link to the one before it", header.height)).into());
                 }
-                let bytes = block.bytes();
-                channel.send(block, bytes).await;
+                let bytes = slot.bytes();
+                channel.send(Arc::new(slot), bytes).await;
             }
             runs.pop_front();
         }
     }
 
     /// The sink: a take commits once its blocks are with the encoders.
-    async fn write(&self, span: &Assignment, mut partition: Partition, channel: &Channel<Block>) -> Result<Edges> {
+    async fn write(&self, span: &Assignment, mut partition: Partition, channel: &Channel<Slot>) -> Result<Edges> {
         let mut edges = Edges::default();
         let mut left: u64 = partition.needed().iter().map(count).sum();
         while left > 0 {
             let mut take = channel.begin_take();
             let blocks = take.take().await;
-            for header in blocks.iter().map(|block| &block.header) {
+            for header in blocks.iter().map(|slot| slot.link()) {
                 edges.0 = edges.0.or_else(|| (header.height == *span.heights.start()).then(|| header.parent.clone()));
                 edges.1 = (header.height == *span.heights.end()).then(|| header.hash.clone());
             }
             let taken = blocks.len() as u64;
             left -= taken;
             self.writing.lock().insert(span.id, Instant::now());
-            let encode = move || partition.write(blocks.into_iter(), left == 0).map(|()| partition);
+            let encode = move || partition.write(&blocks, left == 0).map(|()| partition);
             partition = self.source.heads.pool.runtime().blocking(encode).await?;
             self.writing.lock().remove(&span.id);
             take.commit();

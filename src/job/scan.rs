@@ -1,6 +1,5 @@
 //! A scan: final spans from the backlog and the tip above them, both into the store.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,15 +15,15 @@ use super::lists::{self, Lists};
 use super::meter::Meter;
 use super::seeding::Seeding;
 use super::sink::Sink;
-use super::tip::Tip;
+use super::tip::{Tip, TipState};
 use super::worker::{Job, Worker};
 use super::{Admission, End, ScanSpec, Source};
 use crate::extract::Extraction;
 use crate::mention::Setting;
-use crate::model::{ChainHead, Height, count, describe};
+use crate::model::{ChainHead, count, describe};
 use crate::pool::{Needs, Urgency};
 use crate::scanner::{Reading, Run, Scanner};
-use crate::store::{Assignment, Capacity, FailedBlocks, Outcome, Plan, Purpose, Report, Scope, Work};
+use crate::store::{Assignment, Capacity, Outcome, Plan, Purpose, Report, Scope, Work};
 use crate::watch::{AddressFilter, AddressFormat};
 
 /// The plan is renewed this often even if the chain stands still, since an operator may have rewound it.
@@ -45,7 +44,7 @@ pub struct Scan {
     lists: Lists,
     filter: Arc<AddressFilter>,
     format: AddressFormat,
-    failed_at_tip: Mutex<BTreeMap<Height, FailedBlocks>>,
+    tip_state: Mutex<TipState>,
     seeding: Option<Seeding>,
 }
 
@@ -84,7 +83,7 @@ impl Scan {
             }),
             meter: Meter::new(),
             lists: Lists::new(source.assets_file.clone(), spec.watch.clone()),
-            failed_at_tip: Mutex::default(),
+            tip_state: Mutex::default(),
             seeding: spec.seeds.then(Seeding::default),
             source,
             spec,
@@ -143,11 +142,12 @@ impl Scan {
 
     async fn span(&self, span: Assignment) -> Result<()> {
         let urgency = if span.purpose == Purpose::Urgent { Urgency::NewlyFinal } else { Urgency::Backlog };
-        let Run { blocks, failures } = self.scanner.read(span.heights.clone(), Reading::Final(urgency)).await;
+        let Run { slots, failures, _reservation } =
+            self.scanner.read(span.heights.clone(), Reading::Final(urgency)).await;
         for failure in failures.iter().filter(|_| span.attempts == 0) {
             tracing::warn!("{} failed and will be retried: {}", describe(&failure.heights), failure.error);
         }
-        let work = Arc::new(Work { assignment: span.clone(), blocks, failures, undo_from: None });
+        let work = Arc::new(Work { assignment: span.clone(), slots, failures, undo_from: None });
         if let Some(seeding) = &self.seeding {
             self.worker.context.store.refresh(&self.source.name, &self.filter).await?;
             let version = self.filter.snapshot().version;
@@ -174,7 +174,7 @@ impl Scan {
 
     fn tip(&self) -> Tip<'_> {
         let (chain, store) = (&self.source.name, &self.worker.context.store);
-        Tip { chain, store, scanner: &self.scanner, sink: &self.sink, failed: &self.failed_at_tip }
+        Tip { chain, store, scanner: &self.scanner, sink: &self.sink, state: &self.tip_state }
     }
 
     /// A node that has stopped syncing still answers, but must leave the tip to a worker whose nodes have not.
@@ -207,7 +207,7 @@ impl Job for Scan {
             // Retries get half of the window at most, so that many bad blocks cannot hold up the good ones.
             retry_blocks: (window / 2)
                 .saturating_sub(running.iter().filter(|a| a.attempts > 0).map(|a| count(&a.heights)).sum()),
-            blocks: window.saturating_sub(in_flight(false)),
+            blocks: self.scanner.room(in_flight(false)),
             urgent_blocks: (window / 2).saturating_sub(in_flight(true)),
             span_length,
             ..wants
@@ -222,7 +222,7 @@ impl Job for Scan {
     }
 
     fn report(&self) -> Report {
-        let failed_at_tip = self.failed_at_tip.lock().values().cloned().collect();
+        let failed_at_tip = self.tip_state.lock().failures();
         let (channel, assets_file) = (self.sink.counters(), self.lists.assets());
         Report { channel, failed_at_tip, assets_file, ..self.meter.report(&self.source) }
     }

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::meter::Meter;
 use crate::channel::{Channel, Counters, Limits};
+use crate::extract::Slot;
 use crate::signal::Signal;
 use crate::store::{Committed, Outcome, Scope, Store, Work};
 
@@ -39,7 +40,7 @@ impl Sink {
 
     /// Puts work in the channel, and waits for what comes of it.
     pub async fn deliver(&self, work: Arc<Work>) -> Outcome {
-        let bytes = work.blocks.iter().map(|block| block.bytes()).sum();
+        let bytes = work.slots.iter().map(Slot::bytes).sum();
         let delivery = Arc::new(Delivery { work, outcome: Signal::default() });
         self.channel.send(delivery.clone(), bytes).await;
         delivery.outcome.wait_for(Clone::clone).await
@@ -54,7 +55,7 @@ impl Sink {
             if batch.is_empty() {
                 continue;
             }
-            batch.sort_by_key(|delivery| delivery.work.blocks.first().map(|block| block.header.height));
+            batch.sort_by_key(|delivery| delivery.work.slots.first().map(Slot::height));
             *self.writing_since.lock() = Some(Instant::now());
             let committed = store.commit(self.scope.clone(), batch.iter().map(|d| d.work.clone()).collect()).await;
             *self.writing_since.lock() = None;

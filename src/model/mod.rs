@@ -8,7 +8,7 @@ mod identity;
 mod role;
 mod transfer;
 
-pub use block::{BlockHash, Failure, Header};
+pub use block::{BlockHash, BlockId, Failure, Hashes, Header, Link};
 pub use event::{Direction, Event, EventType, Stage};
 pub use head::ChainHead;
 pub use height::{Height, Heights, MAX_HEIGHT, count, describe, overlap};

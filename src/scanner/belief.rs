@@ -3,7 +3,7 @@
 //! A height that is believed puts blocks in the backlog and makes others final, and neither is easily taken back.
 
 use super::Heads;
-use crate::chain::confirmed_height;
+use crate::chain::{Lookup, confirmed_height};
 use crate::model::{ChainHead, Height};
 use crate::pool::{EndpointId, Fault, FaultKind, Route};
 
@@ -28,8 +28,10 @@ impl Heads {
         let lowest = last.map_or(0, |last| last.head + 1);
         let mut faults = Vec::new();
         for height in (lowest..=told.head).rev().take(BLOCKS_TRIED) {
-            let Err(fault) = self.chain.header(height, Route::probe(endpoint).attempts(2)).await else {
-                return Ok(self.cut_to(told, height));
+            let fault = match self.chain.header(height, Route::probe(endpoint).attempts(2)).await {
+                Ok(Lookup::Found(_)) => return Ok(self.cut_to(told, height)),
+                Ok(Lookup::Skipped(_)) => FaultKind::Absent.because(format!("height {height} has no block")),
+                Err(fault) => fault,
             };
             match fault.kind {
                 // There is a block, and the scan will say which check it fails.

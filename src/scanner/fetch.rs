@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Scanner;
 use super::quorum::{Camps, Candidate};
-use crate::chain::Proof;
+use crate::chain::{Lookup, Proof};
 use crate::model::{Failure, Height, Heights, describe};
 use crate::pool::{Fault, FaultKind, Needs, Route};
 
@@ -18,16 +18,25 @@ const LONG_ROUND: Duration = Duration::from_secs(10);
 const SLOW_STEP: Duration = Duration::from_secs(1);
 const MISSING_KNOWN_FOR: Duration = Duration::from_secs(10);
 
-/// The range that was last found missing, and when.
-pub type Missing = Option<(Heights, Instant)>;
+/// The range that was last found missing.
+pub struct Missing {
+    heights: Heights,
+    found_at: Instant,
+}
 
 impl Scanner {
-    async fn decoded(&self, height: Height, route: Route) -> Result<Candidate, Fault> {
+    async fn decoded(&self, height: Height, route: Route) -> Result<Lookup<Candidate>, Fault> {
         let (pool, extraction) = (&self.heads.pool, self.extraction.clone());
-        let fetched = self.heads.chain.block(height, route).await?;
+        let fetched = match self.heads.chain.block(height, route).await? {
+            Lookup::Found(fetched) => fetched,
+            Lookup::Skipped(endpoint) => return Ok(Lookup::Skipped(endpoint)),
+        };
         let source = fetched.source;
-        let block = pool.runtime().compute(move || Candidate::new(fetched, &extraction)).await;
-        block.map_err(|fault| if fault.kind == FaultKind::Unprovable { fault } else { pool.blame(source, fault) })
+        match pool.runtime().compute(move || Candidate::new(fetched, &extraction)).await {
+            Ok(copy) => Ok(Lookup::Found(copy)),
+            Err(fault) if fault.kind == FaultKind::Unprovable => Err(fault),
+            Err(fault) => Err(pool.blame(source, fault)),
+        }
     }
 
     fn has_endpoint_behind(&self, needs: Needs) -> bool {
@@ -35,38 +44,46 @@ impl Scanner {
     }
 
     /// Where no hash covers a transfer, a quorum of endpoints must give the same whole block.
-    async fn witnessed(&self, height: Height, route: Route) -> Result<Candidate, Fault> {
-        let (pool, quorum) = (&self.heads.pool, self.heads.quorum);
-        if quorum == 1 || !self.heads.chain.params().has_unproved_transfers {
-            let mut block = self.decoded(height, route).await?;
-            // Such a block is held against the other endpoints, and the spare ones may not be known to have it yet.
-            if block.block.proof == Proof::Partial
-                && matches!(route.needs, Needs::Final(_))
-                && self.has_endpoint_behind(route.needs)
-            {
-                self.heads.hear_all().await;
-                block = self.decoded(height, route).await?;
-            }
-            if quorum == 1 || block.follows_from_its_hash() {
-                return Ok(block);
+    async fn witnessed(&self, height: Height, route: Route) -> Result<Lookup<Candidate>, Fault> {
+        let is_alone = self.heads.quorum == 1;
+        if is_alone || !self.heads.chain.params().has_unproved_transfers {
+            match self.one_copy(height, route).await? {
+                Lookup::Found(copy) if !is_alone && !copy.follows_from_its_hash() => {}
+                enough => return Ok(enough),
             }
         }
         self.agreed(height, route).await
     }
 
+    async fn one_copy(&self, height: Height, route: Route) -> Result<Lookup<Candidate>, Fault> {
+        let found = self.decoded(height, route).await?;
+        // Such a block is held against the other endpoints, and the spare ones may not be known to have it yet.
+        let is_partial = matches!(&found, Lookup::Found(copy) if copy.block.proof == Proof::Partial);
+        if is_partial && matches!(route.needs, Needs::Final(_)) && self.has_endpoint_behind(route.needs) {
+            self.heads.hear_all().await;
+            return self.decoded(height, route).await;
+        }
+        Ok(found)
+    }
+
     /// Asks one endpoint after another until a quorum has given the same whole block.
-    async fn agreed(&self, height: Height, route: Route) -> Result<Candidate, Fault> {
+    async fn agreed(&self, height: Height, route: Route) -> Result<Lookup<Candidate>, Fault> {
         let pool = &self.heads.pool;
         let (mut unasked, mut camps) = (pool.covering(route.needs).into_iter(), Camps::default());
         let mut fault = FaultKind::Unreachable.because("too few endpoints cover the block");
+        let mut skipped_by = None;
         while let lacking @ 1.. = self.heads.quorum.saturating_sub(camps.largest()) {
             let copies = join_all(unasked.by_ref().take(lacking).map(|id| self.decoded(height, route.only(id)))).await;
             if copies.is_empty() {
-                return Err(self.disagreement_of(&camps).unwrap_or(fault));
+                return match skipped_by {
+                    Some(endpoint) if camps.largest() == 0 => Ok(Lookup::Skipped(endpoint)),
+                    _ => Err(self.disagreement_of(&camps).unwrap_or(fault)),
+                };
             }
             for copy in copies {
                 match copy {
-                    Ok(copy) => camps.add(copy, &self.extraction),
+                    Ok(Lookup::Found(copy)) => camps.add(copy, &self.extraction),
+                    Ok(Lookup::Skipped(endpoint)) => skipped_by = Some(endpoint),
                     Err(failure) => fault = failure,
                 }
             }
@@ -78,7 +95,7 @@ impl Scanner {
                 pool.set_aside(dissenter, &format!("its block {height} has other transfers than the quorum's"));
             }
         }
-        Ok(winner)
+        Ok(Lookup::Found(winner))
     }
 
     fn disagreement_of(&self, camps: &Camps) -> Option<Fault> {
@@ -116,12 +133,14 @@ impl Scanner {
         }
     }
 
-    pub(super) async fn fetch(&self, height: Height, route: Route) -> Result<Candidate, Failure> {
+    /// One height, as surely as the quorum asks. Its failure may cover all the history that is missing around it.
+    pub(super) async fn fetch(&self, height: Height, route: Route) -> Result<Lookup<Candidate>, Failure> {
         let fault = match self.persist(route.needs, || self.witnessed(height, route)).await {
-            Ok(block) => {
-                self.note_size(block.peak_bytes);
-                return Ok(block);
+            Ok(Lookup::Found(copy)) => {
+                self.window.learn(copy.peak_bytes);
+                return Ok(Lookup::Found(copy));
             }
+            Ok(skipped) => return Ok(skipped),
             Err(fault) => fault,
         };
         if fault.kind != FaultKind::Absent || !matches!(route.needs, Needs::Final(_)) {
@@ -135,7 +154,8 @@ impl Scanner {
     /// The range of absent blocks around an absent one. Nodes prune from below, so its end can be found by halving.
     async fn missing_from(&self, height: Height, route: Route) -> Heights {
         let mut missing = self.missing.lock().await;
-        if let Some((known, _)) = missing.as_mut().filter(|(_, found_at)| found_at.elapsed() < MISSING_KNOWN_FOR)
+        if let Some(Missing { heights: known, found_at }) = missing.as_mut()
+            && found_at.elapsed() < MISSING_KNOWN_FOR
             && (known.contains(&height) || height + 1 == *known.start())
         {
             *known = height.min(*known.start())..=*known.end();
@@ -152,7 +172,7 @@ impl Scanner {
             let probe = (absent + (absent - height).max(1)).min(absent.midpoint(held));
             if is_absent(probe).await { absent = probe } else { held = probe }
         }
-        *missing = Some((height..=absent, Instant::now()));
+        *missing = Some(Missing { heights: height..=absent, found_at: Instant::now() });
         height..=absent
     }
 }

@@ -1,4 +1,5 @@
-//! Asks endpoints for the hash at a height. Roots prove that a block is whole; only this says that it is the chain's.
+//! Asks endpoints for the latest block at or below a height. Roots prove that a block is whole; only this says that it
+//! is the chain's.
 
 use std::time::Duration;
 
@@ -8,62 +9,111 @@ use futures::stream::FuturesUnordered;
 use tokio::time::timeout;
 
 use super::Scanner;
-use crate::model::{BlockHash, Height};
+use crate::chain::Lookup;
+use crate::model::{BlockHash, BlockId, Header, Height};
 use crate::pool::{EndpointId, Fault, FaultKind, Needs, Route};
 
 /// After so long without an answer one more endpoint is asked, or those that are left are given up on.
 const STAGGER: Duration = Duration::from_secs(1);
 
-pub type Ballots = Vec<(EndpointId, BlockHash)>;
+/// One endpoint's word on the latest block at or below a height.
+pub struct Ballot {
+    pub endpoint: EndpointId,
+    pub block: BlockId,
+}
 
-fn leader(ballots: &Ballots) -> Option<(&BlockHash, usize)> {
-    let votes = |hash| ballots.iter().filter(|(_, other)| other == hash).count();
-    ballots.iter().map(|(_, hash)| (hash, votes(hash))).max_by_key(|(_, votes)| *votes)
+/// Who is asked.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Voters {
+    /// A quorum, and everyone only if those disagree.
+    Enough,
+    All,
+}
+
+/// The block that most ballots name, and how many do.
+fn leader(ballots: &[Ballot]) -> Option<(&BlockId, usize)> {
+    let votes = |block: &BlockId| ballots.iter().filter(|other| other.block == *block).count();
+    ballots.iter().map(|ballot| (&ballot.block, votes(&ballot.block))).max_by_key(|(_, votes)| *votes)
 }
 
 impl Scanner {
-    /// A block's child vouches for it where there is one, so that a node has to lie twice.
-    async fn vouch(
-        &self,
-        height: Height,
-        route: Route,
-        endpoint: EndpointId,
-    ) -> Result<(EndpointId, BlockHash), Fault> {
-        let (chain, route) = (&self.heads.chain, route.only(endpoint));
-        let child = Route { needs: Needs::Head(route.needs.height().max(height + 1)), ..route.attempts(2) };
-        match chain.header(height + 1, child).await {
-            Ok(child) => Ok((endpoint, child.parent)),
-            Err(_) => Ok((endpoint, chain.header(height, route).await?.hash)),
+    /// The first header above a height, if the route's one endpoint gives it.
+    async fn next_header(&self, height: Height, route: Route) -> Option<Header> {
+        let mut above = height;
+        // It ends at the endpoint's head, above which the pool asks for nothing.
+        loop {
+            above += 1;
+            let route = Route { needs: Needs::Head(route.needs.height().max(above)), ..route.attempts(2) };
+            if let Lookup::Found(header) = self.heads.chain.header(above, route).await.ok()? {
+                return Some(header);
+            }
         }
     }
 
-    /// As [`Self::vote`], but it takes no call if the endpoints have named that hash with their heads.
-    pub(super) async fn anchor(&self, height: Height, route: Route) -> Result<BlockHash, Fault> {
+    /// A block's child vouches for it where there is one, so that a node has to lie twice.
+    async fn vouch(&self, height: Height, route: Route, endpoint: EndpointId) -> Result<Ballot, Fault> {
+        let route = route.only(endpoint);
+        if let Some(child) = self.next_header(height, route).await
+            && let Some(block) = child.parent_id().filter(|parent| parent.height <= height)
+        {
+            let is_child_final = || self.heads.pool.covering(Needs::Final(child.height)).contains(&endpoint);
+            if block.height < height && matches!(route.needs, Needs::Final(_)) && !is_child_final() {
+                // A fork below the child could still put a block here.
+                return Err(FaultKind::WarmingUp.because(format!("block {} is not final yet", child.height)));
+            }
+            return Ok(Ballot { endpoint, block });
+        }
+        match self.heads.chain.header(height, route).await? {
+            Lookup::Found(header) => Ok(Ballot { endpoint, block: header.id() }),
+            Lookup::Skipped(_) => Err(FaultKind::Unknown.because(format!(
+                "endpoint {} says that there is no block {height}, but gives none above that shows it",
+                self.heads.pool.label(endpoint)
+            ))),
+        }
+    }
+
+    /// As [`Self::vote`], but it takes no call if the endpoints have named that block with their heads.
+    pub(super) async fn anchor(&self, height: Height, route: Route) -> Result<BlockId, Fault> {
         let pool = &self.heads.pool;
         // The head of one that is behind may have been orphaned since it was looked at.
-        let chain_heads: Vec<_> =
-            pool.covering(route.needs).into_iter().filter_map(|id| pool.chain_head_of(id)).collect();
-        let named: Vec<_> = chain_heads.iter().filter_map(|chain_head| chain_head.hash_at(height)).collect();
+        let heads: Vec<_> = pool.covering(route.needs).into_iter().filter_map(|id| pool.chain_head_of(id)).collect();
+        let named: Vec<_> = heads.iter().filter_map(|chain_head| chain_head.hash_at(height)).collect();
         match &named[..] {
             [first, ..] if named.len() >= self.heads.quorum && named.iter().all(|hash| hash == first) => {
-                Ok((*first).clone())
+                Ok(BlockId { height, hash: (*first).clone() })
             }
-            _ => self.vote(height, route, false).await,
+            _ => self.vote(height, route, Voters::Enough).await,
         }
     }
 
-    /// The hash on which a quorum agrees. In a dispute, and with `ask_all`, it must be a majority too.
-    pub(super) async fn vote(&self, height: Height, route: Route, ask_all: bool) -> Result<BlockHash, Fault> {
-        let (pool, quorum) = (&self.heads.pool, self.heads.quorum);
-        if ask_all {
+    /// The block on which a quorum agrees. Where more have voted, it must be a majority too.
+    pub(super) async fn vote(&self, height: Height, route: Route, voters: Voters) -> Result<BlockId, Fault> {
+        let (ballots, fault) = self.collect_ballots(height, route, voters).await;
+        match leader(&ballots) {
+            Some((block, votes)) if votes >= self.heads.quorum && 2 * votes > ballots.len() => {
+                // Above the final height, honest nodes differ for a moment.
+                if matches!(route.needs, Needs::Final(_)) {
+                    self.set_aside_dissenters(height, &block.hash, &ballots);
+                }
+                Ok(block.clone())
+            }
+            Some((_, votes)) if votes < ballots.len() => Err(self.disagreement(height, &ballots)),
+            _ => Err(fault.unwrap_or_else(|| FaultKind::Unreachable.because("too few endpoints cover the block"))),
+        }
+    }
+
+    /// Asks until the outcome is clear or nobody is left. It also returns the last fault, if there was one.
+    async fn collect_ballots(&self, height: Height, route: Route, voters: Voters) -> (Vec<Ballot>, Option<Fault>) {
+        if voters == Voters::All {
             self.heads.hear_all().await;
         }
-        let mut unasked = pool.covering(route.needs).into_iter();
+        let quorum = self.heads.quorum;
+        let mut unasked = self.heads.pool.covering(route.needs).into_iter();
         let mut asking = FuturesUnordered::new();
-        let (mut ballots, mut fault) = (Ballots::new(), None);
+        let (mut ballots, mut fault) = (Vec::new(), None);
         loop {
             let votes = leader(&ballots).map_or(0, |(_, votes)| votes);
-            let is_disputed = ask_all || votes < ballots.len();
+            let is_disputed = voters == Voters::All || votes < ballots.len();
             let wanted = if is_disputed { usize::MAX } else { quorum.saturating_sub(votes + asking.len()) };
             asking.extend(unasked.by_ref().take(wanted).map(|endpoint| self.vouch(height, route, endpoint)));
             if votes >= quorum && !is_disputed {
@@ -77,40 +127,27 @@ impl Scanner {
                 Err(_) => asking.extend(unasked.next().map(|endpoint| self.vouch(height, route, endpoint))),
             }
         }
-        match leader(&ballots) {
-            Some((hash, votes)) if votes >= quorum && 2 * votes > ballots.len() => {
-                // Above the final height, honest nodes differ for a moment.
-                if matches!(route.needs, Needs::Final(_)) {
-                    self.set_aside_dissenters(height, hash, &ballots);
-                }
-                Ok(hash.clone())
-            }
-            Some((_, votes)) if votes < ballots.len() => {
-                Err(FaultKind::Unknown.because(self.disagreement(height, &ballots)))
-            }
-            _ => Err(fault.unwrap_or_else(|| FaultKind::Unreachable.because("too few endpoints cover the block"))),
-        }
+        (ballots, fault)
     }
 
-    fn disagreement(&self, height: Height, ballots: &Ballots) -> String {
-        let ballot = |(endpoint, hash): &(_, BlockHash)| format!("{} has {hash}", self.heads.pool.label(*endpoint));
-        format!(
-            "the endpoints disagree on block {height}: {}",
-            ballots.iter().map(ballot).collect::<Vec<_>>().join(", ")
-        )
+    fn disagreement(&self, height: Height, ballots: &[Ballot]) -> Fault {
+        let word = |ballot: &Ballot| format!("{} has {}", self.heads.pool.label(ballot.endpoint), ballot.block.hash);
+        let words: Vec<_> = ballots.iter().map(word).collect();
+        FaultKind::Unknown.because(format!("the endpoints disagree on block {height}: {}", words.join(", ")))
     }
 
-    pub fn set_aside_dissenters(&self, height: Height, agreed: &BlockHash, ballots: &Ballots) {
-        for (endpoint, hash) in ballots.iter().filter(|(_, hash)| hash != agreed) {
-            self.heads.pool.set_aside(*endpoint, &format!("its block {height} is {hash}, not {agreed}"));
+    /// Stops using, for a while, the endpoints that have another hash at a final height.
+    pub fn set_aside_dissenters(&self, height: Height, agreed: &BlockHash, ballots: &[Ballot]) {
+        for Ballot { endpoint, block } in ballots.iter().filter(|ballot| ballot.block.hash != *agreed) {
+            self.heads.pool.set_aside(*endpoint, &format!("its block {height} is {}, not {agreed}", block.hash));
         }
     }
 
     /// What every endpoint that answers has at a height.
-    pub async fn ballots(&self, height: Height, route: Route) -> Ballots {
+    pub async fn ballots(&self, height: Height, route: Route) -> Vec<Ballot> {
         self.heads.hear_all().await;
-        let asked =
-            self.heads.pool.covering(route.needs).into_iter().map(|endpoint| self.vouch(height, route, endpoint));
-        join_all(asked).await.into_iter().flatten().collect()
+        let endpoints = self.heads.pool.covering(route.needs);
+        let answers = join_all(endpoints.into_iter().map(|endpoint| self.vouch(height, route, endpoint))).await;
+        answers.into_iter().flatten().collect()
     }
 }

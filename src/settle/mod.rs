@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::claims::{Claim, Claimant, Watcher, Watchers};
 pub use self::id::Tag;
-use crate::model::{Direction, Event, EventType, Header, Height, Stage};
+use crate::model::{Direction, Event, EventType, Height, Link, Stage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -135,9 +135,10 @@ impl Ledger {
         }
     }
 
-    /// Applies a block. The ledger must hold what is seen at its height, and the settlements of its claims.
-    pub fn apply(&mut self, header: &Header, finality: Finality, claims: Vec<Claim>) {
-        for orphan in self.seen_at(header.height).iter().filter(|seen| seen.event.block_hash != header.hash) {
+    /// Applies a height with its block's claims, or with none if it is empty. The ledger must hold what is seen at that
+    /// height, and the settlements of the claims.
+    pub fn apply(&mut self, link: &Link, finality: Finality, claims: Vec<Claim>) {
+        for orphan in self.seen_at(link.height).iter().filter(|seen| seen.event.block_hash != link.hash) {
             self.set(&orphan.key(), State::Reverted);
         }
         for claim in claims {
@@ -145,7 +146,7 @@ impl Ledger {
         }
         if let Finality::Final { .. } = finality {
             // The block's hash proves what was proved before. The node's word counts only if it is repeated.
-            for left in self.seen_at(header.height) {
+            for left in self.seen_at(link.height) {
                 let state = if left.event.verified { finality.state(left.locked_until) } else { State::Reverted };
                 self.set(&left.key(), state);
             }

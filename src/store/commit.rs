@@ -12,8 +12,8 @@ use super::sql::{Tx, values};
 use super::workers::Member;
 use super::{Store, datasets, history, holdings, matching};
 use crate::chain::Past;
-use crate::extract::Block;
-use crate::model::{BlockHash, Failure, Height, Heights, MAX_HEIGHT, count};
+use crate::extract::{Segment, Slot};
+use crate::model::{BlockHash, Failure, Height, Heights, Link, MAX_HEIGHT, count};
 use crate::settle::{Claim, Claimant, Finality};
 use crate::watch::{AddressFilter, AddressFormat, Assets};
 
@@ -30,7 +30,7 @@ pub struct Scope {
 pub struct Work {
     pub assignment: Assignment,
     /// In order. Consecutive ones are linked.
-    pub blocks: Vec<Arc<Block>>,
+    pub slots: Vec<Slot>,
     pub failures: Vec<Failure>,
     /// The tip's blocks from this height on have left the chain, but for those in `blocks`.
     pub undo_from: Option<Height>,
@@ -137,9 +137,8 @@ struct Commit<'a, 'b, 'tx> {
     blocks: u64,
 }
 
-fn consecutive(blocks: &[Arc<Block>]) -> impl Iterator<Item = (Heights, &[Arc<Block>])> {
-    let chunks = blocks.chunk_by(|a, b| a.header.height + 1 == b.header.height);
-    chunks.map(|chunk| (chunk[0].header.height..=chunk[chunk.len() - 1].header.height, chunk))
+fn consecutive(slots: &[Slot]) -> impl Iterator<Item = (Heights, Segment<'_>)> {
+    Segment::all_of(slots).map(|segment| (segment.heights(), segment))
 }
 
 impl Commit<'_, '_, '_> {
@@ -149,10 +148,15 @@ impl Commit<'_, '_, '_> {
         if self.job.halted.is_some() || !backlog::is_held(self.tx, span)? {
             return Ok(Outcome::Fenced);
         }
-        if let Some(fault) = work.blocks.iter().find_map(|block| block.matches.movements(&self.scope.filter).err()) {
+        if let Some(fault) = work
+            .slots
+            .iter()
+            .filter_map(Slot::block)
+            .find_map(|block| block.matches.movements(&self.scope.filter).err())
+        {
             return Ok(Outcome::Unreadable(fault.message));
         }
-        if let Some(conflict) = self.conflict(&work.blocks)? {
+        if let Some(conflict) = self.conflict(&work.slots)? {
             return Ok(conflict);
         }
         if span.purpose == Purpose::Post {
@@ -165,13 +169,13 @@ impl Commit<'_, '_, '_> {
         Ok(Outcome::Committed)
     }
 
-    fn is_too_early(&mut self, Work { assignment: span, blocks, .. }: &Work) -> Result<bool> {
+    fn is_too_early(&mut self, Work { assignment: span, slots: blocks, .. }: &Work) -> Result<bool> {
         let chain = &self.job.name;
         if self.job.in_order && backlog::below(self.tx, chain, *span.heights.start())? == Below::InWork {
             return Ok(true);
         }
         let mut keys = Vec::new();
-        for block in blocks.iter().filter(|_| self.scope.is_seeded) {
+        for block in blocks.iter().filter_map(Slot::block).filter(|_| self.scope.is_seeded) {
             let movements = block.matches.movements(&self.scope.filter)?;
             let needed = movements.dependent.iter().flat_map(|part| part.needs_seeded(&movements.transfers));
             keys.extend(needed.map(|address| address.key.clone()));
@@ -179,12 +183,13 @@ impl Commit<'_, '_, '_> {
         holdings::is_any_unseeded(self.tx, chain, keys)
     }
 
-    fn conflict(&mut self, blocks: &[Arc<Block>]) -> Result<Option<Outcome>> {
+    fn conflict(&mut self, blocks: &[Slot]) -> Result<Option<Outcome>> {
         for (heights, blocks) in consecutive(blocks) {
             let around = heights.start().saturating_sub(1)..=*heights.end();
             let held = coverage::final_hashes(self.tx, &self.job.name, &around)?;
-            let parent = heights.start().checked_sub(1).map(|height| (height, &blocks[0].header.parent));
-            for (height, hash) in parent.into_iter().chain(blocks.iter().map(|b| (b.header.height, &b.header.hash))) {
+            let blocks = blocks.links();
+            let parent = heights.start().checked_sub(1).map(|height| (height, &blocks[0].parent));
+            for (height, hash) in parent.into_iter().chain(blocks.iter().map(|b| (b.height, &b.hash))) {
                 if let Some(held) = held.get(&height).filter(|held| *held != hash) {
                     return Ok(Some(Outcome::Conflict { height, held: held.clone() }));
                 }
@@ -193,7 +198,7 @@ impl Commit<'_, '_, '_> {
         Ok(None)
     }
 
-    fn span(&mut self, Work { assignment: span, blocks, failures, .. }: &Work) -> Result<()> {
+    fn span(&mut self, Work { assignment: span, slots: blocks, failures, .. }: &Work) -> Result<()> {
         let chain = &self.job.name;
         backlog::remove(self.tx, span)?;
         for failure in failures {
@@ -224,23 +229,24 @@ impl Commit<'_, '_, '_> {
         Ok(())
     }
 
-    fn hold(&mut self, heights: &Heights, blocks: &[Arc<Block>]) -> Result<()> {
+    fn hold(&mut self, heights: &Heights, blocks: Segment) -> Result<()> {
         datasets::replace(self.tx, &self.job.name, blocks)?;
-        let shown = blocks.iter().rev().find_map(|block| block.dialect);
+        let shown = blocks.blocks().rev().find_map(|block| block.dialect);
         if let Some(dialect) = shown.filter(|dialect| self.job.dialect.as_deref() != Some(dialect)) {
             self.tx.execute("UPDATE jobs SET dialect = $2 WHERE name = $1", &values![self.job.name, dialect])?;
         }
-        let edges = (blocks[0].header.parent.clone(), blocks[blocks.len() - 1].header.hash.clone());
+        let blocks = blocks.links();
+        let edges = (blocks[0].parent.clone(), blocks[blocks.len() - 1].hash.clone());
         coverage::add(self.tx, &self.job.name, (heights.clone(), Some(edges.0), Some(edges.1)))?;
-        let old = blocks.partition_point(|block| block.header.height + KEPT_HASHES < self.job.next_block);
+        let old = blocks.partition_point(|block| block.height + KEPT_HASHES < self.job.next_block);
         self.keep_hashes(&blocks[old..], true)
     }
 
-    fn tip(&mut self, Work { blocks, undo_from, .. }: &Work) -> Result<()> {
+    fn tip(&mut self, Work { slots: blocks, undo_from, .. }: &Work) -> Result<()> {
         let chain = &self.job.name;
         if let Some(from) = *undo_from {
             let stays =
-                |height, hash: &BlockHash| blocks.iter().any(|b| (b.header.height, &b.header.hash) == (height, hash));
+                |height, hash: &BlockHash| blocks.iter().any(|b| (b.height(), &b.link().hash) == (height, hash));
             for (height, hash) in coverage::hashes(self.tx, chain, &(from..=MAX_HEIGHT), false)?.into_iter().rev() {
                 if !stays(height, &hash) {
                     self.undo(height)?;
@@ -248,14 +254,14 @@ impl Commit<'_, '_, '_> {
             }
         }
         // What the backlog has already dealt with would never be settled again.
-        let lowest = blocks.first().map_or(MAX_HEIGHT, |block| block.header.height);
+        let lowest = blocks.first().map_or(MAX_HEIGHT, Slot::height);
         let mut passed = coverage::held(self.tx, chain, &(lowest..=MAX_HEIGHT))?;
         passed.extend(coverage::skipped(self.tx, chain)?);
-        let open: Vec<_> = blocks.iter().filter(|block| !passed.contains(&block.header.height)).cloned().collect();
+        let open: Vec<_> = blocks.iter().filter(|block| !passed.contains(&block.height())).cloned().collect();
         for (heights, blocks) in consecutive(&open) {
             self.settle(&heights, blocks, Finality::Open)?;
             datasets::replace(self.tx, chain, blocks)?;
-            self.keep_hashes(blocks, false)?;
+            self.keep_hashes(&blocks.links(), false)?;
         }
         Ok(())
     }
@@ -271,10 +277,10 @@ impl Commit<'_, '_, '_> {
     }
 
     /// Takes back the tip's blocks that these replace, and forgets the hashes of those that they confirm.
-    fn forget_orphans(&mut self, heights: &Heights, blocks: &[Arc<Block>]) -> Result<()> {
+    fn forget_orphans(&mut self, heights: &Heights, blocks: Segment) -> Result<()> {
         let open = coverage::hashes(self.tx, &self.job.name, heights, false)?;
         for (height, hash) in open.iter().rev() {
-            if blocks[(height - heights.start()) as usize].header.hash != *hash {
+            if blocks.slots()[(height - heights.start()) as usize].link().hash != *hash {
                 self.undo(*height)?;
             }
         }
@@ -285,22 +291,22 @@ impl Commit<'_, '_, '_> {
         Ok(())
     }
 
-    fn keep_hashes(&mut self, blocks: &[Arc<Block>], is_final: bool) -> Result<()> {
-        let mut rows = blocks.iter().map(|b| values![self.job.name, b.header.height, b.header.hash, is_final].into());
+    fn keep_hashes(&mut self, blocks: &[Link], is_final: bool) -> Result<()> {
+        let mut rows = blocks.iter().map(|b| values![self.job.name, b.height, b.hash, is_final].into());
         self.tx.insert("hashes", "chain, block_number, hash, is_final", &mut rows, "ON CONFLICT DO NOTHING").map(drop)
     }
 
-    fn settle(&mut self, heights: &Heights, blocks: &[Arc<Block>], finality: Finality) -> Result<()> {
+    fn settle(&mut self, heights: &Heights, blocks: Segment, finality: Finality) -> Result<()> {
         self.forget_orphans(heights, blocks)?;
         let claims = self.claims(blocks)?;
         self.apply(heights, blocks, finality, claims)
     }
 
     /// Each block's claims. It records on the way the holdings that they create.
-    fn claims(&mut self, blocks: &[Arc<Block>]) -> Result<Vec<Vec<Claim>>> {
+    fn claims(&mut self, blocks: Segment) -> Result<Vec<Vec<Claim>>> {
         let (chain, scope) = (&self.job.name, self.scope);
         let movements =
-            blocks.iter().map(|block| block.matches.movements(&scope.filter)).collect::<Result<Vec<_>, _>>()?;
+            blocks.blocks().map(|block| block.matches.movements(&scope.filter)).collect::<Result<Vec<_>, _>>()?;
         let dependents = || movements.iter().filter_map(|found| found.dependent.as_ref());
         holdings::add(self.tx, chain, dependents().flat_map(|part| part.creates()))?;
         let holdings = holdings::find(self.tx, chain, dependents().flat_map(|part| part.refers_to()).collect())?;
@@ -310,7 +316,7 @@ impl Commit<'_, '_, '_> {
         let watchers = matching::watchers(self.tx, chain, &scope.format, &transfers, others)?;
         let claimant = Claimant { chain, watchers: &watchers, assets: &scope.assets };
         let mut claims = Vec::new();
-        for (block, found) in blocks.iter().zip(&movements) {
+        for (block, found) in blocks.blocks().zip(&movements) {
             let may_lack_holdings = Some(block.header.height) <= self.job.blind_through;
             let past = Past { holdings: &holdings, role_of: &|address| claimant.role(address), may_lack_holdings };
             let resolved = found.dependent.as_ref().map(|part| part.resolve(&found.transfers, &past));
@@ -319,17 +325,13 @@ impl Commit<'_, '_, '_> {
         Ok(claims)
     }
 
-    fn apply(
-        &mut self,
-        heights: &Heights,
-        blocks: &[Arc<Block>],
-        finality: Finality,
-        claims: Vec<Vec<Claim>>,
-    ) -> Result<()> {
+    fn apply(&mut self, heights: &Heights, blocks: Segment, finality: Finality, claims: Vec<Vec<Claim>>) -> Result<()> {
         self.settlements.load_seen(self.tx, heights)?;
         self.settlements.load_claimed(self.tx, claims.iter().flatten())?;
-        for (block, claims) in blocks.iter().zip(claims) {
-            self.settlements.ledger.apply(&block.header, finality, claims);
+        let mut claims = claims.into_iter();
+        for slot in blocks.slots() {
+            let claims = slot.block().and_then(|_| claims.next()).unwrap_or_default();
+            self.settlements.ledger.apply(&slot.link(), finality, claims);
         }
         Ok(())
     }

@@ -1,13 +1,11 @@
 //! Datasets as tables. Chains share a table, which has the columns of all their families.
 
-use std::sync::Arc;
-
 use anyhow::Result;
 
 use super::Store;
 use super::sql::{Access, Tx, Value, values};
 use crate::dataset::{Batch, Cell, Dataset, Type};
-use crate::extract::Block;
+use crate::extract::Segment;
 use crate::model::Heights;
 
 impl Store {
@@ -50,13 +48,13 @@ pub fn delete(tx: &mut Tx, chain: &str, tables: &[impl AsRef<str>], heights: &He
     Ok(())
 }
 
-/// Writes the rows of consecutive blocks in place of those that their heights had.
-pub fn replace(tx: &mut Tx, chain: &str, blocks: &[Arc<Block>]) -> Result<()> {
-    let (Some(first), Some(last)) = (blocks.first(), blocks.last()) else { return Ok(()) };
+/// Writes the rows of a segment in place of those that its heights had.
+pub fn replace(tx: &mut Tx, chain: &str, segment: Segment) -> Result<()> {
+    let Some(first) = segment.blocks().next() else { return Ok(()) };
     for (index, Batch { dataset, .. }) in first.rows.iter().enumerate() {
-        delete(tx, chain, &[dataset.name], &(first.header.height..=last.header.height))?;
+        delete(tx, chain, &[dataset.name], &segment.heights())?;
         let columns = dataset.columns.iter().fold("chain".to_owned(), |list, (name, _)| format!("{list}, \"{name}\""));
-        let batches = blocks.iter().map(|block| &block.rows[index]);
+        let batches = segment.blocks().map(|block| &block.rows[index]);
         let mut rows = batches.flat_map(|batch| {
             (0..batch.rows()).map(|row| values![chain].into_iter().chain(batch.row(row).map(value)).collect())
         });

@@ -9,7 +9,7 @@ use super::block::{self, Transaction};
 use super::header::{Header, block_hash, hash};
 use super::{Rules, body, wire};
 use crate::chain::{
-    Chain, ChainParams, Fetched, Finding, Tracer, confirmed_height, expect_height, jsonrpc, traces_finding,
+    Chain, ChainParams, Fetched, Finding, Lookup, Tracer, confirmed_height, expect_height, jsonrpc, traces_finding,
 };
 use crate::mention::Setting;
 use crate::model::{self, ChainHead, Height};
@@ -117,15 +117,15 @@ impl Chain for Client {
         })
     }
 
-    async fn header(&self, height: Height, route: Route) -> Result<model::Header, Fault> {
+    async fn header(&self, height: Height, route: Route) -> Result<Lookup<model::Header>, Fault> {
         let verify = move |block: &wire::Block, rules: &Rules| {
             let header = Header::verified(block, &rules.checks)?.summary;
             expect_height(height, header.height).map(|()| header)
         };
-        Ok(self.read(height, route, verify).await?.value)
+        Ok(Lookup::Found(self.read(height, route, verify).await?.value))
     }
 
-    async fn block(&self, height: Height, route: Route) -> Result<Fetched, Fault> {
+    async fn block(&self, height: Height, route: Route) -> Result<Lookup<Fetched>, Fault> {
         let verify = move |block: &wire::Block, rules: &Rules| {
             let (header, transactions) = block::verified(block, &rules.checks)?;
             expect_height(height, header.summary.height).map(|()| (Arc::new(header), transactions))
@@ -136,11 +136,8 @@ impl Chain for Client {
             transactions = self.traced(header.clone(), transactions, route).await?;
         }
         let summary = header.summary.clone();
-        Ok(Fetched {
-            header: summary,
-            body: Box::new(body::Block { rules: self.rules.clone(), header, transactions }),
-            source,
-        })
+        let body = Box::new(body::Block { rules: self.rules.clone(), header, transactions });
+        Ok(Lookup::Found(Fetched { header: summary, body, source }))
     }
 
     fn tracer(&self) -> Option<&dyn Tracer> {

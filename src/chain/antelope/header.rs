@@ -129,7 +129,7 @@ impl Header {
         }
         let millis = EPOCH_MILLIS + 500 * i64::from(slot);
         let (hash, parent) = (block_hash(id), block_hash(previous));
-        let summary = model::Header { height: height.into(), hash, parent, timestamp: millis / 1000 };
+        let summary = model::Header::dense(height.into(), hash, parent, millis / 1000);
         Ok(Self {
             summary,
             millis,

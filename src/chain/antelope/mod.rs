@@ -88,6 +88,7 @@ impl Family for Antelope {
             block_time: Duration::from_millis(500),
             least_poll: Duration::ZERO,
             stall_after: Duration::from_mins(5),
+            typical_block_bytes: 1 << 20,
             confirmations: options.confirmations,
             has_unproved_transfers: traces || !options.checks.are_complete(),
             // An action's position among a transaction's differs with inline ones and without.

@@ -78,7 +78,7 @@ impl Header {
 
     pub fn summary(&self, height: Height, hash: &str) -> model::Header {
         let (hash, parent) = (BlockHash::new(hash), BlockHash::new(show(&self.parent)));
-        model::Header { height, hash, parent, timestamp: self.time.into() }
+        model::Header::dense(height, hash, parent, self.time.into())
     }
 }
 

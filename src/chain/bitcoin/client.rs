@@ -15,7 +15,7 @@ use super::network::Network;
 use super::work;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::reader::Reader;
-use crate::chain::{Chain, ChainParams, Checks, Fetched, Seeder, checked_height, confirmed_height, malformed};
+use crate::chain::{Chain, ChainParams, Checks, Fetched, Lookup, Seeder, checked_height, confirmed_height, malformed};
 use crate::model::{self, BlockHash, ChainHead, Height};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Route};
 
@@ -141,19 +141,20 @@ impl Chain for Client {
         self.check_fork(endpoint, chain_head.head).await.map(|()| chain_head)
     }
 
-    async fn header(&self, height: Height, route: Route) -> Result<model::Header, Fault> {
+    async fn header(&self, height: Height, route: Route) -> Result<Lookup<model::Header>, Fault> {
         let hash = hash_at(&self.pool, height, route).await?;
-        Ok(self.header_of(&hash, route).await?.summary(height, &hash))
+        Ok(Lookup::Found(self.header_of(&hash, route).await?.summary(height, &hash)))
     }
 
-    async fn block(&self, height: Height, route: Route) -> Result<Fetched, Fault> {
+    async fn block(&self, height: Height, route: Route) -> Result<Lookup<Fetched>, Fault> {
         let (hash, network, checks) = (hash_at(&self.pool, height, route).await?, self.network, self.checks.clone());
         // Every node of the family takes `false` for raw bytes; not all take 0.
         let request = request("getblock", json!([hash, false]));
         let check = move |reply: &Reply| Block::verified(jsonrpc::result(reply)?, height, &hash, network, &checks);
         let answer = self.pool.call(route, request, check).await?;
         self.check_step(&answer, route).await?;
-        Ok(Fetched { header: answer.value.summary.clone(), body: Box::new(answer.value), source: answer.endpoint })
+        let header = answer.value.summary.clone();
+        Ok(Lookup::Found(Fetched { header, body: Box::new(answer.value), source: answer.endpoint }))
     }
 
     fn seeder(&self) -> Option<&dyn Seeder> {

@@ -72,6 +72,7 @@ impl Family for Bitcoin {
             // Blocks come at no set time. Those of regtest come when a test asks, which then waits.
             least_poll: Duration::from_secs(if network.is_regtest() { 0 } else { (block_seconds / 30).min(5) }),
             stall_after: Duration::from_hours(6),
+            typical_block_bytes: 4 << 20,
             confirmations: options.confirmations.or(Some(confirmations)),
             has_unproved_transfers: !options.checks.are_complete(),
             id_scheme: "",

@@ -110,7 +110,7 @@ impl Header {
 
     pub fn summary(&self) -> model::Header {
         let (hash, parent) = (block_hash(self.hash), block_hash(self.parent_hash));
-        model::Header { height: self.number, hash, parent, timestamp: self.timestamp }
+        model::Header::dense(self.number, hash, parent, self.timestamp)
     }
 }
 

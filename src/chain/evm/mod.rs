@@ -97,6 +97,7 @@ impl Family for Evm {
             block_time: Duration::from_millis(profile.block_millis),
             least_poll: Duration::ZERO,
             stall_after: Duration::from_mins(stall_minutes),
+            typical_block_bytes: 1 << 20,
             confirmations: options.confirmations.or(confirmations),
             has_unproved_transfers: traces || has_unrooted || !rules.checks.are_complete(),
             id_scheme: "",

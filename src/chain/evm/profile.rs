@@ -25,6 +25,8 @@ pub struct Profile {
     pub byzantium: u64,
     /// The contracts that hold its coin and give a token for it, beside its dialect's.
     pub wrapped_coins: &'static [Address],
+    /// A height may have no block.
+    pub has_null_rounds: bool,
 }
 
 const QUICK: Finality = Finality::Tag(5);
@@ -102,6 +104,9 @@ const WRAPPED_COINS: &[(u64, &[Address])] = &[
     (25, &[address!("5c7f8a570d578ed84e63fdfa7b1ee72deae1ae23")]),
 ];
 
+/// Filecoin, its Calibration network, and a local one.
+const WITH_NULL_ROUNDS: [u64; 3] = [314, 314_159, 31_415_926];
+
 fn entry<T: Copy>(table: &[(u64, T)], id: u64) -> Option<T> {
     table.iter().find(|(known, _)| *known == id).map(|(_, value)| *value)
 }
@@ -116,6 +121,15 @@ impl Profile {
             built_in.unwrap_or(("", "native", 1000, UNKNOWN, None));
         let byzantium = entry(&BYZANTIUM, id).unwrap_or(0);
         let wrapped_coins = entry(WRAPPED_COINS, id).unwrap_or_default();
-        Self { name, native_symbol, block_millis, finality, dialect, byzantium, wrapped_coins }
+        Self {
+            name,
+            native_symbol,
+            block_millis,
+            finality,
+            dialect,
+            byzantium,
+            wrapped_coins,
+            has_null_rounds: WITH_NULL_ROUNDS.contains(&id),
+        }
     }
 }

@@ -6,7 +6,7 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use super::Section;
-use crate::chain::{self, Chain, Finding};
+use crate::chain::{self, Chain, Finding, Lookup};
 use crate::job::SourceSpec;
 use crate::mention::Setting;
 use crate::model::{Height, Identity};
@@ -74,7 +74,10 @@ async fn examine(
     findings.extend(chain.examine(0, &chain_head).await);
     let route = |height| Route::new(Needs::Head(height), Urgency::Tip).only(0).attempts(3);
     let recent = chain_head.finalized.unwrap_or(chain_head.head);
-    let verified = chain.block(recent, route(recent)).await.map(|_| format!("block {recent} passes"));
+    let verified = chain.block(recent, route(recent)).await.map(|found| match found {
+        Lookup::Found(_) => format!("block {recent} passes"),
+        Lookup::Skipped(_) => format!("not tried, since height {recent} has no block"),
+    });
     findings.push(("verification", verified.map_err(|fault| format!("block {recent}: {fault}"))));
     let (mut oldest, mut held): (Height, Height) = (0, recent);
     while oldest < held {

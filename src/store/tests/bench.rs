@@ -7,7 +7,7 @@ use alloy_primitives::U256;
 
 use crate::chain::{Body, Dependent, Movements, Past, Select, address_format};
 use crate::dataset::{Batch, Dataset, TRANSFERS};
-use crate::extract::{Block, Extraction};
+use crate::extract::{Extraction, Slot};
 use crate::model::{
     Address, BlockHash, ChainHead, Failure, Header, Height, Heights, Holding, HoldingId, Identity, Transfer,
 };
@@ -155,36 +155,27 @@ impl Bench {
     }
 
     /// Blocks on a fork, such as `a`, with movements at some heights. The first one's parent is on `parent_fork`.
-    pub fn blocks(
-        &self,
-        heights: Heights,
-        [parent_fork, fork]: [&str; 2],
-        moved: &[(Height, Made)],
-    ) -> Vec<Arc<Block>> {
+    pub fn blocks(&self, heights: Heights, [parent_fork, fork]: [&str; 2], moved: &[(Height, Made)]) -> Vec<Slot> {
         let wants = Extraction { chain: "c".to_owned(), watch: Some(self.filter.clone()), datasets: vec![&TRANSFERS] };
         let block = |height: Height| {
             let parent = format!("{}{}", height - 1, if height == *heights.start() { parent_fork } else { fork });
-            let header = Header {
-                height,
-                hash: BlockHash::new(format!("{height}{fork}")),
-                parent: BlockHash::new(parent),
-                timestamp: 1_700_000_000,
-            };
+            let header =
+                Header::dense(height, BlockHash::new(format!("{height}{fork}")), BlockHash::new(parent), 1_700_000_000);
             let movements =
                 moved.iter().find(|(at, _)| *at == height).map(|(_, moved)| moved.clone()).unwrap_or_default();
-            Arc::new(wants.apply(header, Box::new(movements)).unwrap())
+            Slot::Block(Arc::new(wants.apply(header, Box::new(movements)).unwrap()))
         };
         heights.clone().map(block).collect()
     }
 
     pub fn work(&self, span: &Assignment, moved: &[(Height, Made)]) -> Work {
         let blocks = self.blocks(span.heights.clone(), ["a", "a"], moved);
-        Work { assignment: span.clone(), blocks, failures: Vec::new(), undo_from: None }
+        Work { assignment: span.clone(), slots: blocks, failures: Vec::new(), undo_from: None }
     }
 
     pub fn failing(&self, span: &Assignment, failure: Failure) -> Work {
         let mut work = self.work(span, &[]);
-        work.blocks.retain(|block| !failure.heights.contains(&block.header.height));
+        work.slots.retain(|slot| !failure.heights.contains(&slot.height()));
         Work { failures: vec![failure], ..work }
     }
 

@@ -131,7 +131,7 @@ pub async fn workers_with_other_settings_and_other_chains_are_refused(b: Bench) 
 pub async fn a_reorg_takes_back_events_and_rows(b: Bench) {
     b.start(0, false).await;
     let post = b.beat(b.member("w"), 0, true).await.remove(0);
-    let tip = |blocks, undo_from| Work { assignment: post.clone(), blocks, failures: Vec::new(), undo_from };
+    let tip = |slots, undo_from| Work { assignment: post.clone(), slots, failures: Vec::new(), undo_from };
     b.commit(tip(b.blocks(1..=3, ["a", "x"], &[at(2, [pay("t", "ours")]), at(3, [pay("u", "ours")])]), None)).await;
     let again = [at(1, [pay("u", "ours")])];
     for _lost_reply in 0..2 {
@@ -149,7 +149,7 @@ pub async fn a_block_that_does_not_link_is_refused_until_a_rewind(b: Bench) {
     b.start(8, false).await;
     b.read_next(&[at(2, [pay("t", "ours")]), at(4, [pay("u", "ours")])]).await;
     let span = b.claim(4).await.remove(0);
-    let forked = Work { blocks: b.blocks(5..=8, ["b", "b"], &[]), ..b.work(&span, &[]) };
+    let forked = Work { slots: b.blocks(5..=8, ["b", "b"], &[]), ..b.work(&span, &[]) };
     assert_eq!(b.commit(forked).await, Outcome::Conflict { height: 4, held: BlockHash::new("4a") });
     b.store.halt("c", "too deep".to_owned()).await.unwrap();
     assert_eq!(b.commit(b.work(&span, &[])).await, Outcome::Fenced);
@@ -157,7 +157,7 @@ pub async fn a_block_that_does_not_link_is_refused_until_a_rewind(b: Bench) {
     assert_eq!((b.status().await.covered, b.status().await.halted, b.rows().await.len()), (vec![[1, 3]], None, 1));
     b.plan(7).await;
     let span = b.claim(4).await.remove(0);
-    b.commit(Work { blocks: b.blocks(4..=7, ["a", "b"], &[at(6, [pay("u", "ours")])]), ..b.work(&span, &[]) }).await;
+    b.commit(Work { slots: b.blocks(4..=7, ["a", "b"], &[at(6, [pay("u", "ours")])]), ..b.work(&span, &[]) }).await;
     let story = ["confirmed t 2a", "confirmed u 4a", "reverted u 4a", "confirmed u 6b"];
     assert_eq!(b.story().await, story.map(|step| format!("deposit.{step}")));
 }

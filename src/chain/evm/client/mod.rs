@@ -3,6 +3,7 @@
 mod examine;
 mod heads;
 mod novelties;
+mod null_rounds;
 mod receipts;
 mod settlement;
 mod traces;
@@ -15,13 +16,14 @@ use serde_json::json;
 pub use self::heads::tagged;
 use self::heads::{WireHeader, header_at};
 use self::novelties::Novelties;
+use self::null_rounds::is_null_round;
 use self::settlement::Recent;
 use super::block::Block;
 use super::body::Executed;
 use super::header::Header;
 use super::rules::Rules;
 use crate::chain::jsonrpc::{self, request};
-use crate::chain::{Chain, ChainParams, Fetched, Finding, Proof, Tracer, expect_height};
+use crate::chain::{Chain, ChainParams, Fetched, Finding, Lookup, Proof, Tracer, expect_height};
 use crate::mention::Setting;
 use crate::model::{self, ChainHead, Height};
 use crate::pool::{Answer, EndpointId, Fault, Pool, Reply, Route};
@@ -88,16 +90,25 @@ impl Chain for Client {
         if self.params.confirmations.is_some() { chain_head } else { self.finalized(endpoint, chain_head).await }
     }
 
-    async fn header(&self, height: Height, route: Route) -> Result<model::Header, Fault> {
+    async fn header(&self, height: Height, route: Route) -> Result<Lookup<model::Header>, Fault> {
         let rules = self.rules.clone();
         let check = move |reply: &Reply| {
+            if rules.profile.has_null_rounds && is_null_round(reply) {
+                return Ok(None);
+            }
             let header = Header::verified(&jsonrpc::result::<WireHeader>(reply)?, &rules)?;
-            expect_height(height, header.number).map(|()| header.summary())
+            expect_height(height, header.number).map(|()| Some(header.summary()))
         };
-        Ok(self.pool.call(route, header_at(&quantity(height)), check).await?.value)
+        match self.pool.call(route, header_at(&quantity(height)), check).await? {
+            Answer { value: Some(header), .. } => Ok(Lookup::Found(self.with_parent_height(header, route).await?)),
+            Answer { value: None, endpoint } => Ok(Lookup::Skipped(endpoint)),
+        }
     }
 
-    async fn block(&self, height: Height, route: Route) -> Result<Fetched, Fault> {
+    async fn block(&self, height: Height, route: Route) -> Result<Lookup<Fetched>, Fault> {
+        if let Some(endpoint) = self.says_null_round(height, route).await? {
+            return Ok(Lookup::Skipped(endpoint));
+        }
         let first = self.read(height, route).await?;
         let Answer { value: executed, endpoint: source } = match first.value.proof {
             Proof::Whole => first,
@@ -105,7 +116,8 @@ impl Chain for Client {
             Proof::Pending => self.settled(first, route).await?,
         };
         self.novelties.note(&executed);
-        Ok(Fetched { header: executed.block.header.summary(), body: Box::new(executed), source })
+        let header = self.with_parent_height(executed.block.header.summary(), route).await?;
+        Ok(Lookup::Found(Fetched { header, body: Box::new(executed), source }))
     }
 
     fn warnings(&self) -> Vec<String> {
