@@ -1,5 +1,6 @@
 //! Blocks, and the mining and reorgs that make a chain of them.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use alloy_primitives::{Address, B64, B256, Bloom, Bytes, U256, keccak256};
@@ -11,24 +12,21 @@ use super::traffic::{FEE, GAS_USED, Payment, Transaction, list, recipient};
 pub const GAS_LIMIT: u64 = 60_000_000;
 const FIRST_TIMESTAMP: u64 = 1_767_225_600;
 
-#[derive(Clone, Copy, Debug, clap::Args)]
+/// All that decides which blocks a chain has.
+#[derive(Clone, Copy, Debug)]
 pub struct Shape {
-    /// The height of the head
-    #[arg(long, default_value_t = 200)]
+    /// The height of the head.
     pub blocks: u64,
-    /// Transactions in each block; 200 make it the size of a mainnet block
-    #[arg(long, default_value_t = 6)]
+    /// Transactions in each block; 200 make it the size of a mainnet block.
     pub txs: usize,
-    /// How far the finalized block lies below the head
-    #[arg(long, default_value_t = 10)]
+    /// How far the finalized block lies below the head.
     pub finality: u64,
-    /// The share of recipients that are watched
-    #[arg(long, default_value_t = 0.2)]
+    /// The share of recipients that are watched.
     pub watched_share: f64,
-    #[arg(long, default_value_t = 1)]
     pub seed: u64,
 }
 
+/// Its hash and roots are true, until an endpoint lies about a copy.
 #[derive(Clone, Default)]
 pub struct Block {
     pub number: u64,
@@ -50,10 +48,12 @@ fn root(encodings: impl Iterator<Item = Vec<u8>>) -> B256 {
 }
 
 impl Block {
+    /// Blocks are one second apart.
     pub fn timestamp(&self) -> u64 {
         FIRST_TIMESTAMP + self.number
     }
 
+    /// Every transaction uses the same gas.
     pub fn gas_used(&self) -> u64 {
         GAS_USED * self.transactions.len() as u64
     }
@@ -76,6 +76,7 @@ impl Block {
         Self { hash: keccak256(header), ..self }
     }
 
+    /// Those of its transactions in their order, and then the beacon withdrawal.
     pub fn payments(&self) -> impl Iterator<Item = Payment> {
         let stake = Payment {
             block_number: self.number,
@@ -91,33 +92,29 @@ impl Block {
     }
 }
 
-#[derive(Clone)]
+/// The blocks from 0 to the head, each at the index of its height.
 pub struct Chain {
     pub blocks: Vec<Arc<Block>>,
-    shape: Shape,
-    rng: Rng,
+    /// Orphans too, as a real node keeps them.
+    pub by_hash: BTreeMap<B256, Arc<Block>>,
+    pub shape: Shape,
+    pub rng: Rng,
 }
 
 impl Chain {
+    /// Mines up to the head that the shape names.
     pub fn new(shape: Shape) -> Self {
-        let mut chain = Self { blocks: Vec::new(), shape, rng: Rng::with_seed(shape.seed) };
+        let mut chain = Self { blocks: Vec::new(), by_hash: BTreeMap::new(), shape, rng: Rng::with_seed(shape.seed) };
         chain.mine(shape.blocks + 1);
         chain
     }
 
-    /// A chain that shares only the first blocks with this one.
-    pub fn forgery(&self) -> Self {
-        Self {
-            blocks: self.blocks.iter().take(3).cloned().collect(),
-            shape: self.shape,
-            rng: Rng::with_seed(!self.shape.seed),
-        }
-    }
-
+    /// The height of the last block.
     pub fn head(&self) -> u64 {
         self.blocks.len() as u64 - 1
     }
 
+    /// Adds so many blocks of new transactions.
     pub fn mine(&mut self, count: u64) {
         (0..count).for_each(|_| self.add(Vec::new()));
     }
@@ -137,7 +134,9 @@ impl Chain {
             withdrawal: (recipient(&mut beacon, watched_share / 2.0), beacon.u64(10_000_000..20_000_000)),
             ..Block::default()
         };
-        self.blocks.push(Arc::new(block.sealed()));
+        let block = Arc::new(block.sealed());
+        self.by_hash.insert(block.hash, block.clone());
+        self.blocks.push(block);
     }
 
     /// Replaces the last blocks with as many. Half of their transactions are mined again, in another order.

@@ -7,7 +7,11 @@ use alloy_primitives::{Address, B64, B256, keccak256};
 use super::chain::{Block, GAS_LIMIT};
 use super::traffic::{CHAIN_ID, FEE, GAS, GAS_USED, Transaction};
 
-fn array<T>(items: impl IntoIterator<Item = T>, mut write: impl FnMut(&mut String, T) -> std::fmt::Result) -> String {
+/// A JSON array of what `write` appends for each item.
+pub fn array<T>(
+    items: impl IntoIterator<Item = T>,
+    mut write: impl FnMut(&mut String, T) -> std::fmt::Result,
+) -> String {
     let mut text = String::from("[");
     for item in items {
         write(&mut text, item).expect("a String takes any text");
@@ -21,6 +25,7 @@ fn place(block: &Block, index: usize) -> String {
     format!(r#""blockHash":"{}","blockNumber":"{:#x}","transactionIndex":"{index:#x}""#, block.hash, block.number)
 }
 
+/// With whole transactions if `is_full`, and else with their hashes.
 pub fn block(block: &Block, is_full: bool) -> String {
     let transactions = array(block.transactions.iter().enumerate(), |out, (index, tx)| {
         let Transaction { hash, from, to, nonce, value, input, signature: (v, r, s), .. } = tx;
@@ -55,7 +60,8 @@ pub fn block(block: &Block, is_full: bool) -> String {
     .concat()
 }
 
-fn write_log(out: &mut String, block: &Block, index: usize, position: usize) -> std::fmt::Result {
+/// Appends the log at `position` of the transaction at `index`.
+pub fn write_log(out: &mut String, block: &Block, index: usize, position: usize) -> std::fmt::Result {
     let (tx, place) = (&block.transactions[index], place(block, index));
     let number = position + block.transactions[..index].iter().map(|tx| tx.logs.len()).sum::<usize>();
     let log = &tx.logs[position];
@@ -64,13 +70,7 @@ fn write_log(out: &mut String, block: &Block, index: usize, position: usize) -> 
     write!(out, r#""address":"{:#x}","topics":{topics},"data":"{}"}}"#, log.address, log.data.data)
 }
 
-pub fn logs(blocks: &[std::sync::Arc<Block>]) -> String {
-    let transactions = blocks.iter().flat_map(|block| (0..block.transactions.len()).map(move |index| (block, index)));
-    let logs =
-        transactions.flat_map(|(block, i)| (0..block.transactions[i].logs.len()).map(move |log| (block, i, log)));
-    array(logs, |out, (block, index, position)| write_log(out, block, index, position))
-}
-
+/// That of the transaction at `index`.
 pub fn receipt(block: &Block, index: usize) -> String {
     let Transaction { hash, from, to, succeeded, logs, .. } = &block.transactions[index];
     let place = format!(r#"{},"transactionHash":"{hash}""#, place(block, index));
@@ -85,10 +85,12 @@ pub fn receipt(block: &Block, index: usize) -> String {
     .concat()
 }
 
+/// As `eth_getBlockReceipts` gives them.
 pub fn receipts(block: &Block) -> String {
     array(0..block.transactions.len(), |out, index| out.write_str(&receipt(block, index)))
 }
 
+/// As geth's `callTracer` gives them.
 pub fn traces(block: &Block) -> String {
     let frame = |from: Address, to: Address, value, has_failed| {
         let error = if has_failed { r#","error":"execution reverted""# } else { "" };

@@ -1,21 +1,24 @@
 //! A small EVM chain with true signatures, hashes and roots, served by a node that can be slow, fail and lie.
 //!
-//! The demo, the tests and the benchmark all read it. It shares no encoder with the code that verifies it.
+//! It shares no encoder with the code that verifies it. What only the tests and the benchmarks need is in `test_node`,
+//! which the product leaves out.
 
 mod chain;
-mod faults;
 mod json;
+mod mishaps;
 mod node;
 mod server;
+#[cfg(feature = "test-node")]
+mod test_node;
 mod traffic;
 
 pub use self::chain::Shape;
-#[cfg(test)]
-pub use self::faults::{Faults, Provider};
 pub use self::node::Node;
 pub use self::server::serve;
+#[cfg(test)]
+pub use self::test_node::provider::{Faults, Provider};
 #[cfg(feature = "test-node")]
-pub use self::server::{NodeArgs, serve_for_tests};
+pub use self::test_node::server::{NodeArgs, serve_for_tests};
 #[cfg(test)]
 pub use self::traffic::Payment;
 pub use self::traffic::{TOKEN, watched};

@@ -6,9 +6,9 @@ use alloy_primitives::{Address, B256, Bloom, Bytes, Log, U256, address, keccak25
 use alloy_rlp::Encodable;
 use bitcoin::secp256k1::{All, Message, Secp256k1, SecretKey};
 use fastrand::Rng;
-use serde::Serialize;
 
 pub const CHAIN_ID: u64 = 1337;
+/// The chain's one ERC-20 contract.
 pub const TOKEN: Address = address!("70ce000000000000000000000000000000000020");
 const NFT: Address = address!("70ce000000000000000000000000000000000721");
 const PAYOUT: Address = address!("9a10000000000000000000000000000000000001");
@@ -39,8 +39,9 @@ pub fn watched() -> Vec<(String, String)> {
     wallets.chain(customers).map(|(address, label)| (format!("{address:#x}"), label)).collect()
 }
 
-/// In the fields of an event.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+/// What really moved, or failed to, in the fields of an event.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "test-node", derive(serde::Serialize))]
 pub struct Payment {
     pub block_number: u64,
     pub tx_hash: Option<String>,
@@ -60,6 +61,7 @@ pub struct Call {
     pub reverted: bool,
 }
 
+/// A signed EIP-1559 transaction, with what came of it.
 #[derive(Clone)]
 pub struct Transaction {
     pub hash: B256,
@@ -78,6 +80,7 @@ pub struct Transaction {
     tokens: Vec<(&'static str, Address, Address, U256)>,
 }
 
+/// The RLP list of these items.
 pub fn list(items: &[&dyn Encodable]) -> Vec<u8> {
     let mut out = Vec::new();
     alloy_rlp::encode_list::<_, dyn Encodable>(items, &mut out);
@@ -95,6 +98,7 @@ pub fn recipient(rng: &mut Rng, watched_share: f64) -> Address {
 }
 
 impl Transaction {
+    /// A payment, a payout by a contract, a token transfer or a swap. It depends on `rng` and the share alone.
     pub fn random(rng: &mut Rng, watched_share: f64) -> Self {
         let is_ours = rng.f64() < watched_share / 3.0;
         let (key, from) =
@@ -155,6 +159,7 @@ impl Transaction {
         (self.to, self.input) = (account(CUSTOMERS + rng.u64(..10)), words(rng, 60));
     }
 
+    /// The bytes that its hash covers or, if not `is_signed`, those that its signature covers.
     pub fn encode(&self, is_signed: bool) -> Vec<u8> {
         let (no_access_list, (parity, r, s)) = (Vec::<u64>::new(), &self.signature);
         let fields: [&dyn Encodable; 12] = [
@@ -174,6 +179,7 @@ impl Transaction {
         [vec![2], list(&fields[..if is_signed { 12 } else { 9 }])].concat()
     }
 
+    /// Its own value, even if it failed, then its token transfers and the calls that were not reverted.
     pub fn payments(&self, block_number: u64) -> Vec<Payment> {
         let payment = |kind: &str, asset: Option<Address>, from: Address, to: Address, amount: U256| Payment {
             block_number,
