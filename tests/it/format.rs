@@ -1,10 +1,10 @@
 //! What is released stays: the interface is compared with snapshots, and what format 1 stored still opens.
 //!
-//! `CHAINTAP_BLESS=1` rewrites the snapshots. The files in `format1/` are never written again.
+//! `UPDATE_EXPECT=1` rewrites the snapshots. The files in `format1/` are never written again.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
+use expect_test::expect_file;
 use serde_json::json;
 
 use crate::export::parquet_rows;
@@ -14,25 +14,13 @@ pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests").join(name)
 }
 
-#[track_caller]
-fn assert_snapshot(name: &str, actual: &str) {
-    let path = fixture(&format!("snapshots/{name}"));
-    if std::env::var_os("CHAINTAP_BLESS").is_some() {
-        fs::write(&path, actual).unwrap();
-    }
-    assert!(
-        fs::read_to_string(path).unwrap() == actual,
-        "{name} has changed; if nothing breaks by it, run with CHAINTAP_BLESS=1"
-    );
-}
-
 #[test]
 fn the_help_is_as_released() {
     let place = Place::new();
     let commands = ",demo,scan,export,run,events,status,watch,watch add,watch import,watch remove,watch list,\
         rescan,rewind,skip,relay,relay replay,relay skip,relay remove,doctor,completions";
     let help = |command| format!("$ chaintap {command} --help\n{}\n", place.run(&format!("{command} --help")));
-    assert_snapshot("help.txt", &commands.split(',').map(help).collect::<String>());
+    expect_file![fixture("snapshots/help.txt")].assert_eq(&commands.split(',').map(help).collect::<String>());
     assert_eq!(place.run("--version"), format!("chaintap {}\n", env!("CARGO_PKG_VERSION")));
     assert!(place.run("completions bash").contains("--lease-timeout"));
 }
@@ -43,11 +31,13 @@ fn the_events_and_the_api_are_as_released() {
     let node = Node::start(&place, 16);
     let scan = place.start(&format!("scan --rpc {} --from 1 --to 99 --watch watch.csv --traces --listen 0", node.url));
     place.wait_for_checkpoint(6);
-    assert_snapshot("openapi.json", &format!("{:#}\n", get(&format!("{}/openapi.json", scan.api()))));
+    expect_file![fixture("snapshots/openapi.json")]
+        .assert_eq(&format!("{:#}\n", get(&format!("{}/openapi.json", scan.api()))));
     let mut events = place.events();
     events.iter_mut().for_each(|event| event["seq"] = json!(0));
     events.sort_by_key(ToString::to_string);
-    assert_snapshot("events.jsonl", &events.iter().map(|event| format!("{event}\n")).collect::<String>());
+    expect_file![fixture("snapshots/events.jsonl")]
+        .assert_eq(&events.iter().map(|event| format!("{event}\n")).collect::<String>());
 }
 
 #[test]
