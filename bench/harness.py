@@ -1,10 +1,9 @@
 """Runs processes on loopback and measures them."""
 
 import json
-import os
 import socket
 import subprocess
-import time
+import sys
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-CHAINTAP = str(Path(__file__).resolve().parent.parent / "target/release/chaintap")
+BENCH = Path(__file__).resolve().parent
+CHAINTAP = str(BENCH.parent / "target/release/chaintap")
 
 
 @dataclass(order=True)
@@ -25,13 +25,10 @@ class Cost:
         return f"{self.seconds:.2f} s, {self.cpu_seconds:.2f} CPU-s, {self.megabytes:.0f} MB"
 
 
-def measure(*command: str) -> Cost:
-    started = time.monotonic()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise RuntimeError(f"{command} failed")
-    return Cost(time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+def measure(*commands: list[str]) -> Cost:
+    """Runs the commands at once. Each must succeed."""
+    figures = subprocess.check_output([sys.executable, BENCH / "meter.py", json.dumps(commands)])
+    return Cost(*map(float, figures.split()))
 
 
 def command(line: str) -> list[str]:
@@ -39,7 +36,7 @@ def command(line: str) -> list[str]:
 
 
 def chaintap(line: str) -> Cost:
-    return measure(*command(line))
+    return measure(command(line))
 
 
 @contextmanager

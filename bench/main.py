@@ -10,7 +10,6 @@ import sys
 import tempfile
 import threading
 import time
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import chdir, closing, suppress
 from pathlib import Path
 
@@ -32,7 +31,7 @@ def megabytes(folder: str) -> float:
 def export_from(url: str) -> None:
     ours, theirs = [], []
     for turn in range(ROUNDS):
-        theirs.append(measure(sys.executable, PEER, "export", url, f"cryo{turn}"))
+        theirs.append(measure([sys.executable, PEER, "export", url, f"cryo{turn}"]))
         ours.append(
             chaintap(f"export --rpc {url} --from 1 --to 1000 --datasets blocks,transactions,logs --out out{turn}")
         )
@@ -166,9 +165,7 @@ def serving(count: int) -> None:
     with node(f"--blocks 1010 {MAINNET_SIZED}") as url:
         line = f"scan --rpc {url} --from 1 --watch watch.csv --to"
         print(f"  500 blocks into an empty store: {chaintap(f'{line} 500')}")
-        # In a process of its own, since a child's peak memory starts from its parent's.
-        with ProcessPoolExecutor(1) as executor:
-            executor.submit(fill, count).result()
+        fill(count)
         print(f"  500 blocks onto {count:,} events: {chaintap(f'{line} 1000')}")
         port = free_port()
         listener = socket.create_server(("127.0.0.1", 0))
