@@ -1,6 +1,7 @@
 """Runs processes on loopback and measures them."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -13,6 +14,8 @@ from typing import Any
 
 BENCH = Path(__file__).resolve().parent
 CHAINTAP = str(BENCH.parent / "target/release/chaintap")
+# The product has no node to serve, so this is a build with the feature `test-node`.
+NODE = os.path.abspath(os.environ.get("CHAINTAP_BENCH_NODE") or BENCH.parent / "target/bench/chaintap-node")
 
 
 @dataclass(order=True)
@@ -31,8 +34,8 @@ def measure(*commands: list[str]) -> Cost:
     return Cost(*map(float, figures.split()))
 
 
-def command(line: str) -> list[str]:
-    return [CHAINTAP, *line.split(), "--log-level", "error"]
+def command(line: str, program: str = CHAINTAP) -> list[str]:
+    return [program, *line.split(), "--log-level", "error"]
 
 
 def chaintap(line: str) -> Cost:
@@ -40,8 +43,8 @@ def chaintap(line: str) -> Cost:
 
 
 @contextmanager
-def running(line: str) -> Iterator[subprocess.Popen[str]]:
-    with subprocess.Popen(command(line), stdout=subprocess.PIPE, text=True) as process:
+def running(line: str, program: str = CHAINTAP) -> Iterator[subprocess.Popen[str]]:
+    with subprocess.Popen(command(line, program), stdout=subprocess.PIPE, text=True) as process:
         try:
             yield process
         finally:
@@ -51,7 +54,7 @@ def running(line: str) -> Iterator[subprocess.Popen[str]]:
 @contextmanager
 def node(shape: str) -> Iterator[str]:
     """Serves the built-in chain, and writes its watched addresses to watch.csv."""
-    with running(f"demo-node {shape}") as process:
+    with running(f"demo-node {shape}", NODE) as process:
         assert process.stdout
         url = process.stdout.readline().strip()
         Path("watch.csv").write_bytes(fetch(f"{url}/watched.csv"))
