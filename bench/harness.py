@@ -38,8 +38,8 @@ def command(line: str, program: str = CHAINTAP) -> list[str]:
     return [program, *line.split(), "--log-level", "error"]
 
 
-def chaintap(line: str) -> Cost:
-    return measure(command(line))
+def chaintap(line: str, program: str = CHAINTAP) -> Cost:
+    return measure(command(line, program))
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """The benchmarks behind docs/performance.md. Run them with bench/run, while nothing else runs."""
 
+import argparse
 import os
-import random
+import shutil
 import socket
 import sqlite3
 import statistics
@@ -10,17 +11,17 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import chdir, closing, suppress
 from pathlib import Path
 
-from antelope import Node as AntelopeNode
+import workloads
+from compare import compare
 from follow import follow_over
-from harness import chaintap, command, fetch, free_port, measure, node, running, status
-from verbose import ERRORS, proxy
+from harness import CHAINTAP, Cost, chaintap, fetch, free_port, measure, node, running, status
+from workloads import MAINNET_SIZED, Workload
 
 PEER = str(Path(__file__).resolve().parent / "peer.py")
-MAINNET_SIZED = "--txs 200 --watched-share 0.02"
-LIGHT = "--txs 12 --watched-share 0.05"
 ROUNDS = 3
 
 
@@ -32,9 +33,7 @@ def export_from(url: str) -> None:
     ours, theirs = [], []
     for turn in range(ROUNDS):
         theirs.append(measure([sys.executable, PEER, "export", url, f"cryo{turn}"]))
-        ours.append(
-            chaintap(f"export --rpc {url} --from 1 --to 1000 --datasets blocks,transactions,logs --out out{turn}")
-        )
+        ours.append(chaintap(workloads.export_line(url, f"out{turn}")))
     our_median, their_median = sorted(ours)[ROUNDS // 2], sorted(theirs)[ROUNDS // 2]
     print(f"  cryo: {their_median}, {megabytes('cryo0'):.0f} MB of files")
     print(f"  chaintap: {our_median}, {megabytes('out0'):.0f} MB of files")
@@ -44,94 +43,63 @@ def export_from(url: str) -> None:
 
 def export() -> None:
     """1,000 mainnet-sized blocks to Parquet, in turns with cryo"""
-    with node(f"--blocks 1010 {MAINNET_SIZED}") as url:
+    with node(workloads.EXPORTED) as url:
         export_from(url)
+
+
+def costs(workload: Workload) -> Iterator[tuple[str, Cost]]:
+    """Runs each case once, with the product."""
+    with workload as cases:
+        for name, case in cases.items():
+            yield name, case(CHAINTAP)
+
+
+def print_costs(workload: Workload) -> None:
+    for name, cost in costs(workload):
+        print(f"  {name}: {cost}")
 
 
 def scan() -> None:
     """the cost of scanning mainnet-sized blocks"""
-    with node(f"--blocks 3010 {MAINNET_SIZED}") as url:
-        for blocks in (300, 3000):
-            cost = chaintap(f"scan --rpc {url} --from 1 --to {blocks} --watch watch.csv --store {blocks}.db")
-            print(f"  {blocks} blocks: {cost}, {1000 * cost.cpu_seconds / blocks:.1f} ms of CPU a block")
+    for (name, cost), blocks in zip(costs(workloads.scan()), workloads.SCAN_BLOCKS, strict=True):
+        print(f"  {name}: {cost}, {1000 * cost.cpu_seconds / blocks:.1f} ms of CPU a block")
 
 
 def quorum() -> None:
     """the cost of proving every sender of mainnet-sized blocks"""
-    with node(f"--blocks 310 {MAINNET_SIZED}") as url:
-        for size in (1, 2):
-            endpoints = f"--rpc {url}/worker=1 --rpc {url}/worker=2 --quorum {size}"
-            cost = chaintap(f"scan {endpoints} --from 1 --to 300 --watch watch.csv --store {size}.db")
-            print(f"  a quorum of {size}: {cost}, {1000 * cost.cpu_seconds / 300:.1f} ms of CPU a block")
+    for name, cost in costs(workloads.quorum()):
+        print(f"  {name}: {cost}, {1000 * cost.cpu_seconds / workloads.QUORUM_BLOCKS:.1f} ms of CPU a block")
 
 
 def catch_up() -> None:
     """4,000 light blocks from a provider with 100 ms of latency, a slow tail and 64 slots, which allow 320 a second"""
-    with node(f"--blocks 4010 {LIGHT}") as url:
-        cost = chaintap(f"scan --rpc {url}/latency=100/tail=0.01/slots=64 --from 1 --to 4000 --watch watch.csv")
-        print(f"  {4000 / cost.seconds:.0f} blocks/s, {4000 / cost.seconds / 320:.0%} of the limit")
+    for _, cost in costs(workloads.catch_up()):
+        speed = workloads.CATCH_UP_BLOCKS / cost.seconds
+        print(f"  {speed:.0f} blocks/s, {speed / 320:.0%} of the limit")
 
 
 def antelope() -> None:
     """an Antelope backlog with traces, from a node that takes a second for every call"""
-    server = AntelopeNode(8000)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    Path("watch.csv").write_text("exchange\n")
-    cost = chaintap(f"scan --rpc http://127.0.0.1:{server.server_port} --from 1 --to 8000 --watch watch.csv")
-    server.shutdown()
-    print(f"  {8000 / cost.seconds:.0f} blocks/s with the start, {status('chaintap.db')['last_seq']} deposits")
+    for _, cost in costs(workloads.antelope()):
+        speed = workloads.ANTELOPE_BLOCKS / cost.seconds
+        print(f"  {speed:.0f} blocks/s with the start, {status('chaintap.db')['last_seq']} deposits")
 
 
 def errors() -> None:
     """500 light blocks from a node that answers three calls in ten with 16 MB of error"""
-    with node(f"--blocks 510 {LIGHT}") as url:
-        server = proxy(url)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        for path in ERRORS:
-            line = f"scan --rpc http://127.0.0.1:{server.server_port}{path} --from 1 --to 500 --watch watch.csv"
-            print(f"  {path[1:]}: {chaintap(f'{line} --store {path[1:]}.db')}")
-        server.shutdown()
-
-
-def workers(count: int, endpoint: str, blocks: int) -> float:
-    store = f"{os.environ['CHAINTAP_TEST_POSTGRES']}?schema=bench_{random.getrandbits(40)}"
-    started = time.monotonic()
-    line = f"scan --from 1 --to {blocks} --watch watch.csv --store {store} --rpc {endpoint}"
-    processes = [subprocess.Popen(command(f"{line}/worker={count}{number}")) for number in range(count)]
-    assert [process.wait() for process in processes] == [0] * count
-    return time.monotonic() - started
+    print_costs(workloads.errors())
 
 
 def cluster() -> None:
     """workers on the PostgreSQL at CHAINTAP_TEST_POSTGRES"""
-    if "CHAINTAP_TEST_POSTGRES" not in os.environ:
-        print("  not run, since the variable is not set")
-        return
-    with node(f"--blocks 20010 {LIGHT}") as url:
-        one, four = (workers(count, f"{url}/latency=50/rate=100", 3000) for count in (1, 4))
-        print(
-            f"  each limited to 100 calls/s: one takes {one:.1f} s, four {four:.1f} s, {one / four:.2f} times the speed"
-        )
-        print(f"  four without limits: {20000 / workers(4, url, 20000):.0f} blocks/s")
-
-
-def write_addresses(count: int) -> str:
-    with open(f"{count}.csv", "w") as file:
-        file.writelines(f"0x{random.getrandbits(160):040x},customer {number}\n" for number in range(count))
-    return file.name
-
-
-def watching(count: int) -> None:
-    with node(f"--blocks 510 {MAINNET_SIZED}") as url:
-        line = f"scan --rpc {url} --from 1 --to 500 --watch watch.csv"
-        print(f"  500 blocks with 42 addresses: {chaintap(f'{line} --store few.db')}")
-        print(f"  importing {count:,}: {chaintap(f'watch import {write_addresses(count)}')}")
-        print(f"  500 blocks with them, loading included: {chaintap(line)}")
+    one, four, unlimited = (cost.seconds for _, cost in costs(workloads.cluster()))
+    print(f"  each limited to 100 calls/s: one takes {one:.1f} s, four {four:.1f} s, {one / four:.2f} times the speed")
+    print(f"  four without limits: {workloads.CLUSTER_BLOCKS / unlimited:.0f} blocks/s")
 
 
 def addresses() -> None:
     """a million watched addresses"""
-    watching(1_000_000)
+    print_costs(workloads.addresses())
 
 
 def accept_events(listener: socket.socket) -> None:
@@ -207,17 +175,46 @@ def scale() -> None:
         for last in (100_000, 900_000, 1_000_000):
             cost = chaintap(f"scan --rpc {url} --from 1 --to {last} --watch watch.csv --store long.db")
             print(f"  on to block {last:,}: {cost}")
-    watching(10_000_000)
+    print_costs(workloads.addresses(10_000_000))
     os.mkdir("events")
     with chdir("events"):
         serving(10_000_000)
 
 
 BENCHMARKS = [export, scan, quorum, catch_up, follow, antelope, errors, cluster, addresses, events, scale]
+BY_NAME = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="bench/run")
+    parser.add_argument("names", nargs="*", help="the benchmarks to run; without any, all but `scale`")
+    parser.add_argument("--against", metavar="BINARY", type=os.path.abspath, help="compare with this chaintap by turns")
+    parser.add_argument("--pairs", type=int, default=6, help="the turns that each of the two takes (default: 6)")
+    args = parser.parse_args()
+    known = list(workloads.BY_NAME if args.against else BY_NAME)
+    if not set(args.names) <= set(known):
+        parser.error(f"the names are {', '.join(known)}")
+    if args.pairs < 1:
+        parser.error("--pairs must be at least 1")
+    if args.against and not shutil.which(args.against):
+        parser.error(f"{args.against} is no program")
+    args.names = args.names or [name for name in known if name != "scale"]
+    return args
+
+
+def main() -> None:
+    args = arguments()
+    for name in args.names:
+        print(f"{name}: {f'the product against {args.against}' if args.against else BY_NAME[name].__doc__}", flush=True)
+        if name == "cluster" and "CHAINTAP_TEST_POSTGRES" not in os.environ:
+            print("  not run, since CHAINTAP_TEST_POSTGRES is not set")
+            continue
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            if args.against:
+                compare(workloads.BY_NAME[name](), args.against, args.pairs)
+            else:
+                BY_NAME[name]()
+
 
 if __name__ == "__main__":
-    by_name = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
-    for name in sys.argv[1:] or list(by_name)[:-1]:
-        print(f"{name}: {by_name[name].__doc__}", flush=True)
-        with tempfile.TemporaryDirectory() as folder, chdir(folder):
-            by_name[name]()
+    main()
