@@ -1,3 +1,5 @@
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{cases, items, one_block, read_json, refusal};
@@ -31,6 +33,7 @@ fn case(name: &str) -> [Value; 2] {
 #[test]
 #[ignore = "needs the corpus"]
 fn every_whole_case_verifies_and_agrees_with_its_summary() {
+    let mut lists_compared = BTreeSet::new();
     for (name, folder) in cases("antelope", "summary.json") {
         let (place, summary, [block, trace]) = (Place::new(), read_json(&folder, "summary.json"), case(&name));
         let (list, flag) =
@@ -56,7 +59,9 @@ fn every_whole_case_verifies_and_agrees_with_its_summary() {
             items(&summary[list]).iter().map(expected).collect::<Vec<_>>(),
             "{name}"
         );
+        lists_compared.extend(items(&summary[list]).first().map(|_| list));
     }
+    assert_eq!(lists_compared, ["top_level_transfers", "traced_transfers"].into());
 }
 
 #[test]

@@ -46,6 +46,7 @@ fn sum<'a>(rows: impl Iterator<Item = &'a Value>, field: &str) -> (u64, u64) {
 #[test]
 #[ignore = "needs the corpus"]
 fn every_case_verifies_and_agrees_with_its_summary() {
+    let mut deposits_compared = 0;
     for (name, case) in cases("bitcoin", "block.hex.gz") {
         let (place, summary) = (Place::new(), read_json(&case, "summary.json"));
         let (arguments, addresses) =
@@ -68,8 +69,10 @@ fn every_case_verifies_and_agrees_with_its_summary() {
         for listed in addresses {
             let deposits = events.iter().filter(|event| event["to"] == listed["address"]);
             assert_eq!(json!(sum(deposits, "amount")), json!([listed["outputs"], listed["received_sat"]]), "{name}");
+            deposits_compared += listed["outputs"].as_u64().unwrap();
         }
     }
+    assert!(deposits_compared > 0);
 }
 
 fn recorded(name: &str) -> (Value, String) {

@@ -103,6 +103,8 @@ fn expected_payments(case: &Path) -> Option<BTreeSet<[String; 2]>> {
 #[test]
 #[ignore = "needs the corpus"]
 fn every_whole_case_verifies_and_agrees_with_what_its_source_expects() {
+    // Most cases lack most files, so each kind of comparison is counted.
+    let [mut token_rows, mut rosetta_payments, mut parity_rows, mut deposit_events] = [0; 4];
     for (name, case) in
         cases("evm", "receipts.json.gz").into_iter().filter(|(name, _)| !DAMAGED.contains(&name.as_str()))
     {
@@ -121,6 +123,7 @@ fn every_whole_case_verifies_and_agrees_with_what_its_source_expects() {
                 .map(|row| ["amount", "to_address", "transaction_hash"].map(|f| text(&row[f]).to_owned()))
                 .collect();
             assert_eq!(tokens, expected, "{name}");
+            token_rows += expected.len();
         }
         if case.join("traces-geth.json.gz").exists() {
             let traced = transfers(&format!("{arguments} --traces"));
@@ -132,13 +135,13 @@ fn every_whole_case_verifies_and_agrees_with_what_its_source_expects() {
             );
             let paid: BTreeSet<_> =
                 paid.iter().map(|row| ["to_address", "amount"].map(|field| text(&row[field]).to_owned())).collect();
-            assert!(
-                expected_payments(&case).is_none_or(|expected| expected == paid),
-                "{name}: {paid:?} {:?}",
-                expected_payments(&case)
-            );
+            if let Some(expected) = expected_payments(&case) {
+                assert_eq!(paid, expected, "{name}");
+                rosetta_payments += expected.len();
+            }
             if case.join("traces-parity.json.gz").exists() {
                 assert_eq!(transfers(&format!("{} --traces", replay(&name, &case, "parity"))), traced, "{name}");
+                parity_rows += traced.len();
             }
         }
         let place = Place::new();
@@ -155,7 +158,10 @@ fn every_whole_case_verifies_and_agrees_with_what_its_source_expects() {
                 .eq(deposits.iter().map(|row| row["transfer_id"].clone())),
             "{name}"
         );
+        deposit_events += deposits.len();
     }
+    let compared = [token_rows, rosetta_payments, parity_rows, deposit_events];
+    assert!(!compared.contains(&0), "{compared:?}");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! One small block for each network's own rule, with the deposits that it must give. `CHAINTAP_CASES` holds them.
 
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rayon::prelude::*;
 use serde_json::{Value, json};
@@ -106,7 +107,9 @@ impl Case {
 #[test]
 #[ignore = "needs the cases"]
 fn every_case_gives_its_deposits_with_no_flag_and_with_no_check() {
-    for case in all() {
+    let cases = all();
+    assert!(cases.iter().any(|case| case.expected["deposits"][0]["verified"] == true));
+    for case in cases {
         let (_, log) = case.assert_deposits("", true);
         assert!(!log.contains("is unknown"), "{}", case.name);
         assert_eq!(
@@ -143,11 +146,13 @@ fn a_block_shows_its_dialect_under_any_chain_id() {
 #[test]
 #[ignore = "needs the cases"]
 fn a_changed_transaction_or_log_is_refused_in_every_dialect() {
+    let changed_logs = AtomicUsize::new(0);
     all().into_par_iter().filter(|case| !case.name.starts_with("ethereum")).for_each(|case| {
         let transactions = items(&case.block["transactions"]).iter().enumerate();
         let mut of_each_type: Vec<_> = transactions.filter(|(_, tx)| tx["type"] != "0x7f").collect();
         of_each_type.sort_by_key(|(_, tx)| text(&tx["type"]));
         of_each_type.dedup_by_key(|(_, tx)| text(&tx["type"]));
+        assert!(!of_each_type.is_empty(), "{}", case.name);
         for (index, tx) in of_each_type {
             let field = match text(&tx["type"]) {
                 "0x69" => "retryValue",
@@ -165,8 +170,10 @@ fn a_changed_transaction_or_log_is_refused_in_every_dialect() {
             let mut changed = case.clone();
             changed.receipts[index]["logs"][0]["data"] = json!(format!("0x{:064x}", 1));
             assert!(changed.refusal().contains("receipts root"), "{}", case.name);
+            changed_logs.fetch_add(1, Relaxed);
         }
     });
+    assert!(changed_logs.into_inner() > 0);
 }
 
 #[test]
