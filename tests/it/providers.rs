@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::support::{Node, Place, get, provider, text, wait_until};
+use crate::support::{Node, Place, get, post, provider, text, wait_until};
 
 const RECEIPTS: &str = "eth_getBlockReceipts";
 const SINGLE: &str = "eth_getTransactionReceipt";
@@ -100,8 +100,9 @@ fn history_that_a_plan_leaves_out_is_named_and_holds_up_no_new_block() {
         node.control(json!({ "mine": 5 }));
         wait_until("the rest", || {
             let status = place.status();
-            assert_ne!(status["workers"][0]["endpoints"][0]["state"], "paused");
-            status["covered"] == json!([[20, 55]])
+            let state = &status["workers"][0]["endpoints"][0]["state"];
+            assert_ne!(state, "paused");
+            state.is_string() && status["covered"] == json!([[20, 55]])
         });
     }
 }
@@ -118,6 +119,43 @@ fn the_tracer_may_take_as_long_as_its_call() {
     node.assert_reported(&place.events(), 1, 10, true);
 }
 
+/// A frame of `callTracer` as `trace_block` lists it.
+fn flat_frame(tx_hash: &Value, frame: &Value, trace_address: &[usize]) -> Value {
+    json!({
+        "type": "call", "transactionHash": tx_hash, "traceAddress": trace_address, "error": frame["error"],
+        "subtraces": frame["calls"].as_array().map_or(0, Vec::len),
+        "action": { "callType": "call", "from": frame["from"], "to": frame["to"], "value": frame["value"] },
+    })
+}
+
+#[test]
+fn a_node_with_only_trace_block_gives_the_same_internal_payments() {
+    let place = Place::new();
+    let node = Node::start(&place, 70);
+    let honest = node.url.clone();
+    let (url, _) = counted(&node, move |call, _| match text(&call["method"]) {
+        "debug_traceBlockByHash" => error(200, -32601, "method not found"),
+        "trace_block" => {
+            // The test node takes a number in place of the hash, and its calls are one level deep.
+            let ask = json!({ "method": "debug_traceBlockByHash", "params": call["params"] });
+            let nested = tokio::task::block_in_place(|| post(&honest, &ask));
+            let mut frames = Vec::new();
+            for trace in nested["result"].as_array().unwrap() {
+                let (tx_hash, root) = (&trace["txHash"], &trace["result"]);
+                frames.push(flat_frame(tx_hash, root, &[]));
+                let calls = root["calls"].as_array().unwrap().iter().enumerate();
+                frames.extend(calls.map(|(index, frame)| flat_frame(tx_hash, frame, &[index])));
+            }
+            Some((200, json!({ "result": frames })))
+        }
+        _ => None,
+    });
+    place.run(&format!("scan --rpc {url} --from 1 --to 60 --watch watch.csv --traces"));
+    let events = place.events();
+    assert!(events.iter().any(|event| event["kind"] == "internal"));
+    node.assert_reported(&events, 1, 60, true);
+}
+
 #[test]
 fn the_doctor_calls_traces_offered_only_if_a_block_was_traced() {
     let place = Place::new();
@@ -128,7 +166,9 @@ fn the_doctor_calls_traces_offered_only_if_a_block_was_traced() {
         let (url, _) =
             counted(&node, move |call, _| refusal.clone().filter(|_| text(&call["method"]).contains("trace")));
         assert!(place.run(&format!("doctor --rpc {url}")).contains("traces        not offered"));
-        place.fails(&format!("doctor --rpc {url} --traces"), 1, "found a problem");
+        let mut doctor = place.start(&format!("doctor --rpc {url} --traces"));
+        assert_eq!(doctor.exit_code(), Some(1));
+        assert!(doctor.stdout().contains("traces        PROBLEM: not offered"), "{}", doctor.stdout());
     }
 }
 
