@@ -21,7 +21,9 @@ fn events_come_by_cursor_by_search_and_as_a_stream() {
         assert_eq!(page(&format!("{field}={}", text(&sample[field]).to_uppercase())), json!(found));
     }
     let hash = text(&sample["tx_hash"]);
-    assert_eq!(page(&format!("tx_hash={}", &hash[2..])), page(&format!("tx_hash={hash}")));
+    let found = page(&format!("tx_hash={hash}"));
+    assert_eq!(found[0], *sample);
+    assert_eq!(page(&format!("tx_hash={}", &hash[2..])), found);
     node.control(json!({ "mine": 20 }));
     let (id, end) = (events.len().to_string(), format!("id: {}\n", events.len() + 3));
     let (_, stream) =
@@ -133,8 +135,10 @@ fn health_and_metrics_tell_of_trouble_and_show_no_key() {
         assert!(text(&metrics).contains(line), "{line} in {metrics}");
     }
     let rules = include_str!("../../deploy/alerts.yml");
-    for name in rules.split(|c: char| !c.is_ascii_lowercase() && c != '_').filter(|word| word.starts_with("chaintap_"))
-    {
+    let words = rules.split(|c: char| !c.is_ascii_lowercase() && c != '_');
+    let names: Vec<_> = words.filter(|word| word.starts_with("chaintap_")).collect();
+    assert!(!names.is_empty());
+    for name in names {
         assert!(text(&metrics).contains(&format!("\n{name}{{")), "the alert rules use {name}");
     }
     let stored = ["chaintap.db", "chaintap.db-wal"]

@@ -34,7 +34,7 @@ fn a_height_that_no_block_bears_out_is_not_believed() {
         wait_until("the lies", || {
             let status = place.status();
             assert_eq!(json!([status["head"], status["finalized"], status["failed"]]), json!([30, 20, []]), "{tag}");
-            lies.load(SeqCst) == 0 && status["workers"][0]["endpoints"][0]["lies"] != 0
+            lies.load(SeqCst) == 0 && status["workers"][0]["endpoints"][0]["lies"].as_u64() > Some(0)
         });
         node.control(json!({ "mine": 10 }));
         wait_until("new sightings", || has_seen(&place, 30));
@@ -84,8 +84,12 @@ fn under_a_quorum_no_node_can_hide_a_withdrawal_behind_another_sender() {
         let node = Node::start(&place, 110);
         let withdrawals = coin_withdrawals(&place, &node);
         assert!(!withdrawals.is_empty());
+        let hidden = Arc::new(AtomicU64::new(0));
+        let counted = hidden.clone();
         let is_picked = move |of: &Value| {
-            !is_careful || withdrawals.contains(&of["hash"]) || withdrawals.contains(&of["transactionHash"])
+            let is_withdrawal = withdrawals.contains(&of["hash"]) || withdrawals.contains(&of["transactionHash"]);
+            counted.fetch_add(u64::from(is_withdrawal || !is_careful), SeqCst);
+            is_withdrawal || !is_careful
         };
         let liar = proxy(&node.url, move |_, reply| disguise(reply, &is_picked));
         // An honest receipt that names its sender would give the liar away by chance.
@@ -98,5 +102,6 @@ fn under_a_quorum_no_node_can_hide_a_withdrawal_behind_another_sender() {
         let nodes = format!("--rpc {liar} --rpc {second} --rpc {third} --quorum 2");
         place.run(&format!("scan {nodes} --from 1 --to 100 --watch watch.csv"));
         node.assert_reported(&place.events(), 1, 100, false);
+        assert!(hidden.load(SeqCst) > 0, "the liar never came to lie");
     }
 }

@@ -32,9 +32,10 @@ fn one_halted_chain_or_dead_relay_stops_no_other() {
         received.lock().unwrap().iter().any(|event: &Value| event["block_number"].as_u64() > Some(40))
     });
     assert!(received.lock().unwrap().iter().all(|event| event["chain"] == "b"));
-    place.fails("rewind --to 15", 2, "--chain");
+    place.fails("rewind --to 15", 2, "name the chain with --chain");
     place.run("rewind --to 15 --chain a");
     place.wait_for_checkpoint(20);
+    assert!(place.status()["halted"].is_null());
     assert!(json_lines(&run.log()).iter().any(|line| line["level"] == "ERROR" && line["span"]["chain"] == "a"));
 }
 
@@ -81,6 +82,7 @@ fn the_doctor_refuses_what_run_refuses_and_changes_nothing() {
     place.write("bad.csv", "0x12\n");
     place.run(&format!("scan --rpc {} --from 5 --to 6 --name first", node.url));
     let before = place.whole_status()["chains"].clone();
+    assert_eq!(before[0]["covered"], json!([[5, 6]]));
     let cases = [
         (format!("{chain}watch = 'missing.csv'"), "missing.csv"),
         (format!("{chain}watch = 'bad.csv'"), "bad.csv, line 1"),

@@ -129,8 +129,10 @@ fn a_role_is_set_by_file_flag_or_request_and_kept_until_another_is_named() {
     assert_eq!(roles(), json!(["treasury", "treasury", "payout", "payout"]));
     assert!(place.run("watch list").contains(&format!("{a},,,evm-1337,treasury\n")));
 
-    assert_eq!(request("POST", &url, &[], &json!({ "address": a, "role": "hot" })).0, 400);
-    for (rows, cause) in [(format!("{a},hot"), "must be deposit, payout"), (format!("{a},payout\n{a},deposit"), "role")]
+    let (status, refusal) = request("POST", &url, &[], &json!({ "address": a, "role": "hot" }));
+    assert!(status == 400 && text(&refusal["error"]).contains("one of `deposit`, `payout`"), "{refusal}");
+    for (rows, cause) in
+        [(format!("{a},hot"), "must be deposit, payout"), (format!("{a},payout\n{a},deposit"), "has another role")]
     {
         place.write("roles.csv", format!("address,role\n{rows}\n"));
         place.fails("watch import roles.csv", 2, cause);

@@ -34,6 +34,7 @@ pub fn receiver(
 
 #[track_caller]
 pub fn assert_delivered_in_order(received: &[Value], events: &[Value]) {
+    assert!(!events.is_empty());
     let mut highest = 0;
     for event in received {
         let seq = event["seq"].as_u64().unwrap() as usize;
@@ -69,6 +70,7 @@ fn two_processes_of_one_name_read_and_deliver_nothing_twice() {
     let mut twins = [first, place.start(&command)];
     assert_eq!(twins.each_mut().map(Process::exit_code), [Some(0); 2]);
     assert!(twins[1].log().contains("another process is named twin"));
+    node.assert_reported(&place.events(), 1, 300, false);
     assert_eq!(*received.lock().unwrap(), place.events());
     let calls = |worker: &Value| worker["endpoints"][0]["calls"].as_u64().unwrap();
     let calls: Vec<_> = place.status()["workers"].as_array().unwrap().iter().map(calls).collect();
@@ -148,6 +150,7 @@ fn a_receiver_that_is_gone_gets_nothing_more_until_an_operator_says_so() {
     is_back.store(true, Ordering::SeqCst);
     place.run("relay replay webhook --from 3");
     wait_until("the delivery", || place.run("status").contains(" 0 behind"));
+    assert_eq!(received.lock().unwrap()[4..6].iter().map(|event| &event["seq"]).collect::<Vec<_>>(), [3, 4]);
     assert!(place.whole_status()["relays"][0]["problem"].is_null());
 }
 
@@ -163,6 +166,7 @@ fn each_secret_signs_and_a_short_one_works_with_a_warning() {
     place.env.insert("CHAINTAP_WEBHOOK_SECRET", format!("whsec_YQ== {SECRET}"));
     let log = place.log_of("run");
     assert!(log.contains("this has 1.") && log.contains("this has 2.") && log.matches("24 to 64").count() == 2);
+    node.assert_reported(&place.events(), 1, 10, false);
     assert_eq!(received.lock().unwrap().len(), 2 * place.events().len());
     place.env.insert("CHAINTAP_WEBHOOK_SECRET", format!("{SECRET}\nYQ=="));
     place.fails("run", 2, "whsec_ and then base64");

@@ -34,6 +34,7 @@ fn every_block_and_transfer_is_written_once_through_faults_kills_and_widening() 
     assert!(place.rows("blocks").iter().map(|row| row["block_number"].as_u64().unwrap()).eq(1..=200));
     let pick = |row: &Value, fields: [&str; 5]| fields.map(|field| row[field].clone());
     let written = place.rows("transfers");
+    assert!(!written.is_empty());
     let written = written.iter().map(|row| pick(row, ["block_number", "kind", "from_address", "to_address", "amount"]));
     let truth = node.payments(1, 200).into_iter().filter(|paid| paid["failed"] == false);
     assert!(written.eq(truth.map(|paid| pick(&paid, ["block_number", "kind", "from", "to", "amount"]))));

@@ -49,11 +49,12 @@ fn an_export_of_format_1_is_read_and_widened() {
     let node = Node::start(&place, 30);
     place.run(&format!("export --rpc {} --traces --from 1 --to 9 --out out", node.url));
     place.run(&format!("export --rpc {} --traces --from 1 --to 9 --out fresh", node.url));
-    for dataset in &place.files("out")[1..] {
+    for dataset in ["blocks", "logs", "traces", "transactions", "transfers", "withdrawals"] {
         let rows = |out: &str| -> Vec<_> {
             let files = place.files(&format!("{out}/{dataset}"));
             files.iter().flat_map(|file| parquet_rows(&place.path(&format!("{out}/{dataset}/{file}")))).collect()
         };
-        assert!(place.files(&format!("out/{dataset}")).len() == 2 && rows("out") == rows("fresh"), "{dataset}");
+        assert_eq!(place.files(&format!("out/{dataset}")).len(), 2, "{dataset}");
+        assert!(!rows("fresh").is_empty() && rows("out") == rows("fresh"), "{dataset}");
     }
 }

@@ -44,13 +44,16 @@ fn the_past_of_one_address_is_all_that_since_reports_through_a_failure_and_a_kil
     place.run(&format!("watch add {address} --since 10"));
     node.control(json!({ "poison": [40] }));
     let killed = place.start(&scan);
-    wait_until("all but the bad block", || place.status()["backlog"] == 1);
+    wait_until("all but the bad block", || {
+        let status = place.status();
+        status["backlog"] == 1 && status["failed"][0]["block"] == 40
+    });
     drop(killed);
     node.control(json!({ "poison": [] }));
     place.run(&scan);
 
     let new = &place.events()[before..];
-    assert!(new.iter().all(|event| event["address"] == address));
+    assert!(!new.is_empty() && new.iter().all(|event| event["address"] == address));
     let ends = |paid: &Value| {
         usize::from(paid["from"] == address) + usize::from(paid["to"] == address && paid["failed"] == false)
     };

@@ -70,7 +70,8 @@ fn a_cursor_of_another_log_is_refused() {
         }
     }
     let resumed = [("last-event-id", &*(last + 1).to_string())];
-    assert_eq!(request("GET", &format!("{api}/v1/events/stream"), &resumed, &Value::Null).0, 409);
+    let (status, body) = request("GET", &format!("{api}/v1/events/stream"), &resumed, &Value::Null);
+    assert!(status == 409 && text(&body["error"]).contains("past the last event"), "{status} {body}");
 }
 
 /// The procedure of `docs/operations.md`.

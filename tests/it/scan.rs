@@ -1,15 +1,19 @@
 //! Scanning a range.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Node, Place, free_port, pause, serve, text, wait_for, wait_until};
+use crate::support::{Node, Place, free_port, pause, proxy, serve, text, wait_for, wait_until};
 
 #[test]
 fn the_demo_ends_by_itself_with_every_deposit() {
     let place = Place::new();
     assert!(place.run("demo --blocks 60 --store chaintap.db").contains("none missed, none invented, none twice"));
     assert_eq!(place.status()["covered"], json!([[1, 60]]));
+    assert!(place.events().iter().any(|event| event["type"] == "deposit.confirmed"));
 }
 
 #[test]
@@ -41,6 +45,7 @@ fn the_closing_line_counts_all_that_was_committed() {
         let mut scan = place.start(&format!("scan --rpc {} --from 1 --to {to} --watch watch.csv", node.url));
         assert_eq!(scan.exit_code(), Some(0));
         let events = place.events().len();
+        assert!(events > before);
         assert!(scan.log().contains(&format!("done: {} new events from 20 blocks", events - before)), "{}", scan.log());
         before = events;
     }
@@ -50,8 +55,15 @@ fn the_closing_line_counts_all_that_was_committed() {
 fn receipts_come_in_batches_from_an_old_node() {
     let place = Place::new();
     let node = Node::start(&place, 40);
-    place.run(&format!("scan --rpc {}/old=1/batch=3/lies=0.02 --from 1 --to 30 --watch watch.csv", node.url));
+    let batches = Arc::new(AtomicU64::new(0));
+    let counted = batches.clone();
+    let url = proxy(&format!("{}/old=1/batch=3/lies=0.02", node.url), move |call, reply| {
+        let is_answered_batch = call[1]["method"] == "eth_getTransactionReceipt" && reply.is_array();
+        counted.fetch_add(u64::from(is_answered_batch), SeqCst);
+    });
+    place.run(&format!("scan --rpc {url} --from 1 --to 30 --watch watch.csv"));
     node.assert_reported(&place.events(), 1, 30, false);
+    assert!(batches.load(SeqCst) > 0);
     place.fails(&format!("scan --rpc {}/old=1 --traces", node.url), 2, "leave out --traces");
 }
 

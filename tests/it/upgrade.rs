@@ -12,7 +12,7 @@ use crate::support::{Action, Bitcoind, Node, Nodeos, Place, STRANGER, json_lines
 #[track_caller]
 fn assert_log_starts_with(place: &Place, printed: &str) -> Vec<Value> {
     let (old, now) = (json_lines(&fs::read_to_string(fixture(printed)).unwrap()), place.events());
-    assert!(now.len() >= old.len());
+    assert!(!old.is_empty() && now.len() >= old.len());
     for (old, now) in old.iter().zip(now) {
         assert!(old.as_object().unwrap().iter().all(|(field, value)| now[field] == *value), "{old} became {now}");
     }
@@ -26,7 +26,8 @@ pub fn assert_opens_whole_and_goes_on(place: &Place, printed: &str) {
     assert_eq!(place.run("watch list").lines().count(), 43);
     // It had no list of assets.
     let (coins, tokens): (Vec<_>, Vec<_>) = place.events().into_iter().partition(|event| event["asset"] == "native");
-    assert!(coins.iter().any(|e| e["creditable"] == true) && tokens.iter().all(|e| e["creditable"] == false));
+    assert!(coins.iter().any(|e| e["creditable"] == true));
+    assert!(!tokens.is_empty() && tokens.iter().all(|e| e["creditable"] == false));
     let node = Node::start(place, 60);
     place.run(&format!("scan --rpc {} --to 50 --traces --datasets blocks,transfers", node.url));
     assert_log_starts_with(place, printed);

@@ -74,7 +74,7 @@ fn tls_is_never_weaker_than_was_asked() {
         ("plain", String::new(), Some("require"), Some("sslrootcert=FILE")),
         ("plain", String::new(), Some("no-verify"), Some("pg_hba.conf rejects")),
         ("plain", root.clone(), Some("disable"), Some("pg_hba.conf rejects")),
-        ("plain", "host=/run hostaddr=127.0.0.1 sslmode=no-verify".to_owned(), None, Some("PostgreSQL")),
+        ("plain", "host=/run hostaddr=127.0.0.1 sslmode=no-verify".to_owned(), None, Some("TLS handshake")),
         ("plain", "sslrootcert=system".to_owned(), None, Some("certificate")),
         ("encrypted", format!("{by_other_name} sslmode=verify-full"), None, Some("sslmode=verify-ca")),
         ("encrypted", "sslmode=verify-ca".to_owned(), None, Some("certificate")),

@@ -99,7 +99,10 @@ fn the_change_of_a_coin_that_was_spent_just_below_the_head_is_no_deposit() {
         node.mine(1);
         place.wait_for_checkpoint(142);
         assert_eq!(credited(&place), [deposit], "{kind}");
-        assert!(place.events().iter().all(|event| event["own_funds"] == (event["tx_hash"] == withdrawal)), "{kind}");
+        let events = place.events();
+        let is_change = |event: &Value| event["type"] == "deposit.confirmed" && event["tx_hash"] == withdrawal;
+        assert!(events.iter().any(is_change), "{kind}");
+        assert!(events.iter().all(|event| event["own_funds"] == (event["tx_hash"] == withdrawal)), "{kind}");
     }
 }
 

@@ -33,7 +33,7 @@ fn one_is_killed_and_one_is_frozen(restarts_database: bool) {
     let [killed, mut frozen, mut survivor] =
         ["killed", "frozen", "survivor"].map(|name| place.start(&format!("{scan} --worker {name}")));
     for name in ["killed", "frozen"] {
-        wait_for(name, || worker(&place, |worker| worker["name"] == name && worker["blocks"] != 0));
+        wait_for(name, || worker(&place, |worker| worker["name"] == name && worker["blocks"].as_u64() > Some(0)));
     }
     place.fails(&format!("{scan} --traces"), 2, "traces is off there, but on here");
     frozen.signal(Signal::STOP);
@@ -89,7 +89,7 @@ fn the_tip_and_a_relay_fail_over() {
         received.lock().unwrap().iter().any(|event| event["block_number"].as_u64() > Some(35))
     });
     place.wait_for_checkpoint(29);
-    wait_until("the delivery", || place.run("status").contains("0 behind, run by second"));
+    wait_until("the delivery", || place.run("status").contains(" 0 behind, run by second"));
     node.assert_reported(&place.events(), 1, 29, false);
     assert_delivered_in_order(&received.lock().unwrap(), &place.events());
 }
