@@ -90,7 +90,7 @@ fn the_doctor_refuses_what_run_refuses_and_changes_nothing() {
         (format!("{chain}datasets = 'block'"), "has no dataset"),
         (format!("{chain}seed-coins = true"), "no coins to seed"),
         (format!("{chain}name = 'second'"), "a second name"),
-        (format!("{chain}to = 3"), "above --to 3"),
+        (format!("{chain}to = 3"), "above `to = 3`"),
         (format!("{chain}{chain}"), "listed twice"),
         (format!("{chain}{relay}{relay}"), "the same name"),
         (format!("{chain}{relay}chains = 'frist'"), "\"frist\""),
