@@ -1,6 +1,9 @@
 //! The clock, the randomness and the executors that every other module is handed.
 //!
-//! Timers are Tokio's, which a test can pause. With a paused clock and a seeded runtime, a run replays exactly.
+//! Timers are Tokio's, which a test can pause. With a paused clock and a simulated runtime, a run replays exactly.
+
+#[cfg(test)]
+mod simulated;
 
 use std::panic::resume_unwind;
 use std::sync::Arc;
@@ -8,59 +11,38 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
-use tokio::time::Instant;
 
 /// Room for the deepest call trace that a reply may hold.
 pub const STACK_BYTES: usize = 16 << 20;
 
+/// Clones share one source of randomness.
 #[derive(Clone)]
 pub struct Runtime {
     rng: Arc<Mutex<fastrand::Rng>>,
-    /// Set in a simulation, where time counts from this instant and all work runs on the calling thread.
-    simulated_since: Option<Instant>,
-    /// A simulated process is frozen until then: none of its work runs.
-    thaws_at: Arc<Mutex<Option<Instant>>>,
+    #[cfg(test)]
+    simulated: Option<simulated::Process>,
 }
 
 impl Runtime {
+    /// The machine's clock and threads, and a random seed.
     pub fn real() -> Self {
-        Self { rng: Arc::new(Mutex::new(fastrand::Rng::new())), simulated_since: None, thaws_at: Arc::default() }
-    }
-
-    #[cfg(test)]
-    pub fn simulated(seed: u64) -> Self {
-        let rng = Arc::new(Mutex::new(fastrand::Rng::with_seed(seed)));
-        Self { rng, simulated_since: Some(Instant::now()), thaws_at: Arc::default() }
-    }
-
-    /// Another simulated process, with the same clock.
-    #[cfg(test)]
-    pub fn sibling(&self) -> Self {
-        Self { thaws_at: Arc::default(), ..self.clone() }
-    }
-
-    #[cfg(test)]
-    pub fn freeze(&self, time: Duration) {
-        *self.thaws_at.lock() = Some(Instant::now() + time);
-    }
-
-    /// Lets other tasks run first, as they would while real work waits for a thread.
-    async fn simulate<T>(&self, work: impl FnOnce() -> T) -> T {
-        let thaws_at = *self.thaws_at.lock();
-        match thaws_at.filter(|at| *at > Instant::now()) {
-            Some(at) => tokio::time::sleep_until(at).await,
-            None => tokio::task::yield_now().await,
+        Self {
+            rng: Arc::default(),
+            #[cfg(test)]
+            simulated: None,
         }
-        work()
     }
 
+    /// The time of day. It may step, so lengths of time are measured with Tokio's clock.
     pub fn unix_millis(&self) -> i64 {
-        match self.simulated_since {
-            Some(start) => 1_800_000_000_000 + start.elapsed().as_millis() as i64,
-            None => jiff::Timestamp::now().as_millisecond(),
+        #[cfg(test)]
+        if let Some(process) = &self.simulated {
+            return process.unix_millis();
         }
+        jiff::Timestamp::now().as_millisecond()
     }
 
+    /// Not for secrets.
     pub fn random(&self) -> u64 {
         self.rng.lock().u64(..)
     }
@@ -73,8 +55,9 @@ impl Runtime {
 
     /// Runs CPU work on one of the cores. Work that is dropped before it starts never runs.
     pub async fn compute<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        if self.simulated_since.is_some() {
-            return self.simulate(work).await;
+        #[cfg(test)]
+        if let Some(process) = &self.simulated {
+            return process.run(work).await;
         }
         let (sender, receiver) = oneshot::channel();
         rayon::spawn_fifo(move || {
@@ -87,8 +70,9 @@ impl Runtime {
 
     /// Runs work that waits for a disk or a database.
     pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        if self.simulated_since.is_some() {
-            return self.simulate(work).await;
+        #[cfg(test)]
+        if let Some(process) = &self.simulated {
+            return process.run(work).await;
         }
         match tokio::task::spawn_blocking(work).await {
             Ok(value) => value,
