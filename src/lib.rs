@@ -2,6 +2,7 @@
 //! these modules are internal. `ARCHITECTURE.md` is the map.
 
 mod api;
+mod backlog;
 mod chain;
 mod channel;
 mod cli;
@@ -13,6 +14,7 @@ mod extract;
 mod files;
 #[cfg(fuzzing)]
 pub mod fuzzing;
+mod host;
 mod job;
 mod mention;
 mod model;

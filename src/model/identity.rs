@@ -27,3 +27,12 @@ impl std::fmt::Display for Identity {
         self.genesis.iter().try_for_each(|hash| write!(f, " (genesis {hash:.14}…)"))
     }
 }
+/// A chain that a store has scanned.
+#[derive(Clone, Debug)]
+pub struct StoredChain {
+    /// It is part of every event and id.
+    pub name: String,
+    pub identity: Identity,
+    /// The rules under which its final blocks were read, if any but its family's plainest.
+    pub dialect: Option<String>,
+}

@@ -5,13 +5,17 @@ mod event;
 mod head;
 mod height;
 mod identity;
+mod job;
 mod role;
+#[cfg(test)]
+pub mod sketch;
 mod transfer;
 
 pub use block::{BlockHash, BlockId, Failure, Hashes, Header, Link};
 pub use event::{Direction, Event, EventType, Stage};
 pub use head::ChainHead;
 pub use height::{Height, Heights, MAX_HEIGHT, count, describe, overlap};
-pub use identity::Identity;
+pub use identity::{Identity, StoredChain};
+pub use job::JobId;
 pub use role::Role;
 pub use transfer::{Address, Holding, HoldingId, Kind, NATIVE, Transfer};
