@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::model::{Height, Heights, Identity, MAX_HEIGHT, describe};
+use crate::model::{Height, Heights, Identity, JobId, MAX_HEIGHT, describe};
 
 /// A wrong call or a wrong input, which trying again cannot mend. A command ends on it with status 2.
 #[derive(Debug, thiserror::Error)]
@@ -40,7 +40,7 @@ pub enum BadInput {
     #[error("the store has read {chain} {stored}, and transfer ids differ {wanted}; keep to that, or use a new store")]
     IdSchemeDiffers { chain: String, stored: String, wanted: &'static str },
     #[error("worker {worker} runs {job} with other settings: {}", .differences.join("; "))]
-    SettingsDiffer { worker: String, job: String, differences: Vec<String> },
+    SettingsDiffer { worker: String, job: JobId, differences: Vec<String> },
     #[error("the chain {chain} is listed twice")]
     ChainListedTwice { chain: String },
 
@@ -100,6 +100,17 @@ pub enum NodesNotReady {
     /// Their final height may be years old.
     #[error("the nodes are still syncing, at block {head}, so a new scan cannot start at their final block")]
     Syncing { head: Height },
+}
+
+/// A command has ended before all that it was asked for was done.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfinished {
+    #[error("halted: {reason}")]
+    Halted { reason: String },
+    #[error("stopped before the last block")]
+    Stopped,
+    #[error("relay {relay} has stopped at {cause}")]
+    RelayStopped { relay: String, cause: String },
 }
 
 fn in_brackets(cause: &Option<String>) -> String {

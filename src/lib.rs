@@ -9,6 +9,7 @@ mod cli;
 mod config;
 mod dataset;
 mod demo;
+mod engine;
 mod error;
 mod extract;
 mod files;
@@ -27,6 +28,7 @@ mod settle;
 mod signal;
 #[cfg(test)]
 mod simulation;
+mod status;
 mod store;
 mod terminal;
 mod watch;

@@ -55,7 +55,7 @@ impl Search {
 }
 
 async fn identities(store: &Store) -> Result<Vec<Identity>, Problem> {
-    Ok(store.chains().await?.into_iter().map(|(_, identity)| identity).collect())
+    Ok(store.chains().await?.into_iter().map(|stored| stored.identity).collect())
 }
 
 #[derive(Serialize, ToSchema)]

@@ -11,7 +11,8 @@ use utoipa::ToSchema;
 
 use super::reply::{Problem, Reply};
 use crate::signal::Signal;
-use crate::store::{Diagnosis, Status, Store};
+use crate::status::{Diagnosis, Status};
+use crate::store::Store;
 
 /// This process's chains that have not opened yet, and so may be missing from the store. By its place in the config,
 /// each has the reason why it has not.

@@ -13,7 +13,8 @@ use prometheus_client::registry::Registry;
 use super::reply::Problem;
 use crate::channel::Counters;
 use crate::pool::EndpointStatus;
-use crate::store::{ChainStatus, Status, Store};
+use crate::status::{ChainStatus, Status};
+use crate::store::Store;
 
 /// Metrics for Prometheus. Every worker gives those of the whole cluster.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, content_type = "text/plain", body = String)))]

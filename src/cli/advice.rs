@@ -1,6 +1,6 @@
 //! The one place that knows how a user writes a setting, and that turns an error into advice.
 
-use crate::error::{BadInput, NodesNotReady};
+use crate::error::{BadInput, NodesNotReady, Unfinished};
 use crate::mention::{Command, Setting, Spelling};
 
 /// Where the user has given the settings.
@@ -78,12 +78,23 @@ impl Spelling for Given {
 
 /// An error with its causes, and then what to do about it.
 pub fn explain(error: &anyhow::Error) -> String {
-    let advice = match (error.downcast_ref::<BadInput>(), error.downcast_ref::<NodesNotReady>()) {
-        (Some(mistake), _) => on_mistake(mistake),
-        (_, Some(NodesNotReady::Syncing { .. })) => Some(format!("; wait, or {}", Setting::From(None).give())),
-        _ => None,
+    let advice = if let Some(mistake) = error.downcast_ref() {
+        on_mistake(mistake)
+    } else if let Some(NodesNotReady::Syncing { .. }) = error.downcast_ref() {
+        Some(format!("; wait, or {}", Setting::From(None).give()))
+    } else {
+        error.downcast_ref().and_then(on_unfinished).map(str::to_owned)
     };
     format!("{error:#}{}", advice.unwrap_or_default())
+}
+
+fn on_unfinished(end: &Unfinished) -> Option<&'static str> {
+    match end {
+        // The reason is stored, and has its own advice.
+        Unfinished::Halted { .. } => None,
+        Unfinished::Stopped => Some("; run the same command to go on"),
+        Unfinished::RelayStopped { .. } => Some("; mend the receiver, and run the same command to go on"),
+    }
 }
 
 /// The rest of the sentence. `None` where the error says all that there is to say.

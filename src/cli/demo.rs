@@ -13,7 +13,8 @@ use super::operate::open;
 use super::{say, serve};
 use crate::config::{ChainSettings, Config};
 use crate::demo::{self, Node, Shape, TOKEN};
-use crate::model::{Direction, Event, Role, Stage};
+use crate::error::bad_input;
+use crate::model::{Direction, Event, JobId, Role, Stage};
 use crate::store::{EventQuery, Location, Store};
 use crate::watch::{Entries, Row};
 
@@ -23,32 +24,36 @@ const LYING: &str = "/latency=10/lies=0.15";
 const DEPOSITS_SHOWN: usize = 12;
 
 #[cfg(feature = "test-node")]
+/// Prints the URL, and serves for ever.
 pub async fn node(args: demo::NodeArgs) -> Result<()> {
     let server = demo::serve_for_tests(args).await?;
     say!("{}", server.url)?;
     std::future::pending().await
 }
 
+/// Refuses a store that holds anything but an earlier demo of the same chain, and watches the demo's addresses.
+async fn prepare(store: &Store) -> Result<()> {
+    if store.chains().await?.iter().any(|stored| stored.name != "demo") {
+        return Err(bad_input!("this store holds a real chain; give the demo one of its own"));
+    }
+    // An earlier --follow has mined and replaced blocks that this chain does not have.
+    if store.tip(&JobId::scan("demo")).await.is_ok_and(|tip| !tip.hashes.is_empty()) {
+        return Err(bad_input!("this store has followed an earlier demo; use a new one"));
+    }
+    let watched = demo::watched();
+    let role = |label: &str| label.starts_with("hot wallet").then_some(Role::Payout);
+    let rows = watched.iter().map(|(address, label)| Row { address, label, memo: "", role: role(label) });
+    let entries = Entries::from_list(rows, store.address_format(None).await?)?;
+    store.watch(None, Arc::new(entries), None).await.map(drop)
+}
+
+/// It fails unless what is reported is exactly what the chain has paid.
 pub async fn demo(args: DemoArgs) -> Result<()> {
     let store = open(args.store.named()?.unwrap_or(Location::Memory)).await?;
-    let is_ours = store.chains().await?.iter().all(|(name, _)| name == "demo");
-    ensure!(
-        is_ours,
-        crate::error::BadInput::Malformed("this store holds a real chain; give the demo one of its own".to_owned())
-    );
+    prepare(&store).await?;
     let node =
         Node::new(Shape { blocks: args.blocks + FINALITY, txs: 6, finality: FINALITY, watched_share: 0.06, seed: 1 });
     let server = demo::serve(node.clone(), 0).await?;
-    let watched = demo::watched();
-    let role = |label: &str| label.starts_with("hot wallet").then_some(Role::Payout);
-    let entries = watched.iter().map(|(address, label)| Row { address, label, memo: "", role: role(label) });
-    store.watch(None, Arc::new(Entries::from_list(entries, store.address_format(None).await?)?), None).await?;
-    // An earlier --follow has mined and replaced blocks that this chain does not have.
-    let was_following = store.tip("demo").await.is_ok_and(|(_, tip)| !tip.is_empty());
-    ensure!(
-        !was_following,
-        crate::error::BadInput::Malformed("this store has followed an earlier demo; use a new one".to_owned())
-    );
     say!("Scanning {} blocks through two nodes on loopback. One is slow and fails; the other lies.\n", args.blocks)?;
     let chain = ChainSettings {
         rpc: [FLAKY, LYING].map(|faults| format!("{}{faults}", server.url)).into(),
@@ -60,7 +65,8 @@ pub async fn demo(args: DemoArgs) -> Result<()> {
     };
     let listen = args.listen.or_else(|| args.follow.then(|| "127.0.0.1:0".to_owned()));
     let config = Config { chains: vec![chain], listen, ..Config::default() };
-    let scan = serve::scan_into(async { Ok(store.clone()) }, &config, serve::stop_on_signal()?);
+    let (engine, setup) = (serve::engine()?, config.setup()?);
+    let scan = engine.scan(&setup, async { Ok(store.clone()) });
     if !args.follow {
         scan.await?;
         return report(&store, &node, args.blocks).await;

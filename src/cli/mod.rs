@@ -6,7 +6,6 @@ mod demo;
 mod doctor;
 mod operate;
 mod serve;
-mod start;
 mod status;
 
 use std::io::{ErrorKind, Write};
@@ -23,6 +22,7 @@ use crate::redact::{BEFORE_SECRETS, without_urls};
 use crate::runtime::STACK_BYTES;
 use crate::{mention, terminal};
 
+/// The exit status is 0, or 2 for a wrong call or input, or 1 for any other failure.
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,

@@ -19,14 +19,17 @@ const PAGE: u64 = 5000;
 /// These commands hold no lease. The time bounds how long one that is frozen can keep a lock.
 const LEASE_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Creates the store if it is not there.
 pub async fn open(location: Location) -> Result<Store> {
     Store::open(&location, LEASE_TIMEOUT, Runtime::real()).await
 }
 
+/// The store that a command means, which must be there.
 pub async fn existing(store: &StoreChoice) -> Result<Store> {
     open(store.for_operating()?.existing()?).await
 }
 
+/// Prints one JSON object a line.
 pub async fn events(EventsArgs { store, after, after_id, follow }: EventsArgs) -> Result<()> {
     let mut store = existing(&store).await?;
     if follow {
@@ -50,6 +53,7 @@ pub async fn events(EventsArgs { store, after, after_id, follow }: EventsArgs) -
     }
 }
 
+/// Only adding creates a store.
 pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Result<()> {
     let store = match command {
         WatchCommand::Add { .. } | WatchCommand::Import { .. } => open(store.for_operating()?).await?,
@@ -102,6 +106,7 @@ async fn list(store: &Store, chain: Option<String>) -> Result<()> {
     }
 }
 
+/// Queues the blocks, and warns of what may keep the rescan from finding anything.
 pub async fn rescan(Target { store, chain }: Target, from: Height, to: Height) -> Result<()> {
     let store = existing(&store).await?;
     let queued = store.rescan(chain.clone(), from..=to).await?;
@@ -109,6 +114,7 @@ pub async fn rescan(Target { store, chain }: Target, from: Height, to: Height) -
     Ok(say!("the running or the next scan reads {queued} blocks again, and any of the range that it has not read yet")?)
 }
 
+/// It says so if the scan will not read all that it has reverted.
 pub async fn rewind(Target { store, chain }: Target, to: Height) -> Result<()> {
     let Rewound { reverted, next_block } = existing(&store).await?.rewind(chain, to).await?;
     if next_block > to + 1 {
@@ -119,6 +125,7 @@ pub async fn rewind(Target { store, chain }: Target, to: Height) -> Result<()> {
     Ok(say!("rewound to block {to}, which reverted {reverted} deposits and withdrawals")?)
 }
 
+/// One block, or those up to `to`.
 pub async fn skip(Target { store, chain }: Target, block: Height, to: Option<Height>) -> Result<()> {
     if to.is_some_and(|to| to < block) {
         return Err(bad_input!("--to lies below the first block to skip"));
@@ -127,6 +134,7 @@ pub async fn skip(Target { store, chain }: Target, block: Height, to: Option<Hei
     Ok(say!("skipped {skipped} blocks; their deposits are not reported unless you rescan them")?)
 }
 
+/// Each of them takes the lease from the worker that runs the relay.
 pub async fn relay(store: StoreChoice, command: RelayCommand) -> Result<()> {
     let store = existing(&store).await?;
     match command {

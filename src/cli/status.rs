@@ -6,10 +6,12 @@ use super::operate::existing;
 use super::say;
 use crate::config::StoreChoice;
 use crate::model::describe;
-use crate::store::{ChainStatus, Diagnosis, Incident};
+use crate::pool::EndpointStatus;
+use crate::status::{ChainStatus, Diagnosis, Incident, WorkerState, WorkerStatus};
 
 const MOST_SHOWN: usize = 10;
 
+/// For people, or as the JSON that the API gives too.
 pub async fn status(store: StoreChoice, as_json: bool) -> Result<()> {
     let status = existing(&store).await?.status().await?;
     if as_json {
@@ -72,27 +74,25 @@ fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
     if chain.failed.len() > MOST_SHOWN {
         say!("  failed      {} more, which --json lists", chain.failed.len() - MOST_SHOWN)?;
     }
-    for worker in &chain.workers {
-        let tip = if worker.follows_tip { ", follows the tip" } else { "" };
-        let spans = if worker.spans.is_empty() { String::new() } else { format!(", reads {}", ranges(&worker.spans)) };
-        let (name, beat) = (&worker.name, ago(worker.last_beat, now));
-        say!("  worker      {name}: {}, {} blocks, last heartbeat {beat}{tip}{spans}", worker.state, worker.blocks)?;
-        for endpoint in worker.report.endpoints.iter().filter(|_| worker.state == "live") {
-            let (label, state, latency) = (&endpoint.label, &endpoint.state, endpoint.latency_ms);
-            say!(
-                "    endpoint  {label}: {state}, {latency:.0} ms, {} calls, {} faults",
-                endpoint.calls,
-                endpoint.faults
-            )?;
-            let calls: Vec<_> =
-                endpoint.calls_by_method.iter().map(|(name, calls)| format!("{name} {calls}")).collect();
-            say!("      calls   {}", calls.join(", "))?;
-        }
-    }
+    chain.workers.iter().try_for_each(|worker| print_worker(worker, now))?;
     if chain.reassignments > 0 {
         say!("  reassignments: {}", chain.reassignments)?;
     }
     print_incidents(&chain.incidents, now)
+}
+
+fn print_worker(worker: &WorkerStatus, now: i64) -> Result<()> {
+    let tip = if worker.follows_tip { ", follows the tip" } else { "" };
+    let spans = if worker.spans.is_empty() { String::new() } else { format!(", reads {}", ranges(&worker.spans)) };
+    let (name, heard) = (&worker.name, ago(worker.last_beat, now));
+    say!("  worker      {name}: {}, {} blocks, last heartbeat {heard}{tip}{spans}", worker.state, worker.blocks)?;
+    for endpoint in worker.report.endpoints.iter().filter(|_| worker.state == WorkerState::Live) {
+        let EndpointStatus { label, state, latency_ms, calls, faults, .. } = endpoint;
+        say!("    endpoint  {label}: {state}, {latency_ms:.0} ms, {calls} calls, {faults} faults")?;
+        let calls: Vec<_> = endpoint.calls_by_method.iter().map(|(name, calls)| format!("{name} {calls}")).collect();
+        say!("      calls   {}", calls.join(", "))?;
+    }
+    Ok(())
 }
 
 fn print_diagnoses(heading: &str, details: &[Diagnosis]) -> Result<()> {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::{Time, checked_name, height, one_or_many};
 use crate::chain::{Check, Checks, Options, dialect_names};
 use crate::error::bad_input;
-use crate::job::{ScanSpec, SourceSpec};
+use crate::job::{OnHalt, ScanSpec, SourceSpec};
 use crate::mention::Setting;
 use crate::model::{Height, MAX_HEIGHT};
 use crate::pool::{self, Caps, EndpointOptions};
@@ -124,16 +124,34 @@ fn check_parser() -> impl TypedValueParser<Value = Check> {
 }
 
 impl ChainSettings {
+    fn check_range(&self) -> Result<()> {
+        if self.from.max(self.to) >= Some(MAX_HEIGHT) {
+            return Err(bad_input!("a block's number must be below {MAX_HEIGHT}"));
+        }
+        match self.from.zip(self.to) {
+            Some((from, to)) if from > to => {
+                Err(bad_input!("{} lies above {}", Setting::From(Some(from)), Setting::To(to)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn options(&self) -> Options {
+        Options {
+            confirmations: self.confirmations.map(NonZeroU64::get),
+            traces: if self.no_traces { Some(false) } else { self.traces },
+            checks: if self.no_verify { Checks::none() } else { Checks::default().without(&self.skip_check) },
+            dialect: self.dialect.clone(),
+            ..Options::default()
+        }
+    }
+
+    /// Checks the settings that a scan and an export share. It makes no call.
     pub fn source(&self) -> Result<SourceSpec> {
         if self.rpc.is_empty() {
             return Err(bad_input!("no node is given; {}", Setting::Rpc.give()));
         }
-        if self.from.max(self.to) >= Some(MAX_HEIGHT) {
-            return Err(bad_input!("a block's number must be below {MAX_HEIGHT}"));
-        }
-        if let Some((from, to)) = self.from.zip(self.to).filter(|(from, to)| from > to) {
-            return Err(bad_input!("{} lies above {}", Setting::From(Some(from)), Setting::To(to)));
-        }
+        self.check_range()?;
         let endpoints = EndpointOptions {
             caps: Caps { concurrency: self.max_concurrency, rate: self.max_rate },
             headers: self.header.clone(),
@@ -147,19 +165,12 @@ impl ChainSettings {
                 nodes.len()
             ));
         }
-        let options = Options {
-            confirmations: self.confirmations.map(NonZeroU64::get),
-            traces: if self.no_traces { Some(false) } else { self.traces },
-            checks: if self.no_verify { Checks::none() } else { Checks::default().without(&self.skip_check) },
-            dialect: self.dialect.clone(),
-            ..Options::default()
-        };
         Ok(SourceSpec {
             nodes,
             request_timeout: self.request_timeout.map_or(DEFAULT_REQUEST_TIMEOUT, |time| time.0),
             poll_interval: self.poll_interval.map_or(Duration::ZERO, |time| time.0),
             quorum,
-            options,
+            options: self.options(),
             assets: self.assets.clone(),
             name: self.name.as_deref().map(|name| checked_name("a chain", name)).transpose()?,
             shares_store: false,
@@ -168,17 +179,19 @@ impl ChainSettings {
         })
     }
 
+    /// Their names in lower case, however they were listed.
     pub fn datasets(&self) -> Vec<String> {
         self.datasets.iter().flat_map(|list| list.split(',')).map(|name| name.trim().to_ascii_lowercase()).collect()
     }
 
-    pub fn scan(&self, ends_on_halt: bool) -> ScanSpec {
+    /// The part that an export has no use for.
+    pub fn scan(&self, on_halt: OnHalt) -> ScanSpec {
         ScanSpec {
             watch: self.watch.clone(),
             datasets: self.datasets(),
             seeds: self.seed_coins,
             stall_after: self.stall_after.map(|time| time.0),
-            ends_on_halt,
+            on_halt,
         }
     }
 }

@@ -5,6 +5,7 @@ mod file;
 mod relay;
 mod store;
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -15,9 +16,12 @@ use serde::{Deserialize, Deserializer};
 pub use self::chain::ChainSettings;
 pub use self::relay::RelaySettings;
 pub use self::store::{DEFAULT_CONFIG, StoreChoice};
-use crate::error::bad_input;
+use crate::engine::{ChainSetup, Setup};
+use crate::error::{BadInput, bad_input};
+use crate::host;
+use crate::job::{OnHalt, SourceSpec};
 use crate::model::{Height, MAX_HEIGHT};
-use crate::store::{Location, Member};
+use crate::store::Location;
 
 const DEFAULT_LEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -51,14 +55,40 @@ pub struct Config {
 }
 
 impl Config {
+    /// Checks all that can be without a node or a store.
+    pub fn setup(&self) -> Result<Setup> {
+        let is_alone = self.chains.len() == 1;
+        // A process that has other chains or a status page has reason to stay.
+        let on_halt = if is_alone && self.listen.is_none() { OnHalt::End } else { OnHalt::WaitForOperator };
+        let mut chains = Vec::new();
+        for settings in &self.chains {
+            let source = SourceSpec { shares_store: !is_alone, ..settings.source()? };
+            chains.push(ChainSetup { source, scan: settings.scan(on_halt) });
+        }
+        let relays = self.relays.iter().map(RelaySettings::relay).collect::<Result<Vec<_>>>()?;
+        if relays.iter().map(|relay| &relay.name).collect::<BTreeSet<_>>().len() < relays.len() {
+            return Err(BadInput::RelaysShareName.into());
+        }
+        Ok(Setup {
+            chains,
+            relays,
+            worker: self.worker()?,
+            lease_timeout: self.lease_timeout()?,
+            listen: self.listen()?,
+        })
+    }
+
+    /// The file's store, or else the default one.
     pub fn location(&self) -> Result<Location> {
         store::or_default(self.store.as_deref())
     }
 
+    /// A name that is safe in ids, labels and logs.
     pub fn worker(&self) -> Result<String> {
-        self.worker.as_deref().map_or_else(|| Ok(Member::default_name()), |name| checked_name("the worker", name))
+        self.worker.as_deref().map_or_else(|| Ok(host::default_worker_name()), |name| checked_name("the worker", name))
     }
 
+    /// It is half a second at least.
     pub fn lease_timeout(&self) -> Result<Duration> {
         match self.lease_timeout.map_or(DEFAULT_LEASE_TIMEOUT, |time| time.0) {
             time if time < Duration::from_millis(500) => Err(bad_input!("the lease timeout must be 500ms at least")),
@@ -67,7 +97,7 @@ impl Config {
     }
 
     /// A bare port, or `localhost`, means loopback. `:PORT` means every address.
-    pub fn listen(&self) -> Result<Option<SocketAddr>> {
+    fn listen(&self) -> Result<Option<SocketAddr>> {
         let parse = |text: &str| match text.split_once(':') {
             None => format!("127.0.0.1:{text}").parse(),
             Some(("localhost", port)) => format!("127.0.0.1:{port}").parse(),

@@ -5,15 +5,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::worker::Worker;
+use super::worker::{OnHalt, Worker};
 use super::{Context, Source};
+use crate::backlog::JobSpec;
 use crate::chain::address_format;
 use crate::dataset::Dataset;
 use crate::error::BadInput;
-use crate::model::Height;
-use crate::store::JobSpec;
+use crate::model::{Height, JobId};
 use crate::watch::{AddressFormat, Entries};
 
+/// What a scan does beside reading its chain.
 #[derive(Clone, Default)]
 pub struct ScanSpec {
     pub watch: Option<PathBuf>,
@@ -22,8 +23,7 @@ pub struct ScanSpec {
     pub seeds: bool,
     /// `None` leaves it to the chain.
     pub stall_after: Option<Duration>,
-    /// Whether a halt ends the scan, or it waits for the operator.
-    pub ends_on_halt: bool,
+    pub on_halt: OnHalt,
 }
 
 /// A scan whose inputs are good, and whose worker has joined.
@@ -50,12 +50,12 @@ impl Admission {
         let entries = spec.watch.as_deref().map(|path| Entries::from_file(path, format.clone(), None)).transpose()?;
         let (from, to) = (source.spec.from, source.spec.to);
         let default_from = source.start.finalized.unwrap_or(0);
-        let is_new = !store.chains().await?.iter().any(|(stored, _)| stored == name);
+        let is_new = !store.chains().await?.iter().any(|stored| stored.name == *name);
         if let Some(to) = to.filter(|to| is_new && from.is_none() && *to < default_from) {
             return Err(BadInput::NewScanStartsAboveEnd { first: default_from, last: to }.into());
         }
         let job = JobSpec {
-            name: name.clone(),
+            id: JobId::scan(name),
             is_named: source.spec.is_named(),
             identity,
             id_scheme: params.id_scheme,
@@ -69,10 +69,12 @@ impl Admission {
         if let Some(to) = to.filter(|to| *to < first) {
             return Err(BadInput::ScanStartsAboveEnd { first, last: to }.into());
         }
-        let worker = Worker::join(context.clone(), context.member(name, source.settings(&datasets)), None).await?;
+        let worker =
+            Worker::join(context.clone(), context.member(JobId::scan(name), source.settings(&datasets)), None).await?;
         Ok(Self { source, spec, worker, datasets, format, entries, first })
     }
 
+    /// What the scan would do, for the doctor.
     pub fn summary(&self) -> String {
         let addresses =
             self.entries.as_ref().map(|entries| format!(", with {} addresses from its file", entries.len()));

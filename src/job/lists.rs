@@ -35,6 +35,7 @@ pub async fn import(store: &Store, chain: &str, path: &Path, entries: Entries) -
     Ok(())
 }
 
+/// The files to keep an eye on.
 pub struct Lists {
     assets: Mutex<Option<Edition>>,
     watch: Option<PathBuf>,
@@ -45,10 +46,12 @@ fn modified(path: &Path) -> Option<SystemTime> {
 }
 
 impl Lists {
+    /// `assets` is that file as it was read.
     pub fn new(assets: Option<Edition>, watch: Option<PathBuf>) -> Self {
         Self { assets: Mutex::new(assets), watch }
     }
 
+    /// The assets file as it was last compared.
     pub fn assets(&self) -> Option<Edition> {
         self.assets.lock().clone()
     }

@@ -10,13 +10,15 @@ use tokio::time::{Instant, sleep};
 
 use super::Source;
 use super::worker::Worker;
-use crate::store::Report;
+use crate::status::Report;
+use crate::store::Progress;
 use crate::terminal;
 
 const MEMORY: Duration = Duration::from_secs(10);
 const BAR_PACE: Duration = Duration::from_millis(250);
 const LOG_PACE: Duration = Duration::from_secs(10);
 
+/// Counts the final blocks that this process has committed.
 pub struct Meter {
     started: Instant,
     /// When the count of blocks reached each value. It is never empty.
@@ -24,10 +26,12 @@ pub struct Meter {
 }
 
 impl Meter {
+    /// Time counts from now.
     pub fn new() -> Self {
         Self { started: Instant::now(), counts: Mutex::new([(Instant::now(), 0)].into()) }
     }
 
+    /// So many more are committed.
     pub fn add(&self, blocks: u64) {
         let mut counts = self.counts.lock();
         let total = counts.back().map_or(0, |(_, count)| *count) + blocks;
@@ -37,7 +41,7 @@ impl Meter {
         }
     }
 
-    pub fn blocks(&self) -> u64 {
+    fn blocks(&self) -> u64 {
         self.counts.lock().back().map_or(0, |(_, count)| *count)
     }
 
@@ -47,6 +51,7 @@ impl Meter {
         (self.blocks() - before) as f64 / since.elapsed().as_secs_f64().max(0.1)
     }
 
+    /// What a scan and an export both report.
     pub fn report(&self, source: &Source) -> Report {
         let (endpoints, unproved) = (source.heads.pool.status(), source.heads.chain.warnings());
         Report { blocks_per_second: self.rate(), endpoints, unproved, ..Report::default() }
@@ -55,22 +60,11 @@ impl Meter {
     /// Runs for ever.
     pub async fn show(&self, source: &Source, worker: &Worker) -> Result<()> {
         let bar = terminal::progress_bar(&source.name).map(|bar| bar.with_finish(ProgressFinish::AndClear));
-        let (within, mut shown) = (source.bounds(true).within, String::new());
+        let mut shown = String::new();
         loop {
             sleep(if bar.is_some() { BAR_PACE } else { LOG_PACE }).await;
-            let (checkpoint, left) =
-                worker.context.store.progress(&worker.member.job, *within.start(), *within.end()).await?;
-            let (done, rate) = (self.blocks(), self.rate());
-            let mut text = checkpoint.map_or("no checkpoint yet".to_owned(), |at| format!("checkpoint {at}"));
-            match source.heads.progress.get() {
-                _ if left > 0 && rate > 0.0 => {
-                    let time = HumanDuration(Duration::from_secs_f64((left as f64 / rate).min(1e9)));
-                    text += &format!(", {rate:.0} blocks/s, {} blocks and {time} left", HumanCount(left));
-                }
-                _ if left > 0 => text += &format!(", {} blocks left", HumanCount(left)),
-                Some(progress) => text += &format!(", head {}, waiting for final blocks", progress.head),
-                None => {}
-            }
+            let progress = worker.context.store.progress(&worker.member.job, source.bounds()).await?;
+            let (done, left, text) = (self.blocks(), progress.left, self.describe(&progress, source));
             match &bar {
                 Some(bar) => {
                     bar.set_length(done + left);
@@ -83,6 +77,20 @@ impl Meter {
                 }
                 None => {}
             }
+        }
+    }
+
+    fn describe(&self, &Progress { checkpoint, left }: &Progress, source: &Source) -> String {
+        let checkpoint = checkpoint.map_or("no checkpoint yet".to_owned(), |at| format!("checkpoint {at}"));
+        let rate = self.rate();
+        match source.heads.progress.get() {
+            _ if left > 0 && rate > 0.0 => {
+                let time = HumanDuration(Duration::from_secs_f64((left as f64 / rate).min(1e9)));
+                format!("{checkpoint}, {rate:.0} blocks/s, {} blocks and {time} left", HumanCount(left))
+            }
+            _ if left > 0 => format!("{checkpoint}, {} blocks left", HumanCount(left)),
+            Some(now) => format!("{checkpoint}, head {}, waiting for final blocks", now.head),
+            None => checkpoint,
         }
     }
 

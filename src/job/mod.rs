@@ -20,27 +20,31 @@ pub use self::admission::{Admission, ScanSpec};
 pub use self::export::{ExportSpec, export};
 pub use self::relay::{admit_relay, deliver, drained};
 pub use self::scan::Scan;
-pub use self::source::{Source, SourceSpec, Stored};
-use crate::store::{Member, Store};
+pub use self::source::{Source, SourceSpec};
+pub use self::worker::OnHalt;
+use crate::backlog::{Member, WorkerId};
+use crate::model::JobId;
+use crate::store::Store;
 
 /// What the jobs of one process share.
 #[derive(Clone)]
 pub struct Context {
     /// It waits for a lost database for as long as it takes.
     store: Store,
-    worker_id: String,
+    worker_id: WorkerId,
     lease_timeout: Duration,
     stop: CancellationToken,
 }
 
 impl Context {
+    /// Every job hands back its work and ends once `stop` is cancelled.
     pub fn new(store: &Store, worker: &str, lease_timeout: Duration, stop: CancellationToken) -> Self {
         Self { store: store.with_patience(Duration::MAX), worker_id: store.worker_id(worker), lease_timeout, stop }
     }
 
-    fn member<'a>(&self, job: &str, settings: impl IntoIterator<Item = (&'a str, String)>) -> Member {
+    fn member<'a>(&self, job: JobId, settings: impl IntoIterator<Item = (&'a str, String)>) -> Member {
         let settings = settings.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        Member { job: job.to_owned(), id: self.worker_id.clone(), lease_timeout: self.lease_timeout, settings }
+        Member { job, id: self.worker_id.clone(), lease_timeout: self.lease_timeout, settings }
     }
 }
 

@@ -3,17 +3,20 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use async_trait::async_trait;
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
 use super::Context;
-use super::worker::{Job, Worker};
+use super::worker::{Job, OnHalt, Worker};
+use crate::backlog::{Capacity, Fence, Lease, Span};
+use crate::error::Unfinished;
 use crate::model::Event;
 use crate::relay::{Refusal, Relay, Retry};
 use crate::runtime::Runtime;
-use crate::store::{Assignment, Capacity, Report, Store};
+use crate::status::Report;
+use crate::store::Store;
 
 const BATCH: u64 = 500;
 /// The cursor is saved this often at least, which bounds what a kill makes a receiver get twice.
@@ -27,9 +30,17 @@ struct RelayJob {
     runtime: Runtime,
 }
 
+/// How far one round of sending came.
+struct Sent<'a> {
+    /// The last event that is dealt with, sent or filtered out.
+    delivered: Option<&'a Event>,
+    /// Why the next was not.
+    refusal: Option<Refusal>,
+}
+
 async fn join(context: Context, relay: &Relay) -> Result<Worker> {
     let job = context.store.open_relay(&relay.name).await?;
-    let member = context.member(&job, [("its filter", relay.filter.to_string())]);
+    let member = context.member(job, [("its filter", relay.filter.to_string())]);
     Worker::join(context, member, None).await
 }
 
@@ -38,11 +49,15 @@ pub async fn admit_relay(context: Context, relay: &Relay) -> Result<()> {
     join(context, relay).await.map(drop)
 }
 
-/// Delivers whenever this process holds the relay's post, until it is stopped.
+/// Delivers whenever this process holds the relay's lease, until it is stopped.
 pub async fn deliver(context: Context, relay: Relay, runtime: Runtime) -> Result<()> {
     let (span, store) = (tracing::info_span!("job", relay = %relay.name), context.store.clone());
     let worker = join(context, &relay).await?;
-    worker.serve(Arc::new(RelayJob { relay, store, runtime }), false, async { Ok(()) }).instrument(span).await.map(drop)
+    worker
+        .serve(Arc::new(RelayJob { relay, store, runtime }), OnHalt::WaitForOperator, async { Ok(()) })
+        .instrument(span)
+        .await
+        .map(drop)
 }
 
 /// Waits until these relays have delivered every event that there is now. It fails if one has stopped.
@@ -52,7 +67,7 @@ pub async fn drained(context: &Context, relays: &[String]) -> Result<()> {
         context.store.open_relay(relay).await?;
         while context.store.take_events(relay, 1).await?.first().is_some_and(|event| event.seq <= last) {
             if let Some(cause) = context.store.why_stopped(relay).await? {
-                bail!("relay {relay} has stopped at {cause}; mend the receiver, and run the same command to go on");
+                return Err(Unfinished::RelayStopped { relay: relay.clone(), cause }.into());
             }
             sleep(COMMIT_PACE).await;
         }
@@ -61,8 +76,8 @@ pub async fn drained(context: &Context, relays: &[String]) -> Result<()> {
 }
 
 impl RelayJob {
-    /// Sends events until one fails or it is time to commit. Returns the last that is dealt with, and the error.
-    async fn send<'a>(&self, mut events: &'a [Event]) -> (Option<&'a Event>, Option<Refusal>) {
+    /// Sends events until one fails or it is time to commit.
+    async fn send<'a>(&self, mut events: &'a [Event]) -> Sent<'a> {
         let (started, mut done) = (Instant::now(), None);
         while !events.is_empty() && started.elapsed() < COMMIT_PACE {
             let (part, rest) = events.split_at(events.len().min(self.relay.destination.batch_size()));
@@ -70,16 +85,16 @@ impl RelayJob {
             if let Err((sent, refusal)) = self.relay.destination.send(&wanted).await {
                 let before = part.iter().take_while(|event| event.seq < wanted[sent].seq).last();
                 let cause = format!("event {}: {}", wanted[sent].seq, refusal.cause);
-                return (before.or(done), Some(Refusal { cause, ..refusal }));
+                return Sent { delivered: before.or(done), refusal: Some(Refusal { cause, ..refusal }) };
             }
             (done, events) = (part.last(), rest);
         }
-        (done, None)
+        Sent { delivered: done, refusal: None }
     }
 
-    /// Keeps the post, so that no other worker sends either. A replay or a restart takes it away.
-    async fn stop(&self, post: &Assignment, cause: &str) -> Result<()> {
-        self.store.stop_relay(&self.relay.name, post).await?;
+    /// Keeps the lease, so that no other worker sends either. A replay or a restart takes it away.
+    async fn stop(&self, fence: Fence, cause: &str) -> Result<()> {
+        self.store.stop_relay(&self.relay.name, fence).await?;
         tracing::error!("{cause}; the relay has stopped, and `chaintap status` says how to go on");
         std::future::pending().await
     }
@@ -87,12 +102,12 @@ impl RelayJob {
 
 #[async_trait]
 impl Job for RelayJob {
-    fn wants(&self, _running: &[Assignment]) -> Capacity {
-        Capacity::only_post(true)
+    fn capacity(&self, _running: &[&Span]) -> Capacity {
+        Capacity { can_lead: true, spans: None }
     }
 
     /// Every send has a timeout, and a receiver that is down is down for other workers too.
-    fn is_progressing(&self, _assignment: &Assignment) -> bool {
+    fn is_progressing(&self, _lease: &Lease) -> bool {
         true
     }
 
@@ -100,7 +115,7 @@ impl Job for RelayJob {
         Report::default()
     }
 
-    async fn work(self: Arc<Self>, post: Assignment) -> Result<()> {
+    async fn lead(self: Arc<Self>, fence: Fence) -> Result<()> {
         let (name, mut failures) = (&self.relay.name, 0);
         let mut events: Vec<Event> = Vec::new();
         loop {
@@ -112,9 +127,9 @@ impl Job for RelayJob {
                     continue;
                 }
             }
-            let (delivered, refusal) = self.send(&events).await;
+            let Sent { delivered, refusal } = self.send(&events).await;
             let error = refusal.as_ref().map(|refusal| refusal.cause.clone());
-            if !self.store.commit_events(name, &post, delivered, error).await? {
+            if !self.store.commit_events(name, fence, delivered, error).await? {
                 return Ok(());
             }
             let delivered = delivered.map(|event| event.seq);
@@ -123,7 +138,7 @@ impl Job for RelayJob {
                 tracing::info!("delivering again");
             }
             let Some(Refusal { cause, retry }) = refusal else { continue };
-            let Retry::After(asked) = retry else { return self.stop(&post, &cause).await };
+            let Retry::After(asked) = retry else { return self.stop(fence, &cause).await };
             failures += 1;
             if failures % 10 == 3 {
                 tracing::warn!("{cause}; it is retried until it is delivered or skipped");

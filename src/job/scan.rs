@@ -18,22 +18,23 @@ use super::sink::Sink;
 use super::tip::{Tip, TipState};
 use super::worker::{Job, Worker};
 use super::{Admission, End, ScanSpec, Source};
+use crate::backlog::plan::{self, Plan};
+use crate::backlog::{Capacity, Cut, Fence, Lease, Purpose, Span, SpanCapacity};
 use crate::extract::Extraction;
 use crate::mention::Setting;
-use crate::model::{ChainHead, count, describe};
+use crate::model::{count, describe};
 use crate::pool::{Needs, Urgency};
 use crate::scanner::{Reading, Run, Scanner};
-use crate::store::{Assignment, Capacity, Outcome, Plan, Purpose, Report, Scope, Work};
+use crate::status::Report;
+use crate::store::{Outcome, Scope, Work, WorkOf};
 use crate::watch::{AddressFilter, AddressFormat};
 
 /// The plan is renewed this often even if the chain stands still, since an operator may have rewound it.
 const PLAN_PACE: Duration = Duration::from_secs(1);
 /// How often a span that waits for its turn looks for other workers' commits.
 const TURN_PACE: Duration = Duration::from_millis(200);
-/// Blocks that have just become final go before the backlog. A longer step is a gap, of which only the last few do.
-const LONGEST_STEP: u64 = 4096;
-const URGENT_AFTER_DOWNTIME: u64 = 8;
 
+/// One worker's part in the scan of one chain.
 pub struct Scan {
     source: Source,
     spec: ScanSpec,
@@ -49,6 +50,7 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// Brings the store in line with the settings: its tables, its watch list and its first block.
     pub async fn open(admission: Admission) -> Result<Arc<Self>> {
         let Admission { source, spec, worker, datasets, format, entries, first } = admission;
         let (store, name, params) = (&worker.context.store, &source.name, source.params());
@@ -60,7 +62,7 @@ impl Scan {
             lists::import(store, name, path, entries).await?;
         }
         // Only now, or workers that are running would read these blocks without the new addresses.
-        store.widen(name, first).await?;
+        store.widen(&worker.member.job, first).await?;
         let filter = Arc::new(AddressFilter::default());
         store.refresh(name, &filter).await?;
         if filter.snapshot().is_empty() {
@@ -70,10 +72,10 @@ impl Scan {
         let range = to.map_or(format!("from block {first}"), |to| describe(&(from.unwrap_or(first)..=to)));
         tracing::info!("scanning {name} ({}), {range}; the head is {}", params.native_symbol, source.start.head);
 
-        let wants = Extraction { chain: name.clone(), watch: Some(filter.clone()), datasets };
+        let extraction = Extraction { chain: name.clone(), watch: Some(filter.clone()), datasets };
         let (member, assets) = (worker.member.clone(), params.assets.clone());
         Ok(Arc::new(Self {
-            scanner: Scanner::new(source.heads.clone(), wants),
+            scanner: Scanner::new(source.heads.clone(), extraction),
             sink: Sink::new(Scope {
                 member,
                 filter: filter.clone(),
@@ -93,6 +95,7 @@ impl Scan {
         }))
     }
 
+    /// Ends when its last block is held, or when it is stopped.
     pub async fn run(self: Arc<Self>) -> Result<End> {
         let span = tracing::info_span!("job", chain = %self.source.name);
         let store = &self.worker.context.store;
@@ -107,7 +110,7 @@ impl Scan {
             .await
             .map(drop)
         };
-        let end = self.worker.serve(self.clone(), self.spec.ends_on_halt, beside).instrument(span.clone()).await?;
+        let end = self.worker.serve(self.clone(), self.spec.on_halt, beside).instrument(span.clone()).await?;
         let word = if end == End::Complete { "done" } else { "stopped" };
         span.in_scope(|| {
             tracing::info!("{word}: {} new events from {}", self.sink.events(), self.meter.summary(&self.source))
@@ -117,21 +120,19 @@ impl Scan {
 
     /// Puts blocks in the backlog as they become final, and keeps up with the watch list. It never returns.
     async fn plan(&self) -> Result<()> {
-        let (store, progress, to) = (&self.worker.context.store, &self.source.heads.progress, self.source.spec.to);
+        let (store, heads, to) = (&self.worker.context.store, &self.source.heads.progress, self.source.spec.to);
         let mut planned = None;
         loop {
-            let now = progress.wait_for(Clone::clone).await;
+            let now = heads.wait_for(Clone::clone).await;
             let through = now.finalized.map(|finalized| finalized.min(to.unwrap_or(finalized)));
-            let chain_head = ChainHead { head: now.head, finalized: now.finalized, ..ChainHead::default() };
+            let urgent = if to.is_none() { plan::urgent_count(planned, through) } else { 0 };
             store.refresh(&self.source.name, &self.filter).await?;
-            let step =
-                through.zip(std::mem::replace(&mut planned, through)).map(|(now, before)| now.saturating_sub(before));
-            let urgent = step.filter(|step| *step <= LONGEST_STEP).unwrap_or(URGENT_AFTER_DOWNTIME);
             store
-                .plan(&self.source.name, Plan { chain_head, through, urgent: if to.is_none() { urgent } else { 0 } })
+                .plan(&self.worker.member.job, Plan { head: now.head, finalized: now.finalized, through, urgent })
                 .await?;
+            planned = through;
             self.worker.wake.notify_one();
-            let _ = timeout(PLAN_PACE, progress.until(|next| next.as_ref() != Some(&now))).await;
+            let _ = timeout(PLAN_PACE, heads.until(|next| next.as_ref() != Some(&now))).await;
         }
     }
 
@@ -140,46 +141,34 @@ impl Scan {
         seeding.run(&self.worker.context.store, &self.source.name, seeder, &self.format).await
     }
 
-    async fn span(&self, span: Assignment) -> Result<()> {
-        let urgency = if span.purpose == Purpose::Urgent { Urgency::NewlyFinal } else { Urgency::Backlog };
-        let Run { slots, failures, _reservation } =
-            self.scanner.read(span.heights.clone(), Reading::Final(urgency)).await;
-        for failure in failures.iter().filter(|_| span.attempts == 0) {
-            tracing::warn!("{} failed and will be retried: {}", describe(&failure.heights), failure.error);
-        }
-        let work = Arc::new(Work { assignment: span.clone(), slots, failures, undo_from: None });
-        if let Some(seeding) = &self.seeding {
-            self.worker.context.store.refresh(&self.source.name, &self.filter).await?;
-            let version = self.filter.snapshot().version;
-            seeding.until_seeded(version).await;
-        }
-        let error = loop {
-            let commits = self.sink.commits.get();
-            match self.sink.deliver(work.clone()).await {
-                Outcome::Committed => break None,
-                Outcome::Fenced => return Ok(()),
-                Outcome::TooEarly => drop(timeout(TURN_PACE, self.sink.commits.until(|now| *now != commits)).await),
-                Outcome::Unreadable(error) => break Some(error),
-                Outcome::Conflict { height, held } => break Some(self.tip().investigate(height, &held).await?),
-            }
-        };
-        if let Some(error) = error {
-            return self.worker.context.store.finish(&self.worker.member, span, Err(error)).await;
-        }
-        if span.attempts > 0 && work.failures.is_empty() {
-            tracing::info!("{} healed", describe(&span.heights));
-        }
+    /// Waits until every address that is watched now has been seeded, if addresses are.
+    async fn until_seeded(&self) -> Result<()> {
+        let Some(seeding) = &self.seeding else { return Ok(()) };
+        self.worker.context.store.refresh(&self.source.name, &self.filter).await?;
+        let version = self.filter.snapshot().version;
+        seeding.until_seeded(version).await;
         Ok(())
     }
 
+    /// Offers work to the store until it is no longer too early.
+    async fn deliver_in_turn(&self, work: Arc<Work>) -> Outcome {
+        loop {
+            let commits = self.sink.commits.get();
+            match self.sink.deliver(work.clone()).await {
+                Outcome::TooEarly => drop(timeout(TURN_PACE, self.sink.commits.until(|now| *now != commits)).await),
+                outcome => return outcome,
+            }
+        }
+    }
+
     fn tip(&self) -> Tip<'_> {
-        let (chain, store) = (&self.source.name, &self.worker.context.store);
-        Tip { chain, store, scanner: &self.scanner, sink: &self.sink, state: &self.tip_state }
+        let (job, store) = (&self.worker.member.job, &self.worker.context.store);
+        Tip { job, store, scanner: &self.scanner, sink: &self.sink, state: &self.tip_state }
     }
 
     /// A node that has stopped syncing still answers, but must leave the tip to a worker whose nodes have not.
     fn can_follow(&self) -> bool {
-        self.source.spec.to.is_none() && self.is_able(Needs::Head(self.worker.standing.get().finalized.unwrap_or(0)))
+        self.source.spec.to.is_none() && self.is_able(Needs::Head(self.worker.last_reply.get().finalized.unwrap_or(0)))
     }
 
     fn is_able(&self, needs: Needs) -> bool {
@@ -190,34 +179,29 @@ impl Scan {
 
 #[async_trait]
 impl Job for Scan {
-    fn wants(&self, running: &[Assignment]) -> Capacity {
-        let is_able = self.is_able(Needs::Head(0));
-        let in_flight = |is_urgent| {
-            let spans =
-                running.iter().filter(|a| a.purpose != Purpose::Post && (a.purpose == Purpose::Urgent) == is_urgent);
-            spans.map(|span| count(&span.heights)).sum::<u64>()
+    fn capacity(&self, running: &[&Span]) -> Capacity {
+        let in_flight = |counts: fn(&Span) -> bool| {
+            running.iter().filter(|span| counts(span)).map(|span| count(&span.heights)).sum()
         };
-        let (window, span_length) = (self.scanner.window(), self.scanner.run_length());
-        let mut wants = self.source.bounds(is_able);
-        if self.source.confirms_in_order() {
-            wants.within = 0..=*wants.within.end();
-        }
-        Capacity {
-            post: self.can_follow(),
+        let half = (self.scanner.window() / 2).max(1);
+        let bounds = self.source.bounds();
+        let spans = SpanCapacity {
+            // What lies below would keep these from being confirmed.
+            within: if self.source.confirms_in_order() { 0..=*bounds.end() } else { bounds },
+            finalized: self.source.finalized().filter(|_| self.is_able(Needs::Head(0))),
+            blocks: self.scanner.room(in_flight(|span| span.purpose != Purpose::Urgent)),
+            urgent_blocks: half.saturating_sub(in_flight(|span| span.purpose == Purpose::Urgent)),
             // Retries get half of the window at most, so that many bad blocks cannot hold up the good ones.
-            retry_blocks: (window / 2)
-                .saturating_sub(running.iter().filter(|a| a.attempts > 0).map(|a| count(&a.heights)).sum()),
-            blocks: self.scanner.room(in_flight(false)),
-            urgent_blocks: (window / 2).saturating_sub(in_flight(true)),
-            span_length,
-            ..wants
-        }
+            retry_blocks: half.saturating_sub(in_flight(|span| span.attempts > 0)),
+            cut: Cut::Shared { longest: self.scanner.run_length() },
+        };
+        Capacity { can_lead: self.can_follow(), spans: Some(spans) }
     }
 
-    fn is_progressing(&self, assignment: &Assignment) -> bool {
-        match assignment.purpose {
-            Purpose::Post => self.can_follow(),
-            _ => self.is_able(Needs::Final(*assignment.heights.end())),
+    fn is_progressing(&self, lease: &Lease) -> bool {
+        match lease {
+            Lease::Leader(_) => self.can_follow(),
+            Lease::Span(span) => self.is_able(Needs::Final(*span.heights.end())),
         }
     }
 
@@ -231,10 +215,30 @@ impl Job for Scan {
         self.sink.is_writing() && !self.sink.is_stuck(self.worker.member.lease_timeout)
     }
 
-    async fn work(self: Arc<Self>, assignment: Assignment) -> Result<()> {
-        match assignment.purpose {
-            Purpose::Post => self.tip().follow(assignment).await,
-            _ => self.span(assignment).await,
+    async fn lead(self: Arc<Self>, fence: Fence) -> Result<()> {
+        self.tip().follow(fence).await
+    }
+
+    async fn read(self: Arc<Self>, span: Span) -> Result<()> {
+        let urgency = if span.purpose == Purpose::Urgent { Urgency::NewlyFinal } else { Urgency::Backlog };
+        let Run { slots, failures, _reservation } =
+            self.scanner.read(span.heights.clone(), Reading::Final(urgency)).await;
+        let is_retry = span.attempts > 0;
+        for failure in failures.iter().filter(|_| !is_retry) {
+            tracing::warn!("{} failed and will be retried: {}", describe(&failure.heights), failure.error);
         }
+        let has_healed = is_retry && failures.is_empty();
+        self.until_seeded().await?;
+        let work = Work { slots, of: WorkOf::Span { span: span.clone(), failures } };
+        let error = match self.deliver_in_turn(Arc::new(work)).await {
+            Outcome::Unreadable(error) => error,
+            Outcome::Conflict(conflict) => self.tip().investigate(conflict).await?,
+            Outcome::Committed if has_healed => {
+                tracing::info!("{} healed", describe(&span.heights));
+                return Ok(());
+            }
+            Outcome::Committed | Outcome::Fenced | Outcome::TooEarly => return Ok(()),
+        };
+        self.worker.context.store.fail(&self.worker.member, span, error).await
     }
 }

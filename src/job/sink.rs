@@ -22,6 +22,7 @@ struct Delivery {
     outcome: Signal<Option<Outcome>>,
 }
 
+/// A scan's one way into the store. Work that waits together is committed together.
 pub struct Sink {
     channel: Channel<Delivery>,
     scope: Arc<Scope>,
@@ -33,6 +34,7 @@ pub struct Sink {
 }
 
 impl Sink {
+    /// Nothing is committed until it is drained.
     pub fn new(scope: Scope) -> Self {
         let (writing_since, commits, events) = Default::default();
         Self { channel: Channel::new(Limits::default()), scope: Arc::new(scope), writing_since, commits, events }
@@ -82,18 +84,22 @@ impl Sink {
         }
     }
 
+    /// Whether a transaction is under way.
     pub fn is_writing(&self) -> bool {
         self.writing_since.lock().is_some()
     }
 
+    /// Whether one has been for longer than this.
     pub fn is_stuck(&self, limit: Duration) -> bool {
         self.writing_since.lock().is_some_and(|since| since.elapsed() > limit)
     }
 
+    /// Its channel's.
     pub fn counters(&self) -> Counters {
         self.channel.counters()
     }
 
+    /// How many it has committed since the start.
     pub fn events(&self) -> u64 {
         self.events.load(Ordering::Relaxed)
     }

@@ -1,6 +1,6 @@
 //! A chain as a job reads it: found by asking the endpoints, and watched from then on.
 
-use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,20 +10,21 @@ use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
-use crate::chain::{self, ChainParams, Options};
+use crate::backlog::check_identity;
+use crate::chain::{self, Chain, ChainParams, Family, Options};
 use crate::dataset::Dataset;
 use crate::error::{BadInput, NodesNotReady};
-use crate::model::{Height, Identity};
+use crate::model::{Height, Heights, Identity, MAX_HEIGHT, StoredChain};
 use crate::pool::{Needs, Node, Pool};
 use crate::runtime::Runtime;
 use crate::scanner::{Heads, QuorumHead};
-use crate::store::{Capacity, Store, check_identity};
 use crate::watch::{Assets, Edition};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const PATIENCE_FOR_FINALITY: Duration = Duration::from_secs(4);
 const PATIENCE_FOR_OTHERS: Duration = Duration::from_secs(2);
 
+/// Which chain to read, through which endpoints, and how.
 #[derive(Clone)]
 pub struct SourceSpec {
     pub nodes: Vec<Node>,
@@ -31,7 +32,7 @@ pub struct SourceSpec {
     pub poll_interval: Duration,
     pub quorum: usize,
     pub options: Options,
-    pub assets: Option<std::path::PathBuf>,
+    pub assets: Option<PathBuf>,
     pub name: Option<String>,
     /// The process scans other chains into the same store.
     pub shares_store: bool,
@@ -46,6 +47,7 @@ impl SourceSpec {
     }
 }
 
+/// An open chain. Its endpoints are watched until it is dropped.
 pub struct Source {
     pub heads: Arc<Heads>,
     pub name: String,
@@ -56,89 +58,92 @@ pub struct Source {
     _watching: AbortOnDropHandle<()>,
 }
 
-/// What the destination holds of the chains that it has met.
-#[derive(Default)]
-pub struct Stored {
-    pub chains: Vec<(String, Identity)>,
-    /// By the chain's name.
-    pub dialects: BTreeMap<String, String>,
-}
-
-impl Stored {
-    pub async fn of(store: &Store) -> Result<Self> {
-        Ok(Self { chains: store.chains().await?, dialects: store.dialects().await? })
-    }
-}
-
 /// Of chains that share an id, the one in the store is meant, or else the one that most endpoints serve.
-fn meant(found: &[Option<Identity>], stored: &[(String, Identity)]) -> Option<Identity> {
+fn meant(found: &[Option<Identity>], stored: &[StoredChain]) -> Option<Identity> {
     let found = || found.iter().flatten();
     let rank = |identity: &&Identity| {
-        let is_stored = stored.iter().any(|(_, stored)| stored.may_be(identity));
+        let is_stored = stored.iter().any(|stored| stored.identity.may_be(identity));
         (identity.genesis.is_some(), is_stored, found().filter(|other| other == identity).count())
     };
     found().rev().max_by_key(rank).cloned()
 }
 
+/// The user's options, with what the store has on record and what the assets file lists.
+fn options(spec: &SourceSpec, family: &dyn Family, stored: Option<&StoredChain>) -> Result<Options> {
+    let recorded_dialect = stored.and_then(|stored| stored.dialect.clone());
+    let mut options = Options { has_quorum: spec.quorum > 1, recorded_dialect, ..spec.options.clone() };
+    if !options.checks.are_complete() {
+        tracing::warn!(
+            "these checks are off, so transfers are the node's word: {}",
+            options.checks.skipped().join(", ")
+        );
+    }
+    if let Some(path) = &spec.assets {
+        options.assets = Assets::from_file(path, &|contract, symbol| family.asset(contract, symbol))?;
+    }
+    Ok(options)
+}
+
+/// If traces are read, a quorum of the endpoints that have answered must offer them.
+async fn check_traces(chain: &dyn Chain, found: &[Option<Identity>], quorum: usize) -> Result<()> {
+    let Some(tracer) = chain.tracer() else { return Ok(()) };
+    let answering = (0..found.len()).filter(|endpoint| found[*endpoint].is_some());
+    let causes = join_all(answering.map(|endpoint| tracer.why_not_offered(endpoint))).await;
+    if causes.iter().filter(|cause| cause.is_none()).count() < quorum {
+        let causes = causes.into_iter().flatten().collect();
+        return Err(BadInput::NoTraces { way_out: tracer.way_out(), causes }.into());
+    }
+    Ok(())
+}
+
 impl Source {
-    pub async fn connect(spec: SourceSpec, stored: &Stored, runtime: Runtime) -> Result<Self> {
+    /// Returns once a quorum has said how far the chain has come. `stored` are the chains that the destination holds.
+    pub async fn connect(spec: SourceSpec, stored: &[StoredChain], runtime: Runtime) -> Result<Self> {
         let pool = Pool::new(spec.nodes.clone(), spec.request_timeout, runtime);
         let (family, found) = chain::discover(&pool, spec.quorum).await?;
-        let identity = meant(&found, &stored.chains).expect("an endpoint has answered");
-        let stored_name =
-            stored.chains.iter().find(|(_, stored)| stored.may_be(&identity)).map(|(name, _)| name.clone());
-        let name = spec.name.clone().or(stored_name).unwrap_or_else(|| family.chain_name(&identity.id));
-        check_identity(&stored.chains, &name, spec.is_named(), &identity)?;
-        let recorded_dialect = stored.dialects.get(&name).cloned();
-        let mut options = Options { has_quorum: spec.quorum > 1, recorded_dialect, ..spec.options.clone() };
-        if !options.checks.are_complete() {
-            tracing::warn!(
-                "these checks are off, so transfers are the node's word: {}",
-                options.checks.skipped().join(", ")
-            );
-        }
+        let identity = meant(&found, stored).expect("an endpoint has answered");
+        let stored_name = stored.iter().find(|stored| stored.identity.may_be(&identity)).map(|stored| &stored.name);
+        let name = spec.name.as_ref().or(stored_name).cloned().unwrap_or_else(|| family.chain_name(&identity.id));
+        check_identity(stored, &name, spec.is_named(), &identity)?;
+        let stored = stored.iter().find(|stored| stored.name == name);
+
         let assets_file = spec.assets.as_deref().and_then(Edition::of);
-        if let Some(path) = &spec.assets {
-            options.assets = Assets::from_file(path, &|contract, symbol| family.asset(contract, symbol))?;
-        }
-        let chain = family.open(&identity.id, pool.clone(), options).map_err(|cause| BadInput::UnfitChain { cause })?;
-        if let Some(tracer) = chain.tracer() {
-            let answering = (0..pool.len()).filter(|endpoint| found[*endpoint].is_some());
-            let causes = join_all(answering.map(|endpoint| tracer.why_not_offered(endpoint))).await;
-            if causes.iter().filter(|cause| cause.is_none()).count() < spec.quorum {
-                let causes: Vec<_> = causes.into_iter().flatten().collect();
-                return Err(BadInput::NoTraces { way_out: tracer.way_out(), causes }.into());
-            }
-        }
+        let opened = family.open(&identity.id, pool.clone(), options(&spec, family, stored)?);
+        let chain = opened.map_err(|cause| BadInput::UnfitChain { cause })?;
+        check_traces(&*chain, &found, spec.quorum).await?;
+
         let mut heads = Heads::new(pool, family, chain, identity);
-        (heads.quorum, heads.last_wanted, heads.poll_interval) = (spec.quorum, spec.to, spec.poll_interval);
+        heads.quorum = spec.quorum;
+        heads.last_wanted = spec.to;
+        heads.poll_interval = spec.poll_interval;
         let heads = Arc::new(heads);
         let watched = heads.clone();
         let watching = async move { watched.watch(found).await }.instrument(tracing::info_span!("job", chain = %name));
         let _watching = AbortOnDropHandle::new(tokio::spawn(watching));
-        let mut start = first_progress(&heads).await?;
-        if start.is_syncing && spec.from.is_none() && !stored.chains.iter().any(|(stored, _)| *stored == name) {
-            let synced = heads.progress.wait_for(|progress| progress.clone().filter(|now| !now.is_syncing));
+
+        let mut start = first_head(&heads).await?;
+        if start.is_syncing && spec.from.is_none() && stored.is_none() {
+            let synced = heads.progress.wait_for(|now| now.clone().filter(|now| !now.is_syncing));
             start =
                 timeout(PATIENCE_FOR_OTHERS, synced).await.map_err(|_| NodesNotReady::Syncing { head: start.head })?;
         }
         Ok(Self { start, heads, name, spec, assets_file, _watching })
     }
 
+    /// Those of its chain.
     pub fn params(&self) -> &ChainParams {
         self.heads.chain.params()
     }
 
+    /// The datasets with these names, in the chain's own order.
     pub fn datasets(&self, names: &[String]) -> Result<Vec<&'static Dataset>> {
         let offered = &self.params().datasets;
-        let is_named = |dataset: &&Dataset| names.iter().any(|name| name.trim().eq_ignore_ascii_case(dataset.name));
-        if let Some(unknown) =
-            names.iter().find(|name| !offered.iter().any(|d| name.trim().eq_ignore_ascii_case(d.name)))
-        {
+        let is_called = |dataset: &Dataset, name: &str| name.trim().eq_ignore_ascii_case(dataset.name);
+        if let Some(unknown) = names.iter().find(|name| !offered.iter().any(|dataset| is_called(dataset, name))) {
             let offered = offered.iter().map(|dataset| dataset.name).collect();
             return Err(BadInput::UnknownDataset { chain: self.name.clone(), name: unknown.clone(), offered }.into());
         }
-        Ok(offered.iter().copied().filter(is_named).collect())
+        Ok(offered.iter().copied().filter(|dataset| names.iter().any(|name| is_called(dataset, name))).collect())
     }
 
     /// What the workers of any job on this chain must agree on.
@@ -166,19 +171,21 @@ impl Source {
         self.heads.pool.ready_within(needs, lease_timeout) >= self.spec.quorum
     }
 
-    /// The bounds of what this worker may claim, with no room yet.
-    pub(super) fn bounds(&self, is_able: bool) -> Capacity {
-        let lowest = self.spec.from.filter(|_| self.spec.to.is_some()).unwrap_or(0);
-        let finalized = self.heads.progress.get().filter(|_| is_able).and_then(|progress| progress.finalized);
-        Capacity {
-            within: lowest..=self.spec.to.unwrap_or(crate::model::MAX_HEIGHT),
-            finalized,
-            ..Capacity::only_post(false)
+    /// The heights that are this worker's job. One that follows the chain takes any.
+    pub(super) fn bounds(&self) -> Heights {
+        match self.spec.to {
+            Some(to) => self.spec.from.unwrap_or(0)..=to,
+            None => 0..=MAX_HEIGHT,
         }
+    }
+
+    /// The highest final height that a quorum has. `None` during an outage.
+    pub(super) fn finalized(&self) -> Option<Height> {
+        self.heads.progress.get()?.finalized
     }
 }
 
-async fn first_progress(heads: &Heads) -> Result<QuorumHead> {
+async fn first_head(heads: &Heads) -> Result<QuorumHead> {
     let Ok(progress) = timeout(PATIENCE, heads.progress.wait_for(Clone::clone)).await else {
         let errors = heads.pool.status().into_iter().filter_map(|e| Some(format!("{}: {}", e.label, e.last_error?)));
         return Err(NodesNotReady::NoHead { causes: errors.collect() }.into());

@@ -151,12 +151,8 @@ impl Linker {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::sketch::id;
     use crate::model::{BlockHash, Header, Heights};
-
-    /// A hash is a digit for the height and a letter for the fork.
-    fn id(hash: &str) -> BlockId {
-        BlockId { height: hash[..1].parse().unwrap(), hash: BlockHash::new(hash) }
-    }
 
     fn slot(hash: &str, parent: &str) -> Slot {
         let (BlockId { height, hash }, parent) = (id(hash), id(parent));

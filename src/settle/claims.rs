@@ -1,23 +1,8 @@
 //! Turns a block's transfers into the deposits and withdrawals of watched addresses.
 
-use std::collections::BTreeMap;
-
+use super::Watchers;
 use crate::model::{Address, Direction, Event, EventType, Header, Height, Role, Stage, Transfer};
 use crate::watch::{Assets, Listing};
-
-/// What the watch list says of one address.
-#[derive(Clone, Debug, Default)]
-pub struct Watcher {
-    pub label: Option<String>,
-    pub role: Role,
-    /// It was watched once.
-    pub removed: bool,
-    /// `Some` if its customers are told apart by memo. Only the memos that the block uses need be there.
-    pub memos: Option<BTreeMap<Vec<u8>, Option<String>>>,
-}
-
-/// By the address's key.
-pub type Watchers = BTreeMap<Vec<u8>, Watcher>;
 
 /// A block's word that a deposit or a withdrawal happened.
 #[derive(Clone, Debug)]

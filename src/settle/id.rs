@@ -7,6 +7,7 @@ use crate::model::Event;
 /// Stands for an event's type and block, which is all that tells apart the events of one deposit or withdrawal.
 pub type Tag = [u8; 8];
 
+/// Equal for two events of one transfer exactly if one repeats the other.
 pub fn tag(event: &Event) -> Tag {
     let digest = Sha256::digest(format!("{} {}", String::from(event.r#type), event.block_hash));
     std::array::from_fn(|index| digest[index])

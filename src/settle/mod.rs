@@ -4,23 +4,31 @@ mod claims;
 mod id;
 #[cfg(test)]
 mod tests;
+mod watchers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use self::claims::{Claim, Claimant, Watcher, Watchers};
+use strum::{EnumString, IntoStaticStr};
+
+pub use self::claims::{Claim, Claimant};
 pub use self::id::Tag;
+pub use self::watchers::{WatchRow, Watcher, Watchers, watchers};
 use crate::model::{Direction, Event, EventType, Height, Link, Stage};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Where a deposit or a withdrawal stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum State {
     Seen,
     /// Seen in a final block, and confirmed once its funds can be moved.
+    #[strum(serialize = "maturing")]
     Locked,
     Confirmed,
     Reverted,
     Failed,
 }
 
+/// A transfer's id, and the end of it that is watched.
 pub type Key = (String, Direction);
 
 /// The state of one deposit or withdrawal, with its latest event.
@@ -39,6 +47,7 @@ impl Settlement {
     }
 }
 
+/// Whether a block can still leave the chain. `head` decides which funds are unlocked.
 #[derive(Clone, Copy, Debug)]
 pub enum Finality {
     Open,
@@ -76,6 +85,7 @@ impl Ledger {
         key
     }
 
+    /// The settlements to save, each with the index of its latest event if that is new.
     pub fn changes(&self) -> impl Iterator<Item = (&Settlement, Option<usize>)> {
         self.changed.iter().map(|(key, event)| (&self.settlements[key], *event))
     }
@@ -118,6 +128,7 @@ impl Ledger {
         self.put(next);
     }
 
+    /// Moves a settlement that has been loaded, with an event if that is news to a reader.
     pub fn set(&mut self, key: &Key, state: State) {
         if let Some(old) = self.settlements.get(key) {
             self.enter(state, old.event.clone(), old.locked_until);

@@ -1,6 +1,7 @@
 use alloy_primitives::U256;
 
 use super::*;
+use crate::model::sketch::link;
 use crate::model::{Address, BlockHash, Header, Role, Transfer};
 use crate::watch::{Asset, Assets};
 
@@ -35,11 +36,6 @@ fn header(hash: &str) -> Header {
     Header::dense(hash[..1].parse().unwrap(), BlockHash::new(hash), BlockHash::new(""), 0)
 }
 
-fn link(hash: &str) -> Link {
-    let Header { height, hash, parent, .. } = header(hash);
-    Link { height, hash, parent }
-}
-
 fn claims_in(hash: &str, transfers: &[Transfer], assets: &Assets) -> Vec<Claim> {
     Claimant { chain: "c", watchers: &watchers(), assets }.claims(&header(hash), transfers)
 }
@@ -47,7 +43,7 @@ fn claims_in(hash: &str, transfers: &[Transfer], assets: &Assets) -> Vec<Claim> 
 /// Applies a block, and describes the events that it causes.
 fn apply(ledger: &mut Ledger, hash: &str, finality: Finality, transfers: &[Transfer]) -> Vec<String> {
     let before = ledger.events.len();
-    ledger.apply(&link(hash), finality, claims_in(hash, transfers, &Assets::default()));
+    ledger.apply(&link(hash, ""), finality, claims_in(hash, transfers, &Assets::default()));
     ledger.events[before..].iter().map(|e| format!("{} {}", String::from(e.r#type), e.block_hash)).collect()
 }
 
@@ -82,7 +78,7 @@ fn a_final_block_settles_all_that_is_seen_at_its_height() {
 fn a_height_that_is_empty_after_all_reverts_what_was_seen_there() {
     let mut ledger = Ledger::default();
     apply(&mut ledger, "5a", Finality::Open, &[pay("t", "them", "ours", 5)]);
-    ledger.apply(&Link { height: 5, ..link("4a") }, FINAL, Vec::new());
+    ledger.apply(&Link { height: 5, ..link("4a", "") }, FINAL, Vec::new());
     assert_eq!(
         ledger.events.iter().map(|event| event.r#type.stage).collect::<Vec<_>>(),
         [Stage::Seen, Stage::Reverted]
@@ -197,7 +193,7 @@ fn creditable_stays_as_it_was_seen() {
     apply(&mut ledger, "5a", Finality::Open, &paid);
     let mut under_another_role = claims_in("5a", &paid, &Assets::default());
     (under_another_role[0].event.role, under_another_role[0].event.creditable) = (Role::Treasury, false);
-    ledger.apply(&link("5a"), FINAL, under_another_role);
+    ledger.apply(&link("5a", ""), FINAL, under_another_role);
     assert_eq!(ledger.events.iter().map(|e| (e.role, e.creditable)).collect::<Vec<_>>(), [(Role::Deposit, true); 2]);
 }
 

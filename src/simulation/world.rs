@@ -169,10 +169,10 @@ impl World {
 
     pub async fn tip(&self) -> std::collections::BTreeMap<u64, String> {
         self.store
-            .tip("evm-1337")
+            .tip(&crate::model::JobId::scan("evm-1337"))
             .await
             .unwrap()
-            .1
+            .hashes
             .into_iter()
             .map(|(height, hash)| (height, hash.to_string()))
             .collect()
@@ -192,7 +192,7 @@ impl World {
             Relay { name: "receiver".to_owned(), filter: Default::default(), destination: self.receiver.clone() };
         let own = runtime.clone();
         let life = async move {
-            let source = Source::connect(spec, &Default::default(), own.clone()).await?;
+            let source = Source::connect(spec, &[], own.clone()).await?;
             let scan = Scan::open(Admission::new(context.clone(), source, ScanSpec::default()).await?).await?;
             try_join(scan.run(), job::deliver(context, relay, own)).await.map(drop)
         };

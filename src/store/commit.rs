@@ -4,333 +4,254 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::backlog::{self, Assignment, Below, Purpose};
-use super::coverage::{self, KEPT_HASHES};
-use super::jobs::{self, Job, Lock};
+use super::claims::{self, Scope};
+use super::coverage::{self, Kept};
+use super::jobs::{self, Lock};
 use super::settlements::Settlements;
 use super::sql::{Tx, values};
-use super::workers::Member;
-use super::{Store, datasets, history, holdings, matching};
-use crate::chain::Past;
+use super::{Store, backlog, datasets, history, matching, workers};
+use crate::backlog::commit::{self, Below, Conflict, Disposition};
+use crate::backlog::{Fence, HeldRange, JobState, Member, Purpose, Span};
 use crate::extract::{Segment, Slot};
-use crate::model::{BlockHash, Failure, Height, Heights, Link, MAX_HEIGHT, count};
-use crate::settle::{Claim, Claimant, Finality};
-use crate::watch::{AddressFilter, AddressFormat, Assets};
+use crate::model::{Failure, Height, MAX_HEIGHT, count};
+use crate::settle::{Claim, Finality};
 
-/// Who commits, and what makes an event.
-pub struct Scope {
-    pub member: Member,
-    pub filter: Arc<AddressFilter>,
-    pub format: AddressFormat,
-    pub assets: Assets,
-    pub is_seeded: bool,
-}
-
-/// A span's blocks and failures, which together are the whole span, or the next blocks of the tip.
+/// What one worker has read under one lease.
 pub struct Work {
-    pub assignment: Assignment,
     /// In order. Consecutive ones are linked.
     pub slots: Vec<Slot>,
-    pub failures: Vec<Failure>,
-    /// The tip's blocks from this height on have left the chain, but for those in `blocks`.
-    pub undo_from: Option<Height>,
+    pub of: WorkOf,
 }
 
+/// Whose slots they are.
+pub enum WorkOf {
+    /// The slots and the failures together are the whole span.
+    Span { span: Span, failures: Vec<Failure> },
+    /// With `undo_from`, the tip's blocks from that height on have left the chain, but for those among the slots.
+    Tip { fence: Fence, undo_from: Option<Height> },
+}
+
+/// What came of one piece of work. Nothing is written unless it is `Committed`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Committed,
     /// The token is old or the chain is halted. The work may have been committed by an earlier try.
     Fenced,
-    /// It must wait for the blocks just below it, or for a search for coins.
+    /// It must wait for the blocks just below it, or for seeding.
     TooEarly,
-    /// The store holds another hash as final at this height.
-    Conflict {
-        height: Height,
-        held: BlockHash,
-    },
+    Conflict(Conflict),
     /// A block could not be matched against the watch list as it is now.
     Unreadable(String),
 }
 
-/// The parent of a span's first block and the hash of its last, where they were read.
-pub type Edges = (Option<BlockHash>, Option<BlockHash>);
-
+/// What came of one transaction.
 pub struct Committed {
     /// One for each piece of work.
     pub outcomes: Vec<Outcome>,
-    /// The final blocks that are now held.
+    /// The final heights that were settled.
     pub blocks: u64,
     pub events: u64,
 }
 
 impl Store {
-    /// Brings a scan's filter up to date, which saves matching its blocks again when they commit.
-    pub async fn refresh(&self, chain: &str, filter: &Arc<AddressFilter>) -> Result<()> {
-        let (chain, filter) = (chain.to_owned(), filter.clone());
-        self.read(move |tx| {
-            let version = tx.one("SELECT value FROM counters WHERE name = 'watch'", &[])?;
-            matching::refresh(tx, &chain, &filter, version)
-        })
-        .await
-    }
-
+    /// Commits a batch of a scan's work, in its order.
     pub async fn commit(&self, scope: Arc<Scope>, works: Vec<Arc<Work>>) -> Result<Committed> {
         let committing = self.write(move |tx| {
-            let Member { job: chain, id: worker, .. } = &scope.member;
-            let job = jobs::lock(tx, chain, Lock::Commit)?;
-            // The lock holds a change of the list back until this commit is over.
-            let version = tx.one("SELECT value FROM counters WHERE name = 'watch' FOR KEY SHARE", &[])?;
+            let job = jobs::lock(tx, &scope.member.job, Lock::Commit)?;
+            let (chain, version) = (job.id.name(), matching::hold_version(tx)?);
             matching::refresh(tx, chain, &scope.filter, version)?;
             let mut commit =
                 Commit { tx: &mut *tx, scope: &scope, job: &job, settlements: Settlements::new(chain), blocks: 0 };
             let outcomes = works.iter().map(|work| commit.work(work)).collect::<Result<_>>()?;
             let Commit { settlements, blocks, .. } = commit;
-            count_blocks(tx, chain, worker, blocks)?;
+            workers::count_blocks(tx, &scope.member, blocks)?;
             Ok(Committed { outcomes, blocks, events: settlements.save(tx)? })
         });
         let committed = committing.await?;
-        if committed.events > 0 {
-            self.appended.notify_waiters();
-        }
+        self.announce(committed.events);
         Ok(committed)
     }
 
-    /// Ends a span whose blocks went elsewhere than the store, or that failed as a whole.
-    pub async fn finish(&self, member: &Member, span: Assignment, outcome: Result<Edges, String>) -> Result<()> {
-        let Member { job, id: worker, .. } = member.clone();
+    /// Ends a span whose blocks went elsewhere than the store. It does nothing if the lease has passed on.
+    pub async fn finish(&self, member: &Member, span: Span, held: HeldRange) -> Result<()> {
+        self.end_span(member, span, move |tx, member, span| {
+            coverage::add(tx, &member.job, held.clone())?;
+            backlog::heal(tx, &member.job, span, &span.heights)?;
+            workers::count_blocks(tx, member, count(&span.heights))
+        })
+        .await
+    }
+
+    /// Puts back a span that has failed as a whole. It does nothing if the lease has passed on.
+    pub async fn fail(&self, member: &Member, span: Span, error: String) -> Result<()> {
+        let failure = Failure::new(span.heights.clone(), error);
+        self.end_span(member, span, move |tx, member, span| backlog::fail(tx, member, span, &failure)).await
+    }
+
+    async fn end_span(
+        &self,
+        member: &Member,
+        span: Span,
+        then: impl Fn(&mut Tx, &Member, &Span) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let member = member.clone();
         self.write(move |tx| {
-            jobs::lock(tx, &job, Lock::Commit)?;
-            if !backlog::is_held(tx, &span)? {
-                return Ok(());
+            jobs::lock(tx, &member.job, Lock::Commit)?;
+            if backlog::is_held(tx, span.fence)? {
+                backlog::remove(tx, &span)?;
+                then(tx, &member, &span)?;
             }
-            backlog::remove(tx, &span)?;
-            let (parent, hash) = match outcome.clone() {
-                Ok(edges) => edges,
-                Err(error) => {
-                    return backlog::fail(tx, &job, &worker, &span, &Failure::new(span.heights.clone(), error));
-                }
-            };
-            coverage::add(tx, &job, (span.heights.clone(), parent, hash))?;
-            backlog::heal(tx, &job, &span, &span.heights)?;
-            count_blocks(tx, &job, &worker, count(&span.heights))
+            Ok(())
         })
         .await
     }
 }
 
-fn count_blocks(tx: &mut Tx, job: &str, worker: &str, blocks: u64) -> Result<()> {
-    if blocks > 0 {
-        tx.execute(
-            "UPDATE workers SET blocks = blocks + $3 WHERE job = $1 AND name = $2",
-            &values![job, worker, blocks],
-        )?;
-        tx.execute("UPDATE jobs SET progressed_at = $2 WHERE name = $1", &values![job, tx.now()])?;
-    }
-    Ok(())
-}
-
 struct Commit<'a, 'b, 'tx> {
     tx: &'b mut Tx<'tx>,
     scope: &'a Scope,
-    job: &'a Job,
+    job: &'a JobState,
     settlements: Settlements<'a>,
     blocks: u64,
 }
 
-fn consecutive(slots: &[Slot]) -> impl Iterator<Item = (Heights, Segment<'_>)> {
-    Segment::all_of(slots).map(|segment| (segment.heights(), segment))
-}
-
 impl Commit<'_, '_, '_> {
-    /// Nothing is written unless the outcome is [`Outcome::Committed`].
-    fn work(&mut self, work: &Work) -> Result<Outcome> {
-        let span = &work.assignment;
-        if self.job.halted.is_some() || !backlog::is_held(self.tx, span)? {
+    fn work(&mut self, Work { slots, of }: &Work) -> Result<Outcome> {
+        let (WorkOf::Span { span: Span { fence, .. }, .. } | WorkOf::Tip { fence, .. }) = of;
+        if self.job.halted.is_some() || !backlog::is_held(self.tx, *fence)? {
             return Ok(Outcome::Fenced);
         }
-        if let Some(fault) = work
-            .slots
-            .iter()
-            .filter_map(Slot::block)
-            .find_map(|block| block.matches.movements(&self.scope.filter).err())
-        {
+        let mut blocks = slots.iter().filter_map(Slot::block);
+        if let Some(fault) = blocks.find_map(|block| block.matches.movements(&self.scope.filter).err()) {
             return Ok(Outcome::Unreadable(fault.message));
         }
-        if let Some(conflict) = self.conflict(&work.slots)? {
-            return Ok(conflict);
+        if let Some(conflict) = self.conflict(slots)? {
+            return Ok(Outcome::Conflict(conflict));
         }
-        if span.purpose == Purpose::Post {
-            self.tip(work)?;
-        } else if self.is_too_early(work)? {
-            return Ok(Outcome::TooEarly);
-        } else {
-            self.span(work)?;
+        match of {
+            WorkOf::Span { span, .. } if self.is_too_early(span, slots)? => return Ok(Outcome::TooEarly),
+            WorkOf::Span { span, failures } => self.span(span, slots, failures)?,
+            WorkOf::Tip { undo_from, .. } => self.tip(slots, *undo_from)?,
         }
         Ok(Outcome::Committed)
     }
 
-    fn is_too_early(&mut self, Work { assignment: span, slots: blocks, .. }: &Work) -> Result<bool> {
-        let chain = &self.job.name;
-        if self.job.in_order && backlog::below(self.tx, chain, *span.heights.start())? == Below::InWork {
-            return Ok(true);
-        }
-        let mut keys = Vec::new();
-        for block in blocks.iter().filter_map(Slot::block).filter(|_| self.scope.is_seeded) {
-            let movements = block.matches.movements(&self.scope.filter)?;
-            let needed = movements.dependent.iter().flat_map(|part| part.needs_seeded(&movements.transfers));
-            keys.extend(needed.map(|address| address.key.clone()));
-        }
-        holdings::is_any_unseeded(self.tx, chain, keys)
-    }
-
-    fn conflict(&mut self, blocks: &[Slot]) -> Result<Option<Outcome>> {
-        for (heights, blocks) in consecutive(blocks) {
-            let around = heights.start().saturating_sub(1)..=*heights.end();
-            let held = coverage::final_hashes(self.tx, &self.job.name, &around)?;
-            let blocks = blocks.links();
-            let parent = heights.start().checked_sub(1).map(|height| (height, &blocks[0].parent));
-            for (height, hash) in parent.into_iter().chain(blocks.iter().map(|b| (b.height, &b.hash))) {
-                if let Some(held) = held.get(&height).filter(|held| *held != hash) {
-                    return Ok(Some(Outcome::Conflict { height, held: held.clone() }));
-                }
+    fn conflict(&mut self, slots: &[Slot]) -> Result<Option<Conflict>> {
+        for segment in Segment::all_of(slots) {
+            let (first, last) = segment.heights().into_inner();
+            let held = coverage::final_hashes(self.tx, &self.job.id, &(first.saturating_sub(1)..=last))?;
+            if let Some(conflict) = commit::conflict(&held, &commit::hashes_of(&segment.links())) {
+                return Ok(Some(conflict));
             }
         }
         Ok(None)
     }
 
-    fn span(&mut self, Work { assignment: span, slots: blocks, failures, .. }: &Work) -> Result<()> {
-        let chain = &self.job.name;
+    /// Where order does not matter, the backlog is not asked.
+    fn below(&mut self, height: Height) -> Result<Below> {
+        if self.job.in_order { backlog::below(self.tx, &self.job.id, height) } else { Ok(Below::Nothing) }
+    }
+
+    fn is_too_early(&mut self, span: &Span, slots: &[Slot]) -> Result<bool> {
+        let below = self.below(*span.heights.start())?;
+        Ok(commit::is_too_early(self.job, below) || claims::await_seeding(self.tx, self.scope, slots)?)
+    }
+
+    fn span(&mut self, span: &Span, slots: &[Slot], failures: &[Failure]) -> Result<()> {
         backlog::remove(self.tx, span)?;
         for failure in failures {
-            backlog::fail(self.tx, chain, &self.scope.member.id, span, failure)?;
+            backlog::fail(self.tx, &self.scope.member, span, failure)?;
         }
-        for (heights, blocks) in consecutive(blocks) {
-            backlog::heal(self.tx, chain, span, &heights)?;
-            let is_above_gap = self.job.in_order && backlog::below(self.tx, chain, *heights.start())? != Below::Nothing;
-            let finality = Finality::Final { head: self.job.head.unwrap_or(0).max(*heights.end()) };
-            match (span.purpose, is_above_gap) {
-                (Purpose::History, true) => backlog::add(self.tx, chain, Purpose::History, &heights)?,
-                (Purpose::History, false) => {
-                    let mut claims = self.claims(blocks)?;
-                    history::keep_requested(self.tx, chain, &mut claims)?;
-                    self.apply(&heights, blocks, finality, claims)?;
-                }
-                (_, true) => {
-                    self.settle(&heights, blocks, Finality::Open)?;
-                    backlog::add(self.tx, chain, Purpose::Parked, &heights)?;
-                }
-                (_, false) => {
-                    self.settle(&heights, blocks, finality)?;
-                    self.hold(&heights, blocks)?;
-                }
-            }
-            self.blocks += if is_above_gap { 0 } else { count(&heights) };
+        for segment in Segment::all_of(slots) {
+            backlog::heal(self.tx, &self.job.id, span, &segment.heights())?;
+            let below = self.below(*segment.heights().start())?;
+            self.dispose(segment, commit::disposition(self.job, span.purpose, below))?;
         }
         Ok(())
     }
 
-    fn hold(&mut self, heights: &Heights, blocks: Segment) -> Result<()> {
-        datasets::replace(self.tx, &self.job.name, blocks)?;
-        let shown = blocks.blocks().rev().find_map(|block| block.dialect);
+    fn dispose(&mut self, segment: Segment, disposition: Disposition) -> Result<()> {
+        let (job, heights) = (&self.job.id, segment.heights());
+        let finality = commit::finality(self.job, &heights);
+        match disposition {
+            Disposition::Hold => {
+                self.settle(segment, finality)?;
+                self.hold(segment)?;
+                self.blocks += count(&heights);
+            }
+            Disposition::Park => {
+                self.settle(segment, Finality::Open)?;
+                backlog::add(self.tx, job, Purpose::Parked, &heights)?;
+            }
+            Disposition::ReportHistory => {
+                let mut claims = claims::of(self.tx, self.scope, self.job, segment)?;
+                history::keep_requested(self.tx, job.name(), &mut claims)?;
+                self.apply(segment, finality, claims)?;
+                self.blocks += count(&heights);
+            }
+            Disposition::DeferHistory => backlog::add(self.tx, job, Purpose::History, &heights)?,
+        }
+        Ok(())
+    }
+
+    fn hold(&mut self, segment: Segment) -> Result<()> {
+        let job = &self.job.id;
+        datasets::replace(self.tx, job.name(), segment)?;
+        let shown = segment.blocks().rev().find_map(|block| block.dialect);
         if let Some(dialect) = shown.filter(|dialect| self.job.dialect.as_deref() != Some(dialect)) {
-            self.tx.execute("UPDATE jobs SET dialect = $2 WHERE name = $1", &values![self.job.name, dialect])?;
+            self.tx.execute("UPDATE jobs SET dialect = $2 WHERE name = $1", &values![job, dialect])?;
         }
-        let blocks = blocks.links();
-        let edges = (blocks[0].parent.clone(), blocks[blocks.len() - 1].hash.clone());
-        coverage::add(self.tx, &self.job.name, (heights.clone(), Some(edges.0), Some(edges.1)))?;
-        let old = blocks.partition_point(|block| block.height + KEPT_HASHES < self.job.next_block);
-        self.keep_hashes(&blocks[old..], true)
+        let (links, mut held) = (segment.links(), HeldRange::new(segment.heights()));
+        links.iter().for_each(|link| held.see(link));
+        coverage::add(self.tx, job, held)?;
+        coverage::keep_hashes(self.tx, job, commit::worth_keeping(self.job, &links), Kept::Final)
     }
 
-    fn tip(&mut self, Work { slots: blocks, undo_from, .. }: &Work) -> Result<()> {
-        let chain = &self.job.name;
-        if let Some(from) = *undo_from {
-            let stays =
-                |height, hash: &BlockHash| blocks.iter().any(|b| (b.height(), &b.link().hash) == (height, hash));
-            for (height, hash) in coverage::hashes(self.tx, chain, &(from..=MAX_HEIGHT), false)?.into_iter().rev() {
-                if !stays(height, &hash) {
-                    self.undo(height)?;
-                }
-            }
+    fn tip(&mut self, slots: &[Slot], undo_from: Option<Height>) -> Result<()> {
+        let job = &self.job.id;
+        if let Some(fork) = undo_from {
+            let open = coverage::hashes(self.tx, job, &(fork..=MAX_HEIGHT), Kept::Open)?;
+            let links: Vec<_> = slots.iter().map(Slot::link).collect();
+            self.undo(commit::orphans(&open, &links))?;
         }
+        let Some(lowest) = slots.first() else { return Ok(()) };
         // What the backlog has already dealt with would never be settled again.
-        let lowest = blocks.first().map_or(MAX_HEIGHT, Slot::height);
-        let mut passed = coverage::held(self.tx, chain, &(lowest..=MAX_HEIGHT))?;
-        passed.extend(coverage::skipped(self.tx, chain)?);
-        let open: Vec<_> = blocks.iter().filter(|block| !passed.contains(&block.height())).cloned().collect();
-        for (heights, blocks) in consecutive(&open) {
-            self.settle(&heights, blocks, Finality::Open)?;
-            datasets::replace(self.tx, chain, blocks)?;
-            self.keep_hashes(&blocks.links(), false)?;
+        let passed = coverage::passed(self.tx, job, lowest.height())?;
+        let open: Vec<_> = slots.iter().filter(|slot| !passed.contains(&slot.height())).cloned().collect();
+        for segment in Segment::all_of(&open) {
+            self.settle(segment, Finality::Open)?;
+            datasets::replace(self.tx, job.name(), segment)?;
+            coverage::keep_hashes(self.tx, job, &segment.links(), Kept::Open)?;
         }
         Ok(())
     }
 
-    /// Takes back a block of the tip.
-    fn undo(&mut self, height: Height) -> Result<()> {
-        let chain = &self.job.name;
-        self.settlements.load_seen(self.tx, &(height..=height))?;
-        self.settlements.ledger.undo(height);
-        let tables = datasets::names(self.tx)?;
-        datasets::delete(self.tx, chain, &tables, &(height..=height))?;
-        self.tx.execute("DELETE FROM hashes WHERE chain = $1 AND block_number = $2", &values![chain, height]).map(drop)
+    /// Takes back heights of the tip, with their events, rows and hashes.
+    fn undo(&mut self, orphans: Vec<Height>) -> Result<()> {
+        for height in orphans {
+            self.settlements.load_seen(self.tx, &(height..=height))?;
+            self.settlements.ledger.undo(height);
+            datasets::delete(self.tx, self.job.id.name(), &(height..=height))?;
+            coverage::forget_hashes(self.tx, &self.job.id, &(height..=height))?;
+        }
+        Ok(())
     }
 
-    /// Takes back the tip's blocks that these replace, and forgets the hashes of those that they confirm.
-    fn forget_orphans(&mut self, heights: &Heights, blocks: Segment) -> Result<()> {
-        let open = coverage::hashes(self.tx, &self.job.name, heights, false)?;
-        for (height, hash) in open.iter().rev() {
-            if blocks.slots()[(height - heights.start()) as usize].link().hash != *hash {
-                self.undo(*height)?;
-            }
-        }
+    /// Takes back the tip's blocks that the segment replaces, forgets those that it repeats, and applies it.
+    fn settle(&mut self, segment: Segment, finality: Finality) -> Result<()> {
+        let open = coverage::hashes(self.tx, &self.job.id, &segment.heights(), Kept::Open)?;
         if !open.is_empty() {
-            let statement = "DELETE FROM hashes WHERE chain = $1 AND block_number BETWEEN $2 AND $3 AND NOT is_final";
-            self.tx.execute(statement, &values![self.job.name, heights.start(), heights.end()])?;
+            self.undo(commit::orphans(&open, &segment.links()))?;
+            coverage::forget_kept(self.tx, &self.job.id, &segment.heights(), Kept::Open)?;
         }
-        Ok(())
+        let claims = claims::of(self.tx, self.scope, self.job, segment)?;
+        self.apply(segment, finality, claims)
     }
 
-    fn keep_hashes(&mut self, blocks: &[Link], is_final: bool) -> Result<()> {
-        let mut rows = blocks.iter().map(|b| values![self.job.name, b.height, b.hash, is_final].into());
-        self.tx.insert("hashes", "chain, block_number, hash, is_final", &mut rows, "ON CONFLICT DO NOTHING").map(drop)
-    }
-
-    fn settle(&mut self, heights: &Heights, blocks: Segment, finality: Finality) -> Result<()> {
-        self.forget_orphans(heights, blocks)?;
-        let claims = self.claims(blocks)?;
-        self.apply(heights, blocks, finality, claims)
-    }
-
-    /// Each block's claims. It records on the way the holdings that they create.
-    fn claims(&mut self, blocks: Segment) -> Result<Vec<Vec<Claim>>> {
-        let (chain, scope) = (&self.job.name, self.scope);
-        let movements =
-            blocks.blocks().map(|block| block.matches.movements(&scope.filter)).collect::<Result<Vec<_>, _>>()?;
-        let dependents = || movements.iter().filter_map(|found| found.dependent.as_ref());
-        holdings::add(self.tx, chain, dependents().flat_map(|part| part.creates()))?;
-        let holdings = holdings::find(self.tx, chain, dependents().flat_map(|part| part.refers_to()).collect())?;
-
-        let transfers: Vec<_> = movements.iter().flat_map(|found| &found.transfers).collect();
-        let others = dependents().flat_map(|part| part.parties()).chain(holdings.values().map(|held| &held.owner));
-        let watchers = matching::watchers(self.tx, chain, &scope.format, &transfers, others)?;
-        let claimant = Claimant { chain, watchers: &watchers, assets: &scope.assets };
-        let mut claims = Vec::new();
-        for (block, found) in blocks.blocks().zip(&movements) {
-            let may_lack_holdings = Some(block.header.height) <= self.job.blind_through;
-            let past = Past { holdings: &holdings, role_of: &|address| claimant.role(address), may_lack_holdings };
-            let resolved = found.dependent.as_ref().map(|part| part.resolve(&found.transfers, &past));
-            claims.push(claimant.claims(&block.header, resolved.as_ref().unwrap_or(&found.transfers)));
-        }
-        Ok(claims)
-    }
-
-    fn apply(&mut self, heights: &Heights, blocks: Segment, finality: Finality, claims: Vec<Vec<Claim>>) -> Result<()> {
-        self.settlements.load_seen(self.tx, heights)?;
+    fn apply(&mut self, segment: Segment, finality: Finality, claims: Vec<Vec<Claim>>) -> Result<()> {
+        self.settlements.load_seen(self.tx, &segment.heights())?;
         self.settlements.load_claimed(self.tx, claims.iter().flatten())?;
-        let mut claims = claims.into_iter();
-        for slot in blocks.slots() {
-            let claims = slot.block().and_then(|_| claims.next()).unwrap_or_default();
+        for (slot, claims) in segment.slots().iter().zip(claims) {
             self.settlements.ledger.apply(&slot.link(), finality, claims);
         }
         Ok(())

@@ -3,56 +3,57 @@
 use anyhow::Result;
 
 use super::Store;
-use super::sql::{Access, Tx, Value, values};
+use super::sql::{Access, Syntax, Tx, Value, values};
 use crate::dataset::{Batch, Cell, Dataset, Type};
 use crate::extract::Segment;
 use crate::model::Heights;
 
 impl Store {
+    /// Creates their tables, or adds the columns that those lack.
     pub async fn create_datasets(&self, datasets: Vec<&'static Dataset>) -> Result<()> {
         self.transact(Access::Schema, move |tx| datasets.iter().try_for_each(|dataset| create(tx, dataset))).await
     }
 }
 
 fn create(tx: &mut Tx, Dataset { name, columns }: &Dataset) -> Result<()> {
+    let &Syntax { integer, time, amount, bytes, .. } = tx.syntax();
     if tx.execute("INSERT INTO datasets VALUES ($1) ON CONFLICT DO NOTHING", &values![name])? > 0 {
         tx.define(&format!(
-            "CREATE TABLE {name} (chain TEXT NOT NULL, block_number BIGINT NOT NULL);
+            "CREATE TABLE {name} (chain TEXT NOT NULL, block_number {integer} NOT NULL);
              CREATE INDEX {name}_by_block ON {name} (chain, block_number)"
         ))?;
     }
     let present = tx.columns(name)?;
     for (column, kind) in columns.iter().filter(|(column, _)| !present.iter().any(|name| name == column)) {
         let kind = match kind {
-            Type::Count => "BIGINT",
+            Type::Count => integer,
             Type::Flag => "BOOLEAN",
-            Type::Time => "{time}",
-            Type::Amount => "{amount}",
+            Type::Time => time,
+            Type::Amount => amount,
             Type::Id | Type::Text => "TEXT",
-            Type::Bytes => "{bytes}",
+            Type::Bytes => bytes,
         };
         tx.define(&format!("ALTER TABLE {name} ADD COLUMN \"{column}\" {kind}"))?;
     }
     Ok(())
 }
 
-pub fn names(tx: &mut Tx) -> Result<Vec<String>> {
-    tx.all("SELECT name FROM datasets ORDER BY name", &[])
+/// Deletes a chain's rows at these heights from every dataset.
+pub fn delete(tx: &mut Tx, chain: &str, heights: &Heights) -> Result<()> {
+    let tables: Vec<String> = tx.all("SELECT name FROM datasets ORDER BY name", &[])?;
+    tables.iter().try_for_each(|table| delete_from(tx, table, chain, heights))
 }
 
-pub fn delete(tx: &mut Tx, chain: &str, tables: &[impl AsRef<str>], heights: &Heights) -> Result<()> {
-    for table in tables {
-        let statement = format!("DELETE FROM {} WHERE chain = $1 AND block_number BETWEEN $2 AND $3", table.as_ref());
-        tx.execute(&statement, &values![chain, heights.start(), heights.end()])?;
-    }
-    Ok(())
+fn delete_from(tx: &mut Tx, table: &str, chain: &str, heights: &Heights) -> Result<()> {
+    let statement = format!("DELETE FROM {table} WHERE chain = $1 AND block_number BETWEEN $2 AND $3");
+    tx.execute(&statement, &values![chain, heights.start(), heights.end()]).map(drop)
 }
 
 /// Writes the rows of a segment in place of those that its heights had.
 pub fn replace(tx: &mut Tx, chain: &str, segment: Segment) -> Result<()> {
     let Some(first) = segment.blocks().next() else { return Ok(()) };
     for (index, Batch { dataset, .. }) in first.rows.iter().enumerate() {
-        delete(tx, chain, &[dataset.name], &segment.heights())?;
+        delete_from(tx, dataset.name, chain, &segment.heights())?;
         let columns = dataset.columns.iter().fold("chain".to_owned(), |list, (name, _)| format!("{list}, \"{name}\""));
         let batches = segment.blocks().map(|block| &block.rows[index]);
         let mut rows = batches.flat_map(|batch| {

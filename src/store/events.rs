@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow};
 
 use super::Store;
-use super::sql::{FromRow, Row, ToValue, Tx, Value, from_row, values};
+use super::sql::{FromRow, Row, ToValue, Tx, from_row, named_column, values};
 use crate::model::{Event, EventType, Role};
 
 const WRITTEN: &str = "seq, id, type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, asset, \
@@ -22,19 +22,9 @@ impl FromRow for EventType {
     }
 }
 
-impl FromRow for Role {
-    fn from_row(row: &mut Row) -> Result<Self> {
-        let name: String = row.get()?;
-        name.parse().map_err(|_| anyhow!("the store holds the unknown role {name:?}"))
-    }
-}
+named_column!(Role);
 
-impl ToValue for Role {
-    fn to_value(&self) -> Value {
-        self.name().to_value()
-    }
-}
-
+/// Which events to read.
 #[derive(Clone, Default)]
 pub struct EventQuery {
     pub after: u64,
@@ -49,6 +39,7 @@ pub struct EventQuery {
 }
 
 impl EventQuery {
+    /// Moves the cursor, so that a restore between two pages is noticed.
     pub fn continue_after(&mut self, event: &Event) {
         (self.after, self.after_id) = (event.seq, Some(event.id.clone()));
     }
@@ -56,21 +47,29 @@ impl EventQuery {
 
 /// A reader has come further than this log, or through another: the store was restored or rebuilt.
 #[derive(Debug, thiserror::Error)]
-#[error("{0}; if the store was restored or rebuilt, read again from an earlier event, and pass over the ids you have")]
-pub struct StrayCursor(String);
+pub enum StrayCursor {
+    #[error("the cursor {seq} lies past the last event, which is {last}; {READ_AGAIN}")]
+    PastTheEnd { seq: u64, last: u64 },
+    #[error("event {seq} has another id than the cursor names; {READ_AGAIN}")]
+    OtherId { seq: u64 },
+}
+
+const READ_AGAIN: &str =
+    "if the store was restored or rebuilt, read again from an earlier event, and pass over the ids you have";
 
 /// Without this a reader would wait while new events take the numbers that it has passed.
 pub fn check_cursor(tx: &mut Tx, seq: u64, id: Option<&str>) -> Result<()> {
     let last = last_seq(tx)?;
     if seq > last {
-        return Err(StrayCursor(format!("the cursor {seq} lies past the last event, which is {last}")).into());
+        return Err(StrayCursor::PastTheEnd { seq, last }.into());
     }
     if id.is_some() && tx.first::<String>("SELECT id FROM events WHERE seq = $1", &values![seq])?.as_deref() != id {
-        return Err(StrayCursor(format!("event {seq} has another id than the cursor names")).into());
+        return Err(StrayCursor::OtherId { seq }.into());
     }
     Ok(())
 }
 
+/// 0 while there is no event.
 pub fn last_seq(tx: &mut Tx) -> Result<u64> {
     tx.one("SELECT value FROM counters WHERE name = 'seq'", &[])
 }
@@ -102,6 +101,7 @@ pub fn next_committed_at(tx: &mut Tx, seq: u64) -> Result<Option<i64>> {
     tx.first("SELECT at FROM commits WHERE last_seq > $1 ORDER BY last_seq LIMIT 1", &values![seq])
 }
 
+/// It does not check the cursor.
 pub fn select(tx: &mut Tx, query: &EventQuery) -> Result<Vec<Event>> {
     let (mut conditions, mut params) = (String::new(), Vec::from(values![query.after, query.limit]));
     for (column, spellings) in [("tx_hash", &query.tx_hash), ("address", &query.address)] {
@@ -122,6 +122,7 @@ pub fn select(tx: &mut Tx, query: &EventQuery) -> Result<Vec<Event>> {
 }
 
 impl Store {
+    /// It fails with [`StrayCursor`] if the cursor is not of this log.
     pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>> {
         self.read(move |tx| {
             check_cursor(tx, query.after, query.after_id.as_deref())?;
@@ -130,6 +131,7 @@ impl Store {
         .await
     }
 
+    /// 0 while there is no event.
     pub async fn last_seq(&self) -> Result<u64> {
         self.read(last_seq).await
     }

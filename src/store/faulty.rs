@@ -7,7 +7,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 
 use super::Store;
-use super::sql::{Access, Driver, Rows, Sql, Transient, Tx, Value};
+use super::sql::{Access, Driver, Rows, Sql, Syntax, Transient, Tx, Value};
 use crate::runtime::Runtime;
 
 #[derive(Default)]
@@ -70,6 +70,10 @@ struct Counted<'a, 'tx> {
 }
 
 impl Sql for Counted<'_, '_> {
+    fn syntax(&self) -> &'static Syntax {
+        self.tx.syntax()
+    }
+
     fn now(&self) -> i64 {
         self.tx.now()
     }

@@ -1,19 +1,33 @@
-//! What the upgrade from format 1 works out for the events that are already there.
+//! Format 1: its tables, and what the upgrade works out for the events that are already there.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 
 use super::events::last_seq;
-use super::sql::{Tx, list, values};
+use super::sql::{Syntax, Tx, list, values};
 use crate::model::NATIVE;
 
 /// Events in one statement, which PostgreSQL must end before it is taken to be gone.
 const BATCH: usize = 100_000;
 
+/// The released script cannot be edited, so it keeps two habits that no other statement has: its one pair of bare braces
+/// is an empty JSON object, and `BIGINT` stands for the database's integer.
+pub fn script(Syntax { serial, integer, bytes, amount, clustered, .. }: &Syntax) -> String {
+    let script = format!(
+        include_str!("migrations/1.sql"),
+        "{}",
+        serial = serial,
+        bytes = bytes,
+        amount = amount,
+        clustered = clustered
+    );
+    script.replace("BIGINT", integer)
+}
+
 /// Format 1 had no roles, so a deposit is a customer's unless it says `own_funds` or its token was not listed.
 pub fn mark_creditable(tx: &mut Tx) -> Result<()> {
-    let last = last_seq(tx)?;
+    let (last, any) = (last_seq(tx)?, tx.syntax().any);
     let batches = || (0..last).step_by(BATCH).map(|after| (after, after + BATCH as u64));
     let mut latest_events = BTreeMap::<String, BTreeMap<String, u64>>::new();
     for (after, through) in batches() {
@@ -26,8 +40,8 @@ pub fn mark_creditable(tx: &mut Tx) -> Result<()> {
         let accepted = accepted_assets(latest_events, list_length(tx, &chain)?);
         for (after, through) in batches() {
             tx.execute(
-                "UPDATE events SET creditable = TRUE WHERE seq > $1 AND seq <= $2 AND chain = $3 AND asset = ANY($4) \
-                 AND type LIKE 'deposit.%' AND NOT own_funds",
+                &format!("UPDATE events SET creditable = TRUE WHERE seq > $1 AND seq <= $2 AND chain = $3 AND asset = {any}($4) \
+                 AND type LIKE 'deposit.%' AND NOT own_funds"),
                 &values![after, through, chain, list(&accepted)],
             )?;
         }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::backlog::{self, Purpose};
-use super::jobs::{self, Job, Lock};
+use super::backlog;
+use super::jobs::{self, Lock};
 use super::sql::{Tx, from_row, values};
-use crate::model::{Direction, Height, MAX_HEIGHT};
+use crate::backlog::{JobState, Purpose};
+use crate::model::{Direction, Height, JobId, MAX_HEIGHT};
 use crate::settle::Claim;
 use crate::watch::{AddressFormat, Entries};
 
@@ -32,19 +33,22 @@ fn record(tx: &mut Tx, chain: &str, requests: impl Iterator<Item = Request>) -> 
 }
 
 /// Queues the planned blocks from `first` on. Those that are in the backlog already report every address anyway.
-pub fn queue(tx: &mut Tx, job: &Job, first: Height) -> Result<()> {
+pub fn queue(tx: &mut Tx, job: &JobState, first: Height) -> Result<()> {
     let statement = "SELECT id FROM backlog WHERE job = $1 AND purpose = 'history' LIMIT 1";
-    if tx.first::<i64>(statement, &values![job.name])?.is_none() {
+    if tx.first::<i64>(statement, &values![job.id])?.is_none() {
         // The earlier requests have been met.
-        tx.execute("DELETE FROM history WHERE chain = $1", &values![job.name])?;
+        tx.execute("DELETE FROM history WHERE chain = $1", &values![job.id])?;
     }
-    backlog::require(tx, &job.name, Purpose::History, &job.planned(&(first..=MAX_HEIGHT)))
+    match job.planned(&(first..=MAX_HEIGHT)) {
+        Some(planned) => backlog::require(tx, &job.id, Purpose::History, &planned),
+        None => Ok(()),
+    }
 }
 
 /// Asks for the past of these addresses on a chain, or with `None` on the first to be scanned that they belong to.
 pub fn request(tx: &mut Tx, chain: Option<&str>, entries: &Entries, since: Height) -> Result<()> {
     if let Some(chain) = chain {
-        let job = jobs::lock(tx, chain, Lock::Exclusive)?;
+        let job = jobs::lock(tx, &JobId::scan(chain), Lock::Exclusive)?;
         queue(tx, &job, since)?;
     }
     let requests = entries.iter().map(|entry| Request {
@@ -62,7 +66,7 @@ pub fn adopt(tx: &mut Tx, chain: &str, format: &AddressFormat) -> Result<()> {
     let waiting: Vec<Request> = tx.all(statement, &values![NO_CHAIN])?;
     let (ours, others): (Vec<_>, Vec<_>) = waiting.into_iter().partition(|request| format(&request.address).is_ok());
     let Some(since) = ours.iter().map(|request| request.since).min() else { return Ok(()) };
-    let job = jobs::lock(tx, chain, Lock::Exclusive)?;
+    let job = jobs::lock(tx, &JobId::scan(chain), Lock::Exclusive)?;
     queue(tx, &job, since)?;
     tx.execute("DELETE FROM history WHERE chain = $1", &values![NO_CHAIN])?;
     record(tx, NO_CHAIN, others.into_iter())?;

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::jobs::{self, Lock};
 use super::sql::{Tx, from_row, list, values};
-use super::{Store, coverage};
+use super::{Store, coverage, matching};
 use crate::chain::Seed;
-use crate::model::{Address, Height, Holding, HoldingId};
+use crate::model::{Address, Height, Holding, HoldingId, JobId};
 use crate::watch::WatchVersion;
 
 /// What a block proves of a holding replaces what a node has said.
@@ -36,14 +36,17 @@ pub fn find(tx: &mut Tx, chain: &str, ids: Vec<&HoldingId>) -> Result<BTreeMap<H
     if ids.is_empty() {
         return Ok(BTreeMap::new());
     }
-    let statement = "SELECT id, owner_key, owner, amount, verified FROM coins WHERE chain = $1 AND id = ANY($2)";
-    let found: Vec<Holding> = tx.all(statement, &values![chain, list(ids)])?;
+    let statement = format!(
+        "SELECT id, owner_key, owner, amount, verified FROM coins WHERE chain = $1 AND id = {}($2)",
+        tx.syntax().any
+    );
+    let found: Vec<Holding> = tx.all(&statement, &values![chain, list(ids)])?;
     Ok(found.into_iter().map(|holding| (holding.id.clone(), holding)).collect())
 }
 
 /// Whether any of the addresses with these keys is watched and still to be seeded.
 pub fn is_any_unseeded(tx: &mut Tx, chain: &str, keys: Vec<Vec<u8>>) -> Result<bool> {
-    let statement = format!("{UNSEEDED} AND key = ANY($2) LIMIT 1");
+    let statement = format!("{UNSEEDED} AND key = {}($2) LIMIT 1", tx.syntax().any);
     Ok(!keys.is_empty() && tx.first::<String>(&statement, &values![chain, list(keys)])?.is_some())
 }
 
@@ -59,12 +62,12 @@ pub struct Unseeded {
 impl Store {
     /// The addresses that were added since the chain was last seeded.
     pub async fn unseeded(&self, chain: &str) -> Result<Unseeded> {
-        let chain = chain.to_owned();
+        let job = JobId::scan(chain);
         self.read(move |tx| {
-            let addresses = tx.all(UNSEEDED, &values![chain])?;
-            let first = tx.one("SELECT first_block FROM jobs WHERE name = $1", &values![chain])?;
-            let first_open = coverage::checkpoint(tx, &chain, first)?.map_or(first, |checkpoint| checkpoint + 1);
-            let version = tx.one("SELECT value FROM counters WHERE name = 'watch'", &[])?;
+            let addresses = tx.all(UNSEEDED, &values![job])?;
+            let first = jobs::get(tx, &job)?.first_block;
+            let first_open = coverage::checkpoint(tx, &job, first)?.map_or(first, |checkpoint| checkpoint + 1);
+            let version = matching::version(tx)?;
             Ok(Unseeded { addresses, version, first_open })
         })
         .await
@@ -74,7 +77,7 @@ impl Store {
     pub async fn seed(&self, chain: &str, version: WatchVersion, Seed { holdings, blind_through }: Seed) -> Result<()> {
         let chain = chain.to_owned();
         self.write(move |tx| {
-            let blind_through = jobs::lock(tx, &chain, Lock::Commit)?.blind_through.max(blind_through);
+            let blind_through = jobs::lock(tx, &JobId::scan(&chain), Lock::Commit)?.blind_through.max(blind_through);
             tx.execute("UPDATE jobs SET blind_through = $2 WHERE name = $1", &values![chain, blind_through])?;
             let statement = "UPDATE jobs SET seeded_version = $2 WHERE name = $1 AND seeded_version < $2";
             tx.execute(statement, &values![chain, version])?;

@@ -1,152 +1,135 @@
 //! A job's own row: which chain it reads, from where, and how far the backlog has been planned.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use anyhow::Result;
 
-use anyhow::{Context, Result};
-
-use super::backlog::{self, Purpose};
 use super::sql::{Tx, from_row, values};
-use super::{Store, coverage, history, incidents};
+use super::{Store, backlog, coverage, history, incidents};
+use crate::backlog::{JobSpec, JobState, RecordedHead, Span, check_identity};
 use crate::chain::address_format;
 use crate::error::BadInput;
-use crate::model::{Height, Heights, Identity, count, overlap};
+use crate::model::{Height, Heights, Identity, JobId, StoredChain, count, overlap};
+use crate::status::IncidentKind;
 
-pub struct Job {
-    pub name: String,
-    pub in_order: bool,
-    pub first_block: Height,
-    pub next_block: Height,
-    pub head: Option<Height>,
-    pub finalized: Option<Height>,
-    pub head_moved_at: Option<i64>,
-    pub progressed_at: Option<i64>,
-    pub unfinalized_since: Option<i64>,
-    pub block_millis: u64,
-    pub stall_millis: u64,
-    pub halted: Option<String>,
-    pub dialect: Option<String>,
-    pub blind_through: Option<Height>,
-}
+const SELECT: &str = "SELECT name, in_order, first_block, next_block, head, finalized, head_moved_at, unfinalized_since, \
+    progressed_at, block_millis, stall_millis, halted, dialect, blind_through FROM jobs";
 
-pub const COLUMNS: &str = "name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at, \
-    unfinalized_since, block_millis, stall_millis, halted, dialect, blind_through";
-from_row!(Job: name, in_order, first_block, next_block, head, finalized, head_moved_at, progressed_at,
-    unfinalized_since, block_millis, stall_millis, halted, dialect, blind_through);
+from_row!(RecordedHead: latest, finalized, moved_at, unfinalized_since);
+from_row!(JobState: id, in_order, first_block, next_block, head, progressed_at, block_millis, stall_millis, halted,
+    dialect, blind_through);
 from_row!(Identity: family, id, genesis);
+from_row!(StoredChain: name, identity, dialect);
 
-impl Job {
-    pub fn is_scan(&self) -> bool {
-        !self.name.contains('/')
-    }
-
-    /// Those of these blocks that the plan has passed, and that nothing reads unless it is asked to.
-    pub fn planned(&self, heights: &Heights) -> Heights {
-        match self.next_block.checked_sub(1) {
-            Some(last) => *heights.start()..=last.min(*heights.end()),
-            None => heights.start() + 1..=0,
-        }
-    }
-}
-
+/// What a transaction shuts out until it ends.
 #[derive(Clone, Copy)]
 pub enum Lock {
-    /// Shuts out other commits, but not beats.
+    /// Only what is exclusive.
+    Heartbeat,
+    /// Other commits too, but not heartbeats.
     Commit,
-    /// Shuts out beats too, for work that cuts spans which others hold.
+    /// Everything, for work that cuts spans which others hold.
     Exclusive,
 }
 
-pub fn lock(tx: &mut Tx, name: &str, lock: Lock) -> Result<Job> {
+/// Reads a job that must be there, and locks it.
+pub fn lock(tx: &mut Tx, job: &JobId, lock: Lock) -> Result<JobState> {
     let mode = match lock {
-        Lock::Commit => "NO KEY UPDATE",
-        Lock::Exclusive => "UPDATE",
+        Lock::Heartbeat => tx.syntax().for_key_share,
+        Lock::Commit => tx.syntax().for_no_key_update,
+        Lock::Exclusive => tx.syntax().for_update,
     };
-    tx.one(&format!("SELECT {COLUMNS} FROM jobs WHERE name = $1 FOR {mode}"), &values![name])
+    tx.one(&format!("{SELECT} WHERE name = $1 {mode}"), &values![job])
 }
 
-pub fn chains(tx: &mut Tx) -> Result<Vec<(String, Identity)>> {
-    tx.all("SELECT name, family, chain_id, genesis FROM jobs WHERE name NOT LIKE '%/%' ORDER BY name", &[])
+/// Reads a job that must be there.
+pub fn get(tx: &mut Tx, job: &JobId) -> Result<JobState> {
+    tx.one(&format!("{SELECT} WHERE name = $1"), &values![job])
 }
 
-#[derive(Clone)]
-pub struct JobSpec {
-    pub name: String,
-    /// The user chose the name, and so means the store to hold several chains.
-    pub is_named: bool,
-    pub identity: Identity,
-    pub id_scheme: &'static str,
-    pub confirms_in_order: bool,
-    pub block_time: Duration,
-    pub stall_after: Duration,
-    /// The first block, if the job is new.
-    pub first: Height,
+/// Every job, by name.
+pub fn all(tx: &mut Tx) -> Result<Vec<JobState>> {
+    tx.all(&format!("{SELECT} ORDER BY name"), &[])
 }
 
-/// Refuses a node of another chain than the store has under this name.
-pub fn check_identity(chains: &[(String, Identity)], our_name: &str, is_named: bool, ours: &Identity) -> Result<()> {
-    let same_name = chains.iter().find(|(name, _)| name == our_name);
-    let same_chain = chains.iter().find(|(_, stored)| stored.may_be(ours));
-    match (same_name, same_chain, chains.first()) {
-        (Some((name, stored)), ..) if !stored.may_be(ours) => {
-            Err(BadInput::WrongChain { name: name.clone(), stored: stored.clone(), served: ours.clone() }.into())
-        }
-        (None, Some((name, _)), _) => Err(BadInput::SecondName { stored_name: name.clone() }.into()),
-        (None, None, Some((name, stored))) if !is_named => Err(BadInput::UnnamedSecondChain {
-            stored_name: name.clone(),
-            stored: stored.clone(),
-            name: our_name.to_owned(),
-            served: ours.clone(),
-        }
-        .into()),
-        _ => Ok(()),
-    }
+/// Those that are scanned, by name.
+pub fn chains(tx: &mut Tx) -> Result<Vec<StoredChain>> {
+    tx.all("SELECT name, family, chain_id, genesis, dialect FROM jobs WHERE name NOT LIKE '%/%' ORDER BY name", &[])
+}
+
+/// Health counts from now how long the backlog has stood still.
+pub fn note_progress(tx: &mut Tx, job: &JobId) -> Result<()> {
+    tx.execute("UPDATE jobs SET progressed_at = $2 WHERE name = $1", &values![job, tx.now()]).map(drop)
+}
+
+/// The caller sees to it that every height from there on is held, skipped, in the backlog or not yet planned.
+pub fn set_first_block(tx: &mut Tx, job: &JobId, first: Height) -> Result<()> {
+    tx.execute("UPDATE jobs SET first_block = $2 WHERE name = $1", &values![job, first]).map(drop)
+}
+
+/// The caller sees to it that every height below it is held, skipped or in the backlog.
+pub fn set_next_block(tx: &mut Tx, job: &JobId, next: Height) -> Result<()> {
+    tx.execute("UPDATE jobs SET next_block = $2 WHERE name = $1", &values![job, next]).map(drop)
+}
+
+/// It replaces the record, whatever that was.
+pub fn set_head(tx: &mut Tx, job: &JobId, head: RecordedHead) -> Result<()> {
+    let statement =
+        "UPDATE jobs SET head = $2, finalized = $3, head_moved_at = $4, unfinalized_since = $5 WHERE name = $1";
+    tx.execute(statement, &values![job, head.latest, head.finalized, head.moved_at, head.unfinalized_since]).map(drop)
+}
+
+/// Inserts a new job, or brings a known one up to date. Returns the id scheme that is on record.
+fn record(tx: &mut Tx, spec: &JobSpec) -> Result<String> {
+    let Identity { family, id, genesis } = &spec.identity;
+    let [block_millis, stall_millis] = [spec.block_time, spec.stall_after].map(|time| time.as_millis() as u64);
+    tx.one(
+        "INSERT INTO jobs (name, family, chain_id, genesis, id_scheme, in_order, block_millis, stall_millis, \
+         first_block, next_block) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9) ON CONFLICT (name) DO UPDATE SET \
+         genesis = COALESCE(jobs.genesis, excluded.genesis), stall_millis = excluded.stall_millis RETURNING id_scheme",
+        &values![
+            spec.id,
+            family,
+            id,
+            genesis,
+            spec.id_scheme,
+            spec.confirms_in_order,
+            block_millis,
+            stall_millis,
+            spec.first
+        ],
+    )
+}
+
+/// How far a job has come.
+pub struct Progress {
+    pub checkpoint: Option<Height>,
+    /// The heights in the backlog that are a worker's to read.
+    pub left: u64,
 }
 
 impl Store {
-    pub async fn chains(&self) -> Result<Vec<(String, Identity)>> {
+    /// Those that are scanned, by name.
+    pub async fn chains(&self) -> Result<Vec<StoredChain>> {
         self.read(chains).await
-    }
-
-    /// By chain, for those that have one on record.
-    pub async fn dialects(&self) -> Result<BTreeMap<String, String>> {
-        let statement = "SELECT name, dialect FROM jobs WHERE dialect IS NOT NULL";
-        self.read(move |tx| Ok(tx.all(statement, &[])?.into_iter().collect())).await
     }
 
     /// Records a job, or checks it against the record, and returns its first block.
     pub async fn open_job(&self, spec: JobSpec) -> Result<Height> {
         self.write(move |tx| {
-            let is_scan = !spec.name.contains('/');
-            if is_scan {
+            let name = spec.id.name();
+            if spec.id.is_scan() {
                 // The lock orders this with other chains that open, and with requests for history.
-                tx.one::<i64>("SELECT value FROM counters WHERE name = 'import' FOR UPDATE", &[])?;
-                check_identity(&chains(tx)?, &spec.name, spec.is_named, &spec.identity)?;
+                let statement = format!("SELECT value FROM counters WHERE name = 'import' {}", tx.syntax().for_update);
+                tx.one::<i64>(&statement, &[])?;
+                check_identity(&chains(tx)?, name, spec.is_named, &spec.identity)?;
             }
-            let Identity { family, id, genesis } = &spec.identity;
-            let millis = spec.block_time.as_millis() as u64;
-            tx.execute(
-                "INSERT INTO jobs (name, family, chain_id, genesis, id_scheme, in_order, block_millis, first_block, \
-                 next_block) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $8) \
-                 ON CONFLICT (name) DO UPDATE SET genesis = COALESCE(jobs.genesis, excluded.genesis)",
-                &values![spec.name, family, id, genesis, spec.id_scheme, spec.confirms_in_order, millis, spec.first],
-            )?;
-            let stall_millis = spec.stall_after.as_millis() as u64;
-            tx.execute("UPDATE jobs SET stall_millis = $2 WHERE name = $1", &values![spec.name, stall_millis])?;
-            let scheme: String = tx.one("SELECT id_scheme FROM jobs WHERE name = $1", &values![spec.name])?;
-            if scheme != spec.id_scheme {
-                return Err(BadInput::IdSchemeDiffers {
-                    chain: spec.name.clone(),
-                    stored: scheme,
-                    wanted: spec.id_scheme,
-                }
-                .into());
+            let stored = record(tx, &spec)?;
+            if stored != spec.id_scheme {
+                return Err(BadInput::IdSchemeDiffers { chain: name.to_owned(), stored, wanted: spec.id_scheme }.into());
             }
-            let job = lock(tx, &spec.name, Lock::Commit)?;
-
-            if is_scan {
-                history::adopt(tx, &spec.name, &address_format(std::slice::from_ref(&spec.identity)))?;
-                backlog::open_post(tx, &spec.name)?;
+            let job = lock(tx, &spec.id, Lock::Commit)?;
+            if spec.id.is_scan() {
+                history::adopt(tx, name, &address_format(std::slice::from_ref(&spec.identity)))?;
+                backlog::add_leader(tx, &spec.id)?;
             }
             Ok(job.first_block)
         })
@@ -154,33 +137,29 @@ impl Store {
     }
 
     /// Stops all commits for a chain until an operator rewinds it.
-    pub async fn halt(&self, chain: &str, reason: String) -> Result<()> {
-        let chain = chain.to_owned();
+    pub async fn halt(&self, job: &JobId, reason: String) -> Result<()> {
+        let job = job.clone();
         self.write(move |tx| {
-            if lock(tx, &chain, Lock::Commit)?.halted.is_none() {
-                tx.execute("UPDATE jobs SET halted = $2 WHERE name = $1", &values![chain, reason])?;
-                incidents::record(tx, &chain, "halted", &reason)?;
+            if lock(tx, &job, Lock::Commit)?.halted.is_none() {
+                tx.execute("UPDATE jobs SET halted = $2 WHERE name = $1", &values![job, reason])?;
+                incidents::record(tx, &job, IncidentKind::Halted, &reason)?;
             }
             Ok(())
         })
         .await
     }
 
-    /// The highest block with no gap below it, and how many blocks of the backlog lie within these bounds.
-    pub async fn progress(&self, job: &str, lowest: Height, highest: Height) -> Result<(Option<Height>, u64)> {
-        let name = job.to_owned();
+    /// For a worker that reads the heights `within`, and whatever an operator has asked for.
+    pub async fn progress(&self, job: &JobId, within: Heights) -> Result<Progress> {
+        let job = job.clone();
         self.read(move |tx| {
-            let first =
-                tx.first("SELECT first_block FROM jobs WHERE name = $1", &values![name])?.context("no such job")?;
-            let spans: Vec<(Purpose, Heights)> = tx.all(
-                "SELECT purpose, first_block, last_block FROM backlog WHERE job = $1 AND first_block >= 0",
-                &values![name],
-            )?;
-            let wanted = |(purpose, heights): &(Purpose, _)| match purpose.is_requested() {
-                true => count(heights),
-                false => count(&overlap(heights, &(lowest..=highest))),
+            let wanted = |span: &Span| match span.purpose.is_requested() {
+                true => count(&span.heights),
+                false => count(&overlap(&span.heights, &within)),
             };
-            Ok((coverage::checkpoint(tx, &name, first)?, spans.iter().map(wanted).sum()))
+            let left = backlog::entries(tx, &job)?.iter().filter_map(|entry| entry.lease.span()).map(wanted).sum();
+            let first = get(tx, &job)?.first_block;
+            Ok(Progress { checkpoint: coverage::checkpoint(tx, &job, first)?, left })
         })
         .await
     }

@@ -1,16 +1,30 @@
 //! The exact match of a block's addresses against the stored watch list.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::Store;
 use super::sql::{Tx, from_row, list, values};
-use crate::model::{Address, Role, Transfer};
-use crate::settle::{Watcher, Watchers};
+use crate::model::{Address, Transfer};
+use crate::settle::{self, WatchRow, Watcher, Watchers};
 use crate::watch::WatchVersion;
 use crate::watch::{AddressFilter, AddressFormat};
 
 const PAGE: u64 = 20_000;
+
+const VERSION: &str = "SELECT value FROM counters WHERE name = 'watch'";
+
+/// That of the list as it is now.
+pub fn version(tx: &mut Tx) -> Result<WatchVersion> {
+    tx.one(VERSION, &[])
+}
+
+/// The same, and no change of the list commits before this transaction has ended.
+pub fn hold_version(tx: &mut Tx) -> Result<WatchVersion> {
+    tx.one(&format!("{VERSION} {}", tx.syntax().for_key_share), &[])
+}
 
 /// Brings a filter up to a version of the list.
 pub fn refresh(tx: &mut Tx, chain: &str, filter: &AddressFilter, version: WatchVersion) -> Result<()> {
@@ -34,17 +48,7 @@ pub fn refresh(tx: &mut Tx, chain: &str, filter: &AddressFilter, version: WatchV
     })
 }
 
-struct WatchRow {
-    key: Vec<u8>,
-    chain: String,
-    address: String,
-    label: Option<String>,
-    role: Option<Role>,
-    has_memos: bool,
-    removed: bool,
-}
-
-from_row!(WatchRow: key, chain, address, label, role, has_memos, removed);
+from_row!(WatchRow: key, is_for_one_chain, address, label, role, has_memos, removed);
 
 /// What the list says of the parties to these transfers, and of some others.
 pub fn watchers<'a>(
@@ -57,44 +61,48 @@ pub fn watchers<'a>(
     let parties =
         transfers.iter().flat_map(|transfer| transfer.from.iter().chain(&transfer.to).chain(&transfer.signers));
     let keys: BTreeSet<_> = parties.chain(others).map(|address| &address.key).collect();
-    let mut watchers = Watchers::new();
     if keys.is_empty() {
-        return Ok(watchers);
+        return Ok(Watchers::new());
     }
-    let mut rows: Vec<WatchRow> = tx.all(
-        "SELECT key, chain, address, label, role, has_memos, removed FROM watch \
-         WHERE key = ANY($1) AND memo = '' AND (chain = '' OR chain = $2)",
-        &values![list(keys), chain],
-    )?;
-    // One script is an address on several coins, and only that of the coin it was written for is meant.
-    rows.retain(|row| format(&row.address).is_ok());
-    // The last word has a row for this chain alone, and before it one in this chain's own spelling.
-    rows.sort_by_cached_key(|row| {
-        (!row.chain.is_empty(), format(&row.address).is_ok_and(|own| own.text == row.address))
-    });
-    for row in rows {
-        let watcher = watchers.entry(row.key).or_insert(Watcher { removed: row.removed, ..Watcher::default() });
-        watcher.role = row.role.unwrap_or(watcher.role);
-        if !row.removed {
-            (watcher.removed, watcher.label) = (false, row.label.or(watcher.label.take()));
-            watcher.memos = watcher.memos.take().or(row.has_memos.then(BTreeMap::new));
-        }
-    }
+    let any = tx.syntax().any;
+    let statement = format!(
+        "SELECT key, chain <> '', address, label, role, has_memos, removed FROM watch \
+         WHERE key = {any}($1) AND memo = '' AND (chain = '' OR chain = $2)"
+    );
+    let mut watchers = settle::watchers(tx.all(&statement, &values![list(keys), chain])?, format);
     for (key, watcher) in &mut watchers {
-        let Some(labels) = &mut watcher.memos else { continue };
-        let paid = transfers.iter().filter(|transfer| transfer.to.as_ref().is_some_and(|to| to.key == *key));
-        let memos = paid.filter_map(|transfer| std::str::from_utf8(transfer.memo.as_ref()?).ok());
-        let memos: BTreeSet<_> = memos.filter(|memo| !memo.is_empty() && !memo.contains('\0')).collect();
-        let rows = "SELECT memo, label FROM watch WHERE key = $1 AND (chain = '' OR chain = $2) AND NOT removed";
-        let found: Vec<(String, Option<String>)> =
-            tx.all(&format!("{rows} AND memo = ANY($3) ORDER BY chain"), &values![key, chain, list(memos)])?;
-        labels.extend(found.into_iter().map(|(memo, label)| (memo.into_bytes(), label)));
-        // On a chain without memos, the column is only a note beside the label.
-        if watcher.label.is_none() && transfers.iter().all(|transfer| transfer.memo.is_none()) {
-            let found: Vec<(String, Option<String>)> =
-                tx.all(&format!("{rows} AND memo > '' LIMIT 2"), &values![key, chain])?;
-            watcher.label = if let [(_, label)] = &found[..] { label.clone() } else { None };
-        }
+        load_memos(tx, chain, key, watcher, transfers)?;
     }
     Ok(watchers)
+}
+
+/// Fills in the labels of the memos with which these transfers pay an address, if it has any.
+fn load_memos(tx: &mut Tx, chain: &str, key: &Vec<u8>, watcher: &mut Watcher, transfers: &[&Transfer]) -> Result<()> {
+    const ROWS: &str = "SELECT memo, label FROM watch WHERE key = $1 AND (chain = '' OR chain = $2) AND NOT removed";
+    let Some(labels) = &mut watcher.memos else { return Ok(()) };
+    let paid = transfers.iter().filter(|transfer| transfer.to.as_ref().is_some_and(|to| to.key == *key));
+    let memos = paid.filter_map(|transfer| std::str::from_utf8(transfer.memo.as_ref()?).ok());
+    let memos: BTreeSet<_> = memos.filter(|memo| !memo.is_empty() && !memo.contains('\0')).collect();
+    let statement = format!("{ROWS} AND memo = {}($3) ORDER BY chain", tx.syntax().any);
+    let found: Vec<(String, Option<String>)> = tx.all(&statement, &values![key, chain, list(memos)])?;
+    labels.extend(found.into_iter().map(|(memo, label)| (memo.into_bytes(), label)));
+    // On a chain without memos, the column is only a note beside the label.
+    if watcher.label.is_none() && transfers.iter().all(|transfer| transfer.memo.is_none()) {
+        let found: Vec<(String, Option<String>)> =
+            tx.all(&format!("{ROWS} AND memo > '' LIMIT 2"), &values![key, chain])?;
+        watcher.label = if let [(_, label)] = &found[..] { label.clone() } else { None };
+    }
+    Ok(())
+}
+
+impl Store {
+    /// Brings a scan's filter up to date, which saves matching its blocks again when they commit.
+    pub async fn refresh(&self, chain: &str, filter: &Arc<AddressFilter>) -> Result<()> {
+        let (chain, filter) = (chain.to_owned(), filter.clone());
+        self.read(move |tx| {
+            let version = version(tx)?;
+            refresh(tx, &chain, &filter, version)
+        })
+        .await
+    }
 }

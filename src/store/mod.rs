@@ -1,9 +1,11 @@
 //! Everything that is kept: progress, the backlog, the watch list and the event log. No other module knows SQL.
+//! It loads and saves; `backlog`, `settle` and `status` decide.
 //!
 //! Each operation is one transaction, and may be repeated if the reply to its commit is lost. On PostgreSQL, locks are
 //! taken in this order: the watch list's import, the job, its spans, the counters.
 
 mod backlog;
+mod claims;
 mod commit;
 mod coverage;
 mod datasets;
@@ -11,12 +13,12 @@ mod events;
 #[cfg(test)]
 mod faulty;
 mod format1;
-mod health;
 mod history;
 mod holdings;
 mod incidents;
 mod jobs;
 mod leases;
+mod location;
 mod matching;
 mod operator;
 mod plan;
@@ -33,7 +35,6 @@ mod tests;
 mod watch;
 mod workers;
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,86 +42,26 @@ use anyhow::{Context, Result};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-pub use self::backlog::{Assignment, Purpose};
-pub use self::commit::{Committed, Edges, Outcome, Scope, Work};
+pub use self::claims::Scope;
+pub use self::commit::{Committed, Outcome, Work, WorkOf};
+pub use self::coverage::StoredTip;
 pub use self::events::{EventQuery, StrayCursor};
 #[cfg(test)]
 pub use self::faulty::StoreFaults;
-pub use self::health::Diagnosis;
-pub use self::incidents::Incident;
-pub use self::jobs::{JobSpec, check_identity};
-pub use self::leases::{Capacity, Heartbeat, HeartbeatReply};
+pub use self::jobs::Progress;
+pub use self::leases::{Heartbeat, HeartbeatReply};
+pub use self::location::Location;
 pub use self::operator::Rewound;
-pub use self::plan::Plan;
 use self::sql::{Access, Driver, Transient, Tx};
-pub use self::status::{ChainStatus, FailedBlocks, Report, Status};
 pub use self::watch::{Removed, Watched};
-pub use self::workers::Member;
-use crate::error::{BadInput, bad_input};
+use crate::error::BadInput;
 use crate::runtime::Runtime;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How soon events that another process has committed are noticed.
 const EVENT_POLL: Duration = Duration::from_millis(200);
 
-#[derive(Clone)]
-pub enum Location {
-    Memory,
-    File(PathBuf),
-    Postgres(String),
-}
-
-impl Location {
-    pub fn parse(text: &str) -> Result<Self> {
-        Self::parse_in(Path::new(""), text)
-    }
-
-    /// A relative path starts at `folder`.
-    pub fn parse_in(folder: &Path, text: &str) -> Result<Self> {
-        if postgres::is_connection_string(text) {
-            return match folder.join(text).is_file() {
-                false => Ok(Self::Postgres(text.to_owned())),
-                true => Err(bad_input!(
-                    "the store is named as a PostgreSQL server, but an earlier chaintap made a SQLite file of that \
-                     name, which holds its events; to go on with that file, rename it and give its path"
-                )),
-            };
-        }
-        if text.is_empty() || text == ":memory:" || text.contains("://") || text.contains("password=") {
-            return Err(bad_input!("a store is the path of a SQLite file or a postgres:// URL"));
-        }
-        Ok(Self::File(folder.join(text)))
-    }
-
-    /// Whether both are one store, however its path is spelt.
-    pub fn is(&self, other: &Self) -> bool {
-        let full = |path| std::fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
-        match (self, other) {
-            (Self::File(ours), Self::File(theirs)) => full(ours) == full(theirs),
-            (Self::Postgres(ours), Self::Postgres(theirs)) => ours == theirs,
-            _ => false,
-        }
-    }
-
-    /// For commands that have nothing to do on a new store, where a new one is most likely a mistyped path.
-    pub fn existing(self) -> Result<Self> {
-        match &self {
-            Self::File(path) if !path.exists() => Err(BadInput::NoStore { path: path.clone() }.into()),
-            _ => Ok(self),
-        }
-    }
-}
-
-impl std::fmt::Display for Location {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Memory => f.write_str("memory"),
-            Self::File(path) => path.display().fmt(f),
-            Self::Postgres(text) => write!(f, "postgres://{}", postgres::place_of(text)),
-        }
-    }
-}
-
+/// A handle on one database. Clones share its connections.
 #[derive(Clone)]
 pub struct Store {
     driver: Arc<dyn Driver>,
@@ -140,7 +81,7 @@ impl Store {
                 Location::Postgres(url) => Arc::new(postgres::Postgres::new(url, lease_timeout)?),
             };
             let store = Self { driver, runtime, patience: PATIENCE, appended: Arc::default() };
-            if !schema::is_current(store.read(schema::version).await?) {
+            if store.read(schema::version).await? < schema::LATEST {
                 match store.transact(Access::Schema, schema::migrate).await? {
                     0 if matches!(location, Location::Memory) => {}
                     0 => tracing::info!("created a new store at {location}"),
@@ -158,6 +99,7 @@ impl Store {
         opening.await.with_context(|| format!("cannot open the store {location}"))
     }
 
+    /// The same store, which retries a failure that may pass for so long.
     pub fn with_patience(&self, patience: Duration) -> Self {
         Self { patience, ..self.clone() }
     }
@@ -171,6 +113,12 @@ impl Store {
     pub fn news(&self) -> impl Future<Output = ()> {
         let appended = self.appended.notified();
         async { drop(timeout(EVENT_POLL, appended).await) }
+    }
+
+    fn announce(&self, new_events: u64) {
+        if new_events > 0 {
+            self.appended.notify_waiters();
+        }
     }
 
     async fn read<T: Send + 'static>(&self, work: impl Fn(&mut Tx) -> Result<T> + Send + Sync + 'static) -> Result<T> {

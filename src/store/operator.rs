@@ -2,50 +2,48 @@
 
 use anyhow::Result;
 
-use super::backlog::{self, Purpose};
-use super::jobs::{self, Job, Lock};
+use super::jobs::{self, Lock};
 use super::settlements::Settlements;
 use super::sql::{Tx, values};
-use super::workers::UNASSIGN;
-use super::{Store, coverage, datasets, history, incidents};
+use super::{Store, backlog, coverage, datasets, history, incidents};
+use crate::backlog::operator::{self, Widening};
+use crate::backlog::{JobState, Purpose, RecordedHead};
 use crate::error::BadInput;
-use crate::model::{Height, Heights, MAX_HEIGHT, count, describe, overlap};
+use crate::model::{Height, Heights, JobId, MAX_HEIGHT, count, describe, overlap};
 use crate::settle::State;
+use crate::status::IncidentKind;
 
-/// The chain that a command means. Block numbers are a chain's own, so a store of several needs to be told.
-pub fn pick_chain(tx: &mut Tx, wanted: Option<&str>) -> Result<String> {
-    let names: Vec<_> = jobs::chains(tx)?.into_iter().map(|(name, _)| name).collect();
-    match (wanted, &names[..]) {
-        (_, []) => Err(BadInput::NoChain.into()),
-        (None, [only]) => Ok(only.clone()),
-        (Some(name), _) if names.iter().any(|known| known == name) => Ok(name.to_owned()),
-        _ => Err(BadInput::ChainNotNamed { known: names }.into()),
-    }
+/// The scan that a command means, with all other work on it shut out.
+fn lock_scan(tx: &mut Tx, chain: Option<&str>) -> Result<JobState> {
+    let chain = operator::pick_chain(jobs::chains(tx)?, chain)?;
+    jobs::lock(tx, &JobId::Scan(chain), Lock::Exclusive)
 }
 
-/// Queues blocks to report every address in them, and returns how many of them were held or skipped.
-fn queue(tx: &mut Tx, job: &Job, purpose: Purpose, heights: &Heights) -> Result<u64> {
-    if heights.is_empty() {
-        return Ok(0);
-    }
+/// Queues heights to report every address in them, and returns how many of them were held or skipped.
+fn queue(tx: &mut Tx, job: &JobId, purpose: Purpose, heights: &Heights) -> Result<u64> {
     // A span in work is matched against the watch list when it commits, so it need not be read again.
-    backlog::require(tx, &job.name, purpose, heights)?;
-    let mut passed = coverage::held(tx, &job.name, heights)?;
-    passed.extend(unskip(tx, &job.name, heights)?);
+    backlog::require(tx, job, purpose, heights)?;
+    let mut passed = coverage::held(tx, job, heights)?;
+    passed.extend(unskip(tx, job, heights)?);
     Ok(passed.iter().map(count).sum())
 }
 
-/// Returns the blocks that had been skipped.
-fn unskip(tx: &mut Tx, chain: &str, heights: &Heights) -> Result<Vec<Heights>> {
-    let mut skipped = coverage::skipped(tx, chain)?;
+/// Returns the heights that had been skipped.
+fn unskip(tx: &mut Tx, job: &JobId, heights: &Heights) -> Result<Vec<Heights>> {
+    let mut skipped = coverage::skipped(tx, job)?;
     let found = skipped.overlapping(heights).map(|passed| overlap(passed, heights)).collect();
     skipped.remove(heights.clone());
-    coverage::set_skipped(tx, chain, &skipped)?;
+    coverage::set_skipped(tx, job, &skipped)?;
     Ok(found)
 }
 
-fn set_first_block(tx: &mut Tx, chain: &str, first: Height) -> Result<()> {
-    tx.execute("UPDATE jobs SET first_block = $2 WHERE name = $1", &values![chain, first]).map(drop)
+/// Takes back what the tip has seen at heights that will never be settled.
+fn abandon(tx: &mut Tx, job: &JobId, settlements: &mut Settlements, heights: &Heights) -> Result<()> {
+    for key in settlements.load_seen(tx, heights)? {
+        settlements.ledger.set(&key, State::Reverted);
+    }
+    datasets::delete(tx, job.name(), heights)?;
+    coverage::forget_hashes(tx, job, heights)
 }
 
 /// What a rewind did.
@@ -62,15 +60,12 @@ impl Store {
             return Err(BadInput::ImpossibleRange.into());
         }
         self.write(move |tx| {
-            let chain = pick_chain(tx, chain.as_deref())?;
-            let job = jobs::lock(tx, &chain, Lock::Exclusive)?;
-            let queued = queue(tx, &job, Purpose::Rescan, &job.planned(&heights))?;
-            if (heights.start() + 1..=heights.end() + 1).contains(&job.first_block) {
-                set_first_block(tx, &chain, *heights.start())?;
-            }
-            if job.in_order {
-                // What these blocks receive may have been spent since, and its change must be known when that is spent.
-                history::queue(tx, &job, job.first_block.max(heights.end() + 1))?;
+            let job = lock_scan(tx, chain.as_deref())?;
+            let rescan = operator::rescan(&job, &heights);
+            let queued = rescan.queued.map_or(Ok(0), |heights| queue(tx, &job.id, Purpose::Rescan, &heights))?;
+            jobs::set_first_block(tx, &job.id, rescan.first_block)?;
+            if let Some(first) = rescan.history_from {
+                history::queue(tx, &job, first)?;
             }
             Ok(queued)
         })
@@ -78,27 +73,24 @@ impl Store {
     }
 
     /// Makes `first` the scan's first block, if it lies below it.
-    pub async fn widen(&self, chain: &str, first: Height) -> Result<()> {
-        let chain = chain.to_owned();
+    pub async fn widen(&self, job: &JobId, first: Height) -> Result<()> {
+        let id = job.clone();
         self.write(move |tx| {
-            let job = jobs::lock(tx, &chain, Lock::Exclusive)?;
-            if first >= job.first_block {
-                return Ok(());
+            match operator::widen(&jobs::lock(tx, &id, Lock::Exclusive)?, first) {
+                None => return Ok(()),
+                Some(Widening::Replan { added }) => {
+                    backlog::withdraw(tx, &id, &added)?;
+                    unskip(tx, &id, &added)?;
+                    jobs::set_next_block(tx, &id, first)?;
+                }
+                Some(Widening::Queue { added, again }) => {
+                    queue(tx, &id, Purpose::New, &added)?;
+                    if let Some(again) = again {
+                        queue(tx, &id, Purpose::Rescan, &again)?;
+                    }
+                }
             }
-            let added = first..=job.first_block - 1;
-            set_first_block(tx, &chain, first)?;
-            if job.next_block == job.first_block {
-                // Nothing is planned yet, so these may not be final. The plan takes each on when it is.
-                backlog::withdraw(tx, &chain, &added)?;
-                unskip(tx, &chain, &added)?;
-                return tx.execute("UPDATE jobs SET next_block = $2 WHERE name = $1", &values![chain, first]).map(drop);
-            }
-            queue(tx, &job, Purpose::New, &added)?;
-            if job.in_order {
-                // What these blocks receive may be spent in any later one.
-                queue(tx, &job, Purpose::Rescan, &job.planned(&(job.first_block..=MAX_HEIGHT)))?;
-            }
-            Ok(())
+            jobs::set_first_block(tx, &id, first)
         })
         .await
     }
@@ -106,28 +98,23 @@ impl Store {
     /// Reverts and forgets everything above a height, and ends a halt.
     pub async fn rewind(&self, chain: Option<String>, height: Height) -> Result<Rewound> {
         self.write(move |tx| {
-            let chain = pick_chain(tx, chain.as_deref())?;
-            let (job, above) = (jobs::lock(tx, &chain, Lock::Exclusive)?, height + 1..=MAX_HEIGHT);
-            backlog::withdraw(tx, &chain, &above)?;
-            tx.execute(&format!("UPDATE backlog SET {UNASSIGN} WHERE job = $1"), &values![chain])?;
-            coverage::drop_above(tx, &chain, height)?;
-            unskip(tx, &chain, &above)?;
-            let tables = datasets::names(tx)?;
-            datasets::delete(tx, &chain, &tables, &above)?;
-            let next_block = (height + 1).clamp(job.first_block, job.next_block);
-            tx.execute(
-                "UPDATE jobs SET next_block = $2, head = NULL, finalized = NULL, halted = NULL WHERE name = $1",
-                &values![chain, next_block],
-            )?;
-            let mut settlements = Settlements::new(&chain);
+            let (job, above) = (lock_scan(tx, chain.as_deref())?, height + 1..=MAX_HEIGHT);
+            backlog::withdraw(tx, &job.id, &above)?;
+            backlog::release(tx, &job.id, "TRUE")?;
+            coverage::drop_above(tx, &job.id, height)?;
+            unskip(tx, &job.id, &above)?;
+            datasets::delete(tx, job.id.name(), &above)?;
+
+            let next_block = operator::next_block_after_rewind(&job, height);
+            jobs::set_next_block(tx, &job.id, next_block)?;
+            jobs::set_head(tx, &job.id, RecordedHead { latest: None, finalized: None, ..job.head })?;
+            tx.execute("UPDATE jobs SET halted = NULL WHERE name = $1", &values![job.id])?;
+
+            let mut settlements = Settlements::new(job.id.name());
             settlements.revert_above(tx, height)?;
             let reverted = settlements.save(tx)?;
-            incidents::record(
-                tx,
-                &chain,
-                "rewind",
-                &format!("to block {height}, which reverted {reverted} transfers"),
-            )?;
+            let detail = format!("to block {height}, which reverted {reverted} transfers");
+            incidents::record(tx, &job.id, IncidentKind::Rewind, &detail)?;
             Ok(Rewound { reverted, next_block })
         })
         .await
@@ -136,29 +123,24 @@ impl Store {
     /// Passes over blocks that wait in the backlog, and returns how many.
     pub async fn skip(&self, chain: Option<String>, heights: Heights) -> Result<u64> {
         self.write(move |tx| {
-            let chain = pick_chain(tx, chain.as_deref())?;
-            jobs::lock(tx, &chain, Lock::Exclusive)?;
-            let (mut skipped, mut settlements) = (coverage::skipped(tx, &chain)?, Settlements::new(&chain));
-            let (tables, mut passed) = (datasets::names(tx)?, 0);
-            for span in backlog::overlapping(tx, &chain, &heights, "TRUE")? {
-                let part = backlog::cut(tx, &span, &heights)?;
-                passed += count(&part);
-                incidents::record(tx, &chain, "skip", &describe(&part))?;
-                // Blocks that were only to be read again stay held.
-                for part in coverage::held(tx, &chain, &part)?.gaps(&part) {
-                    for key in settlements.load_seen(tx, &part)? {
-                        settlements.ledger.set(&key, State::Reverted);
-                    }
-                    datasets::delete(tx, &chain, &tables, &part)?;
-                    let statement = "DELETE FROM hashes WHERE chain = $1 AND block_number BETWEEN $2 AND $3";
-                    tx.execute(statement, &values![chain, part.start(), part.end()])?;
-                    skipped.insert(part);
-                }
-            }
-            if passed == 0 {
+            let job = lock_scan(tx, chain.as_deref())?.id;
+            let spans = backlog::overlapping(tx, &job, &heights)?;
+            if spans.is_empty() {
                 return Err(BadInput::NothingToSkip { heights: heights.clone() }.into());
             }
-            coverage::set_skipped(tx, &chain, &skipped)?;
+            let (mut skipped, mut settlements) = (coverage::skipped(tx, &job)?, Settlements::new(job.name()));
+            let mut passed = 0;
+            for span in spans {
+                let part = backlog::cut(tx, &span, &heights)?;
+                passed += count(&part);
+                incidents::record(tx, &job, IncidentKind::Skip, &describe(&part))?;
+                // Blocks that were only to be read again stay held.
+                for unheld in coverage::held(tx, &job, &part)?.gaps(&part) {
+                    abandon(tx, &job, &mut settlements, &unheld)?;
+                    skipped.insert(unheld);
+                }
+            }
+            coverage::set_skipped(tx, &job, &skipped)?;
             settlements.save(tx)?;
             Ok(passed)
         })

@@ -1,110 +1,92 @@
-//! Records how far a chain has come, and keeps the backlog in step with what is final.
+//! Records how far a chain has come, and adds to the backlog what has become final.
 
 use anyhow::Result;
 
-use super::Store;
-use super::backlog::{self, Below, Purpose};
-use super::coverage::{self, KEPT_HASHES};
-use super::jobs::{self, Job, Lock};
+use super::backlog::{self, IS_LEADER};
+use super::coverage::{self, Kept};
+use super::jobs::{self, Lock};
 use super::settlements::Settlements;
-use super::sql::{Tx, values};
-use super::workers::{IS_LIVE, UNASSIGN};
-use crate::model::{ChainHead, Height, MAX_HEIGHT};
+use super::sql::Tx;
+use super::{Store, workers};
+use crate::backlog::commit::{Below, KEPT_HASHES};
+use crate::backlog::plan::Plan;
+use crate::backlog::{JobState, RecordedHead};
+use crate::model::{Height, JobId, MAX_HEIGHT};
 
-/// Workers' endpoints differ in lag, so a lower head counts only when no higher one has come for this long.
-const HIGHEST_HEAD_HOLDS_MILLIS: i64 = 30_000;
-
-#[derive(Clone)]
-pub struct Plan {
-    pub chain_head: ChainHead,
-    /// The last block to put in the backlog.
-    pub through: Option<Height>,
-    /// So many of the last of them go before the gap below them.
-    pub urgent: u64,
-}
-
-fn record_head(tx: &mut Tx, job: &Job, &ChainHead { head, finalized, .. }: &ChainHead) -> Result<()> {
-    let is_stale = job.head_moved_at.is_none_or(|at| tx.now() - at > HIGHEST_HEAD_HOLDS_MILLIS);
-    let has_moved = Some(head) > job.head || (Some(head) < job.head && is_stale);
-    let finalized = if has_moved && is_stale { finalized } else { finalized.max(job.finalized) };
-    if !has_moved && finalized == job.finalized {
-        return Ok(());
-    }
-    let (head, moved_at) = if has_moved { (Some(head), Some(tx.now())) } else { (job.head, job.head_moved_at) };
-    let unfinalized_since = (finalized == job.finalized).then(|| job.unfinalized_since.unwrap_or(tx.now()));
-    let statement =
-        "UPDATE jobs SET head = $2, finalized = $3, head_moved_at = $4, unfinalized_since = $5 WHERE name = $1";
-    tx.execute(statement, &values![job.name, head, finalized, moved_at, unfinalized_since]).map(drop)
-}
-
-fn extend(tx: &mut Tx, job: &Job, through: Height, urgent: u64) -> Result<()> {
-    let name = &job.name;
-    if backlog::below(tx, name, job.next_block)? == Below::Nothing {
-        tx.execute("UPDATE jobs SET progressed_at = $2 WHERE name = $1", &values![name, tx.now()])?;
-    }
-    let first_urgent = (through + 1).saturating_sub(urgent).max(job.next_block);
-    if first_urgent > job.next_block {
-        backlog::add(tx, name, Purpose::New, &(job.next_block..=first_urgent - 1))?;
-    }
-    backlog::add(tx, name, Purpose::Urgent, &(first_urgent..=through))?;
-    tx.execute("UPDATE jobs SET next_block = $2 WHERE name = $1", &values![name, through + 1])?;
-    let old = values![name, through.saturating_sub(KEPT_HASHES)];
-    tx.execute("DELETE FROM hashes WHERE chain = $1 AND block_number < $2 AND is_final", &old).map(drop)
-}
-
-/// Where the plan should end, if it reaches past every head that a live worker knows.
-fn true_end(tx: &mut Tx, job: &Job, chain_head: &ChainHead) -> Result<Option<Height>> {
-    if job.next_block <= chain_head.head + 1 || !job.is_scan() {
-        return Ok(None);
-    }
-    let statement = format!("SELECT name FROM workers WHERE job = $1 AND {IS_LIVE} AND highest_block > $3 LIMIT 1");
-    if tx.first::<String>(&statement, &values![job.name, tx.now(), chain_head.head])?.is_some() {
-        return Ok(None);
-    }
-    let mut passed = coverage::held(tx, &job.name, &(0..=MAX_HEIGHT))?;
-    passed.extend(coverage::skipped(tx, &job.name)?);
-    let last = passed.last().map(|heights| *heights.end()).max(chain_head.finalized);
-    Ok(Some(last.map_or(0, |last| last + 1).max(job.first_block)).filter(|end| *end < job.next_block))
-}
-
-/// Takes back what was planned on a false head. Blocks that are real after all are planned again once they are final.
-fn retract(tx: &mut Tx, name: &str, chain_head: &ChainHead) -> Result<()> {
-    let job = jobs::lock(tx, name, Lock::Exclusive)?;
-    let Some(end) = true_end(tx, &job, chain_head)? else { return Ok(()) };
-    backlog::withdraw(tx, name, &(end..=MAX_HEIGHT))?;
-    // The tip starts where the plan ends.
-    tx.execute(&format!("UPDATE backlog SET {UNASSIGN} WHERE job = $1 AND purpose = 'post'"), &values![name])?;
-    let statement = "UPDATE jobs SET next_block = $2, head = $3, finalized = $4 WHERE name = $1";
-    tx.execute(statement, &values![name, end, chain_head.head, chain_head.finalized]).map(drop)
+/// What is left to do once a plan has been committed.
+#[derive(Default)]
+struct Planned {
+    events: u64,
+    has_overshot: bool,
 }
 
 impl Store {
-    /// Also confirms what has matured.
-    pub async fn plan(&self, job: &str, plan: Plan) -> Result<()> {
-        let (name, chain_head) = (job.to_owned(), plan.chain_head.clone());
-        let planning = self.write(move |tx| {
-            let job = jobs::lock(tx, &name, Lock::Commit)?;
-            record_head(tx, &job, &plan.chain_head)?;
-            if job.halted.is_some() {
-                return Ok((0, false));
-            }
-            if let Some(through) = plan.through.filter(|through| *through >= job.next_block) {
-                extend(tx, &job, through, plan.urgent)?;
-            }
-            let has_overshot = true_end(tx, &job, &plan.chain_head)?.is_some();
-            let mut settlements = Settlements::new(&name);
-            settlements.confirm_unlocked(tx, plan.chain_head.head)?;
-            Ok((settlements.save(tx)?, has_overshot))
-        });
-        let (events, has_overshot) = planning.await?;
-        if events > 0 {
-            self.appended.notify_waiters();
-        }
+    /// Also confirms what has been unlocked, and takes back what was planned on a false head.
+    pub async fn plan(&self, job: &JobId, plan: Plan) -> Result<()> {
+        let id = job.clone();
+        let planned = self.write(move |tx| save(tx, &id, &plan)).await?;
+        self.announce(planned.events);
         // It needs a stronger lock than every plan should take.
-        if has_overshot {
-            let name = job.to_owned();
-            self.write(move |tx| retract(tx, &name, &chain_head)).await?;
+        if planned.has_overshot {
+            let id = job.clone();
+            self.write(move |tx| retract(tx, &id, &plan)).await?;
         }
         Ok(())
     }
+}
+
+fn save(tx: &mut Tx, id: &JobId, plan: &Plan) -> Result<Planned> {
+    let job = jobs::lock(tx, id, Lock::Commit)?;
+    let head = plan.record(job.head, tx.now());
+    if head != job.head {
+        jobs::set_head(tx, id, head)?;
+    }
+    if job.halted.is_some() {
+        return Ok(Planned::default());
+    }
+    extend(tx, &job, plan)?;
+    let mut planned = Planned { has_overshot: true_end(tx, &job, plan)?.is_some(), events: 0 };
+    if let JobId::Scan(chain) = id {
+        let mut settlements = Settlements::new(chain);
+        settlements.confirm_unlocked(tx, plan.head)?;
+        planned.events = settlements.save(tx)?;
+    }
+    Ok(planned)
+}
+
+fn extend(tx: &mut Tx, job: &JobState, plan: &Plan) -> Result<()> {
+    let additions = plan.additions(job);
+    let Some(last) = additions.last().map(|(_, heights)| *heights.end()) else { return Ok(()) };
+    if backlog::below(tx, &job.id, job.next_block)? == Below::Nothing {
+        jobs::note_progress(tx, &job.id)?;
+    }
+    for (purpose, heights) in &additions {
+        backlog::add(tx, &job.id, *purpose, heights)?;
+    }
+    jobs::set_next_block(tx, &job.id, last + 1)?;
+    match last.checked_sub(KEPT_HASHES + 1) {
+        Some(too_old) => coverage::forget_kept(tx, &job.id, &(0..=too_old), Kept::Final),
+        None => Ok(()),
+    }
+}
+
+/// Where the plan should end, if it reaches past every head that a live worker knows.
+fn true_end(tx: &mut Tx, job: &JobState, plan: &Plan) -> Result<Option<Height>> {
+    if !plan.is_overshot_by(job) {
+        return Ok(None);
+    }
+    let live = workers::live(tx, &job.id)?;
+    let last_passed = coverage::passed(tx, &job.id, 0)?.last().map(|heights| *heights.end());
+    Ok(plan.true_end(job, &live, last_passed))
+}
+
+/// Blocks that are real after all are planned again once they are final.
+fn retract(tx: &mut Tx, id: &JobId, plan: &Plan) -> Result<()> {
+    let job = jobs::lock(tx, id, Lock::Exclusive)?;
+    let Some(end) = true_end(tx, &job, plan)? else { return Ok(()) };
+    backlog::withdraw(tx, id, &(end..=MAX_HEIGHT))?;
+    // The tip starts where the plan ends.
+    backlog::release(tx, id, IS_LEADER)?;
+    jobs::set_next_block(tx, id, end)?;
+    jobs::set_head(tx, id, RecordedHead { latest: Some(plan.head), finalized: plan.finalized, ..job.head })
 }

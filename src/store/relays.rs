@@ -2,31 +2,28 @@
 
 use anyhow::Result;
 
-use super::backlog::{self, Assignment};
 use super::events::{self, EventQuery, StrayCursor};
 use super::jobs::{self, Lock};
 use super::sql::{Tx, values};
-use super::workers::{IS_LIVE, UNASSIGN, name_of};
-use super::{Store, incidents};
+use super::workers::{self, IS_LIVE};
+use super::{Store, backlog, incidents};
+use crate::backlog::{Fence, WorkerId};
 use crate::error::BadInput;
-use crate::model::Event;
+use crate::model::{Event, JobId};
+use crate::status::IncidentKind;
 
-pub fn job_of(relay: &str) -> String {
-    format!("relay/{relay}")
-}
-
-/// The name of the live worker that holds a relay's post.
+/// The name of the live worker that holds a relay's lease.
 pub fn runner(tx: &mut Tx, relay: &str) -> Result<Option<String>> {
     let holder = "SELECT assignee FROM backlog WHERE job = $1";
     let statement = format!("SELECT name FROM workers WHERE job = $1 AND {IS_LIVE} AND name IN ({holder})");
-    Ok(tx.first::<String>(&statement, &values![job_of(relay), tx.now()])?.map(|id| name_of(&id).to_owned()))
+    Ok(tx.first::<WorkerId>(&statement, &values![JobId::relay(relay), tx.now()])?.map(|id| id.name().to_owned()))
 }
 
-/// The error at which a relay has stopped. It goes on once its post is assigned anew.
+/// The error at which a relay has stopped. It goes on once its lease is assigned anew.
 pub fn why_stopped(tx: &mut Tx, relay: &str) -> Result<Option<String>> {
     let statement = "SELECT error FROM relays WHERE name = $1 AND error IS NOT NULL \
         AND stopped_token IN (SELECT token FROM backlog WHERE job = $2)";
-    tx.first(statement, &values![relay, job_of(relay)])
+    tx.first(statement, &values![relay, JobId::relay(relay)])
 }
 
 fn cursor(tx: &mut Tx, relay: &str) -> Result<u64> {
@@ -39,27 +36,27 @@ fn move_cursor(tx: &mut Tx, relay: &str, delivered: u64) -> Result<()> {
     tx.execute(statement, &values![relay, delivered, tx.now()]).map(drop)
 }
 
-/// Fences the relay's assignee, so that it starts again from where the operator puts the cursor.
+/// Fences the relay's leader, so that it starts again from where the operator puts the cursor.
 fn take_over(tx: &mut Tx, relay: &str) -> Result<u64> {
     cursor(tx, relay)?;
-    jobs::lock(tx, &job_of(relay), Lock::Exclusive)?;
-    tx.execute(&format!("UPDATE backlog SET {UNASSIGN} WHERE job = $1"), &values![job_of(relay)])?;
+    jobs::lock(tx, &JobId::relay(relay), Lock::Exclusive)?;
+    backlog::release(tx, &JobId::relay(relay), "TRUE")?;
     cursor(tx, relay)
 }
 
 impl Store {
-    /// Records a relay, which starts at the first event, and returns the name of its job.
-    pub async fn open_relay(&self, relay: &str) -> Result<String> {
+    /// Records a relay, which starts at the first event, and returns its job.
+    pub async fn open_relay(&self, relay: &str) -> Result<JobId> {
         let relay = relay.to_owned();
         self.write(move |tx| {
-            let job = job_of(&relay);
+            let job = JobId::relay(&relay);
             tx.execute("INSERT INTO jobs (name) VALUES ($1) ON CONFLICT DO NOTHING", &values![job])?;
             jobs::lock(tx, &job, Lock::Commit)?;
             tx.execute(
                 "INSERT INTO relays (name, delivered, moved_at) VALUES ($1, 0, $2) ON CONFLICT DO NOTHING",
                 &values![relay, tx.now()],
             )?;
-            backlog::open_post(tx, &job)?;
+            backlog::add_leader(tx, &job)?;
             Ok(job)
         })
         .await
@@ -75,18 +72,18 @@ impl Store {
         .await
     }
 
-    /// Moves the cursor and notes why it goes no further. Returns false if the post has passed to another, or the
+    /// Moves the cursor and notes why it goes no further. Returns false if the lease has passed to another, or the
     /// log is no longer the one that the event was taken from.
     pub async fn commit_events(
         &self,
         relay: &str,
-        post: &Assignment,
+        fence: Fence,
         delivered: Option<&Event>,
         error: Option<String>,
     ) -> Result<bool> {
-        let (relay, post, delivered) = (relay.to_owned(), post.clone(), delivered.cloned());
+        let (relay, delivered) = (relay.to_owned(), delivered.cloned());
         self.write(move |tx| {
-            if !backlog::is_held(tx, &post)? {
+            if !backlog::is_held(tx, fence)? {
                 return Ok(false);
             }
             if let Some(event) = &delivered {
@@ -104,11 +101,13 @@ impl Store {
         .await
     }
 
-    pub async fn stop_relay(&self, relay: &str, post: &Assignment) -> Result<()> {
-        let (statement, row) = ("UPDATE relays SET stopped_token = $2 WHERE name = $1", values![relay, post.token]);
+    /// Records that a relay sends nothing more under this lease.
+    pub async fn stop_relay(&self, relay: &str, fence: Fence) -> Result<()> {
+        let (statement, row) = ("UPDATE relays SET stopped_token = $2 WHERE name = $1", values![relay, fence.token]);
         self.write(move |tx| tx.execute(statement, &row).map(drop)).await
     }
 
+    /// `None` unless the relay has stopped.
     pub async fn why_stopped(&self, relay: &str) -> Result<Option<String>> {
         let relay = relay.to_owned();
         self.read(move |tx| why_stopped(tx, &relay)).await
@@ -122,7 +121,7 @@ impl Store {
                 return Err(BadInput::ReplayAhead { relay: relay.clone(), next }.into());
             }
             move_cursor(tx, &relay, from.saturating_sub(1))?;
-            incidents::record(tx, &job_of(&relay), "replay", &format!("from event {from}"))
+            incidents::record(tx, &JobId::relay(&relay), IncidentKind::Replay, &format!("from event {from}"))
         })
         .await
     }
@@ -130,10 +129,11 @@ impl Store {
     /// Forgets a relay and its cursor. Returns how many events it had not delivered.
     pub async fn remove_relay(&self, relay: String) -> Result<u64> {
         self.write(move |tx| {
-            let (delivered, job) = (take_over(tx, &relay)?, job_of(&relay));
-            let statement = format!("SELECT name FROM workers WHERE job = $1 AND {IS_LIVE}");
-            if let Some(id) = tx.first::<String>(&statement, &values![job, tx.now()])? {
-                return Err(BadInput::RelayIsRunning { relay: relay.clone(), worker: name_of(&id).to_owned() }.into());
+            let (delivered, job) = (take_over(tx, &relay)?, JobId::relay(&relay));
+            if let Some(worker) = workers::live(tx, &job)?.first() {
+                return Err(
+                    BadInput::RelayIsRunning { relay: relay.clone(), worker: worker.id.name().to_owned() }.into()
+                );
             }
             for table in ["backlog", "workers", "incidents"] {
                 tx.execute(&format!("DELETE FROM {table} WHERE job = $1"), &values![job])?;
@@ -156,7 +156,7 @@ impl Store {
                 return Err(BadInput::NotTheNextEvent { relay: relay.clone(), next }.into());
             }
             move_cursor(tx, &relay, seq)?;
-            incidents::record(tx, &job_of(&relay), "skip", &format!("event {seq}"))
+            incidents::record(tx, &JobId::relay(&relay), IncidentKind::Skip, &format!("event {seq}"))
         })
         .await
     }

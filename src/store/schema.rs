@@ -2,12 +2,17 @@
 
 use anyhow::{Result, bail};
 
-use super::sql::{Transient, Tx, values};
-use super::workers;
+use super::sql::{Syntax, Transient, Tx, values};
+use super::{format1, workers};
 use crate::error::BadInput;
 
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+/// Each gives its script in one database's words.
+const MIGRATIONS: &[fn(&Syntax) -> String] = &[format1::script, format_2];
 pub const LATEST: usize = MIGRATIONS.len();
+
+fn format_2(Syntax { integer, bytes, clustered, .. }: &Syntax) -> String {
+    format!(include_str!("migrations/2.sql"), integer = integer, bytes = bytes, clustered = clustered)
+}
 
 /// How many migrations the store has had.
 pub fn version(tx: &mut Tx) -> Result<usize> {
@@ -25,21 +30,17 @@ pub fn version(tx: &mut Tx) -> Result<usize> {
     Ok(version)
 }
 
-pub fn is_current(version: usize) -> bool {
-    version == LATEST
-}
-
 /// Brings the store to the latest format, and returns the one that it had. The caller's transaction holds all of it.
 pub fn migrate(tx: &mut Tx) -> Result<usize> {
     let found = version(tx)?;
-    if found > 0 && !is_current(found) {
+    if found > 0 && found < LATEST {
         refuse_older_workers(tx, found)?;
     }
     for script in &MIGRATIONS[found..] {
-        tx.define(script)?;
+        tx.define(&script(tx.syntax()))?;
     }
     if found == 1 {
-        super::format1::mark_creditable(tx)?;
+        format1::mark_creditable(tx)?;
     }
     tx.execute("UPDATE chaintap_format SET version = $1", &values![LATEST as u64])?;
     Ok(found)
@@ -48,8 +49,9 @@ pub fn migrate(tx: &mut Tx) -> Result<usize> {
 /// A worker reads the format only when it starts, so one that is running would go on under the old rules.
 fn refuse_older_workers(tx: &mut Tx, format: usize) -> Result<()> {
     match workers::any_running(tx)? {
-        Some(name) => Err(Transient(format!(
-            "it has format {format}, and the older worker {name} is running; stop that, and this chaintap upgrades it"
+        Some(worker) => Err(Transient(format!(
+            "it has format {format}, and the older worker {} is running; stop that, and this chaintap upgrades it",
+            worker.name()
         ))
         .into()),
         None => Ok(()),

@@ -1,26 +1,14 @@
 //! Loads into a ledger the settlements that a commit may touch, and saves what changed.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::events::{self, SELECTED};
-use super::sql::{FromRow, Row, Tx, Value, from_row, list, values};
-use crate::model::{Height, Heights};
+use super::sql::{FromRow, Row, Tx, Value, from_row, list, named_column, values};
+use crate::model::{Direction, Height, Heights};
 use crate::settle::{Claim, Key, Ledger, Settlement, State, Tag};
 
-const STATES: [(State, &str); 5] = [
-    (State::Seen, "seen"),
-    (State::Locked, "maturing"),
-    (State::Confirmed, "confirmed"),
-    (State::Reverted, "reverted"),
-    (State::Failed, "failed"),
-];
-
-impl FromRow for State {
-    fn from_row(row: &mut Row) -> Result<Self> {
-        let text: String = row.get()?;
-        STATES.iter().find(|(_, name)| *name == text).map(|(state, _)| *state).context("an unknown settlement state")
-    }
-}
+named_column!(State);
+named_column!(Direction);
 
 impl FromRow for Vec<Tag> {
     fn from_row(row: &mut Row) -> Result<Self> {
@@ -30,13 +18,14 @@ impl FromRow for Vec<Tag> {
 
 from_row!(Settlement: state, locked_until, superseded, event);
 
-/// The caller holds the chain's lock.
+/// One chain's ledger for one transaction. The caller holds the chain's lock.
 pub struct Settlements<'a> {
     chain: &'a str,
     pub ledger: Ledger,
 }
 
 impl<'a> Settlements<'a> {
+    /// Nothing is loaded yet.
     pub fn new(chain: &'a str) -> Self {
         Self { chain, ledger: Ledger::default() }
     }
@@ -49,19 +38,23 @@ impl<'a> Settlements<'a> {
         Ok(tx.all(&statement, params)?.into_iter().map(|settlement| self.ledger.load(settlement)).collect())
     }
 
+    /// Loads what is seen at these heights, and returns its keys.
     pub fn load_seen(&mut self, tx: &mut Tx, heights: &Heights) -> Result<Vec<Key>> {
         let condition = "s.chain = $1 AND s.state = 'seen' AND s.block_number BETWEEN $2 AND $3";
         self.load(tx, condition, &values![self.chain, heights.start(), heights.end()])
     }
 
+    /// Loads what is on record of these transfers, at whatever height.
     pub fn load_claimed<'c>(&mut self, tx: &mut Tx, claims: impl Iterator<Item = &'c Claim>) -> Result<()> {
         let ids: Vec<_> = claims.map(|claim| &claim.event.transfer_id).collect();
         if !ids.is_empty() {
-            self.load(tx, "s.transfer_id = ANY($1)", &[list(ids)])?;
+            let condition = format!("s.transfer_id = {}($1)", tx.syntax().any);
+            self.load(tx, &condition, &[list(ids)])?;
         }
         Ok(())
     }
 
+    /// Confirms what was waiting for this head or a lower one.
     pub fn confirm_unlocked(&mut self, tx: &mut Tx, head: Height) -> Result<()> {
         let condition = "s.chain = $1 AND s.state = 'maturing' AND s.matures_at <= $2 ORDER BY s.matures_at, s.seq";
         for key in self.load(tx, condition, &values![self.chain, head])? {
@@ -87,10 +80,9 @@ impl<'a> Settlements<'a> {
         let first_seq = events::append(tx, &self.ledger.events)?;
         let row = |(Settlement { state, event, locked_until, superseded }, index): (&Settlement, Option<usize>)| {
             let seq = index.map_or(event.seq, |index| first_seq + index as u64);
-            let state = STATES.iter().find(|(known, _)| known == state).map(|(_, name)| *name);
             values![
                 event.transfer_id,
-                <&str>::from(event.r#type.direction),
+                event.r#type.direction,
                 self.chain,
                 event.block_number,
                 state,

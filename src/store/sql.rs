@@ -1,17 +1,39 @@
 //! The little that the store asks of a database, so that one body of SQL serves SQLite and PostgreSQL.
 //!
-//! Statements are written for PostgreSQL. One parameter may be a list, which appears as `= ANY($n)`.
+//! What the two write differently is in [`Syntax`], and a statement that needs it says so by taking it from there.
 
 use anyhow::{Result, anyhow, bail};
 
-use crate::model::BlockHash;
+use crate::backlog::{FencingToken, LeaseId, WorkerId};
+use crate::model::{BlockHash, JobId};
 use crate::watch::WatchVersion;
+
+/// The words in which one database differs from the other.
+pub struct Syntax {
+    /// Row locks, which last until the transaction ends.
+    pub for_update: &'static str,
+    pub for_update_skip_locked: &'static str,
+    pub for_no_key_update: &'static str,
+    pub for_key_share: &'static str,
+    /// `column = {any}($n)` holds for each item of a list. A statement takes one list at most, and may be run once for
+    /// each of its items, so its order and limit hold only within an item.
+    pub any: &'static str,
+    /// Types of columns.
+    pub serial: &'static str,
+    pub integer: &'static str,
+    pub bytes: &'static str,
+    pub amount: &'static str,
+    pub time: &'static str,
+    /// Follows a table that is best kept in the order of its key.
+    pub clustered: &'static str,
+}
 
 /// A failure that may pass, after which the whole transaction can be tried again. It may have been committed.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Transient(pub String);
 
+/// What a transaction may do. One that reads sees the store as of one moment.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Read,
@@ -20,15 +42,22 @@ pub enum Access {
     Schema,
 }
 
+/// One database. Its calls block.
 pub trait Driver: Send + Sync {
     /// Commits if `work` succeeds, and rolls back otherwise.
     fn transact(&self, access: Access, work: &mut dyn FnMut(&mut Tx) -> Result<()>) -> Result<()>;
 }
 
+/// Rows to insert, which are made as they are written.
 pub type Rows<'a> = &'a mut dyn Iterator<Item = Vec<Value>>;
+/// An open transaction.
 pub type Tx<'a> = dyn Sql + 'a;
 
+/// What can be done in a transaction. Parameters are `$1`, `$2` and so on.
 pub trait Sql {
+    /// This database's own words.
+    fn syntax(&self) -> &'static Syntax;
+
     /// The database's time when the transaction began, in Unix milliseconds.
     fn now(&self) -> i64;
 
@@ -37,14 +66,16 @@ pub trait Sql {
         Ok(())
     }
 
-    /// Runs a script, with `{serial}`, `{bytes}`, `{amount}`, `{time}` and `{clustered}` filled in.
+    /// Runs statements that take no parameters, such as those that create tables.
     fn define(&mut self, script: &str) -> Result<()>;
 
     /// Empty if there is no such table.
     fn columns(&mut self, table: &str) -> Result<Vec<String>>;
 
+    /// Returns how many rows it has changed.
     fn execute(&mut self, statement: &str, params: &[Value]) -> Result<u64>;
 
+    /// All of the rows, in memory.
     fn query(&mut self, statement: &str, params: &[Value]) -> Result<Vec<Vec<Value>>>;
 
     /// Inserts many rows, which must not conflict with one another. Returns how many were written.
@@ -57,19 +88,23 @@ pub trait Sql {
 }
 
 impl Tx<'_> {
+    /// Every row.
     pub fn all<T: FromRow>(&mut self, statement: &str, params: &[Value]) -> Result<Vec<T>> {
         self.query(statement, params)?.into_iter().map(|row| T::from_row(&mut Row(row.into_iter()))).collect()
     }
 
+    /// `None` if there is no row.
     pub fn first<T: FromRow>(&mut self, statement: &str, params: &[Value]) -> Result<Option<T>> {
         Ok(self.all(statement, params)?.into_iter().next())
     }
 
+    /// A row that must be there.
     pub fn one<T: FromRow>(&mut self, statement: &str, params: &[Value]) -> Result<T> {
         self.first(statement, params)?.ok_or_else(|| anyhow!("the store lacks a row for: {statement}"))
     }
 }
 
+/// A parameter or a cell. A flag is 0 or 1.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {
     Null,
@@ -87,13 +122,16 @@ macro_rules! values {
 }
 pub(super) use values;
 
+/// What fits in one column.
 pub trait ToValue {
     fn to_value(&self) -> Value;
 }
 
+/// The columns of a row that have not been taken yet.
 pub struct Row(std::vec::IntoIter<Value>);
 
 impl Row {
+    /// Takes the next columns.
     pub fn get<T: FromRow>(&mut self) -> Result<T> {
         T::from_row(self)
     }
@@ -129,7 +167,30 @@ column!(bool, Int, |value: &bool| i64::from(*value), |value| value != 0);
 column!(String, Text, String::clone, |value| value);
 column!(BlockHash, Text, BlockHash::to_string, BlockHash::new);
 column!(WatchVersion, Int, |version: &WatchVersion| version.0, WatchVersion);
+column!(JobId, Text, JobId::to_string, |text: String| JobId::parse(&text));
+column!(WorkerId, Text, |id: &WorkerId| id.as_str().to_owned(), WorkerId::from);
+column!(LeaseId, Int, |id: &LeaseId| id.0, LeaseId);
+column!(FencingToken, Int, |token: &FencingToken| token.0, FencingToken);
 column!(Vec<u8>, Bytes, Vec::clone, |value| value);
+
+/// Keeps an enum in a column by the name that `strum` gives it.
+macro_rules! named_column {
+    ($type:ty) => {
+        impl $crate::store::sql::ToValue for $type {
+            fn to_value(&self) -> $crate::store::sql::Value {
+                <&str>::from(self).to_value()
+            }
+        }
+
+        impl $crate::store::sql::FromRow for $type {
+            fn from_row(row: &mut $crate::store::sql::Row) -> anyhow::Result<Self> {
+                let name: String = row.get()?;
+                name.parse().map_err(|_| anyhow::anyhow!("the store holds {name:?} as a {}", stringify!($type)))
+            }
+        }
+    };
+}
+pub(super) use named_column;
 
 impl ToValue for str {
     fn to_value(&self) -> Value {
@@ -155,6 +216,7 @@ impl<T: ToValue> ToValue for Option<T> {
     }
 }
 
+/// A parameter for [`Syntax::any`].
 pub fn list<T: ToValue>(items: impl IntoIterator<Item = T>) -> Value {
     Value::List(items.into_iter().map(|item| item.to_value()).collect())
 }
@@ -184,7 +246,6 @@ macro_rules! tuple {
 tuple!(A B);
 tuple!(A B C);
 tuple!(A B C D);
-tuple!(A B C D E);
 
 /// Implements [`FromRow`] for a struct whose fields are selected in this order.
 macro_rules! from_row {

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql, params_from_iter};
 
-use super::sql::{Access, Driver, Rows, Sql, Transient, Tx, Value};
+use super::sql::{Access, Driver, Rows, Sql, Syntax, Transient, Tx, Value};
 use crate::error::bad_input;
 use crate::runtime::Runtime;
 
@@ -19,6 +19,22 @@ const IDLE_READERS: usize = 4;
 /// For readers too: status, the API and the relays share them, and status alone nearly fills the default of 16.
 const CACHED_STATEMENTS: usize = 128;
 
+/// Its one writer needs no locks. It has no lists, so `Session` runs a statement once for each item.
+const SYNTAX: Syntax = Syntax {
+    for_update: "",
+    for_update_skip_locked: "",
+    for_no_key_update: "",
+    for_key_share: "",
+    any: "",
+    serial: "INTEGER PRIMARY KEY AUTOINCREMENT",
+    integer: "INTEGER",
+    bytes: "BLOB",
+    amount: "TEXT",
+    time: "TEXT",
+    clustered: "WITHOUT ROWID",
+};
+
+/// A database in a file or in memory.
 pub struct Sqlite {
     /// `None` for a store in memory, whose one connection also reads.
     path: Option<PathBuf>,
@@ -28,6 +44,7 @@ pub struct Sqlite {
 }
 
 impl Sqlite {
+    /// Creates the file if it is not there. With no path the store is in memory.
     pub fn open(path: Option<&Path>, runtime: Runtime) -> Result<Self> {
         let writer = match path {
             Some(path) => connect(path)?,
@@ -102,39 +119,42 @@ impl Session<'_> {
         params: &[Value],
         mut run: impl FnMut(&mut rusqlite::Statement, &[&Value]) -> rusqlite::Result<()>,
     ) -> Result<()> {
-        const LOCKS: [&str; 4] = [" SKIP LOCKED", " FOR UPDATE", " FOR NO KEY UPDATE", " FOR KEY SHARE"];
-        let unlocked = LOCKS.iter().fold(statement.to_owned(), |text, lock| text.replace(lock, ""));
-        let mut prepared =
-            self.db.prepare_cached(&unlocked.replace("ANY(", "(").replace('$', "?")).map_err(classify)?;
-        let mut bound: Vec<_> = params.iter().collect();
-        for (position, param) in params.iter().enumerate() {
-            if let Value::List(items) = param {
-                return items.iter().try_for_each(|item| {
-                    bound[position] = item;
-                    run(&mut prepared, &bound).map_err(classify)
-                });
-            }
+        let mut prepared = self.db.prepare_cached(statement).map_err(classify)?;
+        let mut bound = in_order_of_use(&prepared, params)?;
+        let list = bound.iter().enumerate().find_map(|(position, param)| match param {
+            Value::List(items) => Some((position, items)),
+            _ => None,
+        });
+        let Some((position, items)) = list else { return run(&mut prepared, &bound).map_err(classify) };
+        for item in items {
+            bound[position] = item;
+            run(&mut prepared, &bound).map_err(classify)?;
         }
-        run(&mut prepared, &bound).map_err(classify)
+        Ok(())
     }
 }
 
+/// To SQLite `$2` is a name, and it numbers names as they first appear.
+fn in_order_of_use<'a>(prepared: &rusqlite::Statement, params: &'a [Value]) -> Result<Vec<&'a Value>> {
+    let param = |position| {
+        let number: usize = prepared.parameter_name(position)?.strip_prefix('$')?.parse().ok()?;
+        params.get(number.checked_sub(1)?)
+    };
+    let in_order: Option<_> = (1..=prepared.parameter_count()).map(param).collect();
+    in_order.context("a statement lacks a parameter")
+}
+
 impl Sql for Session<'_> {
+    fn syntax(&self) -> &'static Syntax {
+        &SYNTAX
+    }
+
     fn now(&self) -> i64 {
         self.now
     }
 
     fn define(&mut self, script: &str) -> Result<()> {
-        let types = [
-            ("{serial}", "INTEGER PRIMARY KEY AUTOINCREMENT"),
-            ("{bytes}", "BLOB"),
-            ("{amount}", "TEXT"),
-            ("{time}", "TEXT"),
-            ("{clustered}", "WITHOUT ROWID"),
-            ("BIGINT", "INTEGER"),
-        ];
-        let script = types.iter().fold(script.to_owned(), |script, (name, kind)| script.replace(name, kind));
-        self.db.execute_batch(&script).map_err(classify)
+        self.db.execute_batch(script).map_err(classify)
     }
 
     fn columns(&mut self, table: &str) -> Result<Vec<String>> {

@@ -8,7 +8,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::sql::{Tx, from_row, list, values};
-use super::{Store, history, jobs, operator};
+use super::{Store, history, jobs};
+use crate::backlog::operator::pick_chain;
 use crate::chain::{address_format, portable_address_format};
 use crate::error::{BadInput, bad_input};
 use crate::model::{Height, Role};
@@ -79,14 +80,14 @@ fn begin_change(tx: &mut Tx) -> Result<WatchVersion> {
 
 /// Waits for the commits that matched against the old list. This comes last, so a long import holds none up.
 fn publish(tx: &mut Tx, version: WatchVersion) -> Result<()> {
-    tx.one::<i64>("SELECT value FROM counters WHERE name = 'watch' FOR UPDATE", &[])?;
+    tx.one::<i64>(&format!("SELECT value FROM counters WHERE name = 'watch' {}", tx.syntax().for_update), &[])?;
     tx.execute("UPDATE counters SET value = $1 WHERE name = 'watch'", &values![version]).map(drop)
 }
 
 /// Each chain's own reader of addresses: those of all chains, or of the one that is named.
 fn formats(tx: &mut Tx, chain: Option<&str>) -> Result<Vec<(String, AddressFormat)>> {
-    let chains = jobs::chains(tx)?.into_iter().filter(|(name, _)| chain.is_none_or(|wanted| wanted == name));
-    Ok(chains.map(|(name, identity)| (name, address_format(&[identity]))).collect())
+    let chains = jobs::chains(tx)?.into_iter().filter(|stored| chain.is_none_or(|wanted| wanted == stored.name));
+    Ok(chains.map(|stored| (stored.name, address_format(&[stored.identity]))).collect())
 }
 
 /// Whether two texts stand for the same address on each of these chains.
@@ -95,17 +96,35 @@ fn are_synonyms(formats: &[(String, AddressFormat)], ours: &str, theirs: &str) -
     ours == theirs || (!formats.is_empty() && readings(ours) == readings(theirs))
 }
 
+/// Writes the entries for one chain, or with an empty `scope` for all. Returns how many are new or changed.
+fn insert(tx: &mut Tx, scope: &str, entries: &Entries, version: WatchVersion) -> Result<u64> {
+    let (removed, unused) = (false, entries.are_unused);
+    let row = |Entry { address, role, .. }: &Entry, memo: &str, label: &Option<String>, has_memos: bool| {
+        values![address.key, memo, scope, address.text, label, has_memos, removed, version, role, unused].into()
+    };
+    let mut with_memos: Vec<Entry> = Vec::new();
+    let mut rows = entries.iter().map(|entry| {
+        if entry.memo.is_some() && with_memos.last().is_none_or(|last| last.address != entry.address) {
+            with_memos.push(entry.clone());
+        }
+        row(&entry, entry.memo.as_deref().unwrap_or_default(), &entry.label, false)
+    });
+    let changed = tx.insert("watch", COLUMNS, &mut rows, MERGE)?;
+    tx.insert("watch", COLUMNS, &mut with_memos.iter().map(|entry| row(entry, "", &None, true)), MERGE)?;
+    Ok(changed)
+}
+
 /// A role that is given for every chain replaces those of single chains. Returns how many it did.
 fn spread_roles(tx: &mut Tx, entries: &Entries) -> Result<u64> {
+    let statement = format!(
+        "UPDATE watch SET role = $2 WHERE key = {}($1) AND memo = '' AND chain = $3 AND COALESCE(role, '') <> $2",
+        tx.syntax().any
+    );
     let mut replaced = 0;
     for (chain, format) in formats(tx, None)? {
         for role in entries.roles() {
             let named = entries.iter().filter(|entry| entry.role == Some(role) && format(&entry.address.text).is_ok());
-            replaced += tx.execute(
-                "UPDATE watch SET role = $2 WHERE key = ANY($1) AND memo = '' AND chain = $3 \
-                 AND COALESCE(role, '') <> $2",
-                &values![list(named.map(|entry| entry.address.key)), role, chain],
-            )?;
+            replaced += tx.execute(&statement, &values![list(named.map(|entry| entry.address.key)), role, chain])?;
         }
     }
     Ok(replaced)
@@ -115,12 +134,12 @@ impl Store {
     /// Reads the addresses of one of the store's chains, or of any of them.
     pub async fn address_format(&self, chain: Option<&str>) -> Result<AddressFormat> {
         let mut chains = self.chains().await?;
-        let known = chains.iter().map(|(name, _)| name.clone()).collect();
-        chains.retain(|(name, _)| chain.is_none_or(|wanted| wanted == name));
+        let known = chains.iter().map(|stored| stored.name.clone()).collect();
+        chains.retain(|stored| chain.is_none_or(|wanted| wanted == stored.name));
         if let (Some(name), true) = (chain, chains.is_empty()) {
             return Err(BadInput::UnknownChain { name: name.to_owned(), known }.into());
         }
-        let identities: Vec<_> = chains.into_iter().map(|(_, identity)| identity).collect();
+        let identities: Vec<_> = chains.into_iter().map(|stored| stored.identity).collect();
         Ok(if chain.is_some() { address_format(&identities) } else { portable_address_format(&identities) })
     }
 
@@ -130,36 +149,14 @@ impl Store {
             return Err(BadInput::UnusedHasNoPast.into());
         }
         self.write(move |tx| {
-            let (version, scope) = (begin_change(tx)?, chain.as_deref().unwrap_or_default());
-            let row = |entry: &Entry, memo: &str, label: &Option<String>, has_memos: bool| {
-                let Entry { address, role, .. } = entry;
-                values![
-                    address.key,
-                    memo,
-                    scope,
-                    address.text,
-                    label,
-                    has_memos,
-                    false,
-                    version,
-                    role,
-                    entries.are_unused
-                ]
-                .into()
-            };
-            let mut with_memos: Vec<Entry> = Vec::new();
-            let mut rows = entries.iter().map(|entry| {
-                if entry.memo.is_some() && with_memos.last().is_none_or(|last| last.address != entry.address) {
-                    with_memos.push(entry.clone());
-                }
-                row(&entry, entry.memo.as_deref().unwrap_or_default(), &entry.label, false)
-            });
-            let changed = tx.insert("watch", COLUMNS, &mut rows, MERGE)?;
-            tx.insert("watch", COLUMNS, &mut with_memos.iter().map(|entry| row(entry, "", &None, true)), MERGE)?;
-            let changed = changed.max(if chain.is_none() { spread_roles(tx, &entries)? } else { 0 });
+            let version = begin_change(tx)?;
+            let mut changed = insert(tx, chain.as_deref().unwrap_or_default(), &entries, version)?;
+            if chain.is_none() {
+                changed = changed.max(spread_roles(tx, &entries)?);
+            }
             if let Some(since) = since {
-                let has_chains = !jobs::chains(tx)?.is_empty();
-                let chain = has_chains.then(|| operator::pick_chain(tx, chain.as_deref())).transpose()?;
+                let chains = jobs::chains(tx)?;
+                let chain = if chains.is_empty() { None } else { Some(pick_chain(chains, chain.as_deref())?) };
                 history::request(tx, chain.as_deref(), &entries, since)?;
             }
             publish(tx, version)?;
@@ -172,20 +169,23 @@ impl Store {
     pub async fn unwatch(&self, chain: Option<String>, entries: Arc<Entries>) -> Result<Removed> {
         self.write(move |tx| {
             let (version, formats) = (begin_change(tx)?, formats(tx, chain.as_deref())?);
+            let any = tx.syntax().any;
             let (mut removed, mut scopes) = (0, BTreeSet::new());
             for Entry { address, memo, .. } in entries.iter() {
                 let statement = "SELECT address FROM watch WHERE key = $1 AND memo = ''";
                 let mut spellings: Vec<String> = tx.all(statement, &values![address.key])?;
                 spellings.retain(|spelling| are_synonyms(&formats, spelling, &address.text));
                 let found: Vec<String> = tx.all(
-                    "UPDATE watch SET removed = TRUE WHERE key = $1 AND address = ANY($2) AND NOT removed \
-                     AND memo = COALESCE($3, memo) AND chain = COALESCE($4, chain) RETURNING chain",
+                    &format!(
+                        "UPDATE watch SET removed = TRUE WHERE key = $1 AND address = {any}($2) AND NOT removed \
+                     AND memo = COALESCE($3, memo) AND chain = COALESCE($4, chain) RETURNING chain"
+                    ),
                     &values![address.key, list(spellings), memo, chain],
                 )?;
                 removed += u64::from(!found.is_empty());
                 scopes.extend(found);
             }
-            let statement = "SELECT watch_file FROM jobs WHERE name = ANY($1) AND watch_file IS NOT NULL";
+            let statement = &format!("SELECT watch_file FROM jobs WHERE name = {any}($1) AND watch_file IS NOT NULL");
             let files: BTreeSet<String> = tx.all(statement, &values![list(scopes)])?.into_iter().collect();
             let warning = |file| format!("the next start watches again whatever {file} lists; remove it there too");
             publish(tx, version)?;
@@ -200,6 +200,7 @@ impl Store {
         self.read(move |tx| Ok(tx.all(statement, &values![chain])?.into_iter().collect())).await
     }
 
+    /// Notes the file from which a removed address can come back.
     pub async fn record_watch_file(&self, chain: &str, path: String) -> Result<()> {
         let (statement, chain) = ("UPDATE jobs SET watch_file = $2 WHERE name = $1", chain.to_owned());
         self.write(move |tx| tx.execute(statement, &values![chain, path]).map(drop)).await

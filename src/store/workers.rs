@@ -1,182 +1,175 @@
-//! Workers joining and leaving a job.
-
-use std::collections::BTreeMap;
-use std::time::Duration;
+//! The workers of each job.
 
 use anyhow::Result;
-use rustix::io::Errno;
-use rustix::process::{Pid, test_kill_process};
 
 use super::Store;
+use super::backlog::RELEASE;
 use super::jobs::{self, Lock};
 use super::sql::{Tx, from_row, values};
+use crate::backlog::member::{Peer, Settings};
+use crate::backlog::stale::LiveWorker;
+use crate::backlog::{Capacity, Member, SpanCapacity, WorkerId};
 use crate::error::BadInput;
-use crate::mention::Setting;
+use crate::host::{Liveness, ProcessId};
+use crate::model::{Height, Heights, JobId};
+use crate::status::Report;
 
 const FORGOTTEN_AFTER_MILLIS: i64 = 86_400_000;
 /// The condition for a worker to count as live at the time `$2`.
 pub const IS_LIVE: &str = "NOT stopped AND beat_at + lease_millis >= $2";
-pub const UNASSIGN: &str = "assignee = NULL, assigned_at = NULL, renewed_at = NULL, token = token + 1";
+/// How the table says that a worker can read no height.
+const NO_HEIGHTS: (Height, Height) = (1, 0);
 
-/// One process's part in one job.
-#[derive(Clone)]
-pub struct Member {
-    pub job: String,
-    /// From [`Store::worker_id`]. Work is assigned to this, since two processes may be given one name.
-    pub id: String,
-    pub lease_timeout: Duration,
-    /// What all live workers of the job must agree on.
-    pub settings: BTreeMap<String, String>,
-}
-
-impl Member {
-    /// The host's name and the process's id.
-    pub fn default_name() -> String {
-        format!("{}-{}", host(), std::process::id())
-    }
-}
-
-fn host() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
-}
-
-/// Containers can share a host's name but not its process ids.
-fn process_space() -> String {
-    format!("{} {}", host(), std::fs::read_link("/proc/self/ns/pid").unwrap_or_default().display())
-}
-
-/// The name that a worker was given.
-pub fn name_of(id: &str) -> &str {
-    id.split_once('/').map_or(id, |(name, _)| name)
-}
-
-/// A worker's row.
-struct Peer {
-    id: String,
-    host: String,
-    pid: i64,
+struct WorkerRow {
+    id: WorkerId,
+    process: ProcessId,
     is_live: bool,
     blocks: u64,
 }
 
-from_row!(Peer: id, host, pid, is_live, blocks);
+from_row!(ProcessId: space, pid);
+from_row!(WorkerRow: id, process, is_live, blocks);
 
-impl Peer {
-    /// `None` unless it runs where this process can look.
-    fn is_running(&self) -> Option<bool> {
-        let pid = Pid::from_raw(self.pid.try_into().ok()?).filter(|_| self.host == process_space())?;
-        // A process that was killed answers to its id until its parent has waited for it.
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid)).unwrap_or_default();
-        Some(test_kill_process(pid) != Err(Errno::SRCH) && !status.contains("State:\tZ"))
-    }
-
-    /// Of one that cannot be looked at, a restart is the likelier, and must not wait for its lease.
-    fn is_surely_another(&self) -> bool {
-        self.is_live && self.pid != i64::from(std::process::id()) && self.is_running() == Some(true)
-    }
+/// A worker of any job whose heartbeat is within its lease, unless its process is known to be gone.
+pub fn any_running(tx: &mut Tx) -> Result<Option<WorkerId>> {
+    let statement = "SELECT name, host, pid FROM workers WHERE NOT stopped AND ABS(beat_at - $1) <= lease_millis";
+    let heard: Vec<(WorkerId, ProcessId)> = tx.all(statement, &values![tx.now()])?;
+    Ok(heard.into_iter().find(|(_, process)| process.liveness() != Liveness::Gone).map(|(id, _)| id))
 }
 
-/// The name of a worker of any job that has beaten within its lease, unless its process is known to be gone.
-pub fn any_running(tx: &mut Tx) -> Result<Option<String>> {
-    let statement =
-        "SELECT name, host, pid, TRUE, blocks FROM workers WHERE NOT stopped AND ABS(beat_at - $1) <= lease_millis";
-    let beating: Vec<Peer> = tx.all(statement, &values![tx.now()])?;
-    Ok(beating.into_iter().find(|peer| peer.is_running() != Some(false)).map(|peer| peer.id))
+/// A job's live workers, by id.
+pub fn live(tx: &mut Tx, job: &JobId) -> Result<Vec<LiveWorker>> {
+    let statement = format!(
+        "SELECT name, lease_millis, takes_post, lowest_block, highest_block FROM workers \
+         WHERE job = $1 AND {IS_LIVE} ORDER BY name"
+    );
+    let worker = |(id, lease_millis, can_lead, heights): (_, _, _, Heights)| {
+        let readable = ((*heights.start(), *heights.end()) != NO_HEIGHTS).then_some(heights);
+        LiveWorker { id, lease_millis, can_lead, readable }
+    };
+    Ok(tx.all(&statement, &values![job, tx.now()])?.into_iter().map(worker).collect())
 }
 
+/// Adds a worker that is not on record, and has committed so many blocks in an earlier life.
 pub fn register(tx: &mut Tx, member: &Member, blocks: u64) -> Result<()> {
-    let (pid, settings) = (u64::from(std::process::id()), serde_json::to_string(&member.settings)?);
-    let lease = member.lease_timeout.as_millis() as u64;
+    let (ProcessId { space, pid }, settings) = (ProcessId::own(), serde_json::to_string(&member.settings)?);
     tx.execute(
         "INSERT INTO workers (job, name, host, pid, settings, lease_millis, beat_at, blocks) \
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
-        &values![member.job, member.id, process_space(), pid, settings, lease, tx.now(), blocks],
+        &values![member.job, member.id, space, pid, settings, member.lease_millis(), tx.now(), blocks],
     )
     .map(drop)
 }
 
-pub fn warn_of_namesake(member: &Member) {
-    let name = name_of(&member.id);
-    let worker = Setting::Worker;
-    tracing::warn!("another process is named {name} too; they share the work, but give each a {worker} of its own");
+/// `None` if the worker is not on record.
+pub fn last_heartbeat(tx: &mut Tx, member: &Member) -> Result<Option<i64>> {
+    tx.first("SELECT beat_at FROM workers WHERE job = $1 AND name = $2", &values![member.job, member.id])
 }
 
-fn leave(tx: &mut Tx, job: &str, id: &str) -> Result<()> {
-    tx.execute(&format!("UPDATE backlog SET {UNASSIGN} WHERE job = $1 AND assignee = $2"), &values![job, id])?;
+/// It is left out if the worker's own commit has the row locked.
+pub fn record_heartbeat(tx: &mut Tx, member: &Member, capacity: &Capacity, report: &str) -> Result<()> {
+    let readable = capacity.spans.as_ref().and_then(SpanCapacity::readable);
+    let (lowest, highest) = readable.map_or(NO_HEIGHTS, Heights::into_inner);
+    let statement = format!(
+        "UPDATE workers SET beat_at = $3, takes_post = $4, lowest_block = $5, highest_block = $6, report = $7, \
+         stopped = FALSE WHERE (job, name) IN (SELECT job, name FROM workers WHERE job = $1 AND name = $2 {})",
+        tx.syntax().for_update_skip_locked
+    );
+    let params = values![member.job, member.id, tx.now(), capacity.can_lead, lowest, highest, report];
+    tx.execute(&statement, &params).map(drop)
+}
+
+/// Adds to the final blocks that a worker has committed.
+pub fn count_blocks(tx: &mut Tx, member: &Member, blocks: u64) -> Result<()> {
+    if blocks > 0 {
+        let statement = "UPDATE workers SET blocks = blocks + $3 WHERE job = $1 AND name = $2";
+        tx.execute(statement, &values![member.job, member.id, blocks])?;
+        jobs::note_progress(tx, &member.job)?;
+    }
+    Ok(())
+}
+
+fn leave(tx: &mut Tx, job: &JobId, id: &WorkerId) -> Result<()> {
+    tx.execute(&format!("UPDATE backlog SET {RELEASE} WHERE job = $1 AND assignee = $2"), &values![job, id])?;
     tx.execute("UPDATE workers SET stopped = TRUE WHERE job = $1 AND name = $2", &values![job, id]).map(drop)
 }
 
-/// Refuses a member whose settings differ from a live worker's. Returns whether there is a live one.
-pub fn check_settings(tx: &mut Tx, member: &Member) -> Result<bool> {
+/// Refuses a member whose settings differ from a live worker's. Returns how many others are live.
+pub fn check_settings(tx: &mut Tx, member: &Member) -> Result<usize> {
     let statement = format!("SELECT name, settings FROM workers WHERE job = $1 AND {IS_LIVE} AND name <> $3");
-    let others: Vec<(String, String)> = tx.all(&statement, &values![member.job, tx.now(), member.id])?;
+    let others: Vec<(WorkerId, String)> = tx.all(&statement, &values![member.job, tx.now(), member.id])?;
     for (id, settings) in &others {
-        let theirs: BTreeMap<String, String> = serde_json::from_str(settings)?;
-        let difference = |(key, ours): (&String, &String)| {
-            theirs
-                .get(key)
-                .filter(|theirs| *theirs != ours)
-                .map(|theirs| format!("{key} is {theirs} there, but {ours} here"))
-        };
-        let differences: Vec<_> = member.settings.iter().filter_map(difference).collect();
+        let differences = member.differences(&serde_json::from_str::<Settings>(settings)?);
         if !differences.is_empty() {
-            return Err(BadInput::SettingsDiffer {
-                worker: name_of(id).to_owned(),
-                job: member.job.clone(),
-                differences,
-            }
-            .into());
+            let (worker, job) = (id.name().to_owned(), member.job.clone());
+            return Err(BadInput::SettingsDiffer { worker, job, differences }.into());
         }
     }
-    Ok(!others.is_empty())
+    Ok(others.len())
+}
+
+/// What a worker finds as it joins.
+#[derive(Debug, Default)]
+pub struct Joined {
+    /// Another process runs under its name.
+    pub has_namesake: bool,
+    inherited_blocks: u64,
+}
+
+/// Frees the leases of a worker's earlier life, and of dead processes on this host.
+fn meet_peers(tx: &mut Tx, member: &Member) -> Result<Joined> {
+    let (job, mut joined) = (&member.job, Joined::default());
+    let statement = format!("SELECT name, host, pid, {IS_LIVE}, blocks FROM workers WHERE job = $1");
+    for row in tx.all::<WorkerRow>(&statement, &values![job, tx.now()])? {
+        match member.judge(&row.id, row.is_live, row.process.liveness()) {
+            Peer::Other => {}
+            Peer::Namesake => joined.has_namesake = true,
+            Peer::Dead => leave(tx, job, &row.id)?,
+            Peer::EarlierLife => {
+                leave(tx, job, &row.id)?;
+                tx.execute("DELETE FROM workers WHERE job = $1 AND name = $2", &values![job, row.id])?;
+                joined.inherited_blocks += row.blocks;
+            }
+        }
+    }
+    Ok(joined)
+}
+
+fn restart(tx: &mut Tx, job: &JobId, first: Height) -> Result<()> {
+    tx.execute("DELETE FROM backlog WHERE job = $1", &values![job])?;
+    tx.execute("DELETE FROM coverage WHERE job = $1", &values![job])?;
+    jobs::set_first_block(tx, job, first)?;
+    jobs::set_next_block(tx, job, first)
 }
 
 impl Store {
-    /// A name, and after a slash what tells this process from any other of that name.
-    pub fn worker_id(&self, name: &str) -> String {
-        format!("{name}/{:08x}", self.runtime.random() as u32)
+    /// A new id for a process of this name.
+    pub fn worker_id(&self, name: &str) -> WorkerId {
+        WorkerId::new(name, self.runtime.random() as u32)
     }
 
     /// Registers a worker, and frees at once the work of its own earlier life and of dead processes on this host.
     ///
     /// With `restart_at`, a worker that finds itself alone discards the job's progress and plans anew from there.
-    pub async fn join(&self, member: &Member, restart_at: Option<u64>) -> Result<()> {
-        let joining = member.clone();
-        let join = self.write(move |tx| {
-            let (member, job) = (&joining, &joining.job);
-            jobs::lock(tx, job, Lock::Exclusive)?;
-            let statement = format!("SELECT name, host, pid, {IS_LIVE}, blocks FROM workers WHERE job = $1");
-            let (mut inherited_blocks, mut has_namesake) = (0, false);
-            for peer in tx.all::<Peer>(&statement, &values![job, tx.now()])? {
-                let is_namesake = name_of(&peer.id) == name_of(&member.id);
-                if is_namesake && peer.is_surely_another() {
-                    has_namesake = true;
-                } else if is_namesake {
-                    leave(tx, job, &peer.id)?;
-                    tx.execute("DELETE FROM workers WHERE job = $1 AND name = $2", &values![job, peer.id])?;
-                    inherited_blocks += peer.blocks;
-                } else if peer.is_running() == Some(false) {
-                    leave(tx, job, &peer.id)?;
-                }
-            }
-            if let (false, Some(first)) = (check_settings(tx, member)?, restart_at) {
-                tx.execute("DELETE FROM backlog WHERE job = $1", &values![job])?;
-                tx.execute("DELETE FROM coverage WHERE job = $1", &values![job])?;
-                tx.execute("UPDATE jobs SET first_block = $2, next_block = $2 WHERE name = $1", &values![job, first])?;
+    pub async fn join(&self, member: &Member, restart_at: Option<Height>) -> Result<Joined> {
+        let member = member.clone();
+        self.write(move |tx| {
+            jobs::lock(tx, &member.job, Lock::Exclusive)?;
+            let joined = meet_peers(tx, &member)?;
+            let is_alone = check_settings(tx, &member)? == 0;
+            if let Some(first) = restart_at.filter(|_| is_alone) {
+                restart(tx, &member.job, first)?;
             }
             let long_ago = tx.now() - FORGOTTEN_AFTER_MILLIS;
-            tx.execute("DELETE FROM workers WHERE job = $1 AND beat_at < $2", &values![job, long_ago])?;
-            register(tx, member, inherited_blocks)?;
-            Ok(has_namesake)
-        });
-        if join.await? {
-            warn_of_namesake(member);
-        }
-        Ok(())
+            tx.execute("DELETE FROM workers WHERE job = $1 AND beat_at < $2", &values![member.job, long_ago])?;
+            register(tx, &member, joined.inherited_blocks)?;
+            Ok(joined)
+        })
+        .await
     }
 
     /// Hands back everything that a worker holds.
-    pub async fn leave(&self, member: &Member, report: &super::Report) -> Result<()> {
+    pub async fn leave(&self, member: &Member, report: &Report) -> Result<()> {
         let (Member { job, id, .. }, report) = (member.clone(), serde_json::to_string(report)?);
         self.write(move |tx| {
             jobs::lock(tx, &job, Lock::Exclusive)?;

@@ -12,12 +12,12 @@ use super::advice::explain;
 use super::args::DoctorArgs;
 use super::operate::open;
 use super::say;
-use super::start::{Setup, Starter};
 use crate::api::Api;
 use crate::chain::Finding;
+use crate::engine::{ChainSetup, Starter};
 use crate::error::{BadInput, bad_input};
 use crate::files;
-use crate::job::{self, ScanSpec, SourceSpec};
+use crate::job;
 use crate::relay::Relay;
 use crate::runtime::Runtime;
 use crate::store::{Location, Store};
@@ -40,16 +40,17 @@ struct Report {
     refusals: usize,
 }
 
+/// It changes nothing, and fails as `run` would if it finds a problem.
 pub async fn doctor(args: DoctorArgs) -> Result<()> {
     let out = args.out.clone();
     let (config, location) = args.settings()?;
-    let (setup, mut report) = (Setup::new(&config)?, Report::default());
+    let (setup, mut report) = (config.setup()?, Report::default());
     let store = report.store(&location).await?;
     let is_in_use = store.status().await?.chains.iter().any(|chain| chain.live_workers().next().is_some());
-    let starter = Starter::new(&setup, store, CancellationToken::new());
+    let starter = Starter::new(&setup, store, Runtime::real(), CancellationToken::new());
     let mut has_all_chains = true;
-    for (number, (source, scan)) in (1..).zip(&setup.chains) {
-        has_all_chains &= report.chain(&starter, number, source, scan).await;
+    for (number, chain) in (1..).zip(&setup.chains) {
+        has_all_chains &= report.chain(&starter, number, chain).await;
     }
     for relay in &setup.relays {
         report.relay(&starter, relay, has_all_chains).await;
@@ -85,7 +86,7 @@ impl Report {
     }
 
     /// Returns whether the chain starts.
-    async fn chain(&mut self, starter: &Starter, number: usize, source: &SourceSpec, scan: &ScanSpec) -> bool {
+    async fn chain(&mut self, starter: &Starter, number: usize, ChainSetup { source, scan }: &ChainSetup) -> bool {
         let endpoints = endpoint::sections(source).await;
         let has_answer = endpoints.iter().any(|section| matches!(section.findings.first(), Some((_, Ok(_)))));
         self.sections.extend(endpoints);

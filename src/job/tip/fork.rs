@@ -91,9 +91,9 @@ pub fn replacement<'a>(held: &BlockHash, ballots: &'a [Ballot], quorum: usize) -
 
 #[cfg(test)]
 mod tests {
-    use super::super::tests::hashes;
     use super::*;
     use crate::model::BlockId;
+    use crate::model::sketch::hashes;
 
     #[test]
     fn the_fork_lies_above_the_highest_hash_that_still_holds() {

@@ -16,12 +16,14 @@ use self::fork::{CommonSearch, Fork, ForkSearch, Probe};
 pub use self::state::TipState;
 use self::state::{Descent, Next};
 use super::sink::Sink;
+use crate::backlog::Fence;
+use crate::backlog::commit::Conflict;
 use crate::extract::Slot;
 use crate::mention::Command;
-use crate::model::{BlockHash, Hashes, Height, Heights, Link, describe};
+use crate::model::{Hashes, Height, Heights, JobId, Link, describe};
 use crate::pool::{Fault, Needs, Route, Urgency};
 use crate::scanner::{QuorumHead, Reading, Run, Scanner};
-use crate::store::{Assignment, Outcome, Store, Work};
+use crate::store::{Outcome, Store, StoredTip, Work, WorkOf};
 
 const RETRY: Duration = Duration::from_millis(250);
 const FAILED_BLOCK_RETRY: Duration = Duration::from_secs(2);
@@ -31,7 +33,7 @@ const RECHECK: Duration = Duration::from_secs(5);
 
 /// The parts of a scan that its tip works with.
 pub struct Tip<'a> {
-    pub chain: &'a str,
+    pub job: &'a JobId,
     pub store: &'a Store,
     pub scanner: &'a Scanner,
     pub sink: &'a Sink,
@@ -53,17 +55,17 @@ fn links_of(run: &Run) -> Vec<Link> {
 
 impl Tip<'_> {
     /// Returns when the lease has passed to another, or the chain has halted.
-    pub async fn follow(&self, lease: Assignment) -> Result<()> {
+    pub async fn follow(&self, fence: Fence) -> Result<()> {
         *self.state.lock() = TipState::default();
         tokio::select! {
             biased;
-            ended = self.advance(&lease) => ended,
-            failed = self.retry_failed(&lease) => failed,
+            ended = self.advance(fence) => ended,
+            failed = self.retry_failed(fence) => failed,
         }
     }
 
-    async fn advance(&self, lease: &Assignment) -> Result<()> {
-        let (first_unplanned, stored) = self.store.tip(self.chain).await?;
+    async fn advance(&self, fence: Fence) -> Result<()> {
+        let StoredTip { first_unplanned, hashes: stored } = self.store.tip(self.job).await?;
         let (heads, mut to_adopt) = (&self.scanner.heads.progress, Some(stored));
         loop {
             let now = heads.wait_for(Clone::clone).await;
@@ -75,10 +77,10 @@ impl Tip<'_> {
             let head_drops = heads.until(|next| next.as_ref().is_none_or(|next| next.head < now.head));
             let step = tokio::select! {
                 biased;
-                step = self.step(lease, &now) => step?,
+                step = self.step(fence, &now) => step?,
                 () = head_drops => {
                     // Its commit may have gone through.
-                    to_adopt = Some(self.settled_hashes(lease).await?);
+                    to_adopt = Some(self.settled_hashes(fence).await?);
                     Step::Moved
                 }
             };
@@ -92,13 +94,13 @@ impl Tip<'_> {
     }
 
     /// What the store holds once all that has been put in the channel is through.
-    async fn settled_hashes(&self, lease: &Assignment) -> Result<Hashes> {
-        self.commit(lease, &[], None).await;
-        Ok(self.store.tip(self.chain).await?.1)
+    async fn settled_hashes(&self, fence: Fence) -> Result<Hashes> {
+        self.commit(fence, &[], None).await;
+        Ok(self.store.tip(self.job).await?.hashes)
     }
 
-    async fn commit(&self, lease: &Assignment, slots: &[Slot], undo_from: Option<Height>) -> Outcome {
-        let work = Work { assignment: lease.clone(), slots: slots.to_vec(), failures: Vec::new(), undo_from };
+    async fn commit(&self, fence: Fence, slots: &[Slot], undo_from: Option<Height>) -> Outcome {
+        let work = Work { slots: slots.to_vec(), of: WorkOf::Tip { fence, undo_from } };
         self.sink.deliver(Arc::new(work)).await
     }
 
@@ -106,7 +108,7 @@ impl Tip<'_> {
         self.scanner.read(heights, Reading::Tip).await
     }
 
-    async fn step(&self, lease: &Assignment, now: &QuorumHead) -> Result<Step> {
+    async fn step(&self, fence: Fence, now: &QuorumHead) -> Result<Step> {
         let next = self.state.lock().next(now, self.scanner.window());
         let new_run = match next {
             Next::CheckFinalHead => return self.check_final_head(now).await.map(|()| Step::Idle),
@@ -120,27 +122,27 @@ impl Tip<'_> {
         match (fork, new_run) {
             (Err(_), _) => Ok(Step::Failed),
             (Ok(Fork::None), None) => Ok(Step::Idle),
-            (Ok(Fork::None), Some(run)) => self.apply(lease, run, None).await,
+            (Ok(Fork::None), Some(run)) => self.apply(fence, run, None).await,
             (Ok(Fork::From(fork)), stale_run) => {
                 drop(stale_run);
                 let run = self.read(state::run_from(fork, now.head, self.scanner.window())).await;
-                self.apply(lease, run, Some(fork)).await
+                self.apply(fence, run, Some(fork)).await
             }
         }
     }
 
     /// Commits a run, after undoing in the same transaction what lies above a fork.
-    async fn apply(&self, lease: &Assignment, run: Run, fork: Option<Height>) -> Result<Step> {
+    async fn apply(&self, fence: Fence, run: Run, fork: Option<Height>) -> Result<Step> {
         let links = links_of(&run);
         let descent = state::descent(self.state.lock().known(), &links);
         if !self.holds(descent).await {
             return Ok(Step::Failed);
         }
-        match self.commit(lease, &run.slots, fork).await {
+        match self.commit(fence, &run.slots, fork).await {
             Outcome::Committed => {}
             Outcome::Fenced => return Ok(Step::Fenced),
             Outcome::TooEarly | Outcome::Unreadable(_) => return Ok(Step::Failed),
-            Outcome::Conflict { height, held } => return self.investigate(height, &held).await.map(|_| Step::Failed),
+            Outcome::Conflict(conflict) => return self.investigate(conflict).await.map(|_| Step::Failed),
         }
         let orphans = self.state.lock().committed(fork, &links, &run.failures);
         if let Some(fork) = fork {
@@ -176,44 +178,44 @@ impl Tip<'_> {
     }
 
     async fn check_final_head(&self, now: &QuorumHead) -> Result<()> {
-        let held = self.store.final_hashes(self.chain, now.head..=now.head).await?.remove(&now.head);
+        let held = self.store.final_hashes(self.job, now.head..=now.head).await?.remove(&now.head);
         if let Some(held) = held.filter(|held| !now.head_hashes.is_empty() && !now.head_hashes.contains(held)) {
-            self.investigate(now.head, &held).await?;
+            self.investigate(Conflict { height: now.head, held }).await?;
         }
         Ok(())
     }
 
     /// Returns only if the store fails.
-    async fn retry_failed(&self, lease: &Assignment) -> Result<()> {
+    async fn retry_failed(&self, fence: Fence) -> Result<()> {
         loop {
             sleep(FAILED_BLOCK_RETRY).await;
             let failures = self.state.lock().failures();
             for failed in failures {
-                self.retry(lease, failed.block).await?;
+                self.retry(fence, failed.block).await?;
             }
         }
     }
 
-    async fn retry(&self, lease: &Assignment, height: Height) -> Result<()> {
+    async fn retry(&self, fence: Fence, height: Height) -> Result<()> {
         let Ok(mut run) = timeout(LONGEST_RETRY, self.read(height..=height)).await else { return Ok(()) };
         if let Some(failure) = run.failures.pop() {
             self.state.lock().failed_again(height, failure.error);
             return Ok(());
         }
-        let descent = state::descent(&self.store.tip(self.chain).await?.1, &links_of(&run));
+        let descent = state::descent(&self.store.tip(self.job).await?.hashes, &links_of(&run));
         let stands = timeout(RECHECK, self.holds(descent)).await == Ok(true);
         let is_wanted = self.state.lock().has_failed(height);
-        if stands && is_wanted && self.commit(lease, &run.slots, None).await == Outcome::Committed {
+        if stands && is_wanted && self.commit(fence, &run.slots, None).await == Outcome::Committed {
             self.state.lock().healed(height);
         }
         Ok(())
     }
 
     /// Finds out who is wrong when a block does not fit a hash that is held as final, and says what was found.
-    pub async fn investigate(&self, height: Height, held: &BlockHash) -> Result<String> {
+    pub async fn investigate(&self, Conflict { height, held }: Conflict) -> Result<String> {
         let ballots = self.scanner.ballots(height, Route::new(Needs::Final(height), Urgency::Tip)).await;
-        let Some(on_chain) = fork::replacement(held, &ballots, self.scanner.heads.quorum) else {
-            self.scanner.set_aside_dissenters(height, held, &ballots);
+        let Some(on_chain) = fork::replacement(&held, &ballots, self.scanner.heads.quorum) else {
+            self.scanner.set_aside_dissenters(height, &held, &ballots);
             return Ok(format!("an endpoint's chain does not pass through block {height} as it is held"));
         };
         let common = self.last_common_block(height).await?;
@@ -225,13 +227,13 @@ impl Tip<'_> {
         let reason = format!(
             "block {height} is held as final with the hash {held}, but the chain now has {on_chain}; {way_out}"
         );
-        self.store.halt(self.chain, reason.clone()).await?;
+        self.store.halt(self.job, reason.clone()).await?;
         Ok(reason)
     }
 
     /// `None` if there is none among the hashes that are kept, or the endpoints cannot tell.
     async fn last_common_block(&self, conflict: Height) -> Result<Option<Height>> {
-        let mut search = CommonSearch::new(self.store.final_hashes(self.chain, 0..=conflict).await?);
+        let mut search = CommonSearch::new(self.store.final_hashes(self.job, 0..=conflict).await?);
         loop {
             match search.probe() {
                 Probe::Done(common) => return Ok(common),
@@ -241,19 +243,5 @@ impl Tip<'_> {
                 },
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// A hash is a digit for the height and a letter for the fork.
-    pub fn link(hash: &str, parent: &str) -> Link {
-        Link { height: hash[..1].parse().unwrap(), hash: BlockHash::new(hash), parent: BlockHash::new(parent) }
-    }
-
-    pub fn hashes(list: &str) -> Hashes {
-        list.split_whitespace().map(|hash| (link(hash, "").height, BlockHash::new(hash))).collect()
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::model::{BlockHash, Failure, Hashes, Height, Heights, Link};
 use crate::scanner::QuorumHead;
-use crate::store::FailedBlocks;
+use crate::status::FailedBlocks;
 
 /// What the head asks of the tip.
 #[derive(Debug, PartialEq, Eq)]
@@ -165,8 +165,8 @@ pub fn descent(known: &Hashes, links: &[Link]) -> Descent {
 
 #[cfg(test)]
 mod tests {
-    use super::super::tests::{hashes, link};
     use super::*;
+    use crate::model::sketch::{hashes, link};
 
     fn head(hash: &str, finalized: Height) -> QuorumHead {
         let Link { height, hash, .. } = link(hash, "");

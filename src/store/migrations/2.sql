@@ -1,3 +1,5 @@
+-- The words in braces are those in which the databases differ.
+
 -- Null stands for 'deposit', and lets a row for every chain show through a row for one.
 ALTER TABLE watch ADD COLUMN role TEXT;
 
@@ -20,7 +22,7 @@ CREATE TABLE history (
     key {bytes} NOT NULL,
     memo TEXT NOT NULL,
     address TEXT NOT NULL,
-    since BIGINT NOT NULL,
+    since {integer} NOT NULL,
     PRIMARY KEY (chain, key, memo, address)
 ) {clustered};
 INSERT INTO history SELECT DISTINCT '', key, '', address, value FROM watch, counters
@@ -28,11 +30,11 @@ INSERT INTO history SELECT DISTINCT '', key, '', address, value FROM watch, coun
 DELETE FROM counters WHERE name = 'since';
 
 -- When the head first moved after the final height last did, and how long that may last.
-ALTER TABLE jobs ADD COLUMN unfinalized_since BIGINT;
-ALTER TABLE jobs ADD COLUMN stall_millis BIGINT NOT NULL DEFAULT 3600000;
+ALTER TABLE jobs ADD COLUMN unfinalized_since {integer};
+ALTER TABLE jobs ADD COLUMN stall_millis {integer} NOT NULL DEFAULT 3600000;
 
 -- When the events up to each seq were committed, which tells how long a relay's oldest has waited.
-CREATE TABLE commits (last_seq BIGINT PRIMARY KEY, at BIGINT NOT NULL);
+CREATE TABLE commits (last_seq {integer} PRIMARY KEY, at {integer} NOT NULL);
 INSERT INTO commits SELECT value, (SELECT COALESCE(MAX(beat_at), 0) FROM workers) FROM counters
     WHERE name = 'seq' AND value > 0;
 
@@ -44,13 +46,13 @@ UPDATE coins SET verified = FALSE WHERE chain IN (SELECT name FROM jobs WHERE se
 ALTER TABLE jobs ADD COLUMN watch_file TEXT;
 CREATE INDEX watch_removed ON watch (chain) WHERE removed;
 
--- The token of the post under which the receiver said that it wants no more events.
-ALTER TABLE relays ADD COLUMN stopped_token BIGINT;
+-- The token of the lease under which the receiver said that it wants no more events.
+ALTER TABLE relays ADD COLUMN stopped_token {integer};
 
 -- The rules under which a chain's final blocks were read. Null while they have shown none but Ethereum's.
 ALTER TABLE jobs ADD COLUMN dialect TEXT;
 
 -- Up to this block, coins may have been spent that seeding could not find and whose inputs show no owner.
-ALTER TABLE jobs ADD COLUMN blind_through BIGINT;
+ALTER TABLE jobs ADD COLUMN blind_through {integer};
 -- The address had never been paid when it was added, so seeding need not search for it.
 ALTER TABLE watch ADD COLUMN unused BOOLEAN NOT NULL DEFAULT FALSE;

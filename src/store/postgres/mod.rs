@@ -24,7 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 pub use self::keywords::is_connection_string;
 use self::server::Server;
 pub use self::server::place_of;
-use super::sql::{Access, Driver, Rows, Sql, Transient, Tx, Value};
+use super::sql::{Access, Driver, Rows, Sql, Syntax, Transient, Tx, Value};
 use crate::error::bad_input;
 use crate::redact::with_causes;
 
@@ -43,14 +43,34 @@ const END_FROZEN_PEERS: &str = "SELECT pg_terminate_backend(pid) FROM pg_stat_ac
     AND state = 'active' AND wait_event IN ('ClientRead', 'ClientWrite') AND backend_xid IS NOT NULL \
     AND query_start < clock_timestamp() - current_setting('idle_in_transaction_session_timeout')::interval";
 
+const SYNTAX: Syntax = Syntax {
+    for_update: "FOR UPDATE",
+    for_update_skip_locked: "FOR UPDATE SKIP LOCKED",
+    for_no_key_update: "FOR NO KEY UPDATE",
+    for_key_share: "FOR KEY SHARE",
+    any: "ANY",
+    serial: "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+    integer: "BIGINT",
+    bytes: "BYTEA",
+    amount: "NUMERIC(78,0)",
+    time: "TIMESTAMPTZ",
+    clustered: "",
+};
+
+/// One schema of a server, which many processes may share.
 pub struct Postgres {
     server: Arc<Server>,
     /// What each transaction sets for itself.
     settings: String,
     handle: Handle,
-    /// The idle connections, and how many are in use.
-    pool: Mutex<(Vec<Connection>, usize)>,
+    pool: Mutex<Connections>,
     returned: Condvar,
+}
+
+#[derive(Default)]
+struct Connections {
+    idle: Vec<Connection>,
+    in_use: usize,
 }
 
 struct Connection {
@@ -65,6 +85,7 @@ struct Connection {
 }
 
 impl Postgres {
+    /// It connects with its first transaction.
     pub fn new(url: &str, lease_timeout: Duration) -> Result<Self> {
         let server = Arc::new(Server::parse(url)?);
         // A worker that freezes inside a transaction is cut off well before the others' leases run out.
@@ -99,10 +120,10 @@ impl Postgres {
 
     fn take_idle(&self) -> Option<Connection> {
         let mut pool = self.pool.lock();
-        self.returned.wait_while(&mut pool, |(_, in_use)| *in_use >= MOST_CONNECTIONS);
-        pool.1 += 1;
-        pool.0.retain(|connection| !connection.client.is_closed());
-        pool.0.pop()
+        self.returned.wait_while(&mut pool, |pool| pool.in_use >= MOST_CONNECTIONS);
+        pool.in_use += 1;
+        pool.idle.retain(|connection| !connection.client.is_closed());
+        pool.idle.pop()
     }
 }
 
@@ -121,8 +142,8 @@ impl Driver for Postgres {
             let _ = self.connect().and_then(|connection| connection.batch(&script));
         }
         let mut pool = self.pool.lock();
-        pool.0.extend(sound);
-        pool.1 -= 1;
+        pool.idle.extend(sound);
+        pool.in_use -= 1;
         self.returned.notify_one();
         outcome
     }
@@ -211,6 +232,10 @@ impl Connection {
 }
 
 impl Sql for Connection {
+    fn syntax(&self) -> &'static Syntax {
+        &SYNTAX
+    }
+
     fn now(&self) -> i64 {
         self.now
     }
@@ -226,14 +251,7 @@ impl Sql for Connection {
     }
 
     fn define(&mut self, script: &str) -> Result<()> {
-        let types = [
-            ("{serial}", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
-            ("{bytes}", "BYTEA"),
-            ("{amount}", "NUMERIC(78,0)"),
-            ("{time}", "TIMESTAMPTZ"),
-            ("{clustered}", ""),
-        ];
-        self.batch(&types.iter().fold(script.to_owned(), |script, (name, kind)| script.replace(name, kind)))
+        self.batch(script)
     }
 
     fn columns(&mut self, table: &str) -> Result<Vec<String>> {

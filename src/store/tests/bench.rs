@@ -5,14 +5,17 @@ use std::time::Duration;
 
 use alloy_primitives::U256;
 
+use crate::backlog::plan::Plan;
+use crate::backlog::*;
 use crate::chain::{Body, Dependent, Movements, Past, Select, address_format};
 use crate::dataset::{Batch, Dataset, TRANSFERS};
 use crate::extract::{Extraction, Slot};
 use crate::model::{
-    Address, BlockHash, ChainHead, Failure, Header, Height, Heights, Holding, HoldingId, Identity, Transfer,
+    Address, BlockHash, Failure, Header, Height, Heights, Holding, HoldingId, Identity, JobId, Transfer,
 };
 use crate::pool::Fault;
 use crate::runtime::Runtime;
+use crate::status::{ChainStatus, Report};
 use crate::store::*;
 use crate::watch::{AddressFilter, Entries, Row};
 
@@ -74,6 +77,10 @@ pub fn pay(tx: &str, to: &str) -> Transfer {
     Transfer { to: address_format(&[])(to).ok(), ..Transfer::native(Some(tx.to_owned()), "0".to_owned(), U256::MAX) }
 }
 
+pub fn scan() -> JobId {
+    JobId::scan("c")
+}
+
 pub struct Bench {
     pub location: Location,
     pub store: Store,
@@ -89,21 +96,20 @@ impl Bench {
 
     pub fn job(&self, id: &str, confirms_in_order: bool) -> JobSpec {
         let identity = Identity { family: "antelope".to_owned(), id: id.to_owned(), genesis: None };
-        let (name, block_time) = ("c".to_owned(), LEASE);
         JobSpec {
-            name,
+            id: scan(),
             is_named: false,
             identity,
             id_scheme: "",
             confirms_in_order,
-            block_time,
+            block_time: LEASE,
             stall_after: LEASE,
             first: 1,
         }
     }
 
     pub fn member(&self, name: &str) -> Member {
-        Member { job: "c".to_owned(), id: name.to_owned(), lease_timeout: LEASE, settings: Default::default() }
+        Member { job: scan(), id: name.to_owned().into(), lease_timeout: LEASE, settings: Default::default() }
     }
 
     /// Starts a scan from block 1 by the worker `w`, which watches `ours`.
@@ -115,8 +121,8 @@ impl Bench {
     }
 
     pub async fn plan(&self, finalized: Height) {
-        let chain_head = ChainHead { head: finalized + 5, finalized: Some(finalized), ..ChainHead::default() };
-        self.store.plan("c", Plan { chain_head, through: Some(finalized), urgent: 0 }).await.unwrap();
+        let plan = Plan { head: finalized + 5, finalized: Some(finalized), through: Some(finalized), urgent: 0 };
+        self.store.plan(&scan(), plan).await.unwrap();
     }
 
     pub fn entries<const N: usize>(&self, list: [[&str; 3]; N]) -> Arc<Entries> {
@@ -133,50 +139,51 @@ impl Bench {
         self.store.watch(None, self.entries(list), since).await.unwrap()
     }
 
-    /// Beats without renewing, and returns all that the worker then holds.
-    pub async fn beat(&self, member: Member, blocks: u64, post: bool) -> Vec<Assignment> {
-        let wants = Capacity {
-            within: 0..=1000,
-            finalized: Some(1000),
-            blocks,
-            retry_blocks: blocks,
-            span_length: 4,
-            ..Capacity::only_post(post)
-        };
-        self.store
-            .beat(Heartbeat { member, renew: Vec::new(), wants, report: Report::default() })
-            .await
-            .unwrap()
-            .assignments
+    /// Renews nothing, and returns all that the worker then holds.
+    async fn heartbeat(&self, member: Member, capacity: Capacity) -> Vec<Lease> {
+        let heartbeat = Heartbeat { member, renew: Vec::new(), capacity, report: Report::default() };
+        self.store.heartbeat(heartbeat).await.unwrap().leases
     }
 
-    pub async fn claim(&self, blocks: u64) -> Vec<Assignment> {
-        self.beat(self.member("w"), blocks, false).await
+    pub async fn lead(&self, member: Member) -> Fence {
+        self.heartbeat(member, Capacity { can_lead: true, spans: None }).await[0].fence()
+    }
+
+    pub async fn claim_as(&self, member: Member, blocks: u64) -> Vec<Span> {
+        let (within, cut) = (0..=1000, Cut::Shared { longest: 4 });
+        let spans = SpanCapacity { within, finalized: Some(1000), blocks, urgent_blocks: 0, retry_blocks: blocks, cut };
+        let leases = self.heartbeat(member, Capacity { can_lead: false, spans: Some(spans) }).await;
+        leases.iter().filter_map(Lease::span).cloned().collect()
+    }
+
+    pub async fn claim(&self, blocks: u64) -> Vec<Span> {
+        self.claim_as(self.member("w"), blocks).await
     }
 
     /// Blocks on a fork, such as `a`, with movements at some heights. The first one's parent is on `parent_fork`.
     pub fn blocks(&self, heights: Heights, [parent_fork, fork]: [&str; 2], moved: &[(Height, Made)]) -> Vec<Slot> {
-        let wants = Extraction { chain: "c".to_owned(), watch: Some(self.filter.clone()), datasets: vec![&TRANSFERS] };
+        let extraction =
+            Extraction { chain: "c".to_owned(), watch: Some(self.filter.clone()), datasets: vec![&TRANSFERS] };
         let block = |height: Height| {
             let parent = format!("{}{}", height - 1, if height == *heights.start() { parent_fork } else { fork });
             let header =
                 Header::dense(height, BlockHash::new(format!("{height}{fork}")), BlockHash::new(parent), 1_700_000_000);
             let movements =
                 moved.iter().find(|(at, _)| *at == height).map(|(_, moved)| moved.clone()).unwrap_or_default();
-            Slot::Block(Arc::new(wants.apply(header, Box::new(movements)).unwrap()))
+            Slot::Block(Arc::new(extraction.apply(header, Box::new(movements)).unwrap()))
         };
         heights.clone().map(block).collect()
     }
 
-    pub fn work(&self, span: &Assignment, moved: &[(Height, Made)]) -> Work {
-        let blocks = self.blocks(span.heights.clone(), ["a", "a"], moved);
-        Work { assignment: span.clone(), slots: blocks, failures: Vec::new(), undo_from: None }
+    pub fn work(&self, span: &Span, moved: &[(Height, Made)]) -> Work {
+        let slots = self.blocks(span.heights.clone(), ["a", "a"], moved);
+        Work { slots, of: WorkOf::Span { span: span.clone(), failures: Vec::new() } }
     }
 
-    pub fn failing(&self, span: &Assignment, failure: Failure) -> Work {
-        let mut work = self.work(span, &[]);
-        work.slots.retain(|slot| !failure.heights.contains(&slot.height()));
-        Work { failures: vec![failure], ..work }
+    pub fn failing(&self, span: &Span, failure: Failure) -> Work {
+        let mut slots = self.work(span, &[]).slots;
+        slots.retain(|slot| !failure.heights.contains(&slot.height()));
+        Work { slots, of: WorkOf::Span { span: span.clone(), failures: vec![failure] } }
     }
 
     pub async fn commit(&self, work: Work) -> Outcome {

@@ -3,12 +3,20 @@ use std::time::Duration;
 
 use alloy_primitives::U256;
 
-use super::bench::{Bench, LEASE, at, pay};
+use super::bench::{Bench, LEASE, at, pay, scan};
+use crate::backlog::commit::Conflict;
+use crate::backlog::{JobSpec, Member};
 use crate::chain::address_spellings;
-use crate::model::{BlockHash, Event, Failure, Holding, Identity, Transfer};
+use crate::error::BadInput;
+use crate::model::{BlockHash, Event, Failure, Holding, Identity, JobId, Transfer};
 use crate::runtime::Runtime;
+use crate::status::{IncidentKind, Report};
 use crate::store::*;
 use crate::watch::{Entries, Row};
+
+fn refusal<T>(outcome: anyhow::Result<T>) -> BadInput {
+    outcome.err().expect("it is refused").downcast().unwrap()
+}
 
 pub async fn events_and_coverage_commit_together_and_once(b: Bench) {
     b.start(12, false).await;
@@ -36,7 +44,7 @@ pub async fn a_failed_block_becomes_a_span_of_its_own_and_heals(b: Bench) {
     assert_eq!(status.failed.iter().map(|f| (f.block, f.attempts, &*f.error)).collect::<Vec<_>>(), [(2, 1, "bad")]);
     assert_eq!(b.read_next(&[]).await, 2..=2);
     let status = b.status().await;
-    assert_eq!((status.checkpoint, status.failed.len(), &*status.incidents[0].kind), (Some(4), 0, "healed"));
+    assert_eq!((status.checkpoint, status.failed.len(), status.incidents[0].kind), (Some(4), 0, IncidentKind::Healed));
 }
 
 pub async fn the_failed_block_that_has_waited_longest_is_retried_first(b: Bench) {
@@ -60,7 +68,7 @@ pub async fn missing_history_is_one_range_until_it_is_skipped(b: Bench) {
     assert_eq!(b.read_next(&[]).await, 97..=100);
     let status = b.status().await;
     assert_eq!((status.skipped, status.covered, status.checkpoint), (vec![[1, 96]], vec![[97, 100]], Some(100)));
-    assert!(b.store.skip(None, 98..=98).await.is_err());
+    assert!(matches!(refusal(b.store.skip(None, 98..=98).await), BadInput::NothingToSkip { .. }));
     b.store.rescan(None, 96..=96).await.unwrap();
     assert_eq!((b.read_next(&[]).await, b.status().await.skipped), (96..=96, vec![[1, 95]]));
 }
@@ -73,22 +81,25 @@ pub async fn a_plan_past_every_head_is_taken_back(b: Bench) {
     b.store.leave(&b.member("w"), &Report::default()).await.unwrap();
     b.plan(8).await;
     let status = b.status().await;
-    assert_eq!((status.waiting, status.head, b.store.tip("c").await.unwrap().0), (vec![[5, 8]], Some(13), 9));
+    assert_eq!(
+        (status.waiting, status.head, b.store.tip(&scan()).await.unwrap().first_unplanned),
+        (vec![[5, 8]], Some(13), 9)
+    );
 }
 
 pub async fn stale_work_passes_to_another_and_the_old_token_is_refused(b: Bench) {
     b.start(4, false).await;
     let old = b.claim(4).await.remove(0);
     b.store.join(&b.member("other"), None).await.unwrap();
-    // The first worker keeps beating, but makes no progress.
+    // The first worker keeps sending heartbeats, but makes no progress.
     let new = loop {
         b.claim(0).await;
-        match b.beat(b.member("other"), 4, false).await.pop() {
+        match b.claim_as(b.member("other"), 4).await.pop() {
             Some(span) => break span,
             None => tokio::time::sleep(LEASE / 20).await,
         }
     };
-    assert!(new.heights == old.heights && new.token > old.token);
+    assert!(new.heights == old.heights && new.fence.token > old.fence.token);
     assert_eq!(b.commit(b.work(&old, &[])).await, Outcome::Fenced);
     b.store.leave(&b.member("other"), &Report::default()).await.unwrap();
     assert_eq!(b.commit(b.work(&new, &[])).await, Outcome::Fenced);
@@ -98,9 +109,9 @@ pub async fn stale_work_passes_to_another_and_the_old_token_is_refused(b: Bench)
 pub async fn a_namesake_takes_the_work_back_at_once_and_then_both_share_it(b: Bench) {
     b.start(12, false).await;
     b.read_next(&[]).await;
-    let (old, namesake) = (b.claim(4).await.remove(0), b.member(&b.store.worker_id("w")));
+    let (old, namesake) = (b.claim(4).await.remove(0), b.member(b.store.worker_id("w").as_str()));
     b.store.join(&namesake, None).await.unwrap();
-    assert_eq!(b.beat(namesake, 4, false).await[0].heights, old.heights);
+    assert_eq!(b.claim_as(namesake, 4).await[0].heights, old.heights);
     assert_eq!(b.status().await.workers.iter().map(|w| (&*w.name, w.blocks)).collect::<Vec<_>>(), [("w", 4)]);
     assert_eq!(b.commit(b.work(&old, &[])).await, Outcome::Fenced);
     assert_eq!((b.read_next(&[]).await, b.status().await.workers.len()), (9..=12, 2));
@@ -116,7 +127,7 @@ pub async fn workers_with_other_settings_and_other_chains_are_refused(b: Bench) 
     b.store.leave(&b.member("w"), &Report::default()).await.unwrap();
     b.store.join(&with("x", "off"), None).await.unwrap();
 
-    let named = |name: &str, id, is_named| JobSpec { name: name.to_owned(), is_named, ..b.job(id, false) };
+    let named = |name: &str, id, is_named| JobSpec { id: JobId::scan(name), is_named, ..b.job(id, false) };
     for (job, cause) in [
         (named("c", "2", true), "wrong chain"),
         (named("d", "2", false), "wrong chain"),
@@ -130,8 +141,8 @@ pub async fn workers_with_other_settings_and_other_chains_are_refused(b: Bench) 
 
 pub async fn a_reorg_takes_back_events_and_rows(b: Bench) {
     b.start(0, false).await;
-    let post = b.beat(b.member("w"), 0, true).await.remove(0);
-    let tip = |slots, undo_from| Work { assignment: post.clone(), slots, failures: Vec::new(), undo_from };
+    let fence = b.lead(b.member("w")).await;
+    let tip = |slots, undo_from| Work { slots, of: WorkOf::Tip { fence, undo_from } };
     b.commit(tip(b.blocks(1..=3, ["a", "x"], &[at(2, [pay("t", "ours")]), at(3, [pay("u", "ours")])]), None)).await;
     let again = [at(1, [pay("u", "ours")])];
     for _lost_reply in 0..2 {
@@ -139,10 +150,10 @@ pub async fn a_reorg_takes_back_events_and_rows(b: Bench) {
     }
     assert_eq!(b.rows().await.iter().map(|(hash, _)| hash).collect::<Vec<_>>(), ["1a"]);
     b.plan(2).await;
-    b.commit(b.work(&b.claim(2).await[1], &again)).await;
+    b.commit(b.work(&b.claim(2).await[0], &again)).await;
     let story = ["seen t 2x", "seen u 3x", "reverted u 3x", "reverted t 2x", "seen u 1a", "confirmed u 1a"];
     assert_eq!(b.story().await, story.map(|step| format!("deposit.{step}")));
-    assert_eq!((b.rows().await.len(), b.store.tip("c").await.unwrap().1.len()), (1, 0));
+    assert_eq!((b.rows().await.len(), b.store.tip(&scan()).await.unwrap().hashes.len()), (1, 0));
 }
 
 pub async fn a_block_that_does_not_link_is_refused_until_a_rewind(b: Bench) {
@@ -150,8 +161,8 @@ pub async fn a_block_that_does_not_link_is_refused_until_a_rewind(b: Bench) {
     b.read_next(&[at(2, [pay("t", "ours")]), at(4, [pay("u", "ours")])]).await;
     let span = b.claim(4).await.remove(0);
     let forked = Work { slots: b.blocks(5..=8, ["b", "b"], &[]), ..b.work(&span, &[]) };
-    assert_eq!(b.commit(forked).await, Outcome::Conflict { height: 4, held: BlockHash::new("4a") });
-    b.store.halt("c", "too deep".to_owned()).await.unwrap();
+    assert_eq!(b.commit(forked).await, Outcome::Conflict(Conflict { height: 4, held: BlockHash::new("4a") }));
+    b.store.halt(&scan(), "too deep".to_owned()).await.unwrap();
     assert_eq!(b.commit(b.work(&span, &[])).await, Outcome::Fenced);
     assert_eq!(b.store.rewind(None, 3).await.unwrap().reverted, 1);
     assert_eq!((b.status().await.covered, b.status().await.halted, b.rows().await.len()), (vec![[1, 3]], None, 1));
@@ -247,18 +258,19 @@ pub async fn a_relay_moves_its_cursor_only_under_its_token(b: Bench) {
     b.read_next(&[at(1, [pay("t", "ours"), pay("u", "ours"), pay("v", "ours")])]).await;
     let member = Member { job: b.store.open_relay("r").await.unwrap(), ..b.member("w") };
     b.store.join(&member, None).await.unwrap();
-    let post = b.beat(member, 0, true).await.remove(0);
+    let fence = b.lead(member).await;
     let next = async || b.store.take_events("r", 1).await.unwrap()[0].seq;
     assert_eq!((next().await, next().await), (1, 1));
     let events = b.events().await;
     let from_before_a_restore = Event { id: "another".to_owned(), ..events[1].clone() };
-    assert!(!b.store.commit_events("r", &post, Some(&from_before_a_restore), None).await.unwrap());
-    assert!(b.store.commit_events("r", &post, Some(&events[0]), None).await.unwrap());
-    assert!(b.store.skip_event("r".to_owned(), 3).await.is_err() && b.store.replay("r".to_owned(), 3).await.is_err());
+    assert!(!b.store.commit_events("r", fence, Some(&from_before_a_restore), None).await.unwrap());
+    assert!(b.store.commit_events("r", fence, Some(&events[0]), None).await.unwrap());
+    assert!(matches!(refusal(b.store.skip_event("r".to_owned(), 3).await), BadInput::NotTheNextEvent { next: 2, .. }));
+    assert!(matches!(refusal(b.store.replay("r".to_owned(), 3).await), BadInput::ReplayAhead { next: 2, .. }));
     b.store.skip_event("r".to_owned(), 2).await.unwrap();
     assert_eq!(next().await, 3);
     b.store.replay("r".to_owned(), 1).await.unwrap();
-    assert!(!b.store.commit_events("r", &post, Some(&events[2]), None).await.unwrap());
+    assert!(!b.store.commit_events("r", fence, Some(&events[2]), None).await.unwrap());
     assert_eq!((next().await, b.store.status().await.unwrap().relays[0].incidents.len()), (1, 2));
 }
 
@@ -284,7 +296,7 @@ pub async fn an_address_that_two_coins_take_stays_one_of_both(b: Bench) {
     let [shared, litecoins] = ["3J98t1WpEZ73CNmQviecrnyiWrnqRhWNLy", "MQMHBtvnBfxTzt3K2bdxgSE7qZPHSXWsGM"];
     let open = async |name: &str| {
         let identity = Identity { family: "bitcoin".to_owned(), id: name.to_owned(), genesis: None };
-        b.store.open_job(JobSpec { name: name.to_owned(), is_named: true, identity, ..b.job("", true) }).await.unwrap();
+        b.store.open_job(JobSpec { id: JobId::scan(name), is_named: true, identity, ..b.job("", true) }).await.unwrap();
     };
     let entries = async |address, label| {
         let format = b.store.address_format(None).await.unwrap();
@@ -298,7 +310,7 @@ pub async fn an_address_that_two_coins_take_stays_one_of_both(b: Bench) {
     };
     open("litecoin").await;
     b.store.watch(None, entries(shared, "both").await, None).await.unwrap();
-    let chains: Vec<_> = b.store.chains().await.unwrap().into_iter().map(|(_, identity)| identity).collect();
+    let chains: Vec<_> = b.store.chains().await.unwrap().into_iter().map(|stored| stored.identity).collect();
     assert_eq!(address_spellings(&chains, shared).unwrap(), [shared, litecoins]);
     open("bitcoin").await;
     assert_eq!([label_on("bitcoin").await.unwrap(), label_on("litecoin").await.unwrap()], ["both", "both"]);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::status::{ChainStatus, RelayStatus, WorkerStatus};
+use super::{ChainStatus, RelayStatus};
 use crate::mention::{Command, Setting};
 use crate::model::describe;
 use crate::pool::EndpointStatus;
@@ -32,6 +32,7 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
+    /// `problem` is what alerts match on, so it holds no figure or name.
     pub fn new(subject: &str, problem: &'static str, cause: impl ToString, next_step: impl ToString) -> Self {
         Self { subject: subject.to_owned(), problem, cause: cause.to_string(), next_step: next_step.to_string() }
     }
@@ -53,11 +54,11 @@ fn spelt(millis: u64) -> impl std::fmt::Display {
 
 /// The most pressing first.
 pub fn of_chain(chain: &ChainStatus, now: i64) -> Vec<Diagnosis> {
-    let exam = Exam { chain, now };
-    match exam.halted().or_else(|| exam.deserted()).or_else(|| exam.cut_off()) {
+    let check = HealthCheck { chain, now };
+    match check.halted().or_else(|| check.deserted()).or_else(|| check.cut_off()) {
         // All else follows from these.
         Some(root) => vec![root],
-        None => [exam.syncing().or_else(|| exam.stale()), exam.stuck(), exam.failing(), exam.unfinalized()]
+        None => [check.syncing().or_else(|| check.stale()), check.stuck(), check.failing(), check.unfinalized()]
             .into_iter()
             .flatten()
             .collect(),
@@ -69,40 +70,49 @@ fn syncing_cause(endpoint: &EndpointStatus) -> Option<String> {
     Some(format!("endpoint {} is still syncing, and has come to block {head}", endpoint.label))
 }
 
+/// What needs attention, though deposits are still reported.
 pub fn warnings(chain: &ChainStatus) -> Vec<Diagnosis> {
-    let outdated = |worker: &WorkerStatus| {
-        let file = worker.report.assets_file.as_ref().filter(|file| file.outdated)?;
-        let cause = format!("worker {} still goes by {} as it was at its start", worker.name, file.path);
-        let step = "restart the scan, and only then rescan the blocks that the edit should apply to";
-        Some(Diagnosis::new(&chain.chain, "the assets file was edited", cause, step))
-    };
+    let mut warnings = Vec::new();
+    let mut warn = |problem, cause: &str, step: &str| warnings.push(Diagnosis::new(&chain.chain, problem, cause, step));
+    for worker in chain.live_workers() {
+        if let Some(file) = worker.report.assets_file.as_ref().filter(|file| file.outdated) {
+            let cause = format!("worker {} still goes by {} as it was at its start", worker.name, file.path);
+            let step = "restart the scan, and only then rescan the blocks that the edit should apply to";
+            warn("the assets file was edited", &cause, step);
+        }
+    }
     let unproved: BTreeSet<_> = chain.live_workers().flat_map(|worker| &worker.report.unproved).collect();
-    let step = format!("until then, use {} with nodes of different operators", Setting::Quorum);
-    let unproved =
-        unproved.into_iter().map(|cause| Diagnosis::new(&chain.chain, "transfers are not proved", cause, &step));
-    let endpoints = || chain.live_workers().flat_map(|worker| &worker.report.endpoints);
-    let has_synced = endpoints().any(|endpoint| endpoint.head.is_some() && !endpoint.syncing);
-    let syncing = endpoints().filter_map(syncing_cause).filter(|_| has_synced);
-    let syncing = syncing.map(|cause| Diagnosis::new(&chain.chain, "a node is syncing", cause, "wait for it"));
-    chain.live_workers().filter_map(outdated).chain(unproved).chain(syncing).collect()
+    for cause in unproved {
+        let step = format!("until then, use {} with nodes of different operators", Setting::Quorum);
+        warn("transfers are not proved", cause, &step);
+    }
+    // If none is in sync, that is a problem rather than a warning.
+    if endpoints(chain).any(|endpoint| endpoint.head.is_some() && !endpoint.syncing) {
+        for cause in endpoints(chain).filter_map(syncing_cause) {
+            warn("a node is syncing", &cause, "wait for it");
+        }
+    }
+    warnings
 }
 
-struct Exam<'a> {
+fn endpoints(chain: &ChainStatus) -> impl Iterator<Item = &EndpointStatus> {
+    chain.live_workers().flat_map(|worker| &worker.report.endpoints)
+}
+
+/// Each method looks for one problem of a chain.
+struct HealthCheck<'a> {
     chain: &'a ChainStatus,
     now: i64,
 }
 
-impl Exam<'_> {
+impl HealthCheck<'_> {
     fn found(&self, problem: &'static str, cause: impl ToString, next_step: impl ToString) -> Diagnosis {
         Diagnosis::new(&self.chain.chain, problem, cause, next_step)
     }
 
-    fn endpoints(&self) -> impl Iterator<Item = &EndpointStatus> {
-        self.chain.live_workers().flat_map(|worker| &worker.report.endpoints)
-    }
-
     fn last_error(&self) -> String {
-        let error = self.endpoints().find_map(|e| Some(format!("; endpoint {}: {}", e.label, e.last_error.as_ref()?)));
+        let error =
+            endpoints(self.chain).find_map(|e| Some(format!("; endpoint {}: {}", e.label, e.last_error.as_ref()?)));
         error.unwrap_or_default()
     }
 
@@ -119,14 +129,14 @@ impl Exam<'_> {
     }
 
     fn cut_off(&self) -> Option<Diagnosis> {
-        self.endpoints().all(|endpoint| endpoint.head.is_none()).then(|| {
+        endpoints(self.chain).all(|endpoint| endpoint.head.is_none()).then(|| {
             let cause = format!("no node gives its head{}", self.last_error());
             self.found("no endpoint answers", cause, "check the nodes and their credentials, or add another")
         })
     }
 
     fn syncing(&self) -> Option<Diagnosis> {
-        let mut answering = self.endpoints().filter(|endpoint| endpoint.head.is_some());
+        let mut answering = endpoints(self.chain).filter(|endpoint| endpoint.head.is_some());
         let cause = syncing_cause(answering.next()?)?;
         let step = "wait for it, or add a node that is in sync; until then new deposits are not seen";
         answering.all(|endpoint| endpoint.syncing).then(|| self.found("the nodes are syncing", cause, step))
@@ -158,7 +168,8 @@ impl Exam<'_> {
 
     fn unfinalized(&self) -> Option<Diagnosis> {
         let (limit, still) = (self.chain.stall_after_millis, age(self.chain.unfinalized_since, self.now));
-        let failures: Vec<_> = self.endpoints().filter(|e| e.head.is_some()).map(|e| &e.finality_failure).collect();
+        let failures: Vec<_> =
+            endpoints(self.chain).filter(|e| e.head.is_some()).map(|e| &e.finality_failure).collect();
         let all_fail = failures.iter().all(|f| f.as_ref().is_some_and(|f| f.millis > limit.min(FAILING_MILLIS)));
         let finalized = self.chain.finalized.map_or("none".to_owned(), |height| height.to_string());
         let (cause, step) = match failures.into_iter().flatten().next() {
@@ -208,11 +219,71 @@ pub fn of_relay(relay: &RelayStatus, chains: &[ChainStatus], now: i64) -> Option
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
+    use super::super::{FailedBlocks, Report, WorkerState, WorkerStatus};
     use super::*;
+
+    const NOW: i64 = 1_000_000;
+
+    /// One that is up and in sync, but for these fields.
+    fn endpoint(changes: Value) -> EndpointStatus {
+        let mut fields = serde_json::to_value(EndpointStatus { head: Some(9), ..EndpointStatus::default() }).unwrap();
+        fields.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+        serde_json::from_value(fields).unwrap()
+    }
+
+    fn served_by(endpoints: Vec<EndpointStatus>) -> ChainStatus {
+        let worker = WorkerStatus {
+            name: "w".to_owned(),
+            state: WorkerState::Live,
+            blocks: 0,
+            last_beat: NOW,
+            follows_tip: true,
+            spans: Vec::new(),
+            report: Report { endpoints, ..Report::default() },
+        };
+        ChainStatus { workers: vec![worker], block_millis: 1000, stall_after_millis: 300_000, ..ChainStatus::default() }
+    }
+
+    #[test]
+    fn a_chain_has_each_problem_only_past_its_limit_and_a_root_cause_alone() {
+        let well = || served_by(vec![endpoint(json!({}))]);
+        let ago = |millis: i64| Some(NOW - millis);
+        let failed = |attempts| vec![FailedBlocks { block: 5, last_block: 5, attempts, error: String::new() }];
+        let untagged = |millis| endpoint(json!({ "finality_failure": { "millis": millis, "error": "" } }));
+        let syncing = || endpoint(json!({ "syncing": true }));
+        let table: [(ChainStatus, &[&str]); 18] = [
+            (well(), &[]),
+            (ChainStatus { halted: Some(String::new()), failed: failed(9), ..well() }, &["halted"]),
+            (ChainStatus { workers: Vec::new(), failed: failed(9), ..well() }, &["no worker is running"]),
+            (served_by(vec![endpoint(json!({ "head": null }))]), &["no endpoint answers"]),
+            (ChainStatus { head_moved_at: ago(61_000), ..served_by(vec![syncing()]) }, &["the nodes are syncing"]),
+            (served_by(vec![syncing(), endpoint(json!({}))]), &[]),
+            (ChainStatus { head_moved_at: ago(60_000), ..well() }, &[]),
+            (ChainStatus { head_moved_at: ago(61_000), ..well() }, &["the head is stale"]),
+            (ChainStatus { head_moved_at: ago(61_000), block_millis: 12_000, ..well() }, &[]),
+            (ChainStatus { progressed_at: ago(121_000), ..well() }, &[]),
+            (ChainStatus { progressed_at: ago(120_000), backlog: 1, ..well() }, &[]),
+            (ChainStatus { failed: failed(8), ..well() }, &[]),
+            (
+                ChainStatus { progressed_at: ago(121_000), backlog: 1, failed: failed(9), ..well() },
+                &["the scan is stuck", "a block keeps failing"],
+            ),
+            (ChainStatus { unfinalized_since: ago(300_000), ..well() }, &[]),
+            (ChainStatus { unfinalized_since: ago(301_000), ..well() }, &["finality has stalled"]),
+            (served_by(vec![untagged(60_000)]), &[]),
+            (served_by(vec![untagged(61_000)]), &["finality has stalled"]),
+            (served_by(vec![untagged(61_000), endpoint(json!({}))]), &[]),
+        ];
+        for (chain, expected) in table {
+            let problems: Vec<_> = of_chain(&chain, NOW).iter().map(|found| found.problem).collect();
+            assert_eq!(problems, expected, "{chain:?}");
+        }
+    }
 
     #[test]
     fn a_relay_ails_when_its_oldest_event_has_waited_long_and_it_fails_or_stands_still() {
-        const NOW: i64 = 1_000_000;
         for (waited, still, error, assignee, advice) in [
             (None, NOW, None, None, None),
             (Some(59_000), NOW, Some("503"), Some("w"), None),

@@ -1,0 +1,52 @@
+//! What the watch list says of an address, which may have several rows there.
+
+use std::collections::BTreeMap;
+
+use crate::model::Role;
+use crate::watch::AddressFormat;
+
+/// What the watch list says of one address.
+#[derive(Clone, Debug, Default)]
+pub struct Watcher {
+    pub label: Option<String>,
+    pub role: Role,
+    /// It was watched once.
+    pub removed: bool,
+    /// `Some` if its customers are told apart by memo. Only the memos that the block uses need be there.
+    pub memos: Option<BTreeMap<Vec<u8>, Option<String>>>,
+}
+
+/// By the address's key.
+pub type Watchers = BTreeMap<Vec<u8>, Watcher>;
+
+/// The row of one address, for one chain or for all.
+pub struct WatchRow {
+    pub key: Vec<u8>,
+    pub is_for_one_chain: bool,
+    /// As it was added.
+    pub address: String,
+    pub label: Option<String>,
+    pub role: Option<Role>,
+    pub has_memos: bool,
+    pub removed: bool,
+}
+
+/// Lays the rows that apply to a chain over one another. The labels of memos are still to be filled in.
+pub fn watchers(mut rows: Vec<WatchRow>, format: &AddressFormat) -> Watchers {
+    // One key can be an address on several chains, and only that of the chain it was written for is meant.
+    rows.retain(|row| format(&row.address).is_ok());
+    // The last word has a row for this chain alone, and before it one in this chain's own spelling.
+    let is_own_spelling = |row: &WatchRow| format(&row.address).is_ok_and(|own| own.text == row.address);
+    rows.sort_by_cached_key(|row| (row.is_for_one_chain, is_own_spelling(row)));
+    let mut watchers = Watchers::new();
+    for row in rows {
+        let watcher = watchers.entry(row.key).or_insert(Watcher { removed: row.removed, ..Watcher::default() });
+        watcher.role = row.role.unwrap_or(watcher.role);
+        if !row.removed {
+            watcher.removed = false;
+            watcher.label = row.label.or(watcher.label.take());
+            watcher.memos = watcher.memos.take().or(row.has_memos.then(BTreeMap::new));
+        }
+    }
+    watchers
+}
