@@ -11,6 +11,8 @@ mod evm;
 mod jsonrpc;
 mod list;
 mod reader;
+#[cfg(test)]
+mod sparse;
 mod spelling;
 mod state;
 mod traces;
@@ -34,7 +36,13 @@ use crate::pool::{EndpointId, Fault, FaultKind, Pool, Route};
 use crate::watch::Assets;
 
 /// In the order in which an unknown node is tried.
-static FAMILIES: &[&dyn Family] = &[&evm::Evm, &bitcoin::Bitcoin, &antelope::Antelope];
+static FAMILIES: &[&dyn Family] = &[
+    &evm::Evm,
+    &bitcoin::Bitcoin,
+    &antelope::Antelope,
+    #[cfg(test)]
+    &sparse::Sparse,
+];
 
 /// Chains whose nodes take the same calls. What is here needs no node of its own.
 #[async_trait]

@@ -67,3 +67,25 @@ pub fn tx_hash_spellings(chains: &[Identity], text: &str) -> Result<Vec<String>,
 pub(super) fn hex_hash(text: &str) -> Result<String, String> {
     const_hex::decode(text.to_ascii_lowercase()).map(const_hex::encode).map_err(|_| "not hex".to_owned())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn chains(families: &[&str]) -> Vec<Identity> {
+        let identity = |family: &&str| Identity { family: (*family).to_owned(), id: "1".to_owned(), genesis: None };
+        families.iter().map(identity).collect()
+    }
+
+    #[test]
+    fn case_is_dropped_only_where_the_family_says_that_it_means_nothing() {
+        let hashes = |families, text| tx_hash_spellings(&chains(families), text).map(|found| found.join(" "));
+        assert_eq!(hashes(&["evm"], "AB12"), Ok("0xab12".to_owned()));
+        assert_eq!(hashes(&["evm", "antelope", "sparse"], "0XAB12"), Ok("0xab12 ab12".to_owned()));
+        assert_eq!(hashes(&["evm", "sparse"], "TxaB"), Ok("TxaB".to_owned()));
+        assert_eq!(hashes(&["evm"], "TxaB"), Err("not hex".to_owned()));
+
+        let addresses = |text| address_spellings(&chains(&["antelope", "sparse"]), text).unwrap();
+        assert_eq!([addresses("Alice"), addresses("@Alice")], [["alice"], ["@Alice"]]);
+    }
+}

@@ -33,7 +33,13 @@ impl Following {
         let providers: Vec<_> = (0..endpoints).map(|seed| Provider::new(node.clone(), faults, seed)).collect();
         let (runtime, lease_timeout) = (Runtime::simulated(1), 5000 * MS);
         let store = Store::open(&Location::Memory, lease_timeout, runtime.clone()).await.unwrap();
-        let source = Source::connect(adjust(world::source(&providers)), &[], runtime).await.unwrap();
+        let source = Source::connect(
+            adjust(world::source(providers.iter().map(|provider| provider.clone() as _))),
+            &[],
+            runtime,
+        )
+        .await
+        .unwrap();
         let (pool, context) = (source.heads.pool.clone(), Context::new(&store, "w", lease_timeout, Default::default()));
         let scan = Scan::open(Admission::new(context, source, ScanSpec::default()).await.unwrap()).await.unwrap();
         let _scan = AbortOnDropHandle::new(tokio::spawn(async { drop(scan.run().await) }));
@@ -59,7 +65,7 @@ impl Following {
     }
 
     async fn has_read_the_head(&self) -> bool {
-        self.store.tip(&crate::model::JobId::scan("evm-1337")).await.unwrap().hashes.contains_key(&self.node.head())
+        self.store.tip(&world::job()).await.unwrap().hashes.contains_key(&self.node.head())
     }
 }
 

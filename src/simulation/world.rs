@@ -1,163 +1,143 @@
-//! One simulated cluster with its chain, and the things that can go wrong in it.
+//! One simulated cluster: its chain and endpoints, its store, its processes and their receivers.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use async_trait::async_trait;
 use fastrand::Rng;
-use futures::future::try_join;
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::chain::{Options, address_format};
-use crate::demo::{self, Faults, Node, Provider, Shape};
-use crate::job::{self, Admission, Context, Scan, ScanSpec, Source, SourceSpec};
-use crate::model::Event;
-use crate::pool;
-use crate::relay::{Destination, Relay};
+use super::networks::{Endpoint, Kind, Network};
+use super::operator::{Backup, Records};
+use super::receiver::Receiver;
+use crate::chain::Options;
+use crate::demo::Faults;
+use crate::engine::{ChainSetup, Engine, Setup};
+use crate::error::{BadInput, NodesNotReady};
+use crate::job::{ScanSpec, SourceSpec};
+use crate::model::{Event, Hashes, Height, JobId};
+use crate::pool::{self, Transport};
+use crate::relay::Relay;
 use crate::runtime::Runtime;
-use crate::store::{Location, Store, StoreFaults};
-use crate::watch::{Entries, Row};
+use crate::status::ChainStatus;
+use crate::store::{EventQuery, Location, Store, StoreFaults};
 
-const FINALITY: u64 = 6;
-const LEASE_TIMEOUT: Duration = Duration::from_secs(2);
+pub const LEASE_TIMEOUT: Duration = Duration::from_secs(2);
+pub const LATENCY: Duration = Duration::from_millis(20);
+const CHAIN: &str = "simulated";
 
-/// Fails now and then, before or after it has taken an event.
-pub struct Receiver {
-    pub received: Mutex<Vec<Event>>,
-    failures: Mutex<(Rng, f64)>,
+/// How large a cluster is.
+#[derive(Clone, Copy)]
+pub struct Cluster {
+    pub workers: usize,
+    pub endpoints: usize,
+    pub quorum: usize,
+    pub relays: usize,
 }
 
-#[async_trait]
-impl Destination for Receiver {
-    fn batch_size(&self) -> usize {
-        3
-    }
-
-    async fn send(&self, events: &[&Event]) -> Result<(), (usize, crate::relay::Refusal)> {
-        tokio::time::sleep(Duration::from_millis(2)).await;
-        let (rng, share) = &mut *self.failures.lock();
-        for (sent, event) in events.iter().enumerate() {
-            let fails = rng.f64() < *share;
-            if !fails || rng.bool() {
-                self.received.lock().push((*event).clone());
-            }
-            if fails {
-                return Err((sent, "a simulated failure".to_owned().into()));
-            }
-        }
-        Ok(())
-    }
-
-    async fn probe(&self) -> Result<String, String> {
-        Ok(String::new())
-    }
+impl Cluster {
+    /// One of each.
+    pub const SMALLEST: Self = Self { workers: 1, endpoints: 1, quorum: 1, relays: 1 };
 }
 
-struct Process {
-    runtime: Runtime,
-    faults: Arc<Mutex<StoreFaults>>,
-    stop: CancellationToken,
+/// Dropping it is a kill.
+pub struct Process {
+    pub name: String,
+    pub runtime: Runtime,
+    pub faults: Arc<Mutex<StoreFaults>>,
+    pub stop: CancellationToken,
     task: AbortOnDropHandle<Result<()>>,
 }
 
 pub struct World {
     pub rng: Rng,
-    pub node: Arc<Node>,
+    pub kind: Kind,
+    pub network: Arc<dyn Network>,
+    pub endpoints: Vec<Arc<dyn Endpoint>>,
+    /// What processes are started with from now on.
+    pub source: SourceSpec,
+    /// `None` for a worker that is not running.
+    pub processes: Vec<Option<Process>>,
     pub store: Store,
-    pub receiver: Arc<Receiver>,
-    /// Every transfer of these must be reported. Those that were removed may have been, up to some point.
-    pub watched: Vec<String>,
-    pub removed: Vec<String>,
-    unwatched: Vec<String>,
-    pub has_rescanned: bool,
-    may_rescan: bool,
+    /// One for each relay.
+    pub receivers: Vec<Arc<Receiver>>,
+    pub records: Records,
+    pub backup: Option<Backup>,
+    /// The first relay's receivers from before each restore.
+    pub earlier_receivers: Vec<Arc<Receiver>>,
+    /// The heights of the rewinds that a restore has undone.
+    pub lost_rewinds: Vec<Height>,
     runtime: Runtime,
-    providers: Vec<Arc<Provider>>,
-    quorum: usize,
-    processes: Vec<Option<Process>>,
 }
 
-fn entries(address: &str) -> Arc<Entries> {
-    Arc::new(Entries::from_list([Row { address, ..Row::default() }], address_format(&[])).unwrap())
-}
-
-/// Reads from block 1 on, with no flags.
-pub fn source(providers: &[Arc<Provider>]) -> SourceSpec {
-    let node = |(number, provider): (usize, &Arc<Provider>)| pool::Node {
+/// Reads from block 1 on, with no other setting.
+pub fn source(transports: impl Iterator<Item = Arc<dyn Transport>>) -> SourceSpec {
+    let node = |(number, transport): (usize, _)| pool::Node {
         label: number.to_string(),
         secrets: Default::default(),
         caps: Default::default(),
-        transport: provider.clone(),
+        transport,
     };
     SourceSpec {
-        nodes: providers.iter().enumerate().map(node).collect(),
+        nodes: transports.enumerate().map(node).collect(),
         poll_interval: Duration::ZERO,
         request_timeout: Duration::from_secs(4),
         quorum: 1,
         options: Options::default(),
         assets: None,
-        name: None,
+        name: Some(CHAIN.to_owned()),
         shares_store: false,
         from: Some(1),
         to: None,
     }
 }
 
+/// That of every simulated scan.
+pub fn job() -> JobId {
+    JobId::scan(CHAIN)
+}
+
+/// Whether a process may end on this. Nodes that fail at its start can seem to have no finality.
+fn is_expected(error: &anyhow::Error) -> bool {
+    error.is::<NodesNotReady>()
+        || matches!(error.downcast_ref(), Some(BadInput::NoFinality { .. }))
+        || error.root_cause().to_string() == "a simulated crash"
+}
+
 impl World {
-    pub async fn new(seed: u64) -> Self {
+    /// Its addresses are watched, but no process runs yet.
+    pub async fn new(seed: u64, kind: Kind, cluster: Cluster) -> Self {
         let (mut rng, runtime) = (Rng::with_seed(seed), Runtime::simulated(seed));
-        let node = Node::new(Shape { blocks: rng.u64(10..60), txs: 2, finality: FINALITY, watched_share: 0.5, seed });
+        let network = kind.start(&mut rng);
+        let faults = Faults { latency: LATENCY, ..Faults::default() };
+        let endpoints: Vec<_> = (0..cluster.endpoints).map(|_| network.clone().endpoint(faults, rng.u64(..))).collect();
+        let transports = endpoints.iter().map(|endpoint| endpoint.clone() as Arc<dyn Transport>);
         let store = Store::open(&Location::Memory, LEASE_TIMEOUT, runtime.clone()).await.unwrap();
-        let mut watched: Vec<_> = demo::watched().into_iter().map(|(address, _)| address).collect();
-        let unwatched = watched.split_off(30);
-        for address in &watched {
-            store.watch(None, entries(address), None).await.unwrap();
-        }
-        let quorum = if rng.u8(..4) == 0 { 2 } else { 1 };
-        let providers: Vec<_> = (0..if quorum == 2 { 3 } else { rng.usize(1..3) })
-            .map(|_| {
-                Provider::new(
-                    node.clone(),
-                    Faults { latency: Duration::from_millis(20), ..Faults::default() },
-                    rng.u64(..),
-                )
-            })
-            .collect();
-        if quorum == 2 {
-            let view = &mut providers[rng.usize(..3)].faults.lock().view;
-            *if rng.bool() { &mut view.is_forged } else { &mut view.inflates_traces } = true;
-        }
-        let mut world = Self {
-            receiver: Arc::new(Receiver { received: Mutex::default(), failures: Mutex::new((rng.fork(), 0.0)) }),
-            processes: (0..rng.usize(1..=5)).map(|_| None).collect(),
-            removed: Vec::new(),
-            has_rescanned: false,
-            may_rescan: rng.bool(),
+        Self {
+            source: SourceSpec { quorum: cluster.quorum, options: network.options(), ..source(transports) },
+            processes: (0..cluster.workers).map(|_| None).collect(),
+            receivers: (0..cluster.relays).map(|_| Arc::new(Receiver::new(rng.fork()))).collect(),
+            records: Records::begin(&store, network.addresses()).await,
+            backup: None,
+            earlier_receivers: Vec::new(),
+            lost_rewinds: Vec::new(),
             rng,
-            node,
+            kind,
+            network,
+            endpoints,
             store,
-            watched,
-            unwatched,
             runtime,
-            providers,
-            quorum,
-        };
-        world.revive();
-        world
+        }
     }
 
     /// Starts each worker that is not running, under its old name or a new one.
     pub fn revive(&mut self) {
         for slot in 0..self.processes.len() {
             if let Some(ended) = self.processes[slot].take_if(|process| process.task.is_finished()) {
-                let error =
-                    futures::FutureExt::now_or_never(ended.task).unwrap().unwrap().err().map(|e| format!("{e:#}"));
-                let is_expected = |error: &String| {
-                    ["simulated crash", "endpoint", "finalized"].iter().any(|cause| error.contains(cause))
-                };
+                let error = ended.task.now_or_never().unwrap().unwrap().err();
                 assert!(error.as_ref().is_none_or(is_expected), "a worker failed: {error:?}");
             }
             if self.processes[slot].is_none() {
@@ -167,97 +147,47 @@ impl World {
         }
     }
 
-    pub async fn tip(&self) -> std::collections::BTreeMap<u64, String> {
-        self.store
-            .tip(&crate::model::JobId::scan("evm-1337"))
-            .await
-            .unwrap()
-            .hashes
-            .into_iter()
-            .map(|(height, hash)| (height, hash.to_string()))
-            .collect()
-    }
-
-    pub fn crash_all(&mut self) {
+    pub fn kill_all(&mut self) {
         self.processes.fill_with(|| None);
     }
 
     fn start(&self, name: String) -> Process {
         let (runtime, faults, stop) = (self.runtime.sibling(), Arc::default(), CancellationToken::new());
-        let context =
-            Context::new(&self.store.faulty(runtime.clone(), Arc::clone(&faults)), &name, LEASE_TIMEOUT, stop.clone());
-        let options = Options { traces: Some(true), ..Options::default() };
-        let spec = SourceSpec { quorum: self.quorum, options, ..source(&self.providers) };
-        let relay =
-            Relay { name: "receiver".to_owned(), filter: Default::default(), destination: self.receiver.clone() };
-        let own = runtime.clone();
-        let life = async move {
-            let source = Source::connect(spec, &[], own.clone()).await?;
-            let scan = Scan::open(Admission::new(context.clone(), source, ScanSpec::default()).await?).await?;
-            try_join(scan.run(), job::deliver(context, relay, own)).await.map(drop)
+        let store = self.store.faulty(runtime.clone(), Arc::clone(&faults));
+        let relay = |(number, receiver): (usize, &Arc<Receiver>)| Relay {
+            name: format!("relay-{number}"),
+            filter: Default::default(),
+            destination: receiver.clone(),
         };
-        Process { runtime, faults, stop, task: AbortOnDropHandle::new(tokio::spawn(life)) }
+        let setup = Setup {
+            chains: vec![ChainSetup { source: self.source.clone(), scan: ScanSpec::default() }],
+            relays: self.receivers.iter().enumerate().map(relay).collect(),
+            listen: None,
+            worker: name.clone(),
+            lease_timeout: LEASE_TIMEOUT,
+        };
+        let engine = Engine { runtime: runtime.clone(), stop: stop.clone(), explain: ToString::to_string };
+        let task = tokio::spawn(async move { engine.scan(&setup, async { Ok(store) }).await });
+        Process { name, runtime, faults, stop, task: AbortOnDropHandle::new(task) }
     }
 
-    /// Spoils the catch-up, in which most blocks are read, and which is over too soon for other faults to hit it.
-    pub fn start_badly(&mut self) {
-        for provider in &self.providers {
-            let mut faults = provider.faults.lock();
-            (faults.latency, faults.lies) = (Duration::from_millis(self.rng.u64(20..200)), self.rng.f64() * 0.2);
-        }
-        for process in self.processes.iter().flatten() {
-            process.faults.lock().lost_share = Some((self.rng.fork(), self.rng.f64() * 0.3));
-        }
+    /// `None` until a scan has begun.
+    pub async fn status(&self) -> Option<ChainStatus> {
+        self.store.status().await.unwrap().chains.pop()
     }
 
-    pub async fn misbehave(&mut self) {
-        let rng = &mut self.rng;
-        let (slot, provider) = (rng.usize(..self.processes.len()), &self.providers[rng.usize(..self.providers.len())]);
-        let process = self.processes[slot].as_ref().expect("it was revived");
-        let mut share = |most: f64| if rng.bool() { most * rng.f64() } else { 0.0 };
-        let (errors, nulls, lies, hangs) = (share(0.4), share(0.2), share(0.5), share(0.05));
-        match rng.u8(..24) {
-            0..5 => self.node.mine(rng.u64(1..4)),
-            5..9 => self.node.reorg(rng.u64(1..=FINALITY)),
-            9..12 => {
-                let mut faults = provider.faults.lock();
-                *faults = Faults { errors, nulls, lies, hangs, is_down: rng.u8(..5) == 0, ..*faults };
-                (faults.latency, faults.view.behind) =
-                    (Duration::from_millis(rng.u64(1..300)), rng.u64(..3) * rng.u64(..3));
-            }
-            12 => self.node.poison((0..rng.u8(..4)).map(|_| rng.u64(1..self.node.head() + 3))),
-            13 => self.processes[slot] = None,
-            14 => process.stop.cancel(),
-            15 | 16 => process.faults.lock().crash_in = Some(rng.u32(1..120)),
-            17 => process.faults.lock().refusals = rng.u32(1..10),
-            18 => process.faults.lock().lost_replies = rng.u32(1..20),
-            19 | 20 => process.runtime.freeze(Duration::from_millis(rng.u64(500..6000))),
-            21 => self.receiver.failures.lock().1 = rng.f64(),
-            22 if self.may_rescan => {
-                if let Some(address) = self.unwatched.pop() {
-                    self.store.watch(None, entries(&address), Some(1)).await.unwrap();
-                    self.watched.push(address);
-                    self.has_rescanned = true;
-                }
-            }
-            _ => {
-                let address = self.watched.swap_remove(rng.usize(..self.watched.len()));
-                self.store.unwatch(None, entries(&address)).await.unwrap();
-                self.removed.push(address);
-            }
-        }
+    /// The whole log.
+    pub async fn events(&self) -> Vec<Event> {
+        self.store.events(EventQuery { limit: u64::MAX, ..EventQuery::default() }).await.unwrap()
     }
 
-    /// Ends the faults, but for a provider that is dishonest throughout, and makes all that has happened final.
-    pub fn calm_down(&mut self) {
-        for provider in &self.providers {
-            let mut faults = provider.faults.lock();
-            *faults = Faults { latency: Duration::from_millis(20), view: faults.view, ..Faults::default() };
-            faults.view.behind = 0;
-        }
-        self.processes.iter().flatten().for_each(|process| process.faults.lock().lost_share = None);
-        self.node.poison([]);
-        self.receiver.failures.lock().1 = 0.0;
-        self.node.mine(self.rng.u64(..=FINALITY));
+    /// The open heights that the store has.
+    pub async fn tip(&self) -> Hashes {
+        self.store.tip(&job()).await.unwrap().hashes
+    }
+
+    /// Those that the chain has.
+    pub fn true_tip(&self) -> Hashes {
+        self.network.hashes().split_off(&(self.network.finalized() + 1))
     }
 }

@@ -1,4 +1,4 @@
-//! A store that fails on cue, for the simulation.
+//! A store that fails on cue and can be restored, for the simulation.
 
 use std::sync::Arc;
 
@@ -6,10 +6,11 @@ use anyhow::{Result, anyhow};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use super::Store;
 use super::sql::{Access, Driver, Rows, Sql, Syntax, Transient, Tx, Value};
+use super::{Location, Store};
 use crate::runtime::Runtime;
 
+/// What goes wrong next between one process and the store.
 #[derive(Default)]
 pub struct StoreFaults {
     /// The process dies at this statement or commit, counted from now, and never reaches the store again.
@@ -38,6 +39,27 @@ fn happens(count: &mut u32) -> bool {
 }
 
 impl Store {
+    /// A copy in memory of a store on SQLite, as of one moment.
+    pub async fn backup(&self) -> Result<Self> {
+        let reading = self.read(|tx| {
+            let tables: Vec<String> = tx.all("SELECT name FROM sqlite_schema WHERE type = 'table'", &[])?;
+            let dump =
+                |table: String| Ok((tx.columns(&table)?, tx.query(&format!("SELECT * FROM {table}"), &[])?, table));
+            tables.into_iter().map(dump).collect::<Result<Vec<_>>>()
+        });
+        let tables = reading.await?;
+        let copy = Self::open(&Location::Memory, self.patience, self.runtime.clone()).await?;
+        let writing = copy.write(move |tx| {
+            for (columns, rows, table) in &tables {
+                tx.execute(&format!("DELETE FROM {table}"), &[])?;
+                tx.copy(table, &format!("\"{}\"", columns.join("\", \"")), &mut rows.iter().cloned())?;
+            }
+            Ok(())
+        });
+        writing.await?;
+        Ok(copy)
+    }
+
     /// The same database as another process sees it.
     pub fn faulty(&self, runtime: Runtime, faults: Arc<Mutex<StoreFaults>>) -> Self {
         Self { driver: Arc::new(Faulty { inner: self.driver.clone(), faults }), runtime, ..self.clone() }

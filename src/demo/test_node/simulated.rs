@@ -16,16 +16,15 @@ impl Transport for Provider {
 }
 
 impl Node {
-    /// The height of the last final block.
-    pub fn finalized(&self) -> u64 {
-        let chain = self.chain.lock();
-        chain.head().saturating_sub(chain.shape.finality)
+    /// The hash of every block, by its height.
+    pub fn hashes(&self) -> Vec<String> {
+        self.chain.lock().blocks.iter().map(|block| block.hash.to_string()).collect()
     }
 
-    /// The hashes of the blocks that are not final.
-    pub fn tip(&self) -> BTreeMap<u64, String> {
+    /// Who signed each transaction, by its hash.
+    pub fn signers(&self) -> BTreeMap<String, String> {
         let chain = self.chain.lock();
-        let open = chain.blocks.iter().rev().take(chain.shape.finality as usize);
-        open.map(|block| (block.number, block.hash.to_string())).collect()
+        let transactions = chain.blocks.iter().flat_map(|block| &block.transactions);
+        transactions.map(|tx| (tx.hash.to_string(), format!("{:#x}", tx.from))).collect()
     }
 }
