@@ -7,22 +7,77 @@ use std::time::Duration;
 use futures::future::{Fuse, FusedFuture};
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::queue::{Permit, QueuedRequest};
 use super::{Answer, EndpointId, Fault, FaultKind, Needs, Pool, Reply, Request, Route};
 
+/// Counts the first request of an attempt and its hedges.
 const MOST_AT_ONCE: usize = 4;
-const MOST_REFUSALS: u32 = 40;
+const MOST_THROTTLES: u32 = 40;
 const FIRST_BACKOFF: Duration = Duration::from_millis(20);
 const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
 /// Errors are small. Checking them before the permit is released lets a refusal slow the very next call.
 const CHECKED_IN_PLACE: usize = 4096;
 
+/// A request that has ended, and whose reply has not been checked. It still holds its place at the endpoint.
 struct Sent {
     permit: Permit,
     took: Duration,
     outcome: Result<Reply, Fault>,
+}
+
+impl Sent {
+    /// A request that was turned away must not end the others, which may yet be answered.
+    fn ends_race(&self) -> bool {
+        match &self.outcome {
+            Ok(reply) => reply.status == 200,
+            Err(fault) => fault.kind == FaultKind::TimedOut,
+        }
+    }
+}
+
+/// What one call has spent of its route's attempts.
+struct Retries {
+    route_attempts: u32,
+    /// The endpoints beside the first that the route may take. Each earns the call one more attempt.
+    other_endpoints: u32,
+    /// The endpoints that it has been sent to, once for each time.
+    tried: Vec<EndpointId>,
+    failures: u32,
+    throttles: u32,
+}
+
+impl Retries {
+    fn new(route: Route, endpoints: usize) -> Self {
+        let other_endpoints = if route.only.is_some() { 0 } else { endpoints as u32 - 1 };
+        Self { route_attempts: route.attempts, other_endpoints, tried: Vec::new(), failures: 0, throttles: 0 }
+    }
+
+    fn count(&mut self, kind: FaultKind, endpoint: EndpointId) {
+        match kind {
+            FaultKind::Throttled => {
+                self.throttles += 1;
+                self.tried.retain(|id| *id != endpoint);
+            }
+            // The same endpoint would most likely say the same again, so these spend its whole share.
+            FaultKind::TimedOut | FaultKind::TooLarge | FaultKind::Refused | FaultKind::Unprovable => {
+                let endpoints = self.other_endpoints + 1;
+                self.failures += self.route_attempts.max(endpoints).div_ceil(endpoints);
+            }
+            _ => self.failures += 1,
+        }
+    }
+
+    fn are_spent(&self) -> bool {
+        self.failures >= self.route_attempts + self.other_endpoints || self.throttles >= MOST_THROTTLES
+    }
+
+    /// The step of the backoff after such a fault, from 1. `None` retries at once, as while others are left to ask.
+    fn backoff_step(&self, kind: FaultKind) -> Option<u32> {
+        let backs_off = !matches!(kind, FaultKind::Throttled | FaultKind::Unsupported);
+        (backs_off && self.failures > self.other_endpoints).then(|| self.failures - self.other_endpoints)
+    }
 }
 
 impl Pool {
@@ -36,46 +91,38 @@ impl Pool {
         check: impl Fn(&Reply) -> Result<T, Fault> + Send + Sync + 'static,
     ) -> Result<Answer<T>, Fault> {
         let check = Arc::new(check);
-        let spare_endpoints = if route.only.is_some() { 0 } else { self.len() as u32 - 1 };
-        let attempts = route.attempts + spare_endpoints;
-        let (mut tried, mut failures, mut refusals) = (Vec::new(), 0, 0);
-        let mut telling: Option<Fault> = None;
+        let mut retries = Retries::new(route, self.len());
+        let mut earlier: Option<Fault> = None;
         loop {
-            let sent = match self.race(route, &request, &mut tried).await {
+            let sent = match self.race(route, &request, &mut retries.tried).await {
                 Ok(sent) => sent,
-                Err(fault) => return Err(telling.unwrap_or(fault)),
+                Err(fault) => return Err(earlier.unwrap_or(fault)),
             };
             let endpoint = sent.permit.endpoint;
-            let fault = match self.judge(sent, route, &request, check.clone()).await {
+            let fault = match self.check_reply(sent, route, &request, check.clone()).await {
                 Ok(value) => return Ok(Answer { value, endpoint }),
                 Err(fault) => fault,
             };
-            match fault.kind {
-                FaultKind::Throttled => {
-                    refusals += 1;
-                    tried.retain(|id| *id != endpoint);
-                }
-                FaultKind::TimedOut | FaultKind::TooLarge | FaultKind::Refused | FaultKind::Unprovable => {
-                    failures += route.attempts.max(spare_endpoints + 1).div_ceil(spare_endpoints + 1)
-                }
-                _ => failures += 1,
+            let kind = fault.kind;
+            retries.count(kind, endpoint);
+            let clearest = clearer_of(earlier.take(), fault);
+            if retries.are_spent() || self.should_ask_otherwise(route, &request, endpoint, kind) {
+                return Err(clearest);
             }
-            let should_split = request.calls > self.batch_size(endpoint);
-            let is_shut_out = fault.kind == FaultKind::Throttled
-                && route.has_substitute
-                && self.queue.read().endpoints[endpoint].method(request.method).keeps_failing(Instant::now());
-            // "Not here" from one endpoint says less than another's error, and must not pass for missing history.
-            let kept = telling.take().filter(|earlier| says_more(earlier.kind, fault.kind));
-            let is_backing_off = !matches!(fault.kind, FaultKind::Throttled | FaultKind::Unsupported);
-            let fault = kept.unwrap_or(fault);
-            if failures >= attempts || refusals >= MOST_REFUSALS || should_split || is_shut_out {
-                return Err(fault);
-            }
-            telling = Some(fault);
-            if is_backing_off && failures > spare_endpoints {
-                sleep(self.runtime.backoff(failures - spare_endpoints, FIRST_BACKOFF, LONGEST_BACKOFF)).await;
+            earlier = Some(clearest);
+            if let Some(step) = retries.backoff_step(kind) {
+                sleep(self.runtime.backoff(step, FIRST_BACKOFF, LONGEST_BACKOFF)).await;
             }
         }
+    }
+
+    /// Whether the caller does better than a retry would, by splitting its batch or by making its substitute call.
+    fn should_ask_otherwise(&self, route: Route, request: &Request, endpoint: EndpointId, kind: FaultKind) -> bool {
+        let should_split = request.calls > self.batch_size(endpoint);
+        let is_shut_out = kind == FaultKind::Throttled
+            && route.has_substitute
+            && self.queue.read().endpoints[endpoint].method(request.method).keeps_failing(Instant::now());
+        should_split || is_shut_out
     }
 
     /// Sends the request, and again whenever it is slow. The first to end wins, and the others are cancelled.
@@ -94,10 +141,7 @@ impl Pool {
                 biased;
                 Some(sent) = running.next() => {
                     let sent: Sent = sent;
-                    // A hedge that was turned away does not end the call that it was meant to help.
-                    let is_answer = sent.outcome.as_ref().is_ok_and(|reply| reply.status == 200);
-                    let is_timeout = sent.outcome.as_ref().is_err_and(|fault| fault.kind == FaultKind::TimedOut);
-                    if !is_answer && !is_timeout && !running.is_empty() {
+                    if !sent.ends_race() && !running.is_empty() {
                         self.turned_away(&sent, request);
                         continue;
                     }
@@ -109,13 +153,11 @@ impl Pool {
                 }
                 grant = &mut queued, if !queued.is_terminated() => match grant {
                     Ok(permit) => {
-                        let slow_after = self.queue.read().endpoints[permit.endpoint].hedge_after(request.method);
-                        let hedges = (tried.len() - first_attempt).min(8);
+                        let hedge_delay = self.hedge_delay(permit.endpoint, request, tried.len() - first_attempt);
                         tried.push(permit.endpoint);
                         running.push(self.send(permit, route, request));
-                        // A call that is slow by nature would only be slower for being made twice.
-                        if request.patience < 10 {
-                            hedge_timer.set(sleep_until(Instant::now() + slow_after * (1 << hedges)).fuse());
+                        if let Some(delay) = hedge_delay {
+                            hedge_timer.set(sleep(delay).fuse());
                         }
                     }
                     Err(fault) if running.is_empty() => return Err(fault),
@@ -126,6 +168,13 @@ impl Pool {
                 }
             }
         }
+    }
+
+    /// How long a request runs before it is hedged. `None` for a call that is slow by nature, which would only be
+    /// slower for being made twice.
+    fn hedge_delay(&self, endpoint: EndpointId, request: &Request, hedges_so_far: usize) -> Option<Duration> {
+        let slow_after = self.queue.read().endpoints[endpoint].hedge_after(request.method);
+        (request.patience < 10).then(|| slow_after * (1 << hedges_so_far.min(8)))
     }
 
     async fn send(&self, permit: Permit, route: Route, request: &Request) -> Sent {
@@ -149,7 +198,8 @@ impl Pool {
         self.count_against(sent.permit.endpoint, fault, request.method, request.calls);
     }
 
-    async fn judge<T: Send + 'static>(
+    /// Runs `check` on the reply, and records the outcome for or against the endpoint.
+    async fn check_reply<T: Send + 'static>(
         &self,
         Sent { permit, took, outcome }: Sent,
         route: Route,
@@ -180,7 +230,8 @@ impl Pool {
             Err(fault) => Err(fault),
         };
         if verdict.is_ok() {
-            let (endpoint, now) = (&mut self.queue.read().endpoints[endpoint], Instant::now());
+            let endpoint = &mut self.queue.read().endpoints[endpoint];
+            let now = Instant::now();
             endpoint.method(request.method).answered(now);
             if is_work {
                 endpoint.proved_good(now);
@@ -190,12 +241,13 @@ impl Pool {
     }
 }
 
-fn says_more(earlier: FaultKind, later: FaultKind) -> bool {
+/// "Not here" from one endpoint says less than another's error, and must not pass for missing history.
+fn clearer_of(earlier: Option<Fault>, later: Fault) -> Fault {
     let rank = |kind| match kind {
         FaultKind::Throttled | FaultKind::Unsupported => 0,
         FaultKind::Absent | FaultKind::Unreachable | FaultKind::Unknown => 1,
         FaultKind::TimedOut | FaultKind::WarmingUp | FaultKind::TooLarge | FaultKind::Refused => 2,
         FaultKind::False | FaultKind::Unprovable => 3,
     };
-    rank(earlier) > rank(later)
+    earlier.filter(|earlier| rank(earlier.kind) > rank(later.kind)).unwrap_or(later)
 }
