@@ -121,7 +121,7 @@ impl Pool {
         let should_split = request.calls > self.batch_size(endpoint);
         let is_shut_out = kind == FaultKind::Throttled
             && route.has_substitute
-            && self.queue.read().endpoints[endpoint].method(request.method).keeps_failing(Instant::now());
+            && self.queue.lock().endpoints[endpoint].method(request.method).keeps_failing(Instant::now());
         should_split || is_shut_out
     }
 
@@ -173,7 +173,7 @@ impl Pool {
     /// How long a request runs before it is hedged. `None` for a call that is slow by nature, which would only be
     /// slower for being made twice.
     fn hedge_delay(&self, endpoint: EndpointId, request: &Request, hedges_so_far: usize) -> Option<Duration> {
-        let slow_after = self.queue.read().endpoints[endpoint].hedge_after(request.method);
+        let slow_after = self.queue.lock().endpoints[endpoint].hedge_after(request.method);
         (request.patience < 10).then(|| slow_after * (1 << hedges_so_far.min(8)))
     }
 
@@ -230,7 +230,7 @@ impl Pool {
             Err(fault) => Err(fault),
         };
         if verdict.is_ok() {
-            let endpoint = &mut self.queue.read().endpoints[endpoint];
+            let endpoint = &mut self.queue.lock().endpoints[endpoint];
             let now = Instant::now();
             endpoint.method(request.method).answered(now);
             if is_work {

@@ -52,6 +52,18 @@ pub struct FinalityFailure {
     pub millis: u64,
 }
 
+/// Displays as [`EndpointStatus::state`]. Of several that hold, the first counts.
+#[derive(strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum Health {
+    #[strum(to_string = "set aside")]
+    SetAside,
+    Down,
+    Paused,
+    Rested,
+    Up,
+}
+
 #[derive(Default)]
 pub struct Tally {
     /// By name.
@@ -178,7 +190,7 @@ impl Endpoint {
         }
     }
 
-    pub fn note(&mut self, error: String) {
+    pub fn set_last_error(&mut self, error: String) {
         self.last_error = Some(error);
     }
 
@@ -220,19 +232,27 @@ impl Endpoint {
             FaultKind::TooLarge | FaultKind::Unsupported | FaultKind::Unprovable => {}
         }
         self.tally.faults += 1;
-        self.note(fault.message.clone());
+        self.set_last_error(fault.message.clone());
+    }
+
+    fn health(&self, now: Instant) -> Health {
+        if self.aside_until > now {
+            Health::SetAside
+        } else if self.chain_head.is_none() {
+            Health::Down
+        } else if self.paused_until > now {
+            Health::Paused
+        } else if self.is_rested(now) {
+            Health::Rested
+        } else {
+            Health::Up
+        }
     }
 
     pub fn status(&self, label: &str, now: Instant) -> EndpointStatus {
-        let states = [
-            (self.aside_until > now, "set aside"),
-            (self.chain_head.is_none(), "down"),
-            (self.paused_until > now, "paused"),
-            (self.is_rested(now), "rested"),
-        ];
         EndpointStatus {
             label: label.to_owned(),
-            state: states.into_iter().find(|(holds, _)| *holds).map_or("up", |(_, state)| state).to_owned(),
+            state: self.health(now).to_string(),
             head: self.chain_head.as_ref().map(|chain_head| chain_head.head),
             syncing: self.chain_head.as_ref().is_some_and(|chain_head| chain_head.is_syncing),
             latency_ms: self.limiter.latency().as_micros() as f64 / 1000.0,

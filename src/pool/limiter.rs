@@ -34,12 +34,25 @@ struct Round {
     limit_reached: bool,
 }
 
+/// What a round's latency says of the node, and so whether the limit may grow, must stay or must fall.
+enum Load {
+    Light,
+    Slowing,
+    Queueing,
+}
+
+/// Places that stay taken after their calls were refused.
+struct Cooldown {
+    until: Instant,
+    calls: u32,
+}
+
 pub struct Limiter {
     caps: Caps,
     limit: f64,
     in_flight: u32,
     /// A refusal comes back at once. Its place stays taken for a round trip, or the next call would spin on it.
-    cooling: VecDeque<(Instant, u32)>,
+    cooling: VecDeque<Cooldown>,
     next_start: Instant,
     latency: Duration,
     unloaded_latency: Option<Duration>,
@@ -89,6 +102,11 @@ impl Limiter {
         self.latency
     }
 
+    /// A measure by which to compare endpoints: the latency, as if the calls in flight were served one by one.
+    pub fn expected_wait(&self) -> Duration {
+        self.latency * (1 + self.in_flight)
+    }
+
     fn cap(&self) -> f64 {
         self.caps.concurrency.map_or(HIGHEST_LIMIT, NonZeroU32::get).into()
     }
@@ -98,8 +116,8 @@ impl Limiter {
     }
 
     pub fn has_room(&mut self, calls: u32, may_use_reserve: bool, now: Instant) -> bool {
-        self.cooling.retain(|(until, _)| *until > now);
-        let taken = self.in_flight + self.cooling.iter().map(|(_, calls)| calls).sum::<u32>();
+        self.cooling.retain(|cooldown| cooldown.until > now);
+        let taken = self.in_flight + self.cooling.iter().map(|cooldown| cooldown.calls).sum::<u32>();
         let limit = (self.limit + if may_use_reserve { RESERVE } else { 0.0 }).min(self.cap());
         let fits = taken == 0 || f64::from(taken + calls) <= limit;
         self.round.limit_reached |= !fits;
@@ -108,7 +126,7 @@ impl Limiter {
 
     /// When room may appear without any call ending.
     pub fn next_change(&self, now: Instant) -> Option<Instant> {
-        self.cooling.iter().map(|(until, _)| *until).chain([self.next_start]).filter(|at| *at > now).min()
+        self.cooling.iter().map(|cooldown| cooldown.until).chain([self.next_start]).filter(|at| *at > now).min()
     }
 
     pub fn start(&mut self, calls: u32, now: Instant) {
@@ -136,7 +154,8 @@ impl Limiter {
     pub fn refused(&mut self, calls: u32, now: Instant) {
         self.refusals_in_a_row += 1;
         let insisting = SHORTEST_ROUND * (1 + self.refusals_in_a_row / self.limit());
-        self.cooling.push_back((now + self.latency.max(insisting.min(LONGEST_COOLING)), calls));
+        let until = now + self.latency.max(insisting.min(LONGEST_COOLING));
+        self.cooling.push_back(Cooldown { until, calls });
         self.round.refused += calls;
         self.review(now);
     }
@@ -157,22 +176,37 @@ impl Limiter {
             self.set_limit((self.limit * (1.0 - refused_share.min(0.3))).max(self.served_at_once.min(self.limit)));
         }
         let Some(quickest) = round.quickest else { return };
+        match self.load(quickest, weight) {
+            Load::Queueing => {
+                self.calm_rounds = Some(0);
+                self.set_limit((self.limit * 0.9).max(FIRST_LIMIT));
+            }
+            Load::Light if round.limit_reached && refused_share < 0.05 => self.raise_limit(),
+            Load::Light | Load::Slowing => {}
+        }
+    }
+
+    /// Moves the baseline by a round's quickest call, and compares the two.
+    fn load(&mut self, quickest: Duration, weight: f64) -> Load {
         // The baseline creeps up, since blocks grow and routes change.
         let unloaded = self.unloaded_latency.map_or(quickest, |known| known.mul_f64(1.0 + weight / 20.0).min(quickest));
         self.unloaded_latency = Some(unloaded);
         // Slowness never cuts the limit below the first one, so it must not hold it there after refusals did.
         let may_queue = self.limit >= FIRST_LIMIT;
         if may_queue && quickest > unloaded * 3 + SHORTEST_ROUND * 2 {
-            self.calm_rounds = Some(0);
-            self.set_limit((self.limit * 0.9).max(FIRST_LIMIT));
-            return;
+            Load::Queueing
+        } else if may_queue && quickest > unloaded * 2 + SHORTEST_ROUND {
+            Load::Slowing
+        } else {
+            Load::Light
         }
-        let is_slowing = may_queue && quickest > unloaded * 2 + SHORTEST_ROUND;
-        if round.limit_reached && refused_share < 0.05 && !is_slowing {
-            let growth = self.calm_rounds.map_or(1.0, |calm| (0.02 * 1.2_f64.powf(calm.into())).min(0.5));
-            self.calm_rounds = self.calm_rounds.map(|calm| calm.saturating_add(1));
-            self.set_limit(self.limit + self.limit.max(8.0) * growth);
-        }
+    }
+
+    /// The longer ago the last pushback, the larger the step.
+    fn raise_limit(&mut self) {
+        let growth = self.calm_rounds.map_or(1.0, |calm| (0.02 * 1.2_f64.powf(calm.into())).min(0.5));
+        self.calm_rounds = self.calm_rounds.map(|calm| calm.saturating_add(1));
+        self.set_limit(self.limit + self.limit.max(8.0) * growth);
     }
 }
 

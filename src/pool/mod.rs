@@ -124,7 +124,7 @@ pub struct Pool {
 impl Pool {
     pub fn new(nodes: Vec<Node>, request_timeout: Duration, runtime: Runtime) -> Arc<Self> {
         let queue = Queue::new(nodes.iter().map(|node| Endpoint::new(node.caps, Instant::now())).collect());
-        let _timer = AbortOnDropHandle::new(tokio::spawn(queue.clone().keep_time()));
+        let _timer = AbortOnDropHandle::new(tokio::spawn(queue.clone().run_timer()));
         Arc::new(Self { nodes, queue, request_timeout, runtime, _timer })
     }
 
@@ -156,42 +156,44 @@ impl Pool {
     /// The head of each endpoint that is up and not set aside.
     pub fn chain_heads(&self) -> Vec<ChainHead> {
         let now = Instant::now();
-        self.queue.read().endpoints.iter().filter_map(|endpoint| endpoint.trusted_head(now).cloned()).collect()
+        self.queue.lock().endpoints.iter().filter_map(|endpoint| endpoint.trusted_head(now).cloned()).collect()
     }
 
     pub fn chain_head_of(&self, endpoint: EndpointId) -> Option<ChainHead> {
-        self.queue.read().endpoints[endpoint].trusted_head(Instant::now()).cloned()
+        self.queue.lock().endpoints[endpoint].trusted_head(Instant::now()).cloned()
     }
 
-    fn those(&self, holds: impl Fn(&Endpoint, Instant) -> bool) -> Vec<EndpointId> {
-        let (state, now) = (self.queue.read(), Instant::now());
+    /// The endpoints of which this holds, best first.
+    fn ranked_where(&self, holds: impl Fn(&Endpoint, Instant) -> bool) -> Vec<EndpointId> {
+        let state = self.queue.lock();
+        let now = Instant::now();
         let mut ids: Vec<_> = (0..self.len()).filter(|id| holds(&state.endpoints[*id], now)).collect();
         ids.sort_by_key(|id| {
             let endpoint = &state.endpoints[*id];
-            let wait = endpoint.limiter.latency() * (1 + endpoint.limiter.in_flight());
-            (endpoint.paused_until > now, endpoint.is_rested(now), wait)
+            (endpoint.paused_until > now, endpoint.is_rested(now), endpoint.limiter.expected_wait())
         });
         ids
     }
 
     /// The endpoints that may be asked, best first.
     pub fn covering(&self, needs: Needs) -> Vec<EndpointId> {
-        self.those(|endpoint, now| endpoint.covers(needs, now))
+        self.ranked_where(|endpoint, now| endpoint.covers(needs, now))
     }
 
     /// How many endpoints could take such a call within `time`.
     pub fn ready_within(&self, needs: Needs, time: Duration) -> usize {
-        self.those(|endpoint, now| endpoint.covers(needs, now) && endpoint.paused_until <= now + time).len()
+        self.ranked_where(|endpoint, now| endpoint.covers(needs, now) && endpoint.paused_until <= now + time).len()
     }
 
     /// The endpoints that may be asked and have answered for their heads since `then`.
     pub fn heard_since(&self, needs: Needs, then: Instant) -> Vec<EndpointId> {
-        self.those(|endpoint, now| endpoint.covers(needs, now) && endpoint.heard_at > Some(then))
+        self.ranked_where(|endpoint, now| endpoint.covers(needs, now) && endpoint.heard_at > Some(then))
     }
 
     /// Whether fewer than `count` usable endpoints have a higher head, or the same head and an earlier place.
     pub fn is_among_furthest(&self, endpoint: EndpointId, count: usize) -> bool {
-        let (state, now) = (self.queue.read(), Instant::now());
+        let state = self.queue.lock();
+        let now = Instant::now();
         let rank = |id: EndpointId| {
             let endpoint = &state.endpoints[id];
             let head =
@@ -212,12 +214,12 @@ impl Pool {
     }
 
     pub fn batch_size(&self, endpoint: EndpointId) -> u32 {
-        self.queue.read().endpoints[endpoint].batch_size()
+        self.queue.lock().endpoints[endpoint].batch_size()
     }
 
     /// How many calls the endpoints that are up take at once.
     pub fn concurrency(&self) -> u32 {
-        self.queue.read().endpoints.iter().filter(|e| e.chain_head.is_some()).map(|e| e.limiter.limit()).sum()
+        self.queue.lock().endpoints.iter().filter(|e| e.chain_head.is_some()).map(|e| e.limiter.limit()).sum()
     }
 
     /// Counts against an endpoint a fault that showed only when several replies were put together.
@@ -248,7 +250,7 @@ impl Pool {
     pub fn set_aside(&self, endpoint: EndpointId, reason: &str) {
         let is_news = self.queue.update(|state, now| {
             let endpoint = &mut state.endpoints[endpoint];
-            endpoint.note(reason.to_owned());
+            endpoint.set_last_error(reason.to_owned());
             std::mem::replace(&mut endpoint.aside_until, now + ASIDE_FOR) <= now
         });
         if is_news {
@@ -258,6 +260,6 @@ impl Pool {
 
     pub fn status(&self) -> Vec<EndpointStatus> {
         let now = Instant::now();
-        self.queue.read().endpoints.iter().zip(&self.nodes).map(|(e, node)| e.status(&node.label, now)).collect()
+        self.queue.lock().endpoints.iter().zip(&self.nodes).map(|(e, node)| e.status(&node.label, now)).collect()
     }
 }

@@ -21,13 +21,45 @@ pub struct QueuedRequest {
     pub is_hedge: bool,
 }
 
-/// Urgent calls go first, then those for the lowest block, so that work which has begun ends before more begins.
-type Position = (Urgency, bool, Height, u64);
+/// A call's place in the queue, compared field by field. The lowest goes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Position {
+    urgency: Urgency,
+    /// False for a hedge, which so goes ahead.
+    is_original: bool,
+    /// The lowest block goes first, so that work which has begun ends before more begins.
+    height: Height,
+    arrival: u64,
+}
+
+/// A fault means that no endpoint can take the call, however long it waits.
 type Grant = Result<Permit, Fault>;
+
+/// A queued call, with the way to wake its caller.
+struct Waiter {
+    request: QueuedRequest,
+    sender: oneshot::Sender<Grant>,
+}
+
+/// Calls that are alike but for their height have the same fate once one of them has to wait.
+#[derive(PartialEq)]
+struct Class {
+    urgency: Urgency,
+    method: &'static str,
+    calls: u32,
+}
+
+impl QueuedRequest {
+    /// `None` for a retry, a probe or a call to one endpoint, whose choice of endpoints is its own.
+    fn class(&self) -> Option<Class> {
+        let is_plain = self.tried.is_empty() && self.route.needs != Needs::Nothing && self.route.only.is_none();
+        is_plain.then_some(Class { urgency: self.route.urgency, method: self.method, calls: self.calls })
+    }
+}
 
 pub struct State {
     pub endpoints: Vec<Endpoint>,
-    waiting: BTreeMap<Position, (QueuedRequest, oneshot::Sender<Grant>)>,
+    waiting: BTreeMap<Position, Waiter>,
     arrivals: u64,
     /// When the timer will look at the queue next.
     alarm: Option<Instant>,
@@ -67,11 +99,18 @@ impl State {
         };
         let best = able.iter().map(rank).min();
         able.retain(|candidate| Some(rank(candidate)) == best);
-        able.sort_by_key(|(_, endpoint)| endpoint.limiter.latency() * (1 + endpoint.limiter.in_flight()));
+        able.sort_by_key(|(_, endpoint)| endpoint.limiter.expected_wait());
         let order: Vec<_> = able.into_iter().map(|(id, _)| id).collect();
         let has_room =
             |id: &EndpointId| self.endpoints[*id].limiter.has_room(request.calls, is_probe || request.is_hedge, now);
         order.into_iter().find(has_room).map_or(Choice::Wait, Choice::Send)
+    }
+
+    fn start(&mut self, request: &QueuedRequest, endpoint: EndpointId, now: Instant) {
+        let Endpoint { limiter, tally, .. } = &mut self.endpoints[endpoint];
+        limiter.start(request.calls, now);
+        *tally.calls.entry(request.name).or_default() += u64::from(request.calls);
+        tally.hedges += u64::from(request.is_hedge);
     }
 }
 
@@ -81,7 +120,7 @@ impl Queue {
         Arc::new(Self { state: Mutex::new(state), alarm_moved: Notify::new() })
     }
 
-    pub fn read(&self) -> MutexGuard<'_, State> {
+    pub fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
 
@@ -107,27 +146,23 @@ impl Queue {
     fn dispatch(self: &Arc<Self>, state: &mut State, now: Instant) -> Vec<(oneshot::Sender<Grant>, Grant)> {
         let mut waiting = std::mem::take(&mut state.waiting);
         let mut decided = Vec::new();
-        // Calls that are alike but for their height have the same fate once one of them has to wait.
         let mut stuck = Vec::new();
-        for (position, (request, _)) in &waiting {
-            let is_plain =
-                request.tried.is_empty() && request.route.needs != Needs::Nothing && request.route.only.is_none();
-            let sort = (request.route.urgency, request.method, request.calls);
-            if is_plain && stuck.contains(&sort) {
+        for (position, Waiter { request, .. }) in &waiting {
+            let class = request.class();
+            if class.as_ref().is_some_and(|class| stuck.contains(class)) {
                 continue;
             }
             match state.choose(request, now) {
                 Choice::Send(endpoint) => {
-                    state.endpoints[endpoint].limiter.start(request.calls, now);
-                    *state.endpoints[endpoint].tally.calls.entry(request.name).or_default() += u64::from(request.calls);
-                    state.endpoints[endpoint].tally.hedges += u64::from(request.is_hedge);
+                    state.start(request, endpoint, now);
                     decided.push((*position, Ok(Permit { queue: self.clone(), endpoint, calls: request.calls })));
                 }
                 Choice::Never(fault) => decided.push((*position, Err(fault))),
-                Choice::Wait => stuck.extend(is_plain.then_some(sort)),
+                Choice::Wait => stuck.extend(class),
             }
         }
-        let grants = decided.into_iter().filter_map(|(position, grant)| Some((waiting.remove(&position)?.1, grant)));
+        let grants =
+            decided.into_iter().filter_map(|(position, grant)| Some((waiting.remove(&position)?.sender, grant)));
         let grants = grants.collect();
         state.waiting = waiting;
         grants
@@ -138,8 +173,13 @@ impl Queue {
         let (sender, receiver) = oneshot::channel();
         let position = self.update(|state, _| {
             state.arrivals += 1;
-            let position = (request.route.urgency, !request.is_hedge, request.route.needs.height(), state.arrivals);
-            state.waiting.insert(position, (request, sender));
+            let position = Position {
+                urgency: request.route.urgency,
+                is_original: !request.is_hedge,
+                height: request.route.needs.height(),
+                arrival: state.arrivals,
+            };
+            state.waiting.insert(position, Waiter { request, sender });
             position
         });
         let _place = Place { queue: self, position };
@@ -147,9 +187,9 @@ impl Queue {
     }
 
     /// Looks at the queue whenever a pause, a rest or a rate limit ends. It never returns.
-    pub async fn keep_time(self: Arc<Self>) {
+    pub async fn run_timer(self: Arc<Self>) {
         loop {
-            let alarm = self.read().alarm;
+            let alarm = self.lock().alarm;
             match alarm {
                 None => self.alarm_moved.notified().await,
                 Some(at) => {
