@@ -76,8 +76,10 @@ impl Http {
 
     async fn read(&self, mut response: reqwest::Response, request: &Request) -> Result<Reply, Fault> {
         let announced = response.content_length().map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX));
-        let (status, retry_after) = (response.status().as_u16(), retry_after(response.headers()));
-        let (mut body, mut share) = (Vec::new(), Share::default());
+        let status = response.status().as_u16();
+        let retry_after = retry_after(response.headers());
+        let mut body = Vec::new();
+        let mut share = Share::default();
         while body.len() <= SMALL_REPLY_BYTES
             && let Some(chunk) = response.chunk().await.map_err(broken)?
         {
@@ -101,12 +103,18 @@ impl Http {
     }
 }
 
+/// The credentials for HTTP's basic authentication.
+struct Login {
+    user: String,
+    password: String,
+}
+
 /// A node draws a new cookie at every start, so the file is read for every call.
-async fn read_cookie(path: &Path) -> Result<(String, String), Fault> {
+async fn read_cookie(path: &Path) -> Result<Login, Fault> {
     let unusable = |cause: String| FaultKind::Unreachable.because(format!("cookie file {}: {cause}", path.display()));
     let text = tokio::fs::read_to_string(path).await.map_err(|error| unusable(error.to_string()))?;
     let (user, password) = text.trim().split_once(':').ok_or_else(|| unusable("not user:password".to_owned()))?;
-    Ok((user.to_owned(), password.to_owned()))
+    Ok(Login { user: user.to_owned(), password: password.to_owned() })
 }
 
 #[async_trait]
@@ -118,7 +126,7 @@ impl Transport for Http {
         }
         let mut post = self.client.post(url).header(CONTENT_TYPE, "application/json").body(request.body.clone());
         if let Some(path) = &self.cookie {
-            let (user, password) = read_cookie(path).await?;
+            let Login { user, password } = read_cookie(path).await?;
             post = post.basic_auth(user, Some(password));
         }
         self.read(post.send().await.map_err(broken)?, request).await

@@ -45,7 +45,8 @@ impl EndpointOptions {
 
 /// Parses the endpoints. A URL that is given twice counts once, so that it cannot vote twice.
 pub fn nodes(urls: &[String], options: &EndpointOptions) -> Result<Vec<Node>> {
-    let (mut seen, mut nodes) = (Vec::new(), Vec::new());
+    let mut seen = Vec::new();
+    let mut nodes = Vec::new();
     for (number, text) in (1..).zip(urls) {
         let wrong = |cause: &str| bad_input!("endpoint {number}: {cause}");
         let mut url = Url::parse(text.trim())
@@ -64,23 +65,38 @@ pub fn nodes(urls: &[String], options: &EndpointOptions) -> Result<Vec<Node>> {
     Ok(nodes)
 }
 
-fn node(number: usize, mut url: Url, mut options: EndpointOptions) -> Result<Node, String> {
-    let mut secrets = Secrets::of(&url);
-    let mut headers = HeaderMap::new();
-    if !url.username().is_empty() || url.password().is_some() {
-        let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
-        let encoded = BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<_>>());
-        options.headers.insert(0, format!("{AUTHORIZATION}: Basic {encoded}"));
-        let _ = (url.set_username(""), url.set_password(None));
+/// Takes the user and the password out of a URL, and gives the header that says the same.
+fn take_login(url: &mut Url) -> Option<String> {
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
     }
-    for header in &options.headers {
-        const SHAPE: &str = "a header should look like 'Name: value'";
-        let (name, text) = header.split_once(':').ok_or(SHAPE)?;
+    let login = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let encoded = BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<_>>());
+    let _ = url.set_username("");
+    let _ = url.set_password(None);
+    Some(format!("{AUTHORIZATION}: Basic {encoded}"))
+}
+
+/// Of two with one name the later wins. The last word of each value is added to `secrets`.
+fn parse_headers(lines: &[String], secrets: &mut Secrets) -> Result<HeaderMap, &'static str> {
+    const SHAPE: &str = "a header should look like 'Name: value'";
+    let mut headers = HeaderMap::new();
+    for line in lines {
+        let (name, text) = line.split_once(':').ok_or(SHAPE)?;
         let mut value = HeaderValue::from_str(text.trim()).map_err(|_| SHAPE)?;
         value.set_sensitive(true);
         headers.insert(HeaderName::try_from(name.trim()).map_err(|_| SHAPE)?, value);
         secrets.add(text.split_whitespace().last().unwrap_or_default());
     }
+    Ok(headers)
+}
+
+fn node(number: usize, mut url: Url, mut options: EndpointOptions) -> Result<Node, String> {
+    let mut secrets = Secrets::of(&url);
+    if let Some(login) = take_login(&mut url) {
+        options.headers.insert(0, login);
+    }
+    let headers = parse_headers(&options.headers, &mut secrets)?;
     let label = format!("#{number} {}", host_of(&url));
     let transport: Arc<dyn Transport> = match url.scheme() {
         "http" | "https" => Arc::new(Http::new(url, headers, options.cookie, options.max_reply_bytes, IDLE_TIMEOUT)?),

@@ -33,11 +33,17 @@ const ORDINARY_BYTES: usize = 3 << 20;
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
+/// A socket between two calls. It takes no message above [`ORDINARY_BYTES`].
+struct IdleSocket {
+    socket: Socket,
+    since: Instant,
+}
+
 pub struct WebSocket {
     url: Url,
     headers: HeaderMap,
     max_reply_bytes: usize,
-    idle: Mutex<Vec<(Socket, Instant)>>,
+    idle: Mutex<Vec<IdleSocket>>,
     budget: Budget,
     /// The size of each method's latest reply, which saves most calls for large ones from being made twice.
     sizes: Mutex<BTreeMap<&'static str, usize>>,
@@ -62,17 +68,19 @@ impl WebSocket {
         let cap = Some(limit.min(self.max_reply_bytes));
         let config = WebSocketConfig::default().max_message_size(cap).max_frame_size(cap);
         let connected = timeout(CONNECT_TIMEOUT, connect_async_with_config(request, Some(config), true)).await;
-        Ok(connected.map_err(std::io::Error::from)??.0)
+        let (socket, _handshake) = connected.map_err(std::io::Error::from)??;
+        Ok(socket)
     }
 
     fn reuse(&self) -> Option<Socket> {
         let mut idle = self.idle.lock();
-        idle.retain(|(_, since)| since.elapsed() < IDLE_TIMEOUT);
-        idle.pop().map(|(socket, _)| socket)
+        idle.retain(|idle| idle.since.elapsed() < IDLE_TIMEOUT);
+        idle.pop().map(|idle| idle.socket)
     }
 
     async fn exchange(&self, message: &str, limit: usize) -> Result<(Socket, Vec<u8>), Error> {
-        let mut socket = match (limit == ORDINARY_BYTES).then(|| self.reuse()).flatten() {
+        let idle = if limit == ORDINARY_BYTES { self.reuse() } else { None };
+        let mut socket = match idle {
             Some(socket) => socket,
             None => self.connect(limit).await?,
         };
@@ -84,7 +92,8 @@ impl WebSocket {
     async fn call(&self, request: &Request) -> Result<Reply, Error> {
         let mut expected = self.sizes.lock().get(request.method).copied().unwrap_or(0);
         loop {
-            let (mut limit, mut share) = (ORDINARY_BYTES, Share::default());
+            let mut limit = ORDINARY_BYTES;
+            let mut share = Share::default();
             if expected > ORDINARY_BYTES {
                 limit = expected + expected / 2;
                 self.budget.grow(&mut share, limit).await;
@@ -92,7 +101,9 @@ impl WebSocket {
             match self.exchange(&String::from_utf8_lossy(&request.body), limit).await {
                 Ok((socket, body)) => {
                     self.sizes.lock().insert(request.method, body.len());
-                    self.idle.lock().extend((limit == ORDINARY_BYTES).then(|| (socket, Instant::now())));
+                    if limit == ORDINARY_BYTES {
+                        self.idle.lock().push(IdleSocket { socket, since: Instant::now() });
+                    }
                     return Ok(Reply { _share: share, ..Reply::new(200, body) });
                 }
                 Err(Error::Capacity(CapacityError::MessageTooLong { size, .. })) if size <= self.max_reply_bytes => {
