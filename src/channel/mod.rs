@@ -16,6 +16,7 @@ use utoipa::ToSchema;
 #[cfg(test)]
 mod tests;
 
+/// What a channel holds at most, counting items that are taken but not yet committed.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub items: usize,
@@ -41,6 +42,7 @@ pub struct Counters {
     pub take_successes: u64,
 }
 
+/// Why a put was refused.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Full {
     #[error("the transaction is full")]
@@ -49,11 +51,13 @@ pub enum Full {
     Channel,
 }
 
+/// An item with the size that its source declared.
 struct Entry<T> {
     item: Arc<T>,
     bytes: usize,
 }
 
+/// `items` and `bytes` count what is ready and what open takes hold.
 struct State<T> {
     /// Keyed by the order of publication, which a rollback restores.
     ready: BTreeMap<u64, Entry<T>>,
@@ -63,6 +67,7 @@ struct State<T> {
     counters: Counters,
 }
 
+/// Hands out items in the order of their commits, each to one take at a time. It lives in memory only.
 pub struct Channel<T> {
     limits: Limits,
     state: Mutex<State<T>>,
@@ -70,19 +75,23 @@ pub struct Channel<T> {
 }
 
 impl<T> Channel<T> {
+    /// An empty channel, whose limits never change.
     pub fn new(limits: Limits) -> Self {
         let state = State { ready: BTreeMap::new(), published: 0, items: 0, bytes: 0, counters: Counters::default() };
         Self { limits, state: Mutex::new(state), changed: Notify::new() }
     }
 
+    /// Reserves no room: the commit waits for that.
     pub fn begin_put(&self) -> Put<'_, T> {
         Put { channel: self, entries: Vec::new() }
     }
 
+    /// Holds nothing until [`Take::take`] is called. Several may be open at once.
     pub fn begin_take(&self) -> Take<'_, T> {
         Take { channel: self, entries: Vec::new() }
     }
 
+    /// Items since the channel was made. A take that found nothing counts as one attempt.
     pub fn counters(&self) -> Counters {
         self.state.lock().counters
     }
@@ -112,6 +121,7 @@ impl<T> Channel<T> {
     }
 }
 
+/// Items that no take sees until they are committed.
 #[must_use = "dropping a put discards its items"]
 pub struct Put<'a, T> {
     channel: &'a Channel<T>,
@@ -119,6 +129,7 @@ pub struct Put<'a, T> {
 }
 
 impl<T> Put<'_, T> {
+    /// Never waits. It fails only with [`Full::Transaction`], which leaves the earlier items in place.
     pub fn put(&mut self, item: Arc<T>, bytes: usize) -> Result<(), Full> {
         self.channel.state.lock().counters.put_attempts += 1;
         if self.entries.len() >= self.channel.limits.items_per_transaction {
@@ -128,10 +139,11 @@ impl<T> Put<'_, T> {
         Ok(())
     }
 
-    /// Publishes every item or none.
+    /// Publishes every item, or with [`Full::Channel`] none, if no room came within the wait limit.
     pub async fn commit(mut self) -> Result<(), Full> {
         let limits = self.channel.limits;
-        let (items, bytes) = (self.entries.len(), self.entries.iter().map(|entry| entry.bytes).sum::<usize>());
+        let items = self.entries.len();
+        let bytes: usize = self.entries.iter().map(|entry| entry.bytes).sum();
         let publish = |state: &mut State<T>| {
             let fits = state.items + items <= limits.items && (state.items == 0 || state.bytes + bytes <= limits.bytes);
             (fits || items == 0).then(|| {
@@ -148,6 +160,7 @@ impl<T> Put<'_, T> {
     }
 }
 
+/// Items that no other take sees, and that still count against the limits.
 #[must_use = "dropping a take returns its items to the channel"]
 pub struct Take<'a, T> {
     channel: &'a Channel<T>,
@@ -169,6 +182,7 @@ impl<T> Take<'_, T> {
         taken
     }
 
+    /// Removes the taken items for good, and wakes the puts that wait for their room.
     pub fn commit(mut self) {
         let entries = std::mem::take(&mut self.entries);
         let mut state = self.channel.state.lock();

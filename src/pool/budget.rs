@@ -8,6 +8,7 @@ const BUDGET_BYTES: usize = 48 << 20;
 /// No more of an error is read. A reply up to this size never waits, so probes pass whatever else is in flight.
 pub const SMALL_REPLY_BYTES: usize = 64 << 10;
 
+/// The bytes that one endpoint's large replies may hold together. Clones share them.
 #[derive(Clone)]
 pub struct Budget {
     bytes: Arc<Semaphore>,
@@ -15,7 +16,7 @@ pub struct Budget {
     overdraft: Arc<Semaphore>,
 }
 
-/// It is given back when it is dropped.
+/// One reply's part of a [`Budget`], which is given back when it is dropped.
 #[derive(Default)]
 pub struct Share {
     bytes: Option<OwnedSemaphorePermit>,

@@ -64,9 +64,10 @@ enum Health {
     Up,
 }
 
+/// Counts since the pool was made. They only grow.
 #[derive(Default)]
 pub struct Tally {
-    /// By name.
+    /// By the name that the provider bills.
     pub calls: BTreeMap<&'static str, u64>,
     pub faults: u64,
     pub throttled: u64,
@@ -74,6 +75,7 @@ pub struct Tally {
     pub hedges: u64,
 }
 
+/// One endpoint's state. It reads no clock, and lives under the queue's lock.
 pub struct Endpoint {
     pub limiter: Limiter,
     /// `None` while it does not answer for its head.
@@ -97,6 +99,7 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
+    /// It starts as down, with nothing held against it.
     pub fn new(caps: Caps, now: Instant) -> Self {
         Self {
             limiter: Limiter::new(caps, now),
@@ -116,6 +119,7 @@ impl Endpoint {
         }
     }
 
+    /// Records its head, or with `None` that it is down.
     pub fn reported(&mut self, chain_head: Option<ChainHead>, now: Instant) {
         let is_failing = chain_head.as_ref().is_some_and(|chain_head| chain_head.finality_error.is_some());
         self.finality_failing_since = is_failing.then(|| self.finality_failing_since.unwrap_or(now));
@@ -128,10 +132,12 @@ impl Endpoint {
         Some(FinalityFailure { error, millis: (now - self.finality_failing_since?).as_millis() as u64 })
     }
 
+    /// `None` while it is down or set aside.
     pub fn trusted_head(&self, now: Instant) -> Option<&ChainHead> {
         self.chain_head.as_ref().filter(|_| self.aside_until <= now)
     }
 
+    /// Whether its trusted head meets the need. A pause or a rest makes no difference.
     pub fn covers(&self, needs: Needs, now: Instant) -> bool {
         match needs {
             Needs::Nothing => true,
@@ -142,22 +148,27 @@ impl Endpoint {
         }
     }
 
+    /// The record of one kind of call, which starts empty.
     pub fn method(&mut self, name: &'static str) -> &mut Method {
         self.methods.entry(name).or_default()
     }
 
+    /// Whether this kind of call is being avoided here for now.
     pub fn lacks(&self, method: &str, now: Instant) -> bool {
         self.methods.get(method).is_some_and(|method| method.is_avoided(now))
     }
 
+    /// Whether recent faults have put it behind the other endpoints.
     pub fn is_rested(&self, now: Instant) -> bool {
         self.rested_until > now
     }
 
+    /// The most calls in a batch, by what has failed before and by the limiter.
     pub fn batch_size(&self) -> u32 {
         (self.batch as u32).min(self.limiter.largest_batch())
     }
 
+    /// When it may take more calls through time alone. `None` if nothing is about to run out.
     pub fn next_change(&self, now: Instant) -> Option<Instant> {
         let ends = [self.rested_until, self.paused_until, self.aside_until];
         ends.into_iter().filter(|at| *at > now).chain(self.limiter.next_change(now)).min()
@@ -169,12 +180,14 @@ impl Endpoint {
         known.unwrap_or(Duration::from_secs(1).max(self.limiter.latency() * 3))
     }
 
+    /// Learns the latency from a reply to real work, and lets batches grow a little.
     pub fn served(&mut self, method: &'static str, calls: u32, took: Duration, now: Instant) {
         self.limiter.served(calls, took, now);
         self.method(method).took(took);
         self.batch = (self.batch + 0.25).min(self.batch_ceiling.into());
     }
 
+    /// Clears its strikes after a reply that passed its check. Long after its last rest, rests start short again.
     pub fn proved_good(&mut self, now: Instant) {
         self.strikes = 0;
         if now > self.rested_until + LONGEST_REST {
@@ -182,6 +195,7 @@ impl Endpoint {
         }
     }
 
+    /// Enough strikes in a row rest it, for twice as long each time up to a limit.
     pub fn strike(&mut self, strikes: u32, now: Instant) {
         self.strikes += strikes;
         if self.strikes >= STRIKES_TO_REST && !self.is_rested(now) {
@@ -190,10 +204,12 @@ impl Endpoint {
         }
     }
 
+    /// The text is shown in the status, so it must hold no secret.
     pub fn set_last_error(&mut self, error: String) {
         self.last_error = Some(error);
     }
 
+    /// Pauses, slows or rests it, or shrinks its batches, as the fault calls for. The fault must be scrubbed.
     pub fn failed(&mut self, fault: &Fault, method: &'static str, calls: u32, now: Instant) {
         if let Some(pause) = fault.retry_after {
             self.paused_until = self.paused_until.max(now + pause.min(LONGEST_PAUSE));
@@ -249,6 +265,7 @@ impl Endpoint {
         }
     }
 
+    /// A copy of its state that is safe to store and to show.
     pub fn status(&self, label: &str, now: Instant) -> EndpointStatus {
         EndpointStatus {
             label: label.to_owned(),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::EndpointId;
 use super::budget::SMALL_REPLY_BYTES;
 
+/// Decides whether a call is retried, and what is held against its endpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FaultKind {
     /// No connection, or one that broke.
@@ -31,6 +32,7 @@ pub enum FaultKind {
     Unknown,
 }
 
+/// Why a call failed. Its message may hold secrets until `endpoint` is set.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Fault {
@@ -48,6 +50,7 @@ impl FaultKind {
         matches!(self, Self::Unreachable | Self::TimedOut | Self::Throttled | Self::WarmingUp | Self::Unknown)
     }
 
+    /// A fault that counts against no endpoint yet. A long message is cut.
     pub fn because(self, message: impl Display) -> Fault {
         Fault { kind: self, message: start_of(message), retry_after: None, endpoint: None }
     }

@@ -17,6 +17,7 @@ use crate::redact::with_causes;
 const STREAM_WINDOW_BYTES: u32 = 2 << 20;
 const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
 
+/// The transport for `http://` and `https://`. Its faults never quote the URL.
 pub struct Http {
     client: reqwest::Client,
     url: Url,
@@ -34,11 +35,13 @@ pub fn http_client() -> reqwest::ClientBuilder {
         .connect_timeout(CONNECT_TIMEOUT)
 }
 
+/// The one set of ciphers for every TLS connection that rustls makes here.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds quickly with a C compiler alone")]
 pub fn tls_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
+/// Must come before a library builds a TLS client. It may be called any number of times.
 pub fn install_tls() {
     // It fails only if it has been done before.
     let _ = tls_provider().install_default();
@@ -54,6 +57,7 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 }
 
 impl Http {
+    /// Connects only when the first call is made. It fails if no client can be built, as without certificates.
     pub fn new(
         url: Url,
         headers: HeaderMap,
@@ -137,6 +141,7 @@ fn broken(error: reqwest::Error) -> Fault {
     FaultKind::Unreachable.because(with_causes(&error.without_url()))
 }
 
+/// The fault for a reply above `limit` bytes, which names the setting that raises it.
 pub(super) fn too_large(limit: usize) -> Fault {
     FaultKind::TooLarge.because(format!("the reply is larger than {} MB; see {}", limit >> 20, Setting::MaxReplyMb))
 }

@@ -18,6 +18,7 @@ const THROUGHPUT_MEMORY: Duration = Duration::from_secs(2);
 /// Probes and hedges may pass the learnt limit by this many calls, so that hung calls cannot shut them out.
 const RESERVE: f64 = 2.0;
 
+/// The user's bounds for one endpoint. `None` leaves it to what is learnt.
 #[derive(Clone, Copy, Default)]
 pub struct Caps {
     pub concurrency: Option<NonZeroU32>,
@@ -25,6 +26,7 @@ pub struct Caps {
     pub rate: Option<NonZeroU32>,
 }
 
+/// What has ended since the limit was last reviewed.
 #[derive(Default)]
 struct Round {
     served: u32,
@@ -47,6 +49,7 @@ struct Cooldown {
     calls: u32,
 }
 
+/// Admits calls to one endpoint. Each call of a batch counts as one.
 pub struct Limiter {
     caps: Caps,
     limit: f64,
@@ -66,6 +69,7 @@ pub struct Limiter {
 }
 
 impl Limiter {
+    /// Starts with a modest limit, or with the cap if that is lower.
     pub fn new(caps: Caps, now: Instant) -> Self {
         let mut limiter = Self {
             caps,
@@ -85,6 +89,7 @@ impl Limiter {
         limiter
     }
 
+    /// How many calls may be in flight now: at least 1, and never above the cap.
     pub fn limit(&self) -> u32 {
         self.limit as u32
     }
@@ -94,10 +99,12 @@ impl Limiter {
         self.limit().min(self.caps.rate.map_or(u32::MAX, NonZeroU32::get))
     }
 
+    /// The calls that have started and not ended.
     pub fn in_flight(&self) -> u32 {
         self.in_flight
     }
 
+    /// A running mean, which is zero until a call has been served.
     pub fn latency(&self) -> Duration {
         self.latency
     }
@@ -115,6 +122,8 @@ impl Limiter {
         self.limit = limit.clamp(1.0, self.cap());
     }
 
+    /// Whether so many calls may start now. An idle endpoint takes a batch of any size. Only a limit that has held
+    /// calls back here can grow.
     pub fn has_room(&mut self, calls: u32, may_use_reserve: bool, now: Instant) -> bool {
         self.cooling.retain(|cooldown| cooldown.until > now);
         let taken = self.in_flight + self.cooling.iter().map(|cooldown| cooldown.calls).sum::<u32>();
@@ -129,6 +138,7 @@ impl Limiter {
         self.cooling.iter().map(|cooldown| cooldown.until).chain([self.next_start]).filter(|at| *at > now).min()
     }
 
+    /// Takes places, which [`Self::end`] must give back.
     pub fn start(&mut self, calls: u32, now: Instant) {
         self.in_flight += calls;
         if let Some(rate) = self.caps.rate {
@@ -138,10 +148,12 @@ impl Limiter {
         }
     }
 
+    /// Gives back the places of a [`Self::start`], however the calls ended.
     pub fn end(&mut self, calls: u32) {
         self.in_flight -= calls;
     }
 
+    /// Counts calls that were answered after `took`. It frees no place.
     pub fn served(&mut self, calls: u32, took: Duration, now: Instant) {
         self.latency = if self.latency.is_zero() { took } else { (self.latency * 15 + took) / 16 };
         self.refusals_in_a_row = 0;
@@ -151,6 +163,7 @@ impl Limiter {
         self.review(now);
     }
 
+    /// Counts calls that were throttled or timed out, and keeps as many places shut for a while.
     pub fn refused(&mut self, calls: u32, now: Instant) {
         self.refusals_in_a_row += 1;
         let insisting = SHORTEST_ROUND * (1 + self.refusals_in_a_row / self.limit());
@@ -160,6 +173,7 @@ impl Limiter {
         self.review(now);
     }
 
+    /// Moves the limit, if a round trip has passed since it last did.
     fn review(&mut self, now: Instant) {
         let length = now - self.round_started;
         if length < self.latency.max(SHORTEST_ROUND) {

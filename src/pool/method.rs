@@ -15,14 +15,15 @@ const FIRST_AVOIDANCE: Duration = Duration::from_secs(2);
 const LONGEST_AVOIDANCE: Duration = Duration::from_secs(60);
 
 /// A running mean and deviation of latency, as TCP keeps for its timeouts.
-struct Pace {
+struct Latency {
     mean: Duration,
     deviation: Duration,
 }
 
+/// The latency and the recent failures of one kind of call at one endpoint.
 #[derive(Default)]
 pub struct Method {
-    pace: Option<Pace>,
+    latency: Option<Latency>,
     answered_at: Option<Instant>,
     /// All of these count from its last good answer.
     misses: u32,
@@ -35,20 +36,23 @@ pub struct Method {
 impl Method {
     /// How long a call may run before it counts as slow, once that is known.
     pub fn slow_after(&self) -> Option<Duration> {
-        let Pace { mean, deviation } = self.pace.as_ref()?;
+        let Latency { mean, deviation } = self.latency.as_ref()?;
         Some((*mean + *deviation * 4).max(*mean * 3 / 2 + Duration::from_millis(50)))
     }
 
+    /// Adds a served call's time to the running latency.
     pub fn took(&mut self, time: Duration) {
-        let pace = self.pace.get_or_insert(Pace { mean: time, deviation: time / 4 });
-        pace.deviation = (pace.deviation * 15 + pace.mean.abs_diff(time)) / 16;
-        pace.mean = (pace.mean * 15 + time) / 16;
+        let latency = self.latency.get_or_insert(Latency { mean: time, deviation: time / 4 });
+        latency.deviation = (latency.deviation * 15 + latency.mean.abs_diff(time)) / 16;
+        latency.mean = (latency.mean * 15 + time) / 16;
     }
 
+    /// Forgets every failure, and keeps the latency.
     pub fn answered(&mut self, now: Instant) {
-        *self = Self { pace: self.pace.take(), answered_at: Some(now), ..Self::default() };
+        *self = Self { latency: self.latency.take(), answered_at: Some(now), ..Self::default() };
     }
 
+    /// Counts a failure of any kind. That alone never has the call avoided.
     pub fn missed(&mut self, now: Instant) {
         self.misses = self.misses.saturating_add(1);
         self.first_miss.get_or_insert(now);
@@ -77,6 +81,7 @@ impl Method {
         }
     }
 
+    /// Whether only probes may make this call now.
     pub fn is_avoided(&self, now: Instant) -> bool {
         self.avoided_until.is_some_and(|until| until > now)
     }
@@ -86,6 +91,7 @@ impl Method {
         self.is_replaced
     }
 
+    /// Whether it has failed several times in a row, and for longer than one burst.
     pub fn keeps_failing(&self, now: Instant) -> bool {
         self.misses >= MISSES_TO_DOUBT && self.first_miss.is_some_and(|at| now - at >= SHORTEST_FAILING)
     }

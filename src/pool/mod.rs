@@ -38,9 +38,10 @@ use crate::runtime::Runtime;
 const ASIDE_FOR: Duration = Duration::from_secs(600);
 const NOTABLE_PAUSE: Duration = Duration::from_secs(5);
 
+/// An endpoint's position among the nodes that the pool was made with.
 pub type EndpointId = usize;
 
-/// The way to one endpoint.
+/// The way to one endpoint. Only its label may be shown.
 #[derive(Clone)]
 pub struct Node {
     pub label: String,
@@ -49,6 +50,7 @@ pub struct Node {
     pub transport: Arc<dyn Transport>,
 }
 
+/// The order in which queued calls are sent: the first variant goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     Probe,
@@ -66,6 +68,7 @@ pub enum Needs {
 }
 
 impl Needs {
+    /// The block that is needed, or 0 if none is.
     pub fn height(self) -> Height {
         match self {
             Self::Nothing => 0,
@@ -74,6 +77,7 @@ impl Needs {
     }
 }
 
+/// Which endpoints may take a call, how soon, and how often it is tried.
 #[derive(Clone, Copy, Debug)]
 pub struct Route {
     pub needs: Needs,
@@ -86,6 +90,7 @@ pub struct Route {
 }
 
 impl Route {
+    /// To any endpoint that has what is needed, with six attempts.
     pub fn new(needs: Needs, urgency: Urgency) -> Self {
         Self { needs, urgency, only: None, attempts: 6, has_substitute: false }
     }
@@ -95,24 +100,29 @@ impl Route {
         Self::new(Needs::Nothing, Urgency::Probe).only(endpoint).attempts(4)
     }
 
+    /// Keeps the call to one endpoint. It then fails, rather than waits, if that lacks what is needed.
     pub fn only(self, endpoint: EndpointId) -> Self {
         Self { only: Some(endpoint), ..self }
     }
 
+    /// Bears so many failures in place of the default.
     pub fn attempts(self, attempts: u32) -> Self {
         Self { attempts, ..self }
     }
 
+    /// Lets a call that keeps being throttled fail early, so that the caller can make another.
     pub fn with_substitute(self) -> Self {
         Self { has_substitute: true, ..self }
     }
 }
 
+/// A reply that has passed its check, and the endpoint to blame if it proves false later.
 pub struct Answer<T> {
     pub value: T,
     pub endpoint: EndpointId,
 }
 
+/// The endpoints of one chain. Until one's head is [reported](Self::report), it gets only probes.
 pub struct Pool {
     nodes: Vec<Node>,
     queue: Arc<Queue>,
@@ -122,28 +132,35 @@ pub struct Pool {
 }
 
 impl Pool {
+    /// Must be called on a Tokio runtime, where it starts a timer that ends with the pool.
     pub fn new(nodes: Vec<Node>, request_timeout: Duration, runtime: Runtime) -> Arc<Self> {
         let queue = Queue::new(nodes.iter().map(|node| Endpoint::new(node.caps, Instant::now())).collect());
         let _timer = AbortOnDropHandle::new(tokio::spawn(queue.clone().run_timer()));
         Arc::new(Self { nodes, queue, request_timeout, runtime, _timer })
     }
 
+    /// Counts every endpoint, up or down. Each id is below it.
     pub fn len(&self) -> usize {
         self.nodes.len()
     }
 
+    /// The executors and randomness that the pool uses, for callers' work on its replies.
     pub fn runtime(&self) -> &Runtime {
         &self.runtime
     }
 
+    /// How long one ordinary request may take. A call with its retries may take longer.
     pub fn request_timeout(&self) -> Duration {
         self.request_timeout
     }
 
+    /// A name that holds no secret, for logs and messages.
     pub fn label(&self, endpoint: EndpointId) -> &str {
         &self.nodes[endpoint].label
     }
 
+    /// Passes each pushed message to `notice`, past the queue and its limits. It returns only if the endpoint has no
+    /// push.
     pub async fn subscribe(&self, endpoint: EndpointId, subscription: &str, notice: &(dyn Fn(Vec<u8>) + Send + Sync)) {
         self.nodes[endpoint].transport.subscribe(subscription, notice).await;
     }
@@ -159,6 +176,7 @@ impl Pool {
         self.queue.lock().endpoints.iter().filter_map(|endpoint| endpoint.trusted_head(now).cloned()).collect()
     }
 
+    /// `None` if the endpoint is down or set aside.
     pub fn chain_head_of(&self, endpoint: EndpointId) -> Option<ChainHead> {
         self.queue.lock().endpoints[endpoint].trusted_head(Instant::now()).cloned()
     }
@@ -213,6 +231,7 @@ impl Pool {
         self.queue.update(|state, now| state.endpoints[endpoint].method(method).replaced(now));
     }
 
+    /// The most calls to put in one batch to this endpoint, at least 1. It shrinks when batches fail.
     pub fn batch_size(&self, endpoint: EndpointId) -> u32 {
         self.queue.lock().endpoints[endpoint].batch_size()
     }
@@ -258,6 +277,7 @@ impl Pool {
         }
     }
 
+    /// One for each endpoint, in the order of their ids.
     pub fn status(&self) -> Vec<EndpointStatus> {
         let now = Instant::now();
         self.queue.lock().endpoints.iter().zip(&self.nodes).map(|(e, node)| e.status(&node.label, now)).collect()

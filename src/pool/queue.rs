@@ -11,6 +11,7 @@ use super::endpoint::Endpoint;
 use super::{EndpointId, Fault, FaultKind, Needs, Route, Urgency};
 use crate::model::Height;
 
+/// What the choice of an endpoint needs to know of a request. The body stays with the caller.
 pub struct QueuedRequest {
     pub route: Route,
     pub name: &'static str,
@@ -32,7 +33,7 @@ struct Position {
     arrival: u64,
 }
 
-/// A fault means that no endpoint can take the call, however long it waits.
+/// A fault means that no endpoint offers the call now, or that its only one no longer covers the block.
 type Grant = Result<Permit, Fault>;
 
 /// A queued call, with the way to wake its caller.
@@ -57,6 +58,7 @@ impl QueuedRequest {
     }
 }
 
+/// All that is under the pool's one lock.
 pub struct State {
     pub endpoints: Vec<Endpoint>,
     waiting: BTreeMap<Position, Waiter>,
@@ -65,11 +67,13 @@ pub struct State {
     alarm: Option<Instant>,
 }
 
+/// Hands out permits in order of urgency. [`Self::run_timer`] must run beside it.
 pub struct Queue {
     state: Mutex<State>,
     alarm_moved: Notify,
 }
 
+/// What becomes of a queued call at this moment.
 enum Choice {
     Send(EndpointId),
     Wait,
@@ -77,6 +81,7 @@ enum Choice {
 }
 
 impl State {
+    /// Prefers the endpoints that have had this call least often, then those not rested, then the quickest with room.
     fn choose(&mut self, request: &QueuedRequest, now: Instant) -> Choice {
         let is_probe = request.route.needs == Needs::Nothing;
         let covering = |(id, endpoint): &(EndpointId, &Endpoint)| {
@@ -115,11 +120,13 @@ impl State {
 }
 
 impl Queue {
+    /// The endpoints' positions are their ids.
     pub fn new(endpoints: Vec<Endpoint>) -> Arc<Self> {
         let state = State { endpoints, waiting: BTreeMap::new(), arrivals: 0, alarm: None };
         Arc::new(Self { state: Mutex::new(state), alarm_moved: Notify::new() })
     }
 
+    /// A change made through this starts no waiting call; one that may make room goes through [`Self::update`].
     pub fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
@@ -202,6 +209,7 @@ impl Queue {
     }
 }
 
+/// Takes a cancelled call out of the queue when it is dropped.
 struct Place<'a> {
     queue: &'a Queue,
     position: Position,

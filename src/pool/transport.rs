@@ -12,6 +12,7 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Below the 30 s after which Bitcoin Core, the quickest of the nodes, closes an idle connection.
 pub const IDLE_TIMEOUT: Duration = Duration::from_secs(25);
 
+/// One call or one batch, already encoded. A clone shares the body.
 #[derive(Clone)]
 pub struct Request {
     /// The call's name as the provider bills it.
@@ -29,6 +30,7 @@ pub struct Request {
     pub opens_as_error: fn(&[u8]) -> bool,
 }
 
+/// What came back, unchecked and with any status. It holds a share of the memory budget until it is dropped.
 pub struct Reply {
     pub status: u16,
     pub retry_after: Option<Duration>,
@@ -38,16 +40,19 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// A reply that counts against no memory budget.
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
         Self { status, retry_after: None, body: body.into(), _share: Share::default() }
     }
 
+    /// A reply with status 200.
     #[cfg(any(test, fuzzing))]
     pub fn ok(body: impl Into<Vec<u8>>) -> Self {
         Self::new(200, body)
     }
 }
 
+/// Carries requests to one endpoint. Retries and the timeout of a request are the pool's.
 #[async_trait]
 pub trait Transport: Send + Sync {
     /// Dropping the future cancels the request.

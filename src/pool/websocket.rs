@@ -31,6 +31,7 @@ const RESUBSCRIBE_AFTER: Duration = Duration::from_secs(2);
 /// above this size, and a larger reply gets a share of the budget and a socket of its own.
 const ORDINARY_BYTES: usize = 3 << 20;
 
+/// Encrypted or not, as the URL's scheme says.
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
 
 /// A socket between two calls. It takes no message above [`ORDINARY_BYTES`].
@@ -39,6 +40,7 @@ struct IdleSocket {
     since: Instant,
 }
 
+/// The transport for `ws://` and `wss://`. It takes only calls without a path.
 pub struct WebSocket {
     url: Url,
     headers: HeaderMap,
@@ -50,6 +52,7 @@ pub struct WebSocket {
 }
 
 impl WebSocket {
+    /// Connects only when the first call is made.
     pub fn new(url: Url, headers: HeaderMap, max_reply_bytes: usize) -> Self {
         install_tls();
         Self {
