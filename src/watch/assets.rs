@@ -59,8 +59,9 @@ impl Assets {
         let mut listed = BTreeMap::new();
         let is_key = |cell: &str| name_of(cell, "").or_else(|_| name_of(cell, "A")).is_ok();
         sheet::read(path, &Layout { names: COLUMNS, unnamed: COLUMNS.len(), is_key: &is_key }, |_, cells| {
-            let name = name_of(cells[0], cells[1])?;
-            let asset = Asset { decimals: decimals(cells[2])?, minimum: minimum(cells[3])? };
+            let &[contract, symbol, decimals, minimum] = cells else { unreachable!("a cell for each of the columns") };
+            let name = name_of(contract, symbol)?;
+            let asset = Asset { decimals: decimals_in(decimals)?, minimum: minimum_in(minimum)? };
             match listed.insert(name.clone(), asset.clone()) {
                 Some(earlier) if earlier != asset => Err(format!("{name} is listed above with other values")),
                 _ => Ok(()),
@@ -114,7 +115,7 @@ fn whole_number(cell: &str) -> Option<&str> {
     (matches!(fraction, "0" | "00") && digits.bytes().all(|byte| byte.is_ascii_digit())).then_some(digits)
 }
 
-fn decimals(cell: &str) -> Result<Option<u8>, String> {
+fn decimals_in(cell: &str) -> Result<Option<u8>, String> {
     let number = whole_number(cell).and_then(|digits| digits.parse().ok());
     match number {
         None if !cell.is_empty() => {
@@ -124,7 +125,7 @@ fn decimals(cell: &str) -> Result<Option<u8>, String> {
     }
 }
 
-fn minimum(cell: &str) -> Result<U256, String> {
+fn minimum_in(cell: &str) -> Result<U256, String> {
     whole_number(cell).and_then(|digits| U256::from_str_radix(digits, 10).ok()).ok_or_else(|| {
         format!(
             "minimum is {}, but must be plain digits in the asset's smallest unit \

@@ -25,6 +25,7 @@ pub struct Layout<'a> {
 }
 
 /// Where the data lies in one file.
+#[derive(Default)]
 pub struct Shape {
     pub rows_before: usize,
     /// Empty if there is none.
@@ -34,6 +35,22 @@ pub struct Shape {
     /// The positions that no name bears out.
     pub guessed: Vec<usize>,
     pub warnings: Vec<String>,
+}
+
+/// How well a file reads with one delimiter. The greater is the better, field by field.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fit {
+    rows_with_code: usize,
+    rows_with_key: usize,
+    column_names: usize,
+}
+
+/// The titles, blank rows and header above the data.
+#[derive(Default)]
+struct Preamble {
+    rows: usize,
+    /// The last of them that is not blank, or empty.
+    last: Row,
 }
 
 impl Shape {
@@ -80,10 +97,13 @@ impl Layout<'_> {
     }
 
     /// How well these rows read, to compare one delimiter with another.
-    pub fn fit(&self, rows: &[Row]) -> [usize; 3] {
+    pub fn fit(&self, rows: &[Row]) -> Fit {
         let rows_with = |holds: &dyn Fn(&str) -> bool| rows.iter().filter(|row| row.iter().any(|c| holds(c))).count();
-        let names = rows.iter().flatten().filter(|cell| self.is_name(cell)).count();
-        [rows_with(&|cell| self.is_code(cell)), rows_with(self.is_key), names]
+        Fit {
+            rows_with_code: rows_with(&|cell| self.is_code(cell)),
+            rows_with_key: rows_with(self.is_key),
+            column_names: rows.iter().flatten().filter(|cell| self.is_name(cell)).count(),
+        }
     }
 
     /// Whether a row is a title or the header. `above` is the last such row before it.
@@ -106,31 +126,35 @@ impl Layout<'_> {
         }
     }
 
-    /// `rows` is the start of the file.
-    pub fn shape(&self, rows: &[Row]) -> Result<Shape, String> {
+    fn preamble(&self, rows: &[Row]) -> Preamble {
         let has_codes = rows.iter().flatten().any(|cell| self.is_code(cell));
-        let (mut above, mut rows_before) = (Row::new(), 0);
+        let mut preamble = Preamble::default();
         for row in rows {
             if !self.is_blank(row) {
-                if !self.precedes_data(row, &above, has_codes) {
+                if !self.precedes_data(row, &preamble.last, has_codes) {
                     break;
                 }
-                above.clone_from(row);
+                preamble.last.clone_from(row);
             }
-            rows_before += 1;
+            preamble.rows += 1;
         }
-        let is_title = !above.iter().any(|cell| self.is_name(cell) || self.hints_at_key(cell))
-            && above.iter().filter(|cell| !cell.is_empty()).count() < 2;
-        let data: Vec<_> = rows[rows_before..].iter().filter(|row| !self.is_blank(row)).collect();
-        if data.is_empty() && !above.iter().any(|cell| self.is_name(cell) || self.hints_at_key(cell)) {
+        preamble
+    }
+
+    /// `rows` is the start of the file. It fails where it would have to guess between two columns.
+    pub fn shape(&self, rows: &[Row]) -> Result<Shape, String> {
+        let mut preamble = self.preamble(rows);
+        let names_column = preamble.last.iter().any(|cell| self.is_name(cell) || self.hints_at_key(cell));
+        let is_title = !names_column && preamble.last.iter().filter(|cell| !cell.is_empty()).count() < 2;
+        let data: Vec<_> = rows[preamble.rows..].iter().filter(|row| !self.is_blank(row)).collect();
+        if data.is_empty() && !names_column {
             // With nothing that reads as data, the first line is the best one to explain.
-            (above, rows_before) = (Row::new(), 0);
+            preamble = Preamble::default();
         }
-        let (positions, guessed, warnings) = Default::default();
-        let header = if is_title { Row::new() } else { above.clone() };
-        let mut shape = Shape { rows_before, header, positions, guessed, warnings };
+        let header = if is_title { Row::new() } else { preamble.last.clone() };
+        let mut shape = Shape { rows_before: preamble.rows, header, ..Shape::default() };
         let key = self.key_column(&mut shape, &data)?;
-        if let Some(word) = above.get(key).filter(|cell| (self.is_key)(cell) && !self.is_name(cell)) {
+        if let Some(word) = preamble.last.get(key).filter(|cell| (self.is_key)(cell) && !self.is_name(cell)) {
             shape.warnings.push(format!("{} is read as a heading, and not as an account", quoted(word)));
         }
         self.place(&mut shape, key, &data)?;
@@ -161,7 +185,8 @@ impl Layout<'_> {
         let named = Self::named(self.names[0], header, &[])?;
         let is_beyond_doubt = |at: &usize| plain(&header[*at]) == self.names[0][0] && holds(*at, self.is_key);
         let ambiguous = |[a, b]: [usize; 2]| {
-            let (a, b, name) = (shape.title(a), shape.title(b), self.names[0][0]);
+            let (a, b) = (shape.title(a), shape.title(b));
+            let name = self.names[0][0];
             Err(format!("several columns hold addresses, {a} and {b}; name the right one `{name}` in a header"))
         };
         let key = match (named, &coded[..], &hinted[..]) {

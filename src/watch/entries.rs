@@ -43,13 +43,18 @@ pub struct Row<'a> {
 
 /// Two lines that say different things of one address.
 struct Clash {
-    lines: (u32, u32),
+    first_line: u32,
+    second_line: u32,
     cause: String,
 }
 
 impl Clash {
     fn new(a: &Slot, b: &Slot, address: &str, what: &str) -> Self {
-        Self { lines: (a.line.min(b.line), a.line.max(b.line)), cause: format!("{address} has another {what} than") }
+        Self {
+            first_line: a.line.min(b.line),
+            second_line: a.line.max(b.line),
+            cause: format!("{address} has another {what} than"),
+        }
     }
 }
 
@@ -59,18 +64,27 @@ struct Slot {
     order: u64,
     start: u32,
     line: u32,
+    /// In the order of [`Cells`].
     lengths: [u16; 3],
     role: Option<Role>,
 }
 
+/// The texts of one entry. They compare in this order, which brings the repeats of an address and memo together.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Cells<'a> {
+    address: &'a str,
+    memo: &'a str,
+    label: &'a str,
+}
+
 impl Slot {
-    /// The address, the memo and the label.
-    fn cells<'a>(&self, text: &'a str) -> [&'a str; 3] {
+    fn cells<'a>(&self, text: &'a str) -> Cells<'a> {
         let mut start = self.start as usize;
-        self.lengths.map(|length| {
+        let [address, memo, label] = self.lengths.map(|length| {
             start += usize::from(length);
             &text[start - usize::from(length)..start]
-        })
+        });
+        Cells { address, memo, label }
     }
 }
 
@@ -92,14 +106,14 @@ impl Entries {
         let mut entries = Self::new(format.clone());
         let layout = Layout { names: COLUMNS, unnamed: 3, is_key: &|cell| format(cell).is_ok() };
         sheet::read(path, &layout, |line, cells| {
-            let role = role_in(cells[3])?.or(role);
-            entries.push(line, Row { address: cells[0], label: cells[1], memo: cells[2], role })
+            let &[address, label, memo, own_role] = cells else { unreachable!("a cell for each of the columns") };
+            entries.push(line, Row { address, label, memo, role: role_in(own_role)?.or(role) })
         })?;
         if entries.slots.is_empty() {
             tracing::warn!("{}: it has no rows, so it adds no address", path.display());
         }
-        entries.finish().map_err(|Clash { lines: (first, second), cause }| {
-            bad_input!("{}, line {second}: {cause} on line {first}; keep one of them", path.display())
+        entries.finish().map_err(|Clash { first_line, second_line, cause }| {
+            bad_input!("{}, line {second_line}: {cause} on line {first_line}; keep one of them", path.display())
         })
     }
 
@@ -109,7 +123,9 @@ impl Entries {
             let row = Row { address: row.address.trim(), ..row };
             entries.push(number, row).map_err(|cause| bad_input!("address {number}: {cause}"))?;
         }
-        let refusal = |Clash { lines: (first, second), cause }| bad_input!("address {second}: {cause} address {first}");
+        let refusal = |Clash { first_line, second_line, cause }| {
+            bad_input!("address {second_line}: {cause} address {first_line}")
+        };
         entries.finish().map_err(refusal)
     }
 
@@ -127,8 +143,9 @@ impl Entries {
         let mut order = [0; 8];
         order.iter_mut().zip(&address.key).for_each(|(slot, byte)| *slot = *byte);
         let cells = [address.text.as_str(), memo, label];
-        let (start, line) =
-            u32::try_from(self.text.len()).ok().zip(line.try_into().ok()).ok_or("too many addresses")?;
+        let (Ok(start), Ok(line)) = (u32::try_from(self.text.len()), u32::try_from(line)) else {
+            return Err("too many addresses".to_owned());
+        };
         let lengths = cells.map(|cell| cell.len() as u16);
         self.slots.push(Slot { order: u64::from_be_bytes(order), start, line, lengths, role });
         self.text.extend(cells);
@@ -139,15 +156,16 @@ impl Entries {
     fn finish(mut self) -> Result<Self, Clash> {
         let text = &self.text;
         self.slots.sort_unstable_by(|a, b| a.order.cmp(&b.order).then_with(|| b.cells(text).cmp(&a.cells(text))));
-        for same in self.slots.chunk_by_mut(|a, b| a.order == b.order && a.cells(text)[0] == b.cells(text)[0]) {
+        for same in self.slots.chunk_by_mut(|a, b| a.order == b.order && a.cells(text).address == b.cells(text).address)
+        {
             share_role(same, text)?;
         }
         let mut clash = None;
         self.slots.dedup_by(|later, kept| {
             let (ours, theirs) = (later.cells(text), kept.cells(text));
-            let is_repeat = ours[..2] == theirs[..2];
-            if is_repeat && !ours[2].is_empty() && ours[2] != theirs[2] {
-                clash = Some(Clash::new(later, kept, ours[0], "label"));
+            let is_repeat = ours.address == theirs.address && ours.memo == theirs.memo;
+            if is_repeat && !ours.label.is_empty() && ours.label != theirs.label {
+                clash = Some(Clash::new(later, kept, ours.address, "label"));
             }
             is_repeat
         });
@@ -165,7 +183,7 @@ impl Entries {
 
     pub fn iter(&self) -> impl Iterator<Item = Entry> {
         self.slots.iter().map(|slot| {
-            let [address, memo, label] = slot.cells(&self.text);
+            let Cells { address, memo, label } = slot.cells(&self.text);
             let filled = |cell: &str| (!cell.is_empty()).then(|| cell.to_owned());
             let address = (self.format)(address).expect("the canonical form of an address is an address");
             Entry { address, label: filled(label), memo: filled(memo), role: slot.role }
@@ -178,7 +196,7 @@ fn share_role(rows: &mut [Slot], text: &str) -> Result<(), Clash> {
     let mut naming = rows.iter().filter(|slot| slot.role.is_some());
     let Some(first) = naming.next() else { return Ok(()) };
     if let Some(other) = naming.find(|slot| slot.role != first.role) {
-        return Err(Clash::new(first, other, first.cells(text)[0], "role"));
+        return Err(Clash::new(first, other, first.cells(text).address, "role"));
     }
     let role = first.role;
     rows.iter_mut().for_each(|slot| slot.role = role);

@@ -32,41 +32,53 @@ fn rows(head: &[u8], delimiter: u8) -> Vec<Row> {
     reader(head, delimiter).into_byte_records().map_while(Result::ok).map(cells).collect()
 }
 
+/// The text of a file in UTF-8, if it has a byte order mark, and otherwise its bytes as they are.
+fn open(path: &Path) -> Result<impl Read, String> {
+    let file = File::open(path).map_err(|error| error.to_string())?;
+    if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
+        return Err("the file is larger than 2 GB; import it in parts".to_owned());
+    }
+    Ok(BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file)))
+}
+
+fn read_head(text: impl Read) -> Result<Vec<u8>, String> {
+    let mut head = Vec::new();
+    text.take(HEAD_BYTES).read_to_end(&mut head).map_err(|error| error.to_string())?;
+    if head.contains(&0) {
+        return Err("this is not plain text; save it as CSV in UTF-8".to_owned());
+    }
+    Ok(head)
+}
+
+/// The line, from 1, on which the record that has just been read starts.
+fn line_of<R: Read>(record: &ByteRecord, records: &csv::Reader<LineEnds<R>>) -> u64 {
+    let inner_breaks = record.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
+    // A quote that is never closed takes in the last line's end too.
+    let own_break = u64::from(!records.get_ref().has_ended);
+    records.position().line().saturating_sub(own_break + inner_breaks).max(1)
+}
+
 /// Calls `row` with the line number and the cells of each row of data, in the order of the layout's names.
 /// What the file holds in vain is named in a warning.
 pub fn read(path: &Path, layout: &Layout, mut row: impl FnMut(u64, &[&str]) -> Result<(), String>) -> Result<()> {
     let wrong = |cause: String| bad_input!("{}: {cause}", path.display());
-    let file = File::open(path).map_err(|error| wrong(error.to_string()))?;
-    if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
-        return Err(wrong("the file is larger than 2 GB; import it in parts".to_owned()));
-    }
-    let mut text = BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file));
-    let mut head = Vec::new();
-    text.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(|error| wrong(error.to_string()))?;
-    if head.contains(&0) {
-        return Err(wrong("this is not plain text; save it as CSV in UTF-8".to_owned()));
-    }
-    // Of equally good readings the last wins, so a file of one column is read as comma-separated.
-    let readings = b"\t;,".iter().map(|delimiter| (*delimiter, rows(&head, *delimiter)));
-    let (delimiter, first_rows) = readings.max_by_key(|(_, rows)| layout.fit(rows)).expect("there are three");
-    let shape = layout.shape(&first_rows).map_err(wrong)?;
-    let mut sheet = Sheet { layout, shape, delimiter, unused: BTreeSet::new(), role_as_text: None };
+    let mut text = open(path).map_err(wrong)?;
+    let head = read_head(&mut text).map_err(wrong)?;
+    let mut sheet = Sheet::starting_with(&head, layout).map_err(wrong)?;
 
-    let mut records = reader(LineEnds::new(Cursor::new(head).chain(text)), delimiter);
-    let (mut record, mut header) = (ByteRecord::new(), ByteRecord::new());
+    let mut records = reader(LineEnds::new(Cursor::new(head).chain(text)), sheet.delimiter);
+    let mut record = ByteRecord::new();
+    let mut header = ByteRecord::new();
     for index in 0.. {
         if !records.read_byte_record(&mut record).map_err(|error| wrong(error.to_string()))? {
             break;
         }
-        let inner_breaks = record.as_slice().iter().filter(|byte| **byte == b'\n').count() as u64;
-        // A quote that is never closed takes in the last line's end too.
-        let own_break = u64::from(!records.get_ref().has_ended);
-        let line = records.position().line().saturating_sub(own_break + inner_breaks).max(1);
+        let line = line_of(&record, &records);
         if index < sheet.shape.rows_before {
             header.clone_from(&record);
         } else if record != header {
             sheet
-                .pass_on(&record, |cells| row(line, cells))
+                .read_row(&record, |cells| row(line, cells))
                 .map_err(|cause| bad_input!("{}, line {line}: {}", path.display(), excerpt(&cause)))?;
         }
     }
@@ -85,18 +97,29 @@ struct Sheet<'a> {
     role_as_text: Option<String>,
 }
 
-impl Sheet<'_> {
-    fn pass_on(&mut self, record: &ByteRecord, row: impl FnOnce(&[&str]) -> Result<(), String>) -> Result<(), String> {
+impl<'a> Sheet<'a> {
+    /// Finds the delimiter and the columns from the start of a file.
+    fn starting_with(head: &[u8], layout: &'a Layout<'a>) -> Result<Self, String> {
+        // Of equally good readings the last wins, so a file of one column is read as comma-separated.
+        let readings = b"\t;,".iter().map(|delimiter| (*delimiter, rows(head, *delimiter)));
+        let (delimiter, first_rows) = readings.max_by_key(|(_, rows)| layout.fit(rows)).expect("there are three");
+        let shape = layout.shape(&first_rows)?;
+        Ok(Self { layout, shape, delimiter, unused: BTreeSet::new(), role_as_text: None })
+    }
+
+    /// Checks a record and gives `row` its cells in the layout's order. A comment or a blank row is passed over.
+    fn read_row(&mut self, record: &ByteRecord, row: impl FnOnce(&[&str]) -> Result<(), String>) -> Result<(), String> {
         let cells = record.iter().map(|cell| std::str::from_utf8(cell).map(tidy)).collect::<Result<Vec<_>, _>>();
         let cells = cells.map_err(|_| "the text is not UTF-8; save the file as CSV in UTF-8")?;
         let cell = |position: &Option<usize>| position.and_then(|at| cells.get(at)).copied().unwrap_or("");
         let picked: Vec<_> = self.shape.positions.iter().map(cell).collect();
-        let is_comment = cells[0].starts_with('#') && !(self.layout.is_key)(picked[0]) && !resembles_address(picked[0]);
+        let key = picked[0];
+        let is_comment = cells[0].starts_with('#') && !(self.layout.is_key)(key) && !resembles_address(key);
         if is_comment || cells.iter().all(|cell| cell.is_empty()) {
             return Ok(());
         }
-        if !resembles_address(picked[0]) {
-            self.refuse_stray_words(&cells, picked[0])?;
+        if !resembles_address(key) {
+            self.refuse_stray_words(&cells, key)?;
         }
         // An open quote would swallow the rows below it, and their addresses would go unwatched.
         let swallowed = |cell: &&str| cell.contains('\n') && cell.lines().skip(1).any(|line| self.holds_key(line));
@@ -116,7 +139,8 @@ impl Sheet<'_> {
 
     /// Looks at a cell beside the key.
     fn inspect(&mut self, column: usize, cell: &str) -> Result<(), String> {
-        let (header, is_named) = (&self.shape.header, self.shape.is_named(column));
+        let header = &self.shape.header;
+        let is_named = self.shape.is_named(column);
         let is_called_secret = || ["priv", "secret"].iter().any(|word| plain(&header[column]).contains(word));
         if secrets::is_secret(cell) || (is_named && secrets::may_be_secret(cell) && is_called_secret()) {
             return Err(secrets::REFUSAL.to_owned());
@@ -196,7 +220,9 @@ impl<R: Read> Read for LineEnds<R> {
             let mut kept = 0;
             for index in 0..read {
                 let byte = buffer[index];
-                if (std::mem::replace(&mut self.previous, byte), byte) != (b'\r', b'\n') {
+                let previous = std::mem::replace(&mut self.previous, byte);
+                let completes_crlf = previous == b'\r' && byte == b'\n';
+                if !completes_crlf {
                     buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
                     kept += 1;
                 }
