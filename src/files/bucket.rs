@@ -18,7 +18,7 @@ use crate::redact::{Secrets, with_causes};
 /// The most that S3 takes in one PUT. Some other stores take more, so a larger file is still tried.
 const LARGEST_PUT: u64 = 5 << 30;
 /// The codes among S3's answers of 400 that tell of the way there, and not of the request.
-const PASSING_CODES: [&str; 4] = ["RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch"];
+const TRANSIENT_CODES: [&str; 4] = ["RequestTimeout", "IncompleteBody", "BadDigest", "XAmzContentSHA256Mismatch"];
 
 fn smaller_files() -> String {
     format!("S3 takes at most 5 GB a file, so pass a smaller {}", Setting::PartitionSize)
@@ -57,7 +57,7 @@ impl Bucket {
         match error {
             Error::PermissionDenied { .. } | Error::Unauthenticated { .. } | Error::NotFound { .. } => anyhow!(message),
             _ if has_code(&cause, "EntityTooLarge") => anyhow!("{message}; {}", smaller_files()),
-            _ if is_lasting(&cause) => anyhow!(message),
+            _ if is_permanent(&cause) => anyhow!(message),
             _ => Unavailable(message).into(),
         }
     }
@@ -77,10 +77,10 @@ fn has_code(cause: &str, code: &str) -> bool {
 }
 
 /// Whether the same request would fail again.
-fn is_lasting(cause: &str) -> bool {
+fn is_permanent(cause: &str) -> bool {
     match answer_in(cause).and_then(|answer| answer.get(..3)?.parse().ok()) {
         Some(408 | 409 | 429) => false,
-        Some(400..500) => !PASSING_CODES.iter().any(|code| has_code(cause, code)),
+        Some(400..500) => !TRANSIENT_CODES.iter().any(|code| has_code(cause, code)),
         Some(status) => status == 501,
         None => cause.contains("redirect without LOCATION"),
     }
@@ -129,8 +129,8 @@ impl ObjectStore for Bucket {
         self.put_if_absent(&name, Bytes::new()).await.map_err(|error| self.failure(error))?;
         let again = self.put_if_absent(&name, Bytes::new()).await;
         // An export deletes nothing, so its key need not be allowed to.
-        let left = self.store.delete(&self.path(&name)).await.err().map(|_| format!("; delete {name} yourself"));
-        let left = left.unwrap_or_default();
+        let is_deleted = self.store.delete(&self.path(&name)).await.is_ok();
+        let left = if is_deleted { String::new() } else { format!("; delete {name} yourself") };
         match again {
             Err(Error::AlreadyExists { .. }) => Ok(format!("a file can be put, and cannot be replaced{left}")),
             Err(error) => Err(self.failure(error)),

@@ -3,7 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -28,29 +28,42 @@ impl Folder {
         let unusable = |error| bad_input!("cannot use the folder {}: {error}", root.display());
         fs::create_dir_all(&root).map_err(unusable)?;
         let lock = File::open(&root).map_err(unusable)?;
-        // Some network file systems have no locks. A published file is still never replaced.
-        let is_taken = |outcome| matches!(outcome, Err(TryLockError::WouldBlock));
         let is_alone = !is_taken(lock.try_lock());
         if is_alone && !is_shared {
-            let entries = fs::read_dir(&root).map_err(unusable)?.flatten();
-            for draft in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX)) {
-                fs::remove_file(draft.path()).map_err(unusable)?;
-            }
+            remove_drafts(&root).map_err(unusable)?;
         }
-        // A worker that starts at the same time holds the whole lock for a moment.
-        let can_share = || {
-            (0..20).any(|_| {
-                !is_taken(lock.try_lock_shared()) || {
-                    std::thread::sleep(LOCK_POLL);
-                    false
-                }
-            })
-        };
-        if !(if is_shared { can_share() } else { is_alone }) {
+        let may_write = if is_shared { share_lock(&lock) } else { is_alone };
+        if !may_write {
             return Err(BadInput::FolderInUse { folder: root }.into());
         }
         Ok(Self { root, runtime, _lock: lock })
     }
+}
+
+/// Some network file systems have no locks, which is no refusal. A published file is still never replaced.
+fn is_taken(outcome: Result<(), TryLockError>) -> bool {
+    matches!(outcome, Err(TryLockError::WouldBlock))
+}
+
+/// Tries for a while, since a worker that starts at the same time holds the whole lock for a moment.
+fn share_lock(lock: &File) -> bool {
+    for _ in 0..20 {
+        if !is_taken(lock.try_lock_shared()) {
+            return true;
+        }
+        std::thread::sleep(LOCK_POLL);
+    }
+    false
+}
+
+/// Clears what a killed export left. Nobody else may be writing.
+fn remove_drafts(root: &Path) -> std::io::Result<()> {
+    for entry in fs::read_dir(root)?.flatten() {
+        if entry.file_name().to_string_lossy().starts_with(DRAFT_PREFIX) {
+            fs::remove_file(entry.path())?;
+        }
+    }
+    Ok(())
 }
 
 fn unless_absent<T>(outcome: std::io::Result<T>) -> std::io::Result<Option<T>> {

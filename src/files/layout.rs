@@ -75,11 +75,25 @@ impl Manifest {
     }
 }
 
+/// The blocks for which one dataset has files.
+struct Held {
+    dataset: &'static Dataset,
+    heights: RangeInclusiveSet<Height>,
+}
+
+/// A file that is still to be written.
+pub(super) struct MissingFile {
+    /// Its dataset's position in a block's rows.
+    pub index: usize,
+    pub dataset: &'static Dataset,
+    pub heights: Heights,
+}
+
 /// A objects that has been checked, and what it held then.
 pub struct Archive {
     pub(super) objects: Arc<dyn ObjectStore>,
     pub(super) format: Format,
-    held: Vec<(&'static Dataset, RangeInclusiveSet<Height>)>,
+    held: Vec<Held>,
 }
 
 fn heights_of(name: &str, format: Format) -> Option<Heights> {
@@ -110,35 +124,35 @@ impl Archive {
         }
         let theirs: Manifest = serde_json::from_slice(&objects.read(MANIFEST).await?.unwrap_or_default())
             .map_err(|error| bad_input!("the folder's {MANIFEST} is damaged or of another version: {error}"))?;
-        theirs.difference(ours).map_or(Ok(theirs.id), |difference| Err(BadInput::FolderDiffers { difference }.into()))
+        match theirs.difference(ours) {
+            Some(difference) => Err(BadInput::FolderDiffers { difference }.into()),
+            None => Ok(theirs.id),
+        }
     }
 
     pub async fn list(objects: Arc<dyn ObjectStore>, format: Format, datasets: &[&'static Dataset]) -> Result<Self> {
         let mut held = Vec::new();
         for dataset in datasets {
-            held.push((
-                *dataset,
-                objects.list(dataset.name).await?.iter().filter_map(|name| heights_of(name, format)).collect(),
-            ));
+            let names = objects.list(dataset.name).await?;
+            let heights = names.iter().filter_map(|name| heights_of(name, format)).collect();
+            held.push(Held { dataset, heights });
         }
         Ok(Self { objects, format, held })
     }
 
-    /// The files that a partition lacks: each with its dataset's position, the dataset, and its blocks.
-    pub(super) fn lacking(&self, partition: &Heights) -> Vec<(usize, &'static Dataset, Heights)> {
-        let datasets = self.held.iter().enumerate();
-        datasets
-            .flat_map(|(index, (dataset, held))| held.gaps(partition).map(move |gap| (index, *dataset, gap)))
-            .collect()
+    /// One file for each gap that a dataset has within the partition.
+    pub(super) fn missing_files(&self, partition: &Heights) -> Vec<MissingFile> {
+        let mut missing = Vec::new();
+        for (index, Held { dataset, heights }) in self.held.iter().enumerate() {
+            missing.extend(heights.gaps(partition).map(|gap| MissingFile { index, dataset, heights: gap }));
+        }
+        missing
     }
 
     /// The first block from `from` on that some dataset lacks.
     pub fn first_lacking(&self, from: Height) -> Height {
-        self.held
-            .iter()
-            .map(|(_, held)| held.get(&from).map_or(from, |heights| heights.end() + 1))
-            .min()
-            .unwrap_or(from)
+        let first_gap = |held: &Held| held.heights.get(&from).map_or(from, |heights| heights.end() + 1);
+        self.held.iter().map(first_gap).min().unwrap_or(from)
     }
 
     pub(super) fn name(&self, dataset: &Dataset, heights: &Heights) -> String {

@@ -21,8 +21,9 @@ use crate::dataset::Batch;
 use crate::error::BadInput;
 use crate::runtime::Runtime;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Format {
     Parquet,
     Jsonl,
@@ -31,11 +32,7 @@ pub enum Format {
 
 impl Format {
     pub fn extension(self) -> &'static str {
-        match self {
-            Self::Parquet => "parquet",
-            Self::Jsonl => "jsonl",
-            Self::Csv => "csv",
-        }
+        self.into()
     }
 
     fn encoder(self, dataset: &'static crate::dataset::Dataset, file: std::fs::File) -> Result<Box<dyn Encoder>> {

@@ -7,6 +7,7 @@ use rangemap::RangeInclusiveSet;
 use rayon::iter::{IntoParallelRefMutIterator, ParallelIterator};
 use tempfile::NamedTempFile;
 
+use super::layout::MissingFile;
 use super::{Archive, Encoder};
 use crate::extract::{Block, Slot};
 use crate::model::{Height, Heights};
@@ -37,12 +38,13 @@ fn cannot_write(name: &str) -> String {
 
 impl Partition {
     pub fn begin(archive: Arc<Archive>, heights: &Heights) -> Result<Self> {
-        let draft = |(index, dataset, heights)| {
-            let (name, file) = (archive.name(dataset, &heights), archive.objects.draft()?);
+        let draft = |MissingFile { index, dataset, heights }| {
+            let name = archive.name(dataset, &heights);
+            let file = archive.objects.draft()?;
             let encoder = archive.format.encoder(dataset, file.reopen()?).with_context(|| cannot_write(&name))?;
             Ok(Draft { name, index, heights, file, encoder })
         };
-        let drafts = archive.lacking(heights).into_iter().map(draft).collect::<Result<_>>()?;
+        let drafts = archive.missing_files(heights).into_iter().map(draft).collect::<Result<_>>()?;
         Ok(Self { archive, drafts, waiting: Vec::new(), waiting_bytes: 0 })
     }
 
