@@ -23,21 +23,21 @@ const FIXED: [(&str, &str); 3] = [("enable.idempotence", "true"), ("acks", "all"
 pub struct Kafka {
     config: ClientConfig,
     /// It is replaced after a fatal error, which ends an idempotent producer for good.
-    producer: Mutex<FutureProducer<Log>>,
+    producer: Mutex<FutureProducer<Logger>>,
     topic: String,
     timeout: Duration,
-    log: Log,
+    log: Logger,
 }
 
 /// A delivery only times out. Why it did, such as a refused login or certificate, librdkafka says here.
 #[derive(Clone)]
-struct Log {
+struct Logger {
     secrets: Secrets,
     /// Since the last delivery.
     last_error: Arc<Mutex<Option<String>>>,
 }
 
-impl Log {
+impl Logger {
     fn note(&self, error: &str) {
         let error = self.secrets.scrub(error);
         if self.last_error.lock().replace(error.clone()).is_none() {
@@ -48,7 +48,7 @@ impl Log {
     }
 }
 
-impl ClientContext for Log {
+impl ClientContext for Logger {
     fn log(&self, level: RDKafkaLogLevel, _facility: &str, message: &str) {
         match level {
             RDKafkaLogLevel::Notice | RDKafkaLogLevel::Info | RDKafkaLogLevel::Debug => {
@@ -72,7 +72,8 @@ impl Kafka {
     pub fn new(target: &str, options: &[String], timeout: Duration) -> Result<Self> {
         let parts = target.split_once('/').filter(|(brokers, topic)| !brokers.is_empty() && is_topic(topic));
         let (brokers, topic) = parts.ok_or_else(|| bad_input!("Kafka is named as HOST:PORT[,HOST:PORT…]/TOPIC"))?;
-        let (mut config, mut secrets) = (ClientConfig::new(), Secrets::default());
+        let mut config = ClientConfig::new();
+        let mut secrets = Secrets::default();
         config.set("bootstrap.servers", brokers).set("message.timeout.ms", timeout.as_millis().to_string());
         // The Java client's partitioner, so that other producers agree on where a key goes.
         config.set("partitioner", "murmur2_random").set("client.id", "chaintap");
@@ -88,7 +89,7 @@ impl Kafka {
         }
         config.extend(FIXED.map(|(name, value)| (name.to_owned(), value.to_owned())));
         config.set_log_level(RDKafkaLogLevel::Info);
-        let log = Log { secrets, last_error: Arc::default() };
+        let log = Logger { secrets, last_error: Arc::default() };
         let producer = config.create_with_context(log.clone()).map_err(|error| match error {
             KafkaError::ClientConfig(_, cause, ..) => bad_input!("Kafka: {}", log.secrets.scrub(&cause)),
             error => bad_input!("Kafka: {}", log.secrets.scrub(&error.to_string())),
@@ -120,32 +121,42 @@ impl Destination for Kafka {
 
     async fn send(&self, events: &[&Event]) -> Result<(), (usize, Refusal)> {
         let producer = self.producer.lock().clone();
-        let (mut pending, mut refusal) = (Vec::new(), None);
+        let mut pending = Vec::new();
+        let mut not_queued = None;
         for event in events {
             let headers = OwnedHeaders::new().insert(Header { key: "event-id", value: Some(&event.id) });
             let body = event.to_json();
-            match producer
-                .send_result(FutureRecord::to(&self.topic).key(&event.address).payload(&body).headers(headers))
-            {
+            let record = FutureRecord::to(&self.topic).key(&event.address).payload(&body).headers(headers);
+            match producer.send_result(record) {
                 Ok(delivery) => pending.push(delivery),
                 Err((error, _)) => {
-                    refusal = Some((pending.len(), self.describe(error).into()));
+                    not_queued = Some(self.describe(error));
                     break;
                 }
             }
         }
+        let queued = pending.len();
         for (sent, delivery) in futures::future::join_all(pending).await.into_iter().enumerate() {
-            delivery
-                .map_err(|error| (sent, self.describe(error).into()))?
-                .map_err(|(error, _)| (sent, self.describe(error).into()))?;
+            let cause = match delivery {
+                Ok(Ok(_)) => continue,
+                Ok(Err((error, _))) => self.describe(error),
+                Err(cancelled) => self.describe(cancelled),
+            };
+            return Err((sent, cause.into()));
         }
-        refusal.map_or(Ok(()), Err)?;
-        self.log.last_error.lock().take_if(|_| !events.is_empty());
+        if let Some(cause) = not_queued {
+            return Err((queued, cause.into()));
+        }
+        if !events.is_empty() {
+            *self.log.last_error.lock() = None;
+        }
         Ok(())
     }
 
     async fn probe(&self) -> Result<String, String> {
-        let (producer, topic, timeout) = (self.producer.lock().clone(), self.topic.clone(), self.timeout);
+        let producer = self.producer.lock().clone();
+        let topic = self.topic.clone();
+        let timeout = self.timeout;
         let fetch = move || {
             let metadata =
                 producer.client().fetch_metadata(Some(&topic), timeout).map_err(|error| error.to_string())?;

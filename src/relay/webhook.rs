@@ -58,7 +58,8 @@ impl Webhook {
     }
 
     async fn post(&self, event: &Event) -> Result<(), Refusal> {
-        let (body, now) = (event.to_json(), jiff::Timestamp::now().as_second());
+        let body = event.to_json();
+        let now = jiff::Timestamp::now().as_second();
         let mut request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
         request = request.header("webhook-id", &event.id).header("webhook-timestamp", now);
         let signatures = self.signers.iter().map(|signer| signer.sign(&event.id, now, body.as_bytes()));
@@ -67,24 +68,27 @@ impl Webhook {
             request = request.header("webhook-signature", signatures.join(" "));
         }
         let mut response = request.body(body).send().await.map_err(|error| self.describe(error))?;
-        let status = response.status();
         // The connection is kept only if the reply has been read.
         let mut read = 0;
-        while let (true, Ok(Some(chunk))) = (read < MOST_REPLY_BYTES, response.chunk().await) {
+        while read < MOST_REPLY_BYTES
+            && let Ok(Some(chunk)) = response.chunk().await
+        {
             read += chunk.len();
         }
-        if status.is_success() {
-            return Ok(());
-        }
-        let wait = retry_after(response.headers()).unwrap_or_default().min(LONGEST_RETRY_AFTER);
-        let retry = if status == StatusCode::GONE { Retry::Never } else { Retry::After(wait) };
-        let remark = match wait.as_secs() {
-            _ if status.is_redirection() => ", and redirects are not followed".to_owned(),
-            0 => String::new(),
-            seconds => format!(", and is left alone for {seconds} s as it asks"),
-        };
-        Err(Refusal { cause: format!("the receiver answered {status}{remark}"), retry })
+        if response.status().is_success() { Ok(()) } else { Err(refusal_in(&response)) }
     }
+}
+
+fn refusal_in(response: &reqwest::Response) -> Refusal {
+    let status = response.status();
+    let wait = retry_after(response.headers()).unwrap_or_default().min(LONGEST_RETRY_AFTER);
+    let retry = if status == StatusCode::GONE { Retry::Never } else { Retry::After(wait) };
+    let remark = match wait.as_secs() {
+        _ if status.is_redirection() => ", and redirects are not followed".to_owned(),
+        0 => String::new(),
+        seconds => format!(", and is left alone for {seconds} s as it asks"),
+    };
+    Refusal { cause: format!("the receiver answered {status}{remark}"), retry }
 }
 
 #[async_trait]
