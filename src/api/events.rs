@@ -38,24 +38,41 @@ pub struct Search {
 
 impl Search {
     async fn query(self, store: &Store) -> Result<EventQuery, Problem> {
-        let (mut address, mut tx_hash) = (Vec::new(), Vec::new());
+        let mut address = Vec::new();
         if let Some(text) = &self.address {
             let spellings = address_spellings(&identities(store).await?, text.trim());
             address = spellings.map_err(|cause| Problem::bad_request(format!("address is not valid: {cause}")))?;
         }
+        let mut tx_hash = Vec::new();
         if let Some(text) = &self.tx_hash {
             let spellings = tx_hash_spellings(&identities(store).await?, text.trim());
             tx_hash = spellings.map_err(|cause| Problem::bad_request(format!("tx_hash is {cause}")))?;
         }
-        let (after, limit, newest_first) =
-            (self.after.unwrap_or(0), page_size(self.limit)?, self.newest_first == Some(true));
-        let after_id = self.after_id.filter(|id| !id.is_empty());
-        Ok(EventQuery { after, after_id, limit, address, tx_hash, newest_first })
+        Ok(EventQuery {
+            after: self.after.unwrap_or(0),
+            after_id: self.after_id.filter(|id| !id.is_empty()),
+            limit: page_size(self.limit)?,
+            address,
+            tx_hash,
+            newest_first: self.newest_first == Some(true),
+        })
     }
 }
 
 async fn identities(store: &Store) -> Result<Vec<Identity>, Problem> {
     Ok(store.chains().await?.into_iter().map(|stored| stored.identity).collect())
+}
+
+/// The next page that is not empty. `None` if the store fails or refuses the cursor.
+async fn wait_for_events(store: &Store, query: &EventQuery) -> Option<Vec<Event>> {
+    loop {
+        let news = store.news();
+        let events = store.events(query.clone()).await.ok()?;
+        if !events.is_empty() {
+            return Some(events);
+        }
+        news.await;
+    }
 }
 
 #[derive(Serialize, ToSchema)]
@@ -94,13 +111,7 @@ pub async fn stream(
     store.events(EventQuery { limit: 0, ..query.clone() }).await?;
     // If the store fails or is restored, the stream ends, and the client comes back with its last id.
     let pages = stream::unfold((store, query), async |(store, mut query)| {
-        let events = loop {
-            let news = store.news();
-            match store.events(query.clone()).await.ok()? {
-                none if none.is_empty() => news.await,
-                events => break events,
-            }
-        };
+        let events = wait_for_events(&store, &query).await?;
         query.continue_after(events.last()?);
         Some((stream::iter(events), (store, query)))
     });

@@ -25,10 +25,8 @@ pub struct Guard {
 
 impl Guard {
     pub fn new(address: SocketAddr) -> Result<Self> {
-        let token = std::env::var(TOKEN_VARIABLE)
-            .ok()
-            .map(|token| Arc::from(token.trim()))
-            .filter(|t: &Arc<str>| !t.is_empty());
+        let variable = std::env::var(TOKEN_VARIABLE).unwrap_or_default();
+        let token = Some(variable.trim()).filter(|token| !token.is_empty()).map(Arc::from);
         if token.is_none() && !address.ip().is_loopback() {
             return Err(bad_input!(
                 "to listen on {address}, set {TOKEN_VARIABLE}; without a token only loopback may be bound"
@@ -38,31 +36,43 @@ impl Guard {
     }
 
     fn check(&self, path: &str, headers: &HeaderMap) -> Result<(), Problem> {
-        let text = |name| headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or("?"));
         let is_open = path == "/healthz" || page::is_shell(path);
-        if let Some(token) = &self.token {
-            let given = text("authorization").and_then(|value| value.split_once(' '));
-            let is_right = given.is_some_and(|(scheme, given)| {
-                scheme.eq_ignore_ascii_case("bearer") && given.trim().as_bytes().ct_eq(token.as_bytes()).into()
-            });
-            let refusal = || Problem::new(StatusCode::UNAUTHORIZED, "send the token as Authorization: Bearer TOKEN");
-            return (is_right || is_open).then_some(()).ok_or_else(refusal);
+        match &self.token {
+            Some(token) if is_open || bears_token(headers, token) => Ok(()),
+            Some(_) => Err(Problem::new(StatusCode::UNAUTHORIZED, "send the token as Authorization: Bearer TOKEN")),
+            None => check_local(headers, is_open),
         }
-        // A page from elsewhere can point its own host's name at loopback, or just send a request there.
-        let host = text("host").unwrap_or_default();
-        if !is_loopback(host) {
-            return Err(Problem::new(
-                StatusCode::FORBIDDEN,
-                "without a token, Host must be localhost or a loopback address",
-            ));
-        }
-        let is_foreign = text("origin").is_some_and(|origin| origin.strip_prefix("http://") != Some(host))
-            || (!is_open && matches!(text("sec-fetch-site"), Some("cross-site" | "same-site")));
-        if is_foreign {
-            return Err(Problem::new(StatusCode::FORBIDDEN, "without a token, pages of another origin are refused"));
-        }
-        Ok(())
     }
+}
+
+/// A value that is not text is still there, and matches no host or origin.
+fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or("?"))
+}
+
+fn bears_token(headers: &HeaderMap, token: &str) -> bool {
+    let Some((scheme, given)) = header_text(headers, "authorization").and_then(|value| value.split_once(' ')) else {
+        return false;
+    };
+    scheme.eq_ignore_ascii_case("bearer") && given.trim().as_bytes().ct_eq(token.as_bytes()).into()
+}
+
+/// A page from elsewhere can point its own host's name at loopback, or just send a request there.
+fn check_local(headers: &HeaderMap, is_open: bool) -> Result<(), Problem> {
+    let host = header_text(headers, "host").unwrap_or_default();
+    if !is_loopback(host) {
+        return Err(Problem::new(
+            StatusCode::FORBIDDEN,
+            "without a token, Host must be localhost or a loopback address",
+        ));
+    }
+    let has_other_origin =
+        header_text(headers, "origin").is_some_and(|origin| origin.strip_prefix("http://") != Some(host));
+    let is_from_other_site = matches!(header_text(headers, "sec-fetch-site"), Some("cross-site" | "same-site"));
+    if has_other_origin || (is_from_other_site && !is_open) {
+        return Err(Problem::new(StatusCode::FORBIDDEN, "without a token, pages of another origin are refused"));
+    }
+    Ok(())
 }
 
 fn is_loopback(host: &str) -> bool {

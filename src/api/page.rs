@@ -4,17 +4,27 @@ use axum::Router;
 use axum::http::header;
 use axum::routing::get;
 
-const FILES: [(&str, &str, &str); 3] = [
-    ("/", "text/html; charset=utf-8", include_str!("page/index.html")),
-    ("/page.css", "text/css; charset=utf-8", include_str!("page/page.css")),
-    ("/page.js", "text/javascript; charset=utf-8", include_str!("page/page.js")),
+/// One file of the shell, built into the binary.
+struct File {
+    path: &'static str,
+    content_type: &'static str,
+    text: &'static str,
+}
+
+const FILES: [File; 3] = [
+    File { path: "/", content_type: "text/html; charset=utf-8", text: include_str!("page/index.html") },
+    File { path: "/page.css", content_type: "text/css; charset=utf-8", text: include_str!("page/page.css") },
+    File { path: "/page.js", content_type: "text/javascript; charset=utf-8", text: include_str!("page/page.js") },
 ];
 
 pub fn is_shell(path: &str) -> bool {
-    FILES.iter().any(|(route, ..)| *route == path)
+    FILES.iter().any(|file| file.path == path)
 }
 
 pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
-    let add = |router: Router<S>, (route, kind, text)| router.route(route, get(([(header::CONTENT_TYPE, kind)], text)));
-    FILES.into_iter().fold(Router::new(), add)
+    let mut router = Router::new();
+    for File { path, content_type, text } in FILES {
+        router = router.route(path, get(([(header::CONTENT_TYPE, content_type)], text)));
+    }
+    router
 }

@@ -77,24 +77,33 @@ pub struct Change {
 }
 
 impl Change {
+    /// The list and then the single address. What a listed one leaves out, it takes from the change as a whole.
+    fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        let shared = Row {
+            address: "",
+            label: self.label.as_deref().unwrap_or_default(),
+            memo: self.memo.as_deref().unwrap_or_default(),
+            role: self.role,
+        };
+        let listed = self.addresses.iter().map(move |listed| match listed {
+            Listed::Plain(address) => Row { address, ..shared },
+            Listed::Labelled { address, label, memo, role } => Row {
+                address,
+                label: label.as_deref().unwrap_or(shared.label),
+                memo: memo.as_deref().unwrap_or(shared.memo),
+                role: role.or(shared.role),
+            },
+        });
+        listed.chain(self.address.as_deref().map(|address| Row { address, ..shared }))
+    }
+
     async fn entries(self, store: &Store) -> Result<Arc<Entries>, Problem> {
         if !(1..=MAX_ADDRESSES).contains(&(self.addresses.len() + self.address.iter().len())) {
             return Err(Problem::bad_request(format!("give an address, or 1 to {MAX_ADDRESSES} in addresses")));
         }
         let format = store.address_format(self.chain.as_deref()).await?;
         let read = move || {
-            let (label, memo) = (self.label.as_deref().unwrap_or_default(), self.memo.as_deref().unwrap_or_default());
-            let shared = |address| Row { address, label, memo, role: self.role };
-            let listed = self.addresses.iter().map(|listed| match listed {
-                Listed::Plain(address) => shared(address),
-                Listed::Labelled { address, label: own_label, memo: own_memo, role } => Row {
-                    address,
-                    label: own_label.as_deref().unwrap_or(label),
-                    memo: own_memo.as_deref().unwrap_or(memo),
-                    role: role.or(self.role),
-                },
-            });
-            let mut entries = Entries::from_list(listed.chain(self.address.as_deref().map(shared)), format)?;
+            let mut entries = Entries::from_list(self.rows(), format)?;
             entries.are_unused = self.unused;
             anyhow::Ok(entries)
         };
@@ -115,7 +124,8 @@ pub struct Added {
 ))]
 pub async fn add(State(store): State<Store>, change: Result<Json<Change>, JsonRejection>) -> Reply<Added> {
     let change = change?.0;
-    let (chain, since) = (change.chain.clone(), change.since.map(|since| since.min(MAX_HEIGHT)));
+    let chain = change.chain.clone();
+    let since = change.since.map(|since| since.min(MAX_HEIGHT));
     Ok(Json(Added { added: store.watch(chain, change.entries(&store).await?, since).await? }))
 }
 
