@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use crate::error::bad_input;
 
 /// Those that name a server, a database or a user, in libpq's spelling and in that of other drivers.
-const TELLING: [&str; 10] =
+const SERVER_KEYWORDS: [&str; 10] =
     ["host", "hostaddr", "port", "dbname", "user", "password", "sslmode", "service", "server", "database"];
 
 const VARIABLES: [(&str, &str); 22] = [
@@ -51,7 +51,7 @@ fn url_body(text: &str) -> Option<&str> {
 pub fn is_connection_string(text: &str) -> bool {
     let names = text.split('=').rev().skip(1).filter_map(|before| before.trim_end().rsplit([' ', '\t', ';']).next());
     let mut names = names.filter(|_| !text.contains("://"));
-    url_body(text).is_some() || names.any(|name| TELLING.contains(&&*name.to_ascii_lowercase()))
+    url_body(text).is_some() || names.any(|name| SERVER_KEYWORDS.contains(&&*name.to_ascii_lowercase()))
 }
 
 impl Keywords {
@@ -85,7 +85,8 @@ impl Keywords {
         if !ports.iter().all(|port| port.is_empty() || port.parse::<u16>().is_ok()) {
             return Err(bad_input!("the store's URL has a bad port; special characters in a password need %-encoding"));
         }
-        let (hosts, ports) = (hosts.join(","), if ports.concat().is_empty() { String::new() } else { ports.join(",") });
+        let hosts = hosts.join(",");
+        let ports = if ports.concat().is_empty() { String::new() } else { ports.join(",") };
         let named = [("user", user), ("password", password), ("host", &hosts), ("port", &ports), ("dbname", database)];
         let pairs: Option<Vec<_>> = query.split_terminator('&').map(|pair| pair.split_once('=')).collect();
         let pairs = pairs.ok_or_else(|| bad_input!("in the store's URL, each part after ? is name=value"))?;
@@ -111,7 +112,9 @@ impl Keywords {
 
     pub fn fill_in_from_environment(&mut self) {
         for (variable, name) in VARIABLES {
-            if let (false, Some(value)) = (self.has(name), std::env::var_os(variable)) {
+            if !self.has(name)
+                && let Some(value) = std::env::var_os(variable)
+            {
                 self.set(name, value.into_encoded_bytes());
             }
         }
@@ -148,7 +151,8 @@ fn host_and_port(server: &str) -> (&str, &str) {
 /// A value, bare or in quotes, and what follows it. `None` if its quote is not closed.
 fn first_value(text: &str) -> Option<(String, &str)> {
     let is_quoted = text.starts_with('\'');
-    let (mut value, mut letters) = (String::new(), text[usize::from(is_quoted)..].chars());
+    let mut letters = text[usize::from(is_quoted)..].chars();
+    let mut value = String::new();
     loop {
         match letters.next() {
             Some('\\') => value.extend(letters.next()),

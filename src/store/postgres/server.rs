@@ -8,7 +8,7 @@ use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::keywords::Keywords;
-use super::tls::Tls;
+use super::tls::{Modes, Tls};
 use crate::error::bad_input;
 use crate::redact::{Secrets, with_causes};
 
@@ -45,7 +45,8 @@ impl Server {
         if !schema.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
             return Err(bad_input!("the store's schema may hold only letters, digits and _"));
         }
-        let (tls, password) = (Tls::take_from(&mut keywords)?, keywords.take_bytes("password"));
+        let tls = Tls::take_from(&mut keywords)?;
+        let password = keywords.take_bytes("password");
         let mut config: Config = (keywords.into_words().parse())
             .map_err(|error| bad_input!("the store's URL or a PG… variable: {}", with_causes(&error)))?;
         let mut secrets = Secrets::default();
@@ -53,22 +54,32 @@ impl Server {
             secrets.add(&String::from_utf8_lossy(&password));
             config.password(password);
         }
-        if config.get_hosts().is_empty() {
-            // The driver needs a name for TLS, even where it is given the address.
-            let addresses: Vec<_> = config.get_hostaddrs().iter().map(ToString::to_string).collect();
-            for host in if addresses.is_empty() { vec![SOCKET_FOLDER.to_owned()] } else { addresses } {
-                config.host(host);
-            }
-        }
+        fill_in_host(&mut config);
         let connect_timeout = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
         config.application_name("chaintap").connect_timeout(connect_timeout);
         config.keepalives_idle(Duration::from_secs(10)).tcp_user_timeout(Duration::from_secs(20));
 
         // A socket in a folder leaves no machine, and has no TLS.
-        let is_remote =
-            !config.get_hostaddrs().is_empty() || config.get_hosts().iter().any(|host| matches!(host, Host::Tcp(_)));
-        let (first, second) = if is_remote { tls.modes() } else { (SslMode::Disable, None) };
+        let Modes { first, fallback } = if uses_tcp(&config) { tls.modes() } else { Modes::only(SslMode::Disable) };
         let in_mode = |mode| config.clone().ssl_mode(mode).clone();
-        Ok(Self { config: in_mode(first), fallback: second.map(in_mode), tls: tls.connector()?, schema, secrets })
+        Ok(Self { config: in_mode(first), fallback: fallback.map(in_mode), tls: tls.connector()?, schema, secrets })
     }
+}
+
+/// The driver needs a name for TLS, even where it is given the address. With neither, the local socket is meant.
+fn fill_in_host(config: &mut Config) {
+    if !config.get_hosts().is_empty() {
+        return;
+    }
+    let addresses: Vec<_> = config.get_hostaddrs().iter().map(ToString::to_string).collect();
+    if addresses.is_empty() {
+        config.host(SOCKET_FOLDER);
+    }
+    for address in addresses {
+        config.host(address);
+    }
+}
+
+fn uses_tcp(config: &Config) -> bool {
+    !config.get_hostaddrs().is_empty() || config.get_hosts().iter().any(|host| matches!(host, Host::Tcp(_)))
 }

@@ -20,13 +20,15 @@ use crate::pool::tls_provider;
 pub const CERTIFICATE_ADVICE: &str = "name the server's authority with sslrootcert=FILE, and add sslmode=verify-ca if \
     the certificate is for another name; sslmode=no-verify encrypts without knowing to whom, as psql's require does";
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
 enum Mode {
     Disable,
     Allow,
     Prefer,
     NoVerify,
     VerifyCa,
+    #[strum(serialize = "verify-full", serialize = "require")]
     VerifyFull,
 }
 
@@ -35,9 +37,27 @@ pub struct Tls {
     /// `None` stands for the system's authorities.
     authorities: Option<PathBuf>,
     revocations: Option<PathBuf>,
-    /// The client's certificate and its key.
-    identity: Option<(PathBuf, PathBuf)>,
+    client: Option<ClientFiles>,
     needs_tls13: bool,
+}
+
+/// What the client proves itself with. One file may hold both.
+struct ClientFiles {
+    certificate: PathBuf,
+    key: PathBuf,
+}
+
+/// The driver's mode for a first try, and for a second if the server turns that away.
+pub struct Modes {
+    pub first: SslMode,
+    pub fallback: Option<SslMode>,
+}
+
+impl Modes {
+    /// No second try.
+    pub fn only(first: SslMode) -> Self {
+        Self { first, fallback: None }
+    }
 }
 
 /// The file that a keyword names, or else libpq's own for it, if that is there.
@@ -70,39 +90,33 @@ impl Tls {
         let root = keywords.take("sslrootcert");
         let is_system = root.as_deref() == Some("system");
         let is_required = keywords.take("requiressl").is_some_and(|flag| flag == "1");
-        let mode = match keywords.take("sslmode").as_deref() {
-            Some("disable") => Mode::Disable,
-            Some("no-verify") => Mode::NoVerify,
-            Some("verify-ca") => Mode::VerifyCa,
-            Some("require" | "verify-full") => Mode::VerifyFull,
-            Some("allow" | "prefer") | None if is_system || is_required => Mode::VerifyFull,
-            Some("allow") => Mode::Allow,
-            Some("prefer") | None => Mode::Prefer,
-            Some(_) => {
-                return Err(bad_input!(
-                    "sslmode is disable, allow, prefer, no-verify, require, verify-ca or verify-full"
-                ));
-            }
+        let named = keywords.take("sslmode").map_or(Ok(Mode::Prefer), |name| name.parse());
+        let named = named.map_err(|_| {
+            bad_input!("sslmode is disable, allow, prefer, no-verify, require, verify-ca or verify-full")
+        })?;
+        let mode = match named {
+            Mode::Allow | Mode::Prefer if is_system || is_required => Mode::VerifyFull,
+            named => named,
         };
         let key = file(keywords.take("sslkey"), "postgresql.key");
-        // One file may hold both.
-        let with_key = |certificate: PathBuf| (certificate.clone(), key.unwrap_or(certificate));
+        let with_key =
+            |certificate: PathBuf| ClientFiles { key: key.unwrap_or_else(|| certificate.clone()), certificate };
         Ok(Self {
             mode,
             authorities: file(root, "root.crt").filter(|_| !is_system),
             revocations: file(keywords.take("sslcrl"), "root.crl"),
-            identity: file(keywords.take("sslcert"), "postgresql.crt").map(with_key),
+            client: file(keywords.take("sslcert"), "postgresql.crt").map(with_key),
             needs_tls13: keywords.take("ssl_min_protocol_version").is_some_and(|v| v.eq_ignore_ascii_case("TLSv1.3")),
         })
     }
 
-    /// The driver's mode for a first try, and for a second.
-    pub fn modes(&self) -> (SslMode, Option<SslMode>) {
+    /// Only `allow` and `prefer` have a fallback.
+    pub fn modes(&self) -> Modes {
         match self.mode {
-            Mode::Disable => (SslMode::Disable, None),
-            Mode::Allow => (SslMode::Disable, Some(SslMode::Require)),
-            Mode::Prefer => (SslMode::Prefer, Some(SslMode::Disable)),
-            Mode::NoVerify | Mode::VerifyCa | Mode::VerifyFull => (SslMode::Require, None),
+            Mode::Disable => Modes::only(SslMode::Disable),
+            Mode::Allow => Modes { first: SslMode::Disable, fallback: Some(SslMode::Require) },
+            Mode::Prefer => Modes { first: SslMode::Prefer, fallback: Some(SslMode::Disable) },
+            Mode::NoVerify | Mode::VerifyCa | Mode::VerifyFull => Modes::only(SslMode::Require),
         }
     }
 
@@ -117,8 +131,8 @@ impl Tls {
         let builder = rustls::ClientConfig::builder_with_provider(tls_provider().into());
         let builder = builder.with_protocol_versions(versions)?.dangerous();
         let builder = builder.with_custom_certificate_verifier(Arc::new(verifier));
-        Ok(MakeRustlsConnect::new(match self.identity.as_ref().filter(|_| self.mode != Mode::Disable) {
-            Some((certificate, key)) => {
+        Ok(MakeRustlsConnect::new(match self.client.as_ref().filter(|_| self.mode != Mode::Disable) {
+            Some(ClientFiles { certificate, key }) => {
                 let key = read_all::<PrivateKeyDer>("sslkey", key)?.remove(0);
                 let config = builder.with_client_auth_cert(read_all("sslcert", certificate)?, key);
                 config.map_err(|error| bad_input!("sslcert and sslkey: {error}"))?

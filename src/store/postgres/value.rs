@@ -8,10 +8,10 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
 use crate::store::sql::Value;
 
-type Outcome<T> = Result<T, Box<dyn Error + Sync + Send>>;
+type Converted<T> = Result<T, Box<dyn Error + Sync + Send>>;
 
 impl ToSql for Value {
-    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Outcome<IsNull> {
+    fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Converted<IsNull> {
         match (self, kind) {
             (Self::Null, _) => Ok(IsNull::Yes),
             (Self::Int(number), &Type::BOOL) => (*number != 0).to_sql(kind, out),
@@ -32,7 +32,7 @@ impl ToSql for Value {
 }
 
 /// A whole number is its digits in base 10,000, after their count, the weight of the first, a sign and a scale.
-fn write_numeric(digits: &str, out: &mut BytesMut) -> Outcome<IsNull> {
+fn write_numeric(digits: &str, out: &mut BytesMut) -> Converted<IsNull> {
     let groups = digits.as_bytes().rchunks(4).rev();
     let count = i16::try_from(groups.len())?;
     [count, count - 1, 0, 0].into_iter().for_each(|field| out.put_i16(field));
@@ -43,7 +43,7 @@ fn write_numeric(digits: &str, out: &mut BytesMut) -> Outcome<IsNull> {
 }
 
 impl FromSql<'_> for Value {
-    fn from_sql(kind: &Type, raw: &[u8]) -> Outcome<Self> {
+    fn from_sql(kind: &Type, raw: &[u8]) -> Converted<Self> {
         Ok(match *kind {
             Type::BOOL => Self::Int(bool::from_sql(kind, raw)?.into()),
             Type::INT4 => Self::Int(i32::from_sql(kind, raw)?.into()),
@@ -53,7 +53,7 @@ impl FromSql<'_> for Value {
         })
     }
 
-    fn from_sql_null(_: &Type) -> Outcome<Self> {
+    fn from_sql_null(_: &Type) -> Converted<Self> {
         Ok(Self::Null)
     }
 
