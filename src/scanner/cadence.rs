@@ -16,11 +16,13 @@ const SLOWEST_POLL: Duration = Duration::from_secs(1);
 const QUICK: Duration = Duration::from_millis(1250);
 /// So much more is slept for each interval that has been regular.
 const TRUST_PER_INTERVAL: Duration = Duration::from_secs(1);
-const SPARE_POLL: (Duration, Duration) = (Duration::from_secs(10), Duration::from_secs(60));
+const QUICKEST_SPARE_POLL: Duration = Duration::from_secs(10);
+const SLOWEST_SPARE_POLL: Duration = Duration::from_secs(60);
 /// Where there is no regular interval by which to tell that the others lag.
 pub const SPARE_SLOWER: u32 = 3;
 const SHORTEST_SILENCE_OF_NOTICES: Duration = Duration::from_secs(5);
-const FINALITY_POLL: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
+const QUICKEST_FINALITY_POLL: Duration = Duration::from_secs(5);
+const SLOWEST_FINALITY_POLL: Duration = Duration::from_secs(60);
 
 /// How an endpoint's head is learnt of.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,8 +59,15 @@ pub struct Cadence {
     moved_at: Option<Instant>,
     /// When the head is thought to have come, which is a little before it was seen.
     arrived_at: Instant,
-    /// How long each of the latest moves took, and how many blocks it brought.
-    moves: VecDeque<(Duration, u32)>,
+    /// The latest ones, oldest first.
+    moves: VecDeque<Move>,
+}
+
+/// One rise of the head.
+struct Move {
+    /// Since the rise before.
+    took: Duration,
+    blocks: u32,
 }
 
 fn retry_within(period: Duration) -> Duration {
@@ -75,35 +84,43 @@ impl Cadence {
     pub fn saw(&mut self, head: Height, at: Instant) {
         let Some(before) = self.head.replace(head).filter(|before| *before < head) else { return };
         let blocks = u32::try_from(head - before).unwrap_or(u32::MAX);
-        self.arrived_at = match self.interval() {
-            Some(Interval::Regular { period, .. }) if blocks == 1 => {
-                let (due, step) = (self.arrived_at + period, retry_within(period));
-                match at.duration_since(due) {
-                    // It may have come at any time before, so the next look is a little earlier.
-                    late if late <= step / 2 => at.min(due) - step / 3,
-                    // One late block says little of the next.
-                    late if late < period / 2 => at.min(due + step),
-                    _ => at,
-                }
-            }
-            _ => at,
-        };
-        self.moves.extend(self.moved_at.replace(at).map(|before| (at.duration_since(before), blocks)));
+        self.arrived_at = self.estimate_arrival(blocks, at);
+        if let Some(moved_before) = self.moved_at.replace(at) {
+            self.moves.push_back(Move { took: at.duration_since(moved_before), blocks });
+        }
         if self.moves.len() > MOVES_KEPT {
             self.moves.pop_front();
         }
     }
 
+    /// When a head came that has risen by `blocks`. It is never later than `seen_at`.
+    fn estimate_arrival(&self, blocks: u32, seen_at: Instant) -> Instant {
+        let period = match self.interval() {
+            Some(Interval::Regular { period, .. }) if blocks == 1 => period,
+            _ => return seen_at,
+        };
+        let due = self.arrived_at + period;
+        let step = retry_within(period);
+        match seen_at.duration_since(due) {
+            // It may have come at any time before, so the next look is a little earlier.
+            late if late <= step / 2 => seen_at.min(due) - step / 3,
+            // One late block says little of the next.
+            late if late < period / 2 => seen_at.min(due + step),
+            _ => seen_at,
+        }
+    }
+
+    /// `None` while the moves are too few or too uneven.
     fn interval(&self) -> Option<Interval> {
         if self.moves.len() < 2 {
             return None;
         }
-        let blocks = self.moves.iter().fold(0_u32, |sum, (_, blocks)| sum.saturating_add(*blocks));
-        let mean = self.moves.iter().map(|(time, _)| *time).sum::<Duration>() / blocks;
+        let blocks = self.moves.iter().fold(0_u32, |sum, moved| sum.saturating_add(moved.blocks));
+        let mean = self.moves.iter().map(|moved| moved.took).sum::<Duration>() / blocks;
         if mean < QUICK {
             return Some(Interval::Quick(mean.max(QUICKEST_POLL)));
         }
-        let mut intervals: Vec<_> = self.moves.iter().map(|(time, blocks)| *time / *blocks).collect();
+        let mut intervals: Vec<_> = self.moves.iter().map(|moved| moved.took / moved.blocks).collect();
         intervals.sort();
         let median = intervals[intervals.len() / 2];
         intervals.retain(|interval| interval.abs_diff(median) <= median * 3 / 10);
@@ -128,7 +145,9 @@ impl Cadence {
         match (watching, self.kept_interval(now)) {
             (Watching::Notices, Some(interval)) => last + (interval.period() * 2).max(SHORTEST_SILENCE_OF_NOTICES),
             (Watching::Notices, None) => last + SHORTEST_SILENCE_OF_NOTICES,
-            (Watching::Spare, Some(interval)) => last + (interval.period() * 8).clamp(SPARE_POLL.0, SPARE_POLL.1),
+            (Watching::Spare, Some(interval)) => {
+                last + (interval.period() * 8).clamp(QUICKEST_SPARE_POLL, SLOWEST_SPARE_POLL)
+            }
             (Watching::Spare, None) => last + steady * SPARE_SLOWER,
             (Watching::Polls, None) => last + steady,
             (Watching::Polls, Some(Interval::Quick(mean))) => last + (mean * 3 / 4).max(QUICKEST_POLL),
@@ -144,8 +163,8 @@ impl Cadence {
     /// One that lies far behind moves in long steps, and a sixteenth more is no delay to speak of.
     pub fn is_finality_due(&self, lag: u64, blocks_since: u64, last: Instant, now: Instant) -> bool {
         let period = self.kept_interval(now).map(Interval::period);
-        let pause =
-            period.unwrap_or_default().mul_f64(lag.min(1 << 20) as f64 / 16.0).clamp(FINALITY_POLL.0, FINALITY_POLL.1);
+        let sixteenth_of_lag = period.unwrap_or_default().mul_f64(lag.min(1 << 20) as f64 / 16.0);
+        let pause = sixteenth_of_lag.clamp(QUICKEST_FINALITY_POLL, SLOWEST_FINALITY_POLL);
         let may_have_moved = blocks_since > 0 && (lag == 0 || period.is_none());
         let has_leapt = period
             .is_some_and(|period| blocks_since > 8 + 2 * now.duration_since(last).div_duration_f64(period) as u64);

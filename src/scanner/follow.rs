@@ -29,6 +29,14 @@ enum Cue {
     Urged,
 }
 
+/// The last time that an endpoint was asked for its final block.
+#[derive(Clone, Copy)]
+struct FinalityAsked {
+    at: Instant,
+    /// Its head then.
+    head: Height,
+}
+
 struct Follower<'a> {
     heads: &'a Heads,
     endpoint: EndpointId,
@@ -36,8 +44,7 @@ struct Follower<'a> {
     /// What is believed of it.
     last: Option<ChainHead>,
     looked_at: Instant,
-    /// When it was asked for its final block, and its head then.
-    finality_asked: (Instant, Height),
+    finality_asked: FinalityAsked,
     /// The latest block was told of by a notice, and no poll has found a later one.
     is_noticed: bool,
     has_missed: bool,
@@ -47,17 +54,17 @@ struct Follower<'a> {
 impl Heads {
     /// Returns when the endpoint is down.
     pub(super) async fn follow(&self, endpoint: EndpointId, notice: &Notice) {
-        let (looked_at, urgings) = (Instant::now(), self.urgings.get());
+        let looked_at = Instant::now();
         let mut follower = Follower {
             heads: self,
             endpoint,
             notice,
             last: None,
             looked_at,
-            finality_asked: (looked_at, 0),
+            finality_asked: FinalityAsked { at: looked_at, head: 0 },
             is_noticed: false,
             has_missed: false,
-            urgings,
+            urgings: self.urgings.get(),
         };
         let mut cue = Cue::Time;
         loop {
@@ -86,7 +93,8 @@ impl Follower<'_> {
             self.is_noticed |= noticed.head == last.head;
             return Ok(());
         }
-        (self.looked_at, self.urgings) = (Instant::now(), heads.urgings.get());
+        self.looked_at = Instant::now();
+        self.urgings = heads.urgings.get();
         let told = match noticed {
             Some(noticed) => noticed,
             None => heads.chain.chain_head(endpoint).await?,
@@ -100,15 +108,17 @@ impl Follower<'_> {
     }
 
     async fn with_finality(&mut self, chain_head: ChainHead, is_urged: bool) -> ChainHead {
-        let Some((last, finalized)) = self.last.as_ref().and_then(|last| Some((last, last.finalized?))) else {
-            self.finality_asked = (Instant::now(), chain_head.head);
+        let Some(last @ &ChainHead { finalized: Some(finalized), .. }) = self.last.as_ref() else {
+            self.finality_asked = FinalityAsked { at: Instant::now(), head: chain_head.head };
             return self.heads.chain.with_finality(self.endpoint, chain_head).await;
         };
-        let ((asked_at, head_then), now) = (self.finality_asked, Instant::now());
-        let (lag, blocks_since) = (head_then.saturating_sub(finalized), chain_head.head.abs_diff(head_then));
-        let is_due = self.heads.cadence.lock().is_finality_due(lag, blocks_since, asked_at, now);
+        let asked = self.finality_asked;
+        let now = Instant::now();
+        let lag = asked.head.saturating_sub(finalized);
+        let blocks_since = chain_head.head.abs_diff(asked.head);
+        let is_due = self.heads.cadence.lock().is_finality_due(lag, blocks_since, asked.at, now);
         let mut chain_head = if is_due || (is_urged && blocks_since > 0) {
-            self.finality_asked = (now, chain_head.head);
+            self.finality_asked = FinalityAsked { at: now, head: chain_head.head };
             self.heads.chain.with_finality(self.endpoint, chain_head).await
         } else {
             ChainHead { finality_error: last.finality_error.clone(), ..chain_head }

@@ -69,8 +69,18 @@ impl Heads {
     /// For a job that follows one endpoint's word without end. Other settings are fields.
     pub fn new(pool: Arc<Pool>, family: &'static dyn Family, chain: Arc<dyn Chain>, identity: Identity) -> Self {
         let cadence = Mutex::new(Cadence::new(chain.params().block_time, Instant::now()));
-        let (last_wanted, poll_interval, progress, urgings) = Default::default();
-        Self { pool, family, chain, identity, quorum: 1, last_wanted, poll_interval, progress, cadence, urgings }
+        Self {
+            pool,
+            family,
+            chain,
+            identity,
+            quorum: 1,
+            last_wanted: None,
+            poll_interval: Duration::ZERO,
+            progress: Signal::default(),
+            cadence,
+            urgings: Signal::default(),
+        }
     }
 
     /// Has every endpoint looked at soon. The spare ones may otherwise not be known to have a new block.
@@ -111,13 +121,15 @@ impl Heads {
             };
             join(self.poll(endpoint, found, &notice), notices).await
         };
-        join(join_all(found.into_iter().enumerate().map(endpoint)), self.tell_of_outages()).await;
+        join(join_all(found.into_iter().enumerate().map(endpoint)), self.log_outages()).await;
     }
 
     pub(super) fn report(&self, endpoint: EndpointId, chain_head: Option<ChainHead>, looked_at: Instant) {
         self.pool.report(endpoint, chain_head);
         let progress = QuorumHead::of(self.pool.chain_heads(), self.quorum);
-        progress.iter().for_each(|progress| self.cadence.lock().saw(progress.head, looked_at));
+        if let Some(progress) = &progress {
+            self.cadence.lock().saw(progress.head, looked_at);
+        }
         self.progress.set(progress);
     }
 
@@ -141,7 +153,7 @@ impl Heads {
         }
     }
 
-    async fn tell_of_outages(&self) {
+    async fn log_outages(&self) {
         self.progress.until(Option::is_some).await;
         loop {
             self.progress.until(Option::is_none).await;
