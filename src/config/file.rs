@@ -31,8 +31,8 @@ fn parse(path: &Path) -> Result<Config> {
     }
     toml::from_str(&text).map_err(|error| {
         let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-        let (line, column) =
-            (before.split('\n').count(), before.rsplit('\n').next().unwrap_or_default().chars().count() + 1);
+        let line = before.split('\n').count();
+        let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
         bad_input!("{}, line {line}, column {column}: {}", path.display(), without_values(error.message()))
     })
 }
@@ -59,16 +59,32 @@ impl Config {
 
     /// Replaces `${NAME}` from the environment, and makes paths relative to the file.
     fn fill_in(&mut self, folder: &Path) -> Result<(), String> {
-        let chains = self.chains.iter_mut().flat_map(|chain| chain.rpc.iter_mut().chain(&mut chain.header));
-        let relays = self.relays.iter_mut().flat_map(|relay| {
-            let lists = relay.secret.iter_mut().flatten().chain(&mut relay.kafka_option);
-            [&mut relay.webhook, &mut relay.kafka].into_iter().flatten().chain(lists)
-        });
-        for text in
-            [&mut self.store, &mut self.listen, &mut self.worker].into_iter().flatten().chain(chains).chain(relays)
-        {
+        self.expand_variables()?;
+        self.resolve_paths(folder)
+    }
+
+    fn expand_variables(&mut self) -> Result<(), String> {
+        let mut texts: Vec<&mut String> = Vec::new();
+        texts.extend(&mut self.store);
+        texts.extend(&mut self.listen);
+        texts.extend(&mut self.worker);
+        for chain in &mut self.chains {
+            texts.extend(&mut chain.rpc);
+            texts.extend(&mut chain.header);
+        }
+        for relay in &mut self.relays {
+            texts.extend(&mut relay.webhook);
+            texts.extend(&mut relay.kafka);
+            texts.extend(relay.secret.iter_mut().flatten());
+            texts.extend(&mut relay.kafka_option);
+        }
+        for text in texts {
             *text = expand(text)?;
         }
+        Ok(())
+    }
+
+    fn resolve_paths(&mut self, folder: &Path) -> Result<(), String> {
         for path in self.chains.iter_mut().flat_map(|c| [&mut c.watch, &mut c.assets, &mut c.cookie]).flatten() {
             if path.as_os_str().is_empty() {
                 return Err("`watch`, `assets` or `cookie` is empty; name a file, or leave the key out".to_owned());
