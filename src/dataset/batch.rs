@@ -52,6 +52,7 @@ impl<'a, T: Into<Cell<'a>>> From<Option<T>> for Cell<'a> {
 }
 
 impl Cell<'_> {
+    /// A cell for a [`Type::Time`] column. A time before 1970 or after 9999 becomes the nearest that is not.
     pub fn time(unix_seconds: i64) -> Self {
         // The last second that every format and database can hold.
         Self::Number(unix_seconds.clamp(0, jiff::Timestamp::MAX.as_second()) as u64 * 1000)
@@ -65,6 +66,7 @@ pub enum Values {
     Bytes { data: Vec<u8>, ends: Vec<usize> },
 }
 
+/// Where `present` is false the row is null, and its value only keeps the place.
 #[derive(PartialEq)]
 pub struct Column {
     pub present: Vec<bool>,
@@ -103,12 +105,14 @@ impl Column {
     }
 }
 
+/// Has one column for each of its dataset's, all of one length.
 pub struct Batch {
     pub dataset: &'static Dataset,
     pub columns: Vec<Column>,
 }
 
 impl Batch {
+    /// An empty batch. `rows` only says how much room to reserve.
     pub fn new(dataset: &'static Dataset, rows: usize) -> Self {
         let column = |(_, kind): &(_, Type)| {
             let bytes = |each| Values::Bytes { data: Vec::with_capacity(rows * each), ends: Vec::with_capacity(rows) };
@@ -122,19 +126,23 @@ impl Batch {
         Self { dataset, columns: dataset.columns.iter().map(column).collect() }
     }
 
+    /// Panics unless the cells fit the dataset's columns in number and kind.
     pub fn push(&mut self, row: &[Cell]) {
         assert_eq!(row.len(), self.columns.len(), "a row of {}", self.dataset.name);
         self.columns.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
     }
 
+    /// The length of every column.
     pub fn rows(&self) -> usize {
         self.columns[0].present.len()
     }
 
+    /// The cells in the order of the columns. It panics past the last row.
     pub fn row(&self, row: usize) -> impl Iterator<Item = (Type, Cell<'_>)> {
         self.dataset.columns.iter().zip(&self.columns).map(move |((_, kind), column)| (*kind, column.get(row)))
     }
 
+    /// An estimate of the memory that it takes.
     pub fn bytes(&self) -> usize {
         let data = |column: &Column| if let Values::Bytes { data, .. } = &column.values { data.capacity() } else { 0 };
         self.columns.iter().map(|column| 128 + 9 * column.present.len() + data(column)).sum()

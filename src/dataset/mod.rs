@@ -6,6 +6,7 @@ mod transfers;
 pub use batch::{Batch, Cell, Column, Values};
 pub use transfers::{TRANSFERS, transfer_rows};
 
+/// What a column holds. A folder's manifest records the variants' names, so they must not change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {
     /// An unsigned 64-bit number.
@@ -21,6 +22,7 @@ pub enum Type {
     Text,
 }
 
+/// A table's schema. Its name is also that of its folder in an export.
 #[derive(Debug)]
 pub struct Dataset {
     pub name: &'static str,

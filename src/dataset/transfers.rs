@@ -23,6 +23,7 @@ pub static TRANSFERS: Dataset = Dataset {
     ],
 };
 
+/// One block's rows of [`TRANSFERS`], in the order given. Failed transfers are left out.
 pub fn transfer_rows(chain: &str, header: &Header, transfers: &[Transfer]) -> Batch {
     let mut batch = Batch::new(&TRANSFERS, transfers.len());
     for transfer in transfers.iter().filter(|transfer| !transfer.failed) {

@@ -24,6 +24,7 @@ fn smaller_files() -> String {
     format!("S3 takes at most 5 GB a file, so pass a smaller {}", Setting::PartitionSize)
 }
 
+/// Publishes by conditional PUT. Errors are scrubbed of keys, and are [`Unavailable`] if a retry may help.
 pub struct Bucket {
     store: AmazonS3,
     prefix: String,
@@ -31,6 +32,7 @@ pub struct Bucket {
 }
 
 impl Bucket {
+    /// `place` is `BUCKET` or `BUCKET/PREFIX`. No request is made yet.
     pub fn new(place: &str) -> Result<Self> {
         crate::pool::install_tls();
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));

@@ -17,6 +17,7 @@ use crate::runtime::Runtime;
 const DRAFT_PREFIX: &str = ".draft-";
 const LOCK_POLL: std::time::Duration = std::time::Duration::from_millis(20);
 
+/// Holds a lock on its folder for as long as it lives. A file is synced before it gets its name.
 pub struct Folder {
     root: PathBuf,
     runtime: Runtime,
@@ -24,6 +25,7 @@ pub struct Folder {
 }
 
 impl Folder {
+    /// Creates the folder if need be. It fails if another export writes there, unless both are shared.
     pub fn open(root: PathBuf, is_shared: bool, runtime: Runtime) -> Result<Self> {
         let unusable = |error| bad_input!("cannot use the folder {}: {error}", root.display());
         fs::create_dir_all(&root).map_err(unusable)?;

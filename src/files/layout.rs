@@ -15,6 +15,7 @@ use crate::model::{Height, Heights, Identity};
 const MANIFEST: &str = "_chaintap.json";
 const LAYOUT_VERSION: u32 = 1;
 
+/// What every file in a folder has in common. It is written once and never changed.
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
     version: u32,
@@ -89,7 +90,7 @@ pub(super) struct MissingFile {
     pub heights: Heights,
 }
 
-/// A objects that has been checked, and what it held then.
+/// An object store, and which blocks it held when it was listed. Later files are not seen.
 pub struct Archive {
     pub(super) objects: Arc<dyn ObjectStore>,
     pub(super) format: Format,
@@ -130,6 +131,7 @@ impl Archive {
         }
     }
 
+    /// `datasets` must be in the order of a block's rows. Files with other names than an export's are ignored.
     pub async fn list(objects: Arc<dyn ObjectStore>, format: Format, datasets: &[&'static Dataset]) -> Result<Self> {
         let mut held = Vec::new();
         for dataset in datasets {
@@ -155,6 +157,7 @@ impl Archive {
         self.held.iter().map(first_gap).min().unwrap_or(from)
     }
 
+    /// The heights are padded, so that names sort in the order of the chain.
     pub(super) fn name(&self, dataset: &Dataset, heights: &Heights) -> String {
         format!("{}/{:010}-{:010}.{}", dataset.name, heights.start(), heights.end(), self.format.extension())
     }

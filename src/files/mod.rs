@@ -21,6 +21,7 @@ use crate::dataset::Batch;
 use crate::error::BadInput;
 use crate::runtime::Runtime;
 
+/// How rows are encoded. A folder keeps to one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -31,6 +32,7 @@ pub enum Format {
 }
 
 impl Format {
+    /// Without the dot.
     pub fn extension(self) -> &'static str {
         self.into()
     }
@@ -44,10 +46,12 @@ impl Format {
     }
 }
 
+/// Writes one dataset's rows to one file, in the order given.
 trait Encoder: Send {
     /// Writes one group of rows.
     fn write(&mut self, batches: &[&Batch]) -> Result<()>;
 
+    /// The file is whole only after this.
     fn finish(self: Box<Self>) -> Result<()>;
 }
 
@@ -62,6 +66,7 @@ pub trait ObjectStore: Send + Sync {
     /// The names of the files directly in a folder.
     async fn list(&self, folder: &str) -> Result<Vec<String>>;
 
+    /// `None` if there is no such file.
     async fn read(&self, name: &str) -> Result<Option<Vec<u8>>>;
 
     /// A file that no reader sees, and that is removed when it is dropped.
@@ -74,7 +79,8 @@ pub trait ObjectStore: Send + Sync {
     async fn probe(&self) -> Result<String>;
 }
 
-/// `is_shared` says that other workers may write there at the same time.
+/// A bucket for `s3://…`, and a folder for a path. `is_shared` says that other workers may write there at the same
+/// time.
 pub fn object_store(out: &str, is_shared: bool, runtime: Runtime) -> Result<Arc<dyn ObjectStore>> {
     Ok(match out.split_once("://") {
         Some(("s3", place)) => Arc::new(bucket::Bucket::new(place)?),

@@ -18,6 +18,7 @@ use crate::dataset::{Batch, Column, Dataset, Type, Values};
 /// Most bytes are hashes or padding, on which slower levels gain little.
 const ZSTD_LEVEL: i32 = -1;
 
+/// Each write becomes one row group. Every column is optional.
 pub struct Parquet(SerializedFileWriter<File>);
 
 fn field((name, kind): &(&str, Type)) -> Result<Arc<Schema>> {
@@ -33,6 +34,7 @@ fn field((name, kind): &(&str, Type)) -> Result<Arc<Schema>> {
 }
 
 impl Parquet {
+    /// `file` must be empty. It has no footer, and cannot be read, until it is finished.
     pub fn new(dataset: &Dataset, file: File) -> Result<Self> {
         let fields = dataset.columns.iter().map(field).collect::<Result<_>>()?;
         let schema = Schema::group_type_builder(dataset.name).with_fields(fields).build()?;

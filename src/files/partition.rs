@@ -15,6 +15,7 @@ use crate::model::{Height, Heights};
 /// Rows wait until they take this much memory, and then become one row group of each file.
 const GROUP_BYTES: usize = 24 << 20;
 
+/// One file that no reader sees yet, with the name that it will get.
 struct Draft {
     name: String,
     /// Its dataset's position in a block's rows.
@@ -24,7 +25,7 @@ struct Draft {
     encoder: Box<dyn Encoder>,
 }
 
-/// Dropping it leaves nothing behind.
+/// The drafts for one range of blocks. Dropping it leaves nothing behind.
 pub struct Partition {
     archive: Arc<Archive>,
     drafts: Vec<Draft>,
@@ -37,6 +38,7 @@ fn cannot_write(name: &str) -> String {
 }
 
 impl Partition {
+    /// Opens a draft for each file that the archive lacks in these heights, which may be none.
     pub fn begin(archive: Arc<Archive>, heights: &Heights) -> Result<Self> {
         let draft = |MissingFile { index, dataset, heights }| {
             let name = archive.name(dataset, &heights);
@@ -77,7 +79,7 @@ impl Partition {
         })
     }
 
-    /// Returns the number of files.
+    /// Must follow a last write. Each file appears whole, but not all at once. Returns the number of files.
     pub async fn publish(self) -> Result<u64> {
         let count = self.drafts.len() as u64;
         let publish = async |Draft { name, file, encoder, .. }| {

@@ -24,9 +24,11 @@ fn text(kind: Type, cell: Cell<'_>) -> Option<Cow<'_, str>> {
     })
 }
 
+/// One object a row. Amounts are strings, since many readers would round them as numbers.
 pub struct JsonLines(BufWriter<File>);
 
 impl JsonLines {
+    /// Writes nothing, so a file without rows is empty.
     pub fn new(file: File) -> Self {
         Self(BufWriter::with_capacity(BUFFER_BYTES, file))
     }
@@ -53,9 +55,11 @@ impl Encoder for JsonLines {
     }
 }
 
+/// A null is an empty field, and text that a spreadsheet would run gets a `'` before it.
 pub struct Csv(csv::Writer<File>);
 
 impl Csv {
+    /// Writes the header, so even a file without rows has one.
     pub fn new(dataset: &Dataset, file: File) -> Result<Self> {
         let mut writer = csv::WriterBuilder::new().buffer_capacity(BUFFER_BYTES).from_writer(file);
         writer.write_record(dataset.columns.iter().map(|(name, _)| name))?;

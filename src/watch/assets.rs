@@ -23,6 +23,7 @@ const COLUMNS: &[&[&str]] = &[
 /// Makes an asset's name from the contract and symbol cells of a row.
 pub type AssetFormat<'a> = &'a dyn Fn(&str, &str) -> Result<String, String>;
 
+/// What the list says of one token. If `decimals` is given, a transfer that names others is of another token.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Asset {
     pub decimals: Option<u8>,
@@ -42,15 +43,17 @@ pub enum Listing {
     Excluded,
 }
 
-/// The default reports every token.
+/// Which tokens are reported, by their names in events. The default reports every token.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Assets(Option<BTreeMap<String, Asset>>);
 
 impl Assets {
+    /// Excludes every other token. The chain's own coin is reported even if it is not listed.
     pub fn only(assets: impl IntoIterator<Item = (String, Asset)>) -> Self {
         Self(Some(assets.into_iter().collect()))
     }
 
+    /// Refuses a file with a bad row, or with none.
     pub fn from_file(path: &Path, format: AssetFormat) -> Result<Self> {
         let name_of = |contract: &str, symbol: &str| match contract.eq_ignore_ascii_case(NATIVE) {
             true => Ok(NATIVE.to_owned()),
@@ -77,6 +80,7 @@ impl Assets {
         Ok(Self(Some(listed)))
     }
 
+    /// Whether there is no list, so that no token is excluded.
     pub fn reports_all(&self) -> bool {
         self.0.is_none()
     }
@@ -86,6 +90,7 @@ impl Assets {
         self.0.iter().flatten()
     }
 
+    /// A token with a listed name and other decimals counts as not on the list.
     pub fn listing(&self, transfer: &Transfer) -> Listing {
         let is_same_token =
             |asset: &&Asset| asset.decimals.zip(transfer.decimals).is_none_or(|(ours, real)| ours == real);

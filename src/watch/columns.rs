@@ -13,6 +13,7 @@ const OTHER_COLUMNS: [&str; 12] = [
 /// A name that ends in one of these may be the key's, as `ETH Address` is.
 const KEY_ENDINGS: [&str; 4] = ["address", "addresses", "account", "contract"];
 
+/// The cells of one line, already tidied.
 pub type Row = Vec<String>;
 
 /// The columns of one kind of file. The first is its key.
@@ -59,6 +60,7 @@ impl Shape {
         self.header.get(column).is_some_and(|name| !name.is_empty()) && !self.guessed.contains(&column)
     }
 
+    /// How a message calls a column: by its quoted heading, or by its number from 1.
     pub fn title(&self, column: usize) -> String {
         self.header.get(column).filter(|name| !name.is_empty()).map_or((column + 1).to_string(), |name| quoted(name))
     }
@@ -74,6 +76,7 @@ impl Layout<'_> {
         resembles_address(cell) && (self.is_key)(cell)
     }
 
+    /// Whether a heading is one of the key column's names, in any case and with any separators.
     pub fn is_key_name(&self, cell: &str) -> bool {
         self.names[0].contains(&&*plain(cell))
     }

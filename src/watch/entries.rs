@@ -23,6 +23,7 @@ const COLUMNS: &[&[&str]] = &[
 /// Reads an address of some chain, or says why the text is none.
 pub type AddressFormat = Arc<dyn Fn(&str) -> Result<Address, String> + Send + Sync>;
 
+/// An address in its canonical form. Its label and its memo are never empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub address: Address,
@@ -88,6 +89,7 @@ impl Slot {
     }
 }
 
+/// Valid entries in the order of their keys, with each address and memo once.
 pub struct Entries {
     /// None of them has ever been paid, so none holds a coin.
     pub are_unused: bool,
@@ -101,7 +103,7 @@ impl Entries {
         Self { are_unused: false, format, text: String::new(), slots: Vec::new() }
     }
 
-    /// `role` is for the rows that name none.
+    /// `role` is for the rows that name none. One bad row refuses the file, and the error names its line.
     pub fn from_file(path: &Path, format: AddressFormat, role: Option<Role>) -> Result<Self> {
         let mut entries = Self::new(format.clone());
         let layout = Layout { names: COLUMNS, unnamed: 3, is_key: &|cell| format(cell).is_ok() };
@@ -117,6 +119,7 @@ impl Entries {
         })
     }
 
+    /// One bad row refuses the list, and the error names its place, from 1.
     pub fn from_list<'a>(list: impl IntoIterator<Item = Row<'a>>, format: AddressFormat) -> Result<Self> {
         let mut entries = Self::new(format);
         for (number, row) in (1..).zip(list) {
@@ -172,6 +175,7 @@ impl Entries {
         clash.map_or(Ok(self), Err)
     }
 
+    /// Repeats are not counted. An address counts once for each of its memos.
     pub fn len(&self) -> usize {
         self.slots.len()
     }
@@ -181,6 +185,7 @@ impl Entries {
         self.slots.iter().filter_map(|slot| slot.role).collect()
     }
 
+    /// Parses each address anew, since only its text is kept.
     pub fn iter(&self) -> impl Iterator<Item = Entry> {
         self.slots.iter().map(|slot| {
             let Cells { address, memo, label } = slot.cells(&self.text);
@@ -217,6 +222,7 @@ fn is_spreadsheet_number(cell: &str) -> bool {
     is_rewritten && cell.replace(',', ".").parse::<f64>().is_ok()
 }
 
+/// Why a cell is no address, in words that never quote what may be a private key.
 pub(super) fn explain(cell: &str, cause: &str) -> String {
     if cell.is_empty() {
         "the address is missing".to_owned()

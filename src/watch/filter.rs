@@ -22,10 +22,12 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Whether no address has ever been taken in, so that nothing can match.
     pub fn is_empty(&self) -> bool {
         self.fingerprints.is_empty()
     }
 
+    /// Never false for a key that was taken in, and rarely true for another.
     pub fn may_hold(&self, key: &[u8]) -> bool {
         self.fingerprints.contains(&fingerprint(key))
     }
@@ -35,10 +37,12 @@ fn fingerprint(key: &[u8]) -> u64 {
     FixedState::default().hash_one(key)
 }
 
+/// One chain's filter, which many readers share. It starts empty, at the default version.
 #[derive(Default)]
 pub struct AddressFilter(RwLock<Snapshot>);
 
 impl AddressFilter {
+    /// The filter cannot be extended while this is held, so its version stays true.
     pub fn snapshot(&self) -> RwLockReadGuard<'_, Snapshot> {
         self.0.read()
     }

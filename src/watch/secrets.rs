@@ -43,6 +43,7 @@ fn is_seed_phrase(text: &str) -> bool {
         && [12, 15, 18, 21, 24].contains(&text.split_whitespace().count())
 }
 
+/// Whether the text is a seed phrase, or holds a key in an encoding that is used for nothing else.
 pub fn is_secret(text: &str) -> bool {
     is_seed_phrase(text) || long_words(text).any(is_encoded_key)
 }
