@@ -13,6 +13,7 @@ pub const BEFORE_SECRETS: [&str; 2] = ["://", "password="];
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
+    /// Takes the password, and each part of the path, query, user and host that is long enough to be a key.
     pub fn of(url: &Url) -> Self {
         let mut secrets = Self::default();
         let query = url.query().unwrap_or_default().split('&');
@@ -26,6 +27,7 @@ impl Secrets {
         secrets
     }
 
+    /// One of under three bytes is ignored, since masking it would garble every message.
     pub fn add(&mut self, secret: &str) {
         if secret.len() >= 3 {
             self.0.push(secret.to_owned());
@@ -33,6 +35,7 @@ impl Secrets {
         }
     }
 
+    /// Masks each secret, the longest first, and only then cuts the text to an [`excerpt`].
     pub fn scrub(&self, text: &str) -> String {
         excerpt(&self.0.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "***")))
     }

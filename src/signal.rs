@@ -3,6 +3,7 @@
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+/// Keeps only its latest value, so a waiter may miss one that is soon replaced.
 #[derive(Default)]
 pub struct Signal<T> {
     value: Mutex<T>,
@@ -10,10 +11,12 @@ pub struct Signal<T> {
 }
 
 impl<T: Clone + PartialEq> Signal<T> {
+    /// A copy, which may be out of date at once.
     pub fn get(&self) -> T {
         self.value.lock().clone()
     }
 
+    /// Wakes the waiters only if the value now differs. `change` runs under the lock.
     pub fn update(&self, change: impl FnOnce(&mut T)) {
         let mut value = self.value.lock();
         let before = value.clone();
@@ -23,6 +26,7 @@ impl<T: Clone + PartialEq> Signal<T> {
         }
     }
 
+    /// Wakes nobody if the value is the same.
     pub fn set(&self, new: T) {
         self.update(|value| *value = new);
     }
@@ -38,6 +42,7 @@ impl<T: Clone + PartialEq> Signal<T> {
         }
     }
 
+    /// Returns at once if it already holds.
     pub async fn until(&self, mut holds: impl FnMut(&T) -> bool) {
         self.wait_for(|value| holds(value).then_some(())).await;
     }

@@ -11,6 +11,7 @@ use tracing_subscriber::util::SubscriberInitExt;
 
 static BARS: OnceLock<MultiProgress> = OnceLock::new();
 
+/// Hides the progress bars while `print` runs, so that they do not draw over its lines.
 pub fn above_bars<T>(print: impl FnOnce() -> T) -> T {
     match BARS.get() {
         Some(bars) => bars.suspend(print),
@@ -18,6 +19,7 @@ pub fn above_bars<T>(print: impl FnOnce() -> T) -> T {
     }
 }
 
+/// The log's writer. It never fails.
 struct AboveBars;
 
 impl Write for AboveBars {
@@ -32,6 +34,7 @@ impl Write for AboveBars {
     }
 }
 
+/// Panics if called twice. Bars are drawn only after this, and only on a terminal without JSON.
 pub fn start_logging(level: Level, as_json: bool) {
     // Libraries' own logs may quote URLs.
     let registry = tracing_subscriber::registry().with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level));

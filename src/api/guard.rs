@@ -18,12 +18,14 @@ const TOKEN_VARIABLE: &str = "CHAINTAP_API_TOKEN";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
     frame-ancestors 'none'; base-uri 'none'; form-action 'none'";
 
+/// Decides who is answered. The health check and the page's shell need no token.
 #[derive(Clone)]
 pub struct Guard {
     token: Option<Arc<str>>,
 }
 
 impl Guard {
+    /// Reads the token from the environment. Without one, it refuses any address but loopback.
     pub fn new(address: SocketAddr) -> Result<Self> {
         let variable = std::env::var(TOKEN_VARIABLE).unwrap_or_default();
         let token = Some(variable.trim()).filter(|token| !token.is_empty()).map(Arc::from);
@@ -81,6 +83,7 @@ fn is_loopback(host: &str) -> bool {
     authority.host().eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.is_loopback())
 }
 
+/// Middleware that runs a request only if the guard allows it. Refusals get the security headers too.
 pub async fn admit(State(guard): State<Guard>, request: Request, next: Next) -> Response {
     let mut response = match guard.check(request.uri().path(), request.headers()) {
         Ok(()) => next.run(request).await,

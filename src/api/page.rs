@@ -17,10 +17,12 @@ const FILES: [File; 3] = [
     File { path: "/page.js", content_type: "text/javascript; charset=utf-8", text: include_str!("page/page.js") },
 ];
 
+/// True only for the exact paths that [`routes`] serves.
 pub fn is_shell(path: &str) -> bool {
     FILES.iter().any(|file| file.path == path)
 }
 
+/// They never touch the state, so the page loads while the store is down.
 pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let mut router = Router::new();
     for File { path, content_type, text } in FILES {

@@ -44,6 +44,7 @@ pub(super) fn store_of(path: &Path) -> Result<Option<String>> {
 }
 
 impl Config {
+    /// Has at least one chain. Variables are expanded, and paths are taken from the file's folder.
     pub fn from_file(path: &Path) -> Result<Self> {
         let config = parse(path)?;
         if config.chains.is_empty() {

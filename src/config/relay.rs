@@ -82,6 +82,7 @@ impl RelaySettings {
         parts.into_iter().filter(|part| part.webhook.is_some() || part.kafka.is_some()).collect()
     }
 
+    /// Fails unless exactly one destination is named. No event is sent yet.
     pub fn relay(&self) -> Result<Relay> {
         let timeout = self.delivery_timeout.map_or(DEFAULT_TIMEOUT, |time| time.0);
         let (kind, destination) = match (&self.webhook, &self.kafka) {

@@ -69,6 +69,7 @@ fn configured_here() -> Result<Option<Location>> {
     store.as_deref().map(Location::parse).transpose()
 }
 
+/// The store that is named, or else that of the environment, or else the default file.
 pub(super) fn or_default(store: Option<&str>) -> Result<Location> {
     let variable = std::env::var(STORE_VARIABLE).ok();
     Location::parse(store.or(variable.as_deref()).unwrap_or(DEFAULT_STORE))

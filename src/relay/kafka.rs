@@ -20,6 +20,7 @@ use crate::redact::Secrets;
 /// What delivery in order and without loss depends on, under each of its names.
 const FIXED: [(&str, &str); 3] = [("enable.idempotence", "true"), ("acks", "all"), ("request.required.acks", "all")];
 
+/// An event counts as delivered once all in-sync replicas have it.
 pub struct Kafka {
     config: ClientConfig,
     /// It is replaced after a fatal error, which ends an idempotent producer for good.
@@ -68,7 +69,7 @@ impl ClientContext for Logger {
 }
 
 impl Kafka {
-    /// `options` are librdkafka's, as `name=value`.
+    /// `target` is `BROKERS/TOPIC`, and `options` are librdkafka's, as `name=value`. No broker need be up yet.
     pub fn new(target: &str, options: &[String], timeout: Duration) -> Result<Self> {
         let parts = target.split_once('/').filter(|(brokers, topic)| !brokers.is_empty() && is_topic(topic));
         let (brokers, topic) = parts.ok_or_else(|| bad_input!("Kafka is named as HOST:PORT[,HOST:PORT…]/TOPIC"))?;
@@ -97,6 +98,7 @@ impl Kafka {
         Ok(Self { config, producer: Mutex::new(producer), topic: topic.to_owned(), timeout, log })
     }
 
+    /// The scrubbed error with the client's last complaint. It also replaces a producer that has died.
     fn describe(&self, error: impl ToString) -> String {
         let mut producer = self.producer.lock();
         if producer.client().fatal_error().is_some()

@@ -22,6 +22,7 @@ pub struct Refusal {
     pub retry: Retry,
 }
 
+/// When the refused event may be sent again.
 #[derive(Clone, Copy)]
 pub enum Retry {
     /// No sooner than this, and later if it keeps failing.
@@ -36,6 +37,7 @@ impl From<String> for Refusal {
     }
 }
 
+/// Takes events at least once: one that was not acknowledged may have arrived, and is sent again.
 #[async_trait]
 pub trait Destination: Send + Sync {
     /// The most events that one [`Self::send`] should be given.
@@ -48,6 +50,7 @@ pub trait Destination: Send + Sync {
     async fn probe(&self) -> Result<String, String>;
 }
 
+/// A destination, and which events of the log it gets.
 #[derive(Clone)]
 pub struct Relay {
     /// Its cursor is kept under this name, so a new address goes on where the old one stopped.
@@ -79,6 +82,7 @@ pub struct EventFilter {
 }
 
 impl EventFilter {
+    /// An event must pass both lists.
     pub fn admits(&self, event: &Event) -> bool {
         (self.types.is_empty() || self.types.contains(&event.r#type))
             && (self.chains.is_empty() || self.chains.contains(&event.chain))

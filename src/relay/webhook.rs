@@ -21,6 +21,7 @@ const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(10);
 /// What the specification asks of a secret.
 const SECRET_BYTES: std::ops::RangeInclusive<usize> = 24..=64;
 
+/// Any 2xx acknowledges an event, and 410 stops the relay. Redirects are not followed.
 pub struct Webhook {
     client: reqwest::Client,
     url: Url,
@@ -44,6 +45,7 @@ fn signer(secret: &str) -> Result<standardwebhooks::Webhook> {
 }
 
 impl Webhook {
+    /// Signs with every secret, or with none not at all. `timeout` covers one whole request.
     pub fn new(url: &str, secrets: &[&str], timeout: Duration) -> Result<Self> {
         let url = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or_else(|| bad_input!("a webhook is an http:// or https:// URL"))?;

@@ -13,7 +13,8 @@ const SMALL_STEP: u64 = 64;
 const BLOCKS_TRIED: usize = 4;
 
 impl Heads {
-    /// `last` is what was last believed of this endpoint.
+    /// The head as far as a block bears it out, which may be below what was told. `last` is what was last believed of
+    /// this endpoint. A leap with no block behind it counts against the endpoint.
     pub(super) async fn believed(
         &self,
         endpoint: EndpointId,

@@ -34,6 +34,7 @@ pub enum Watching {
     Spare,
 }
 
+/// The pattern that the latest blocks have come in.
 #[derive(Clone, Copy)]
 enum Interval {
     /// A block every so often, on average.
@@ -51,6 +52,7 @@ impl Interval {
     }
 }
 
+/// One for a chain, fed with the quorum's head and shared by all its endpoints.
 pub struct Cadence {
     /// Between looks while there is no regular interval.
     steady_poll: Duration,
@@ -75,6 +77,7 @@ fn retry_within(period: Duration) -> Duration {
 }
 
 impl Cadence {
+    /// `block_time` sets only how often to look until an interval has been seen.
     pub fn new(block_time: Duration, now: Instant) -> Self {
         let steady_poll = (block_time / 2).clamp(QUICKEST_POLL, SLOWEST_POLL);
         Self { steady_poll, head: None, moved_at: None, arrived_at: now, moves: VecDeque::new() }

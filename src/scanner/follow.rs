@@ -37,6 +37,7 @@ struct FinalityAsked {
     head: Height,
 }
 
+/// What is known of one endpoint since it last came up.
 struct Follower<'a> {
     heads: &'a Heads,
     endpoint: EndpointId,
@@ -47,7 +48,9 @@ struct Follower<'a> {
     finality_asked: FinalityAsked,
     /// The latest block was told of by a notice, and no poll has found a later one.
     is_noticed: bool,
+    /// The last look failed. A second failure in a row means that it is down.
     has_missed: bool,
+    /// The count of [`Heads::urgings`] at the last look.
     urgings: u64,
 }
 
@@ -107,6 +110,7 @@ impl Follower<'_> {
         Ok(())
     }
 
+    /// Asks for the final block if that is due, and otherwise carries over the last one, cut to the head.
     async fn with_finality(&mut self, chain_head: ChainHead, is_urged: bool) -> ChainHead {
         let Some(last @ &ChainHead { finalized: Some(finalized), .. }) = self.last.as_ref() else {
             self.finality_asked = FinalityAsked { at: Instant::now(), head: chain_head.head };

@@ -34,6 +34,7 @@ pub struct QuorumHead {
 }
 
 impl QuorumHead {
+    /// `None` if there are fewer heads than the quorum, which must be at least 1.
     fn of(mut chain_heads: Vec<ChainHead>, quorum: usize) -> Option<Self> {
         chain_heads.sort_by_key(|chain_head| std::cmp::Reverse(chain_head.finalized));
         let finalized = chain_heads.get(quorum - 1)?.finalized;
@@ -48,6 +49,7 @@ impl QuorumHead {
     }
 }
 
+/// One chain's endpoints and how far they have come. Nothing moves unless [`Self::watch`] runs.
 pub struct Heads {
     pub pool: Arc<Pool>,
     pub family: &'static dyn Family,
@@ -124,6 +126,7 @@ impl Heads {
         join(join_all(found.into_iter().enumerate().map(endpoint)), self.log_outages()).await;
     }
 
+    /// Records an endpoint's head, or with `None` that it is down, and works out the quorum's anew.
     pub(super) fn report(&self, endpoint: EndpointId, chain_head: Option<ChainHead>, looked_at: Instant) {
         self.pool.report(endpoint, chain_head);
         let progress = QuorumHead::of(self.pool.chain_heads(), self.quorum);

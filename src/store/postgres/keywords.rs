@@ -39,7 +39,7 @@ const VARIABLES: [(&str, &str); 22] = [
     ("PGSSLCRLDIR", "sslcrldir"),
 ];
 
-/// Values are bytes, since a password need not be text.
+/// Settings by libpq's names, none of them empty. Values are bytes, since a password need not be text.
 #[derive(Default)]
 pub struct Keywords(BTreeMap<String, Vec<u8>>);
 
@@ -55,6 +55,7 @@ pub fn is_connection_string(text: &str) -> bool {
 }
 
 impl Keywords {
+    /// Reads the text alone, and not the environment. No error quotes it.
     pub fn parse(text: &str) -> Result<Self> {
         let mut keywords = Self::default();
         match url_body(text) {
@@ -69,7 +70,7 @@ impl Keywords {
         Ok(keywords)
     }
 
-    /// An empty value is none.
+    /// An empty value changes nothing.
     pub fn set(&mut self, name: &str, value: Vec<u8>) {
         if !value.is_empty() {
             self.0.insert(name.to_owned(), value);
@@ -110,6 +111,7 @@ impl Keywords {
         Ok(())
     }
 
+    /// A keyword that is already set wins over its variable.
     pub fn fill_in_from_environment(&mut self) {
         for (variable, name) in VARIABLES {
             if !self.has(name)
@@ -120,14 +122,17 @@ impl Keywords {
         }
     }
 
+    /// False once it has been taken.
     pub fn has(&self, name: &str) -> bool {
         self.0.contains_key(name)
     }
 
+    /// Removes a keyword, so that the driver's parser does not see it.
     pub fn take_bytes(&mut self, name: &str) -> Option<Vec<u8>> {
         self.0.remove(name)
     }
 
+    /// As [`Self::take_bytes`], with what is not UTF-8 replaced.
     pub fn take(&mut self, name: &str) -> Option<String> {
         self.take_bytes(name).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }

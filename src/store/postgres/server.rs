@@ -16,6 +16,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Where Debian's libpq looks for a server's socket when no host is named.
 const SOCKET_FOLDER: &str = "/var/run/postgresql";
 
+/// All that is needed to connect. `schema` holds only letters, digits and `_`.
 pub struct Server {
     pub config: Config,
     /// The way to try next if the server turns the first away, as `prefer` and `allow` have it.
@@ -34,6 +35,7 @@ pub fn place_of(text: &str) -> String {
 }
 
 impl Server {
+    /// Fills in what the text leaves out from the `PG…` variables. It does not connect.
     pub fn parse(text: &str) -> Result<Self> {
         let mut keywords = Keywords::parse(text)?;
         Tls::insist_on_named_authority(&mut keywords);

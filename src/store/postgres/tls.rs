@@ -20,6 +20,7 @@ use crate::pool::tls_provider;
 pub const CERTIFICATE_ADVICE: &str = "name the server's authority with sslrootcert=FILE, and add sslmode=verify-ca if \
     the certificate is for another name; sslmode=no-verify encrypts without knowing to whom, as psql's require does";
 
+/// The values of `sslmode`, from the weakest to the strictest.
 #[derive(Clone, Copy, PartialEq, Eq, strum::EnumString)]
 #[strum(serialize_all = "kebab-case")]
 enum Mode {
@@ -32,6 +33,7 @@ enum Mode {
     VerifyFull,
 }
 
+/// The settings for TLS. No file is read until a connector is made.
 pub struct Tls {
     mode: Mode,
     /// `None` stands for the system's authorities.
@@ -83,6 +85,7 @@ impl Tls {
         }
     }
 
+    /// Removes the keywords that are dealt with here, most of which the driver would refuse.
     pub fn take_from(keywords: &mut Keywords) -> Result<Self> {
         if keywords.take("gssencmode").is_some_and(|mode| mode == "require") {
             return Err(bad_input!("gssencmode=require cannot be met; use sslmode=verify-full"));
@@ -120,6 +123,7 @@ impl Tls {
         }
     }
 
+    /// Reads the certificates and the key that the mode needs, so a bad file shows before any connection.
     pub fn connector(&self) -> Result<MakeRustlsConnect> {
         let verifier = Verifier {
             chain: matches!(self.mode, Mode::VerifyCa | Mode::VerifyFull).then(|| self.chain()).transpose()?,
@@ -156,6 +160,7 @@ impl Tls {
     }
 }
 
+/// Checks as much of a certificate as the mode asks. The handshake's signatures are always checked.
 #[derive(Debug)]
 struct Verifier {
     /// `None` takes any certificate.

@@ -8,6 +8,7 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, to_sql_checked};
 
 use crate::store::sql::Value;
 
+/// The result that the driver's conversion traits ask for.
 type Converted<T> = Result<T, Box<dyn Error + Sync + Send>>;
 
 impl ToSql for Value {
