@@ -97,7 +97,8 @@ mod tests {
     #[test]
     fn a_key_is_masked_before_the_text_is_cut() {
         let secrets = Secrets::of(&Url::parse("http://node/SECRETSECRET").unwrap());
-        assert!(!secrets.scrub(&format!("{}SECRETSECRET", "x".repeat(LONGEST_EXCERPT - 6))).contains("SEC"));
+        let filler = "x".repeat(LONGEST_EXCERPT - 6);
+        assert_eq!(secrets.scrub(&format!("{filler}SECRETSECRET")), format!("{filler}***"));
     }
 
     #[test]

@@ -137,7 +137,7 @@ async fn concurrency_is_learnt_and_the_rate_is_capped() {
 
     let (capped, started) =
         (pool(&[&Scripted::new(slots)], Caps { rate: 10.try_into().ok(), concurrency: None }), Instant::now());
-    join_all((0..51).map(|_| call(&capped))).await;
+    assert!(join_all((0..51).map(|_| call(&capped))).await.iter().all(Result::is_ok));
     assert_eq!(started.elapsed().as_secs(), 5);
 }
 
@@ -256,7 +256,9 @@ async fn a_call_is_given_up_only_when_it_is_denied_again_and_again_and_never_for
 
     let upgraded = denying(|number| number < 3);
     let pool = pool(&[&upgraded], Caps::default());
-    assert!(call(&pool).await.is_err() && call(&pool).await.is_err());
+    assert_eq!(call(&pool).await.unwrap_err().message, "endpoint n: no such call");
+    let unsent = call(&pool).await.unwrap_err();
+    assert_eq!((unsent.kind, &*unsent.message), (FaultKind::Unsupported, "no endpoint offers m"));
     assert_eq!(upgraded.counts().0, 3);
     sleep(2000 * MS).await;
     assert!(call(&pool).await.is_ok());

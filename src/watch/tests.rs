@@ -77,10 +77,15 @@ fn a_column_is_chosen_by_what_it_holds_as_well_as_by_its_name() {
 #[test]
 fn no_address_is_taken_for_a_label() {
     let far_below = format!("{}{A},{B}", format!("{A}\n").repeat(2000));
-    for content in [format!("{A}\n{B},{A}"), format!("from,to\n{A},{B}"), format!("{A},{}", &B[..41]), far_below] {
+    for (content, cause) in [
+        (format!("{A}\n{B},{A}"), "several columns hold addresses"),
+        (format!("from,to\n{A},{B}"), "several columns hold addresses"),
+        (format!("{A},{}", &B[..41]), "line 1: the row holds a second address"),
+        (far_below, "line 2001: the row holds a second address"),
+    ] {
         for family in ["evm", ANY] {
             let error = read(family, &content).unwrap_err();
-            assert!(error.contains("several columns hold addresses") || error.contains("second address"), "{error}");
+            assert!(error.contains(cause), "{error}");
         }
     }
 }
@@ -112,7 +117,8 @@ fn a_private_key_is_refused_and_not_echoed() {
             assert!(error.contains("private key") && !error.contains(&key[8..24]), "{content}: {error}");
         }
         let row = Row { address: &owner.to_string(), label: &key, ..Row::default() };
-        assert!(Entries::from_list([row], address_format(&[])).is_err());
+        let error = Entries::from_list([row], address_format(&[])).err().unwrap().to_string();
+        assert_eq!(error, format!("address 1: {}", secrets::REFUSAL));
     }
     let mistyped = read(ANY, format!("{A} {}", "ab".repeat(31))).unwrap_err();
     assert!(mistyped.contains(A) && !mistyped.contains("abab"), "{mistyped}");
@@ -131,7 +137,8 @@ fn a_bad_row_is_named_with_its_line_and_cause() {
         let error = read("evm", format!("address,label\r\n{B},bob\r\n\r\n{row}\r\n")).unwrap_err();
         assert!(error.contains("line 4") && error.contains(cause), "{error}");
     }
-    assert!(read("evm", format!("{}\n{B}\n", &A[..41])).unwrap_err().contains("line 1"));
+    let first_row = read("evm", format!("{}\n{B}\n", &A[..41])).unwrap_err();
+    assert!(first_row.contains("line 1") && first_row.contains("40 hex digits"), "{first_row}");
 }
 
 #[test]
@@ -180,12 +187,18 @@ fn assets_admit_only_what_is_listed_from_its_minimum_on() {
     );
     let by_content = load(format!("Token,Mainnet,Minimum\nUSDC,{A},1000\n")).unwrap();
     assert_eq!(by_content, assets);
-    assert_eq!(load(format!("Native,ETH,18,5\n{A}\n")).unwrap().iter().count(), 2);
-    assert!(load(format!("{A}\n{B},{A}\n")).is_err());
+    let with_coin = load(format!("Native,ETH,18,5\n{A}\n")).unwrap();
+    let coin = Asset { decimals: Some(18), minimum: U256::from(5) };
+    assert_eq!(with_coin, Assets::only([("native".to_owned(), coin), (A.to_owned(), Asset::default())]));
     assert_eq!(listing(&Assets::default(), A, 1000), Listing::Unlisted);
-    assert!(load(format!("contract,minimum\n{A},0.5\n")).unwrap_err().to_string().contains("smallest unit"));
-    assert!(load("symbol,decimals\nUSDC,6\n".to_owned()).is_err());
-    for empty in ["", "contract,symbol\n"] {
-        assert!(load(empty.to_owned()).unwrap_err().to_string().contains("lists no contract"), "{empty}");
+    for (content, cause) in [
+        (format!("{A}\n{B},{A}\n"), "several columns hold addresses"),
+        (format!("contract,minimum\n{A},0.5\n"), "smallest unit"),
+        ("symbol,decimals\nUSDC,6\n".to_owned(), "is not a valid address"),
+        (String::new(), "lists no contract"),
+        ("contract,symbol\n".to_owned(), "lists no contract"),
+    ] {
+        let error = load(content).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
     }
 }

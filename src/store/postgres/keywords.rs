@@ -189,16 +189,17 @@ mod tests {
 
     #[test]
     fn a_string_that_is_meant_for_a_server_is_never_a_path() {
-        for text in [
-            "host=h SECRET",
-            "password='SECRET",
-            "Host=h;Password=SECRET",
-            "host=h;password=SECRET",
-            "host= password=SECRET",
-            "postgres://u:SECRET/x@h",
+        for (text, cause) in [
+            ("host=h SECRET", "or words as in"),
+            ("password='SECRET", "or words as in"),
+            ("Host=h;Password=SECRET", "or words as in"),
+            ("host=h;password=SECRET", "needs a value and a space"),
+            ("host= password=SECRET", "needs a value and a space"),
+            ("postgres://u:SECRET/x@h", "bad port"),
         ] {
             assert!(is_connection_string(text), "{text}");
-            assert!(!Keywords::parse(text).err().unwrap().to_string().contains("SECRET"));
+            let error = Keywords::parse(text).err().unwrap().to_string();
+            assert!(error.contains(cause) && !error.contains("SECRET"), "{error}");
         }
         for path in ["chaintap.db", "env=prod.db", "data/host=a/chaintap.db", "my host.db", "mysql://h?a=b user=c"] {
             assert!(!is_connection_string(path), "{path}");
