@@ -22,24 +22,31 @@ fn step() -> impl Strategy<Value = Step> {
     ]
 }
 
-/// The model is one list of items in order, each with its size and the sink that has taken it.
+struct Item {
+    id: u64,
+    size: usize,
+    taken_by: Option<usize>,
+}
+
+/// The model is one list of items in order.
 async fn follows_the_model(steps: Vec<Step>) {
     let channel = Channel::new(LIMITS);
     let mut takes = [channel.begin_take(), channel.begin_take()];
-    let mut model: Vec<(u64, usize, Option<usize>)> = Vec::new();
+    let mut model: Vec<Item> = Vec::new();
     let mut counters = Counters::default();
     for step in steps {
         match step {
             Step::Put { sizes, commit } => {
-                let (mut put, mut staged) = (channel.begin_put(), Vec::new());
+                let mut put = channel.begin_put();
+                let mut staged = Vec::new();
                 for size in sizes {
                     counters.put_attempts += 1;
                     let outcome = put.put(Arc::new(counters.put_attempts), size);
                     assert_eq!(outcome, if staged.len() < 3 { Ok(()) } else { Err(Full::Transaction) });
-                    staged.extend(outcome.ok().map(|()| (counters.put_attempts, size, None)));
+                    staged.extend(outcome.ok().map(|()| Item { id: counters.put_attempts, size, taken_by: None }));
                 }
                 if commit {
-                    let bytes: usize = model.iter().chain(&staged).map(|item| item.1).sum();
+                    let bytes: usize = model.iter().chain(&staged).map(|item| item.size).sum();
                     let fits = model.len() + staged.len() <= 6 && (model.is_empty() || bytes <= 100);
                     assert_eq!(put.commit().await, if fits { Ok(()) } else { Err(Full::Channel) });
                     if fits {
@@ -49,11 +56,11 @@ async fn follows_the_model(steps: Vec<Step>) {
                 }
             }
             Step::Take { sink } => {
-                let room = 3 - model.iter().filter(|item| item.2 == Some(sink)).count();
+                let room = 3 - model.iter().filter(|item| item.taken_by == Some(sink)).count();
                 let mut expected = Vec::new();
-                for item in model.iter_mut().filter(|item| item.2.is_none()).take(room) {
-                    item.2 = Some(sink);
-                    expected.push(Arc::new(item.0));
+                for item in model.iter_mut().filter(|item| item.taken_by.is_none()).take(room) {
+                    item.taken_by = Some(sink);
+                    expected.push(Arc::new(item.id));
                 }
                 counters.take_attempts += expected.len().max(1) as u64;
                 assert_eq!(takes[sink].take().await, expected);
@@ -62,9 +69,9 @@ async fn follows_the_model(steps: Vec<Step>) {
                 let take = std::mem::replace(&mut takes[sink], channel.begin_take());
                 if commit {
                     take.commit();
-                    counters.take_successes += model.extract_if(.., |item| item.2 == Some(sink)).count() as u64;
+                    counters.take_successes += model.extract_if(.., |item| item.taken_by == Some(sink)).count() as u64;
                 }
-                model.iter_mut().filter(|item| item.2 == Some(sink)).for_each(|item| item.2 = None);
+                model.iter_mut().filter(|item| item.taken_by == Some(sink)).for_each(|item| item.taken_by = None);
             }
         }
         assert_eq!(channel.counters(), counters);

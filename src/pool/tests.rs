@@ -150,23 +150,30 @@ async fn the_tip_goes_first_and_nobody_is_asked_beyond_its_head() {
     assert!(timeout(60_000 * MS, call_as(&pool, Needs::Final(91), Urgency::Backlog)).await.is_err());
 }
 
-/// Answers `replies` requests on each connection and then closes it. Returns the counts of connections and requests.
-async fn server(replies: usize, body: &'static str) -> (url::Url, Arc<parking_lot::Mutex<(usize, String)>>) {
+#[derive(Default)]
+struct Seen {
+    connections: usize,
+    /// In lower case.
+    last_request: String,
+}
+
+/// Answers `replies` requests on each connection and then closes it.
+async fn server(replies: usize, body: &'static str) -> (url::Url, Arc<parking_lot::Mutex<Seen>>) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
-    let seen = Arc::new(parking_lot::Mutex::new((0, String::new())));
+    let seen = Arc::new(parking_lot::Mutex::new(Seen::default()));
     let shared = seen.clone();
     tokio::spawn(async move {
         while let Ok((mut socket, _)) = listener.accept().await {
             let seen = shared.clone();
-            seen.lock().0 += 1;
+            seen.lock().connections += 1;
             tokio::spawn(async move {
                 for _ in 0..replies {
                     let mut request = Vec::new();
                     while !request.ends_with(b"{}") {
                         request.push(socket.read_u8().await?);
                     }
-                    seen.lock().1 = String::from_utf8_lossy(&request).to_lowercase();
+                    seen.lock().last_request = String::from_utf8_lossy(&request).to_lowercase();
                     socket
                         .write_all(
                             format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes(),
@@ -187,7 +194,7 @@ async fn connections_for_three_calls(replies_each: usize, idle_timeout: Duration
         assert_eq!(http.send(&request()).await.unwrap().body, b"true");
         sleep(pause).await;
     }
-    seen.lock().0
+    seen.lock().connections
 }
 
 #[tokio::test]
@@ -205,7 +212,7 @@ async fn credentials_are_sent_and_a_large_reply_is_refused() {
         nodes(&[address.clone(), address], &EndpointOptions { max_reply_bytes: 9, ..Default::default() }).unwrap();
     assert_eq!(node.len(), 1);
     assert_eq!(node[0].transport.send(&request()).await.err().unwrap().kind, FaultKind::TooLarge);
-    let sent = seen.lock().1.clone();
+    let sent = seen.lock().last_request.clone();
     assert!(
         sent.contains("/keykey ") && sent.contains("authorization: basic bwu6cebzcw==") && sent.contains("x-key: hush"),
         "{sent}"
