@@ -17,26 +17,56 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// Once enough endpoints have answered, the others get this long to show that one of them is on the wrong chain.
 const GRACE: Duration = Duration::from_secs(1);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
+/// How often all families are tried on an endpoint before it counts as none of theirs.
+const ROUNDS: u32 = 4;
+const FIRST_BACKOFF: Duration = Duration::from_millis(20);
 
-/// Tries each family on one endpoint. A refusal ends nothing, since a proxy may let only one family's calls through.
+/// Finds one endpoint's family and chain.
+///
+/// Every family gets one call before any gets a second. So a sound node costs one call for each family that is tried,
+/// however it turns the others away, and a flaky one is found in a later round.
 pub async fn identify(pool: &Pool, endpoint: EndpointId) -> Result<(&'static dyn Family, Identity), Fault> {
-    let mut faults = Vec::new();
-    for family in FAMILIES {
+    let mut faults = vec![None; FAMILIES.len()];
+    let mut round = 1;
+    loop {
+        let fault = match try_each_family(pool, endpoint, &mut faults).await {
+            Ok(found) => return Ok(found),
+            Err(fault) => fault,
+        };
+        // The pool has waited long enough for these.
+        if round == ROUNDS || matches!(fault.kind, FaultKind::TimedOut | FaultKind::Throttled) {
+            return Err(fault);
+        }
+        sleep(pool.runtime().backoff(round, FIRST_BACKOFF, RETRY_AFTER)).await;
+        round += 1;
+    }
+}
+
+/// One round. `faults` keeps each family's latest, and one that was refused is not tried again.
+///
+/// A refusal does not end the round, since a proxy may let only one family's calls through.
+async fn try_each_family(
+    pool: &Pool,
+    endpoint: EndpointId,
+    faults: &mut [Option<Fault>],
+) -> Result<(&'static dyn Family, Identity), Fault> {
+    use FaultKind::{Absent, Refused, Unknown, Unsupported};
+
+    for (family, latest) in FAMILIES.iter().zip(&mut *faults) {
+        if latest.as_ref().is_some_and(|fault| fault.kind == Refused) {
+            continue;
+        }
         match family.identify(pool, endpoint).await {
             Ok(identity) => return Ok((*family, identity)),
-            Err(fault) => match fault.kind {
-                FaultKind::Unsupported | FaultKind::Unknown | FaultKind::Absent | FaultKind::Refused => {
-                    faults.push(fault)
-                }
-                _ => return Err(fault),
-            },
+            Err(fault) if matches!(fault.kind, Unsupported | Unknown | Absent | Refused) => *latest = Some(fault),
+            Err(fault) => return Err(fault),
         }
     }
-    let fault = faults.swap_remove(faults.iter().position(|fault| fault.kind == FaultKind::Refused).unwrap_or(0));
-    match fault.kind {
-        FaultKind::Refused => Err(fault),
-        _ => Err(Fault { message: format!("{fault} (it does not answer as a node of any known kind)"), ..fault }),
+    if let Some(refusal) = faults.iter().flatten().find(|fault| fault.kind == Refused) {
+        return Err(refusal.clone());
     }
+    let first = faults[0].clone().expect("every family has failed");
+    Err(Fault { message: format!("{first} (it does not answer as a node of any known kind)"), ..first })
 }
 
 /// Waits until `needed` endpoints have named their chain. Returns each one's answer, if it gave one.

@@ -93,7 +93,7 @@ pub fn request(method: &'static str, params: Value) -> Request {
     }
 }
 
-/// The first call to a node of an unknown kind. One that has no JSON-RPC at all is not asked again.
+/// The first call to a node of an unknown kind. It is made once, since the node may well be of another family.
 pub async fn introduce(
     pool: &Pool,
     endpoint: EndpointId,
@@ -104,10 +104,8 @@ pub async fn introduce(
         Err(fault) if matches!(reply.status, 404 | 405) => Err(Fault { kind: FaultKind::Unsupported, ..fault }),
         outcome => outcome,
     };
-    Ok(pool
-        .call(Route::probe(endpoint), Request { method: "introduction", ..request(method, params) }, check)
-        .await?
-        .value)
+    let request = Request { method: "introduction", ..request(method, params) };
+    Ok(pool.call(Route::probe(endpoint).attempts(1), request, check).await?.value)
 }
 
 /// One call for each set of parameters, numbered from 0.

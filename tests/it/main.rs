@@ -8,6 +8,7 @@ mod config;
 mod corpus;
 mod crediting;
 mod delivery;
+mod discovery;
 mod export;
 mod format;
 mod history;

@@ -42,7 +42,7 @@ fn trace_request(height: Height) -> Request {
 }
 
 /// The chain's id, and how far the node has come by the chain's own rule.
-pub async fn info(pool: &Pool, endpoint: EndpointId) -> Result<(String, ChainHead), Fault> {
+pub async fn info(pool: &Pool, route: Route) -> Result<(String, ChainHead), Fault> {
     let check = |reply: &Reply| {
         let info: wire::Info = wire::parse(reply)?;
         let (head, finalized, id) = (info.head_block_num, info.last_irreversible_block_num, hash(info.head_block_id)?);
@@ -60,7 +60,7 @@ pub async fn info(pool: &Pool, endpoint: EndpointId) -> Result<(String, ChainHea
         };
         Ok((const_hex::encode(hash(info.chain_id)?), chain_head))
     };
-    Ok(pool.call(Route::probe(endpoint), request("/v1/chain/get_info", json!({})), check).await?.value)
+    Ok(pool.call(route, request("/v1/chain/get_info", json!({})), check).await?.value)
 }
 
 impl Client {
@@ -108,7 +108,7 @@ impl Chain for Client {
     }
 
     async fn chain_head(&self, endpoint: EndpointId) -> Result<ChainHead, Fault> {
-        let (_, chain_head) = info(&self.pool, endpoint).await?;
+        let (_, chain_head) = info(&self.pool, Route::probe(endpoint)).await?;
         Ok(match self.params.confirmations {
             Some(count) => {
                 ChainHead { finalized: confirmed_height(chain_head.head, count), finalized_hash: None, ..chain_head }

@@ -22,7 +22,7 @@ use super::{Chain, ChainParams, Check, Checks, Family, Options, hex_hash};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Identity};
-use crate::pool::{EndpointId, Fault, Pool};
+use crate::pool::{EndpointId, Fault, Pool, Route};
 use crate::watch::{Asset, Assets};
 
 /// The start of a chain's id, its name, and its own tokens with their precision.
@@ -64,7 +64,8 @@ impl Family for Antelope {
     }
 
     async fn identify(&self, pool: &Pool, endpoint: EndpointId) -> Result<Identity, Fault> {
-        Ok(Identity { family: self.name().to_owned(), id: client::info(pool, endpoint).await?.0, genesis: None })
+        let (id, _) = client::info(pool, Route::probe(endpoint).attempts(1)).await?;
+        Ok(Identity { family: self.name().to_owned(), id, genesis: None })
     }
 
     fn chain_name(&self, id: &str) -> String {
