@@ -15,6 +15,7 @@ mod history;
 mod lists;
 mod networks;
 mod nodes;
+mod null_rounds;
 mod providers;
 mod restore;
 mod scan;
