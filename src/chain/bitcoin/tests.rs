@@ -153,9 +153,11 @@ fn seeded_amounts_do_not_pass_through_a_float() {
 #[test]
 #[ignore = "needs the corpus"]
 fn recorded_address_vectors_agree() {
-    let vectors = |name: String| -> Vec<Vec<serde_json::Value>> {
-        serde_json::from_slice(&std::fs::read(corpus::path(&format!("bitcoin/addresses/{name}.json"))).unwrap())
-            .unwrap()
+    let vectors = |name: String| {
+        let file = std::fs::read(corpus::path(&format!("bitcoin/addresses/{name}.json"))).unwrap();
+        let vectors: Vec<Vec<serde_json::Value>> = serde_json::from_slice(&file).unwrap();
+        assert!(!vectors.is_empty(), "{name} holds no vector");
+        vectors
     };
     for (coin, testnet) in [("bitcoin", "bitcoin-testnet3"), ("litecoin", "litecoin-testnet")] {
         for vector in vectors(format!("{coin}-valid")) {

@@ -51,7 +51,8 @@ fn position(list: &Value, holds: impl Fn(&Value) -> bool) -> usize {
 #[tokio::test]
 async fn every_change_to_a_block_fails_the_check_that_covers_it() {
     let whole = recorded().await;
-    assert!(transfers(&whole, "1337", Checks::default()).unwrap().len() > 40);
+    let proved = transfers(&whole, "1337", Checks::default()).unwrap();
+    assert!(proved.len() > 40 && proved.iter().any(|transfer| transfer.verified));
     let other = json!("0x00000000000000000000000000000000000000aa");
     let logging = position(&whole[1], |receipt| receipt["logs"][0]["data"].as_str().is_some_and(|data| data.len() > 2));
     let is_paying =
@@ -75,7 +76,9 @@ async fn every_change_to_a_block_fails_the_check_that_covers_it() {
         let places = advice.map(|part| fault.message.find(part));
         assert!(places[0].is_some() && places.is_sorted(), "{pointer}: {fault}");
     }
-    assert!(transfers(&whole, "1337", Checks::none()).unwrap().iter().all(|transfer| !transfer.verified));
+    let unproved = transfers(&whole, "1337", Checks::none()).unwrap();
+    assert_eq!(unproved.len(), proved.len());
+    assert!(unproved.iter().all(|transfer| !transfer.verified));
 }
 
 #[tokio::test]
@@ -224,6 +227,7 @@ fn recorded_blocks_without_receipts_give_their_hash_and_roots() {
         ("gnosis-20000000", "100"),
         ("gnosis-40000000", "100"),
     ];
+    let mut signed = 0;
     for (case, id) in ethereum
         .map(|n| (format!("ethereum-{n}"), "1"))
         .into_iter()
@@ -232,7 +236,15 @@ fn recorded_blocks_without_receipts_give_their_hash_and_roots() {
         let rules = rules(id, Checks::default());
         let reply =
             Reply::ok(format!(r#"{{"result":{}}}"#, corpus::unzipped(&format!("evm/{case}/block.json")).unwrap()));
-        let block = Block::verified(&jsonrpc::result(&reply).unwrap(), &rules).expect(&case);
-        assert!(block.transactions.iter().all(|tx| block.check_sender(tx, &rules).is_ok()), "{case}");
+        let mut block = Block::verified(&jsonrpc::result(&reply).unwrap(), &rules).expect(&case);
+        for mut tx in std::mem::take(&mut block.transactions) {
+            block.check_sender(&tx, &rules).expect(&case);
+            if tx.role == layout::Role::Signed {
+                tx.from = alloy_primitives::Address::ZERO;
+                assert!(block.check_sender(&tx, &rules).is_err(), "{case} takes any sender for {}", tx.hash);
+                signed += 1;
+            }
+        }
     }
+    assert!(signed > 100, "only {signed} senders were recovered");
 }
