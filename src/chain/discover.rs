@@ -69,17 +69,30 @@ async fn try_each_family(
     Err(Fault { message: format!("{first} (it does not answer as a node of any known kind)"), ..first })
 }
 
-/// Waits until `needed` endpoints have named their chain. Returns each one's answer, if it gave one.
-pub async fn discover(pool: &Pool, needed: usize) -> Result<(&'static dyn Family, Vec<Option<Identity>>)> {
-    let faults = Mutex::new(vec![None::<Fault>; pool.len()]);
-    let faults = &faults;
-    let ask = |endpoint| async move {
+/// An endpoint that has named its chain.
+struct Identified {
+    endpoint: EndpointId,
+    family: &'static dyn Family,
+    identity: Identity,
+}
+
+/// The asking of all endpoints at once.
+struct Inquiry<'a> {
+    pool: &'a Pool,
+    /// Each endpoint's latest.
+    faults: Mutex<Vec<Option<Fault>>>,
+}
+
+impl Inquiry<'_> {
+    /// Asks until it answers. `None` if it refuses, which no retry mends.
+    async fn ask(&self, endpoint: EndpointId) -> Option<Identified> {
         loop {
-            let fault = match identify(pool, endpoint).await {
-                Ok(answer) => return Some((endpoint, answer)),
+            let fault = match identify(self.pool, endpoint).await {
+                Ok((family, identity)) => return Some(Identified { endpoint, family, identity }),
                 Err(fault) => fault,
             };
-            if faults.lock()[endpoint].replace(fault.clone()).is_none() && fault.kind == FaultKind::WarmingUp {
+            let is_first = self.faults.lock()[endpoint].replace(fault.clone()).is_none();
+            if is_first && fault.kind == FaultKind::WarmingUp {
                 tracing::info!("waiting for {fault}");
             }
             if fault.kind == FaultKind::Refused {
@@ -87,44 +100,66 @@ pub async fn discover(pool: &Pool, needed: usize) -> Result<(&'static dyn Family
             }
             sleep(RETRY_AFTER).await;
         }
-    };
-    let mut asking: FuturesUnordered<_> = (0..pool.len()).map(ask).collect();
-    let mut answers = Vec::new();
-    let mut deadline = Instant::now() + PATIENCE;
-    let is_warming_up = || faults.lock().iter().flatten().any(|fault| fault.kind == FaultKind::WarmingUp);
-    loop {
-        match timeout_at(deadline, asking.next()).await {
-            Ok(Some(answer)) => answers.extend(answer),
-            Err(_) if answers.len() < needed && is_warming_up() => deadline += PATIENCE,
-            Ok(None) | Err(_) => break,
-        }
-        if answers.len() >= needed {
-            deadline = deadline.min(Instant::now() + GRACE);
-        }
     }
-    answers.sort_by_key(|(endpoint, _)| *endpoint);
-    let identity_of = |id| answers.iter().find(|(endpoint, _)| *endpoint == id).map(|(_, (_, found))| found.clone());
-    let statuses = pool.status();
-    let complaint = |id: EndpointId| match (&faults.lock()[id], &statuses[id].last_error) {
-        (Some(fault), _) => fault.to_string(),
-        (None, error) => format!("endpoint {}: {}", pool.label(id), error.as_deref().unwrap_or("no answer")),
+
+    /// Those that come in time, in the order of the endpoints. A node that is warming up is waited for if it is needed.
+    async fn answers(&self, needed: usize) -> Vec<Identified> {
+        let mut asking: FuturesUnordered<_> = (0..self.pool.len()).map(|endpoint| self.ask(endpoint)).collect();
+        let mut answers = Vec::new();
+        let mut deadline = Instant::now() + PATIENCE;
+        loop {
+            match timeout_at(deadline, asking.next()).await {
+                Ok(Some(answer)) => answers.extend(answer),
+                Err(_) if answers.len() < needed && self.is_any_warming_up() => deadline += PATIENCE,
+                Ok(None) | Err(_) => break,
+            }
+            if answers.len() >= needed {
+                deadline = deadline.min(Instant::now() + GRACE);
+            }
+        }
+        answers.sort_by_key(|answer| answer.endpoint);
+        answers
+    }
+
+    fn is_any_warming_up(&self) -> bool {
+        self.faults.lock().iter().flatten().any(|fault| fault.kind == FaultKind::WarmingUp)
+    }
+
+    /// Why an endpoint has not answered.
+    fn complaint(&self, endpoint: EndpointId) -> String {
+        if let Some(fault) = &self.faults.lock()[endpoint] {
+            return fault.to_string();
+        }
+        let last_error = self.pool.status().swap_remove(endpoint).last_error;
+        format!("endpoint {}: {}", self.pool.label(endpoint), last_error.as_deref().unwrap_or("no answer"))
+    }
+}
+
+/// Waits until `needed` endpoints have named their chain. Returns each one's answer, if it gave one.
+pub async fn discover(pool: &Pool, needed: usize) -> Result<(&'static dyn Family, Vec<Option<Identity>>)> {
+    let inquiry = Inquiry { pool, faults: Mutex::new(vec![None; pool.len()]) };
+    let answers = inquiry.answers(needed).await;
+    let mut identities = vec![None; pool.len()];
+    for answer in &answers {
+        identities[answer.endpoint] = Some(answer.identity.clone());
+    }
+    let silent = (0..pool.len()).filter(|endpoint| identities[*endpoint].is_none());
+    let causes = silent.map(|endpoint| inquiry.complaint(endpoint)).collect();
+
+    let Some(first) = answers.first() else {
+        return Err(NodesNotReady::NoEndpoint { causes }.into());
     };
-    let silent: Vec<_> = (0..pool.len()).filter(|id| identity_of(*id).is_none()).map(complaint).collect();
-    let Some((first, (family, identity))) = answers.first() else {
-        return Err(NodesNotReady::NoEndpoint { causes: silent }.into());
-    };
-    if let Some((other, (_, found))) = answers.iter().find(|(_, (_, found))| !found.same_id(identity)) {
-        let (endpoint, other) = (pool.label(*first).to_owned(), pool.label(*other).to_owned());
+    if let Some(other) = answers.iter().find(|other| !other.identity.same_id(&first.identity)) {
         return Err(BadInput::EndpointsDiffer {
-            endpoint,
-            served: identity.clone(),
-            other,
-            other_served: found.clone(),
+            endpoint: pool.label(first.endpoint).to_owned(),
+            served: first.identity.clone(),
+            other: pool.label(other.endpoint).to_owned(),
+            other_served: other.identity.clone(),
         }
         .into());
     }
     if answers.len() < needed {
-        return Err(NodesNotReady::BelowQuorum { needed, usable: answers.len(), causes: silent }.into());
+        return Err(NodesNotReady::BelowQuorum { needed, usable: answers.len(), causes }.into());
     }
-    Ok((*family, (0..pool.len()).map(identity_of).collect()))
+    Ok((first.family, identities))
 }

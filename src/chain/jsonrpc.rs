@@ -81,6 +81,7 @@ const PHRASES: &[(FaultKind, &[&str])] = &[
     ),
 ];
 
+/// A single call, which the pool counts and judges under its method's name.
 pub fn request(method: &'static str, params: Value) -> Request {
     Request {
         name: method,
@@ -111,6 +112,7 @@ pub async fn introduce(
 /// One call for each set of parameters, numbered from 0.
 pub fn batch(method: &'static str, params: impl Iterator<Item = Value>) -> Request {
     let calls: Vec<_> = params.enumerate().map(|(id, params)| call(id, method, params)).collect();
+    // Not every node takes batches.
     let body = if let [only] = &calls[..] { only.to_string() } else { json!(calls).to_string() };
     Request {
         name: method,
@@ -127,6 +129,7 @@ fn call(id: usize, method: &str, params: Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
 }
 
+/// The reply to one call. An error counts even if a result stands beside it.
 #[derive(Deserialize)]
 struct Envelope<'a, T> {
     #[serde(borrow)]
@@ -173,17 +176,16 @@ pub fn batch_results(reply: &Reply, calls: usize) -> Result<Vec<Option<Box<RawVa
         return if calls == 1 { Ok(vec![Some(only)]) } else { Err(malformed("one result for a whole batch")) };
     }
     let mut results = vec![None; calls];
-    let mut answered = vec![false; calls];
     let mut fault = FaultKind::Absent.because("the node answered none of the batch");
     for item in parse::<List<Envelope<Box<RawValue>>>>(reply, serde_json::from_str)?.0 {
         let id = item.id.and_then(|id| id.get().parse::<usize>().ok());
-        match (id.filter(|id| answered.get(*id) == Some(&false)), item.open(reply.status)) {
-            (Some(id), Ok(result)) => (results[id], answered[id]) = (Some(result), true),
-            (None, Ok(_)) => return Err(malformed("a batch holds an unknown or repeated id")),
+        match (id.and_then(|id| results.get_mut(id)), item.open(reply.status)) {
+            (Some(unanswered @ None), Ok(result)) => *unanswered = Some(result),
+            (_, Ok(_)) => return Err(malformed("a batch holds an unknown or repeated id")),
             (_, Err(failure)) => fault = failure,
         }
     }
-    if answered.contains(&true) { Ok(results) } else { Err(fault) }
+    if results.iter().any(Option::is_some) { Ok(results) } else { Err(fault) }
 }
 
 fn parse<'a, T>(reply: &'a Reply, from_str: impl FnOnce(&'a str) -> serde_json::Result<T>) -> Result<T, Fault> {
@@ -233,6 +235,7 @@ fn rpc_fault(status: u16, error: &str) -> Fault {
     fault
 }
 
+/// The fault for an HTTP status, the code of the JSON-RPC error if there is one, and its text.
 fn classify(status: u16, code: Option<i64>, text: &str) -> Fault {
     let lower = text.to_lowercase();
     let by_text = PHRASES.iter().find(|(_, phrases)| phrases.iter().any(|phrase| lower.contains(phrase)));
