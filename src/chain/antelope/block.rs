@@ -17,12 +17,19 @@ const MAX_INFLATED_BYTES: u64 = 64 << 20;
 /// An action takes 18 bytes at least, and inflated zeros could make millions.
 const MAX_ACTIONS: usize = 500_000;
 
+/// An account, and the one of its permissions under which it acts.
+#[derive(Clone, Copy)]
+pub struct PermissionLevel {
+    pub actor: Name,
+    pub permission: Name,
+}
+
+/// A call of the contract `account`. Its data is never decoded by the node.
 #[derive(Clone)]
 pub struct Action {
     pub account: Name,
     pub name: Name,
-    /// Each actor with its permission.
-    pub authorization: Vec<(Name, Name)>,
+    pub authorization: Vec<PermissionLevel>,
     pub data: Vec<u8>,
     /// Known only from a trace.
     pub global_sequence: Option<u64>,
@@ -30,11 +37,30 @@ pub struct Action {
     pub is_proved: bool,
 }
 
+/// What the block says came of a transaction.
+#[derive(Clone, Copy)]
+pub struct Receipt {
+    pub status: Status,
+    pub cpu_usage_us: u32,
+    /// In words of 8 bytes.
+    pub net_usage_words: u32,
+}
+
+impl Receipt {
+    /// Its leaf in the block's merkle tree. `content` is a packed transaction's digest, or a deferred one's id.
+    fn digest(self, content: Hash) -> Hash {
+        let mut packer = Packer::default();
+        packer.raw([self.status as u8]).raw(self.cpu_usage_us.to_le_bytes()).varuint(self.net_usage_words as usize);
+        packer.raw(content).finish()
+    }
+}
+
+/// A transaction that a block lists, or the `onblock` that only its trace shows.
 #[derive(Clone)]
 pub struct Transaction {
     pub id: Hash,
-    /// The status, the CPU time and the net words. `onblock` has no receipt.
-    pub receipt: Option<(Status, u32, u32)>,
+    /// `None` for `onblock`.
+    pub receipt: Option<Receipt>,
     /// Only those that took effect, without notifications.
     pub actions: Vec<Action>,
 }
@@ -75,18 +101,26 @@ impl<'a> Unpacker<'a> {
             budget.actions.checked_sub(count).ok_or_else(|| malformed(format!("over {MAX_ACTIONS} actions")))?;
         let mut actions = Vec::new();
         for _ in 0..count {
-            let (account, name) = (self.name()?, self.name()?);
-            let authorization = (0..self.varuint()?).map(|_| Ok((self.name()?, self.name()?)));
-            let (authorization, data) = (authorization.collect::<Result<_, Fault>>()?, self.counted()?.to_vec());
+            let account = self.name()?;
+            let name = self.name()?;
+            let mut authorization = Vec::new();
+            for _ in 0..self.varuint()? {
+                authorization.push(PermissionLevel { actor: self.name()?, permission: self.name()? });
+            }
+            let data = self.counted()?.to_vec();
             actions.push(Action { account, name, authorization, data, global_sequence: None, is_proved: true });
         }
         Ok(actions)
     }
 
+    /// Returns its id and its actions.
     fn transaction(mut self, budget: &mut Budget) -> Result<(Hash, Vec<Action>), Fault> {
-        let (_expiration_and_reference, _net, _cpu, _delay) =
-            (self.take(10)?, self.varuint()?, self.take(1)?, self.varuint()?);
-        let (_context_free, actions) = (self.actions(budget)?, self.actions(budget)?);
+        let _expiration_and_reference = self.take(10)?;
+        let _max_net_usage_words = self.varuint()?;
+        let _max_cpu_usage_ms = self.take(1)?;
+        let _delay_sec = self.varuint()?;
+        let _context_free_actions = self.actions(budget)?;
+        let actions = self.actions(budget)?;
         for _extension in 0..self.varuint()? {
             self.take(2).and_then(|_| self.counted())?;
         }
@@ -94,46 +128,61 @@ impl<'a> Unpacker<'a> {
     }
 }
 
-/// The transaction's id and actions, and the digest of its packed form.
-fn unpack(packed: &wire::Packed, budget: &mut Budget) -> Result<(Hash, Vec<Action>, Hash), Fault> {
+/// What the content of a receipt comes to.
+struct Unpacked {
+    id: Hash,
+    actions: Vec<Action>,
+    /// What stands for it in the receipt's digest.
+    digest: Hash,
+}
+
+fn unpack(packed: &wire::Packed, budget: &mut Budget) -> Result<Unpacked, Fault> {
     let is_compressed = match packed.compression.get() {
         "\"none\"" | "0" => false,
         "\"zlib\"" | "1" => true,
         _ => return Err(malformed("an unknown compression")),
     };
-    let (mut plain, mut packer) = (bytes(packed.packed_trx)?, Packer::default());
+    let as_sent = bytes(packed.packed_trx)?;
+    let mut packer = Packer::default();
     packer.varuint(packed.signatures.len());
-    packed.signatures.iter().try_for_each(|signature| packer.key(signature).map(drop))?;
-    let prunable = packer.counted(&bytes(packed.packed_context_free_data)?).finish();
-    let digest = packer.raw([u8::from(is_compressed)]).counted(&plain).raw(prunable).finish();
-    if is_compressed {
-        let mut inflated = Vec::new();
-        ZlibDecoder::new(&plain[..]).take(budget.inflated_bytes + 1).read_to_end(&mut inflated).map_err(malformed)?;
-        let left = budget.inflated_bytes.checked_sub(inflated.len() as u64);
-        budget.inflated_bytes =
-            left.ok_or_else(|| malformed(format!("over {} MB when inflated", MAX_INFLATED_BYTES >> 20)))?;
-        plain = inflated;
+    for signature in packed.signatures.iter() {
+        packer.key(signature)?;
     }
+    let prunable = packer.counted(&bytes(packed.packed_context_free_data)?).finish();
+    let digest = packer.raw([u8::from(is_compressed)]).counted(&as_sent).raw(prunable).finish();
+
+    let plain = if is_compressed { inflate(&as_sent, budget)? } else { as_sent };
     let (id, actions) = Unpacker { reader: Reader::new(&plain), plain: Packer::default() }.transaction(budget)?;
-    Ok((id, actions, digest))
+    Ok(Unpacked { id, actions, digest })
 }
 
+fn inflate(compressed: &[u8], budget: &mut Budget) -> Result<Vec<u8>, Fault> {
+    let mut inflated = Vec::new();
+    ZlibDecoder::new(compressed).take(budget.inflated_bytes + 1).read_to_end(&mut inflated).map_err(malformed)?;
+    let left = budget.inflated_bytes.checked_sub(inflated.len() as u64);
+    budget.inflated_bytes =
+        left.ok_or_else(|| malformed(format!("over {} MB when inflated", MAX_INFLATED_BYTES >> 20)))?;
+    Ok(inflated)
+}
+
+/// The header and the transactions, proved as far as `checks` ask. Only executed ones have actions, and none inline.
 pub fn verified(block: &wire::Block, checks: &Checks) -> Result<(Header, Vec<Transaction>), Fault> {
     let header = Header::verified(block, checks)?;
     let mut budget = Budget { inflated_bytes: MAX_INFLATED_BYTES, actions: MAX_ACTIONS };
     let (mut transactions, mut digests) = (Vec::new(), Vec::new());
-    for receipt in block.transactions.iter() {
-        let (id, mut actions, content) = match receipt.content().map_err(malformed)? {
-            Content::Id(id) => (hash(id)?, Vec::new(), hash(id)?),
+    for listed in block.transactions.iter() {
+        let Unpacked { id, mut actions, digest } = match listed.content().map_err(malformed)? {
+            Content::Id(id) => hash(id).map(|id| Unpacked { id, actions: Vec::new(), digest: id })?,
             Content::Packed(packed) => unpack(&packed, &mut budget)?,
         };
-        let wire::Receipt { status, cpu_usage_us: cpu, net_usage_words: net, .. } = *receipt;
-        digests.push(
-            Packer::default().raw([status as u8]).raw(cpu.to_le_bytes()).varuint(net as usize).raw(content).finish(),
-        );
+        let wire::Receipt { status, cpu_usage_us, net_usage_words, .. } = *listed;
+        let receipt = Receipt { status, cpu_usage_us, net_usage_words };
+        digests.push(receipt.digest(digest));
         // A delayed transaction shows all its actions, but has not run.
-        actions.retain(|_| status == Status::Executed);
-        transactions.push(Transaction { id, receipt: Some((status, cpu, net)), actions });
+        if status != Status::Executed {
+            actions.clear();
+        }
+        transactions.push(Transaction { id, receipt: Some(receipt), actions });
     }
     if checks.include(check::TRANSACTIONS) {
         header.check_receipts(digests)?;
@@ -141,19 +190,23 @@ pub fn verified(block: &wire::Block, checks: &Checks) -> Result<(Header, Vec<Tra
     Ok((header, transactions))
 }
 
+/// The actions of a trace, among which all of `packed` must stand in their order.
 fn traced_actions(trace: &wire::TransactionTrace, packed: &[Action]) -> Result<Vec<Action>, Fault> {
+    let level = |traced: &wire::Authorization| PermissionLevel { actor: traced.account, permission: traced.permission };
     let mut unmatched = packed.iter().peekable();
     let mut actions = Vec::new();
     // A notification repeats an action under another receiver, and any contract can send one.
     for traced in trace.actions.iter().filter(|traced| traced.receiver == traced.account) {
-        let (account, name, data) = (traced.account, traced.action, bytes(traced.data)?);
-        let packed = unmatched.next_if(|next| (next.account, next.name, &next.data) == (account, name, &data));
+        let (account, name) = (traced.account, traced.action);
+        let data = bytes(traced.data)?;
+        let in_block = unmatched.next_if(|next| next.account == account && next.name == name && next.data == data);
         // Who signed decides whether a deposit is credited, so the block's word goes before the trace's.
-        let traced_levels = || traced.authorization.iter().map(|level| (level.account, level.permission)).collect();
-        let (authorization, is_proved) =
-            (packed.map_or_else(traced_levels, |packed| packed.authorization.clone()), packed.is_some());
+        let authorization = match in_block {
+            Some(action) => action.authorization.clone(),
+            None => traced.authorization.iter().map(level).collect(),
+        };
         let global_sequence = traced.global_sequence.and_then(|number| number.get().trim_matches('"').parse().ok());
-        actions.push(Action { account, name, authorization, data, global_sequence, is_proved });
+        actions.push(Action { account, name, authorization, data, global_sequence, is_proved: in_block.is_some() });
     }
     match unmatched.next() {
         Some(action) => Err(FaultKind::False
@@ -162,29 +215,36 @@ fn traced_actions(trace: &wire::TransactionTrace, packed: &[Action]) -> Result<V
     }
 }
 
+fn is_trace_of(trace: &wire::TransactionTrace, tx: &Transaction) -> bool {
+    hash(trace.id).is_ok_and(|id| id == tx.id)
+}
+
+/// Whether it is the system's own transaction. Anyone can name an action so, but theirs is among those `listed`.
+fn is_onblock(trace: &wire::TransactionTrace, listed: &[Transaction]) -> bool {
+    const ONBLOCK: Name = Name::parse("onblock").expect("a name");
+    trace.actions.first().is_some_and(|first| first.action == ONBLOCK)
+        && !listed.iter().any(|tx| is_trace_of(trace, tx))
+}
+
 /// The block's transactions with their traced actions. No hash covers a trace, but it must fit the block.
 pub fn with_trace(
     header: &Header,
     transactions: &[Transaction],
     trace: &wire::Trace,
 ) -> Result<Vec<Transaction>, Fault> {
-    const ONBLOCK: Name = Name::parse("onblock").expect("a name");
     if trace.id != header.summary.hash.as_str() {
         return Err(FaultKind::Unknown.because("the trace is of another block at this height"));
     }
-    let took_effect = |status| matches!(status, Status::Executed | Status::SoftFail);
-    let mut traces = trace.transactions.iter().filter(|traced| traced.status.is_none_or(took_effect)).peekable();
-    let is_listed = |id| transactions.iter().any(|tx| hash(id).is_ok_and(|id| id == tx.id));
+    let mut traces =
+        trace.transactions.iter().filter(|traced| traced.status.is_none_or(Status::took_effect)).peekable();
     let mut traced = Vec::new();
-    if let Some(first) =
-        traces.next_if(|first| first.actions.first().is_some_and(|a| a.action == ONBLOCK) && !is_listed(first.id))
-    {
-        traced.push(Transaction { id: hash(first.id)?, receipt: None, actions: traced_actions(first, &[])? });
+    if let Some(onblock) = traces.next_if(|first| is_onblock(first, transactions)) {
+        traced.push(Transaction { id: hash(onblock.id)?, receipt: None, actions: traced_actions(onblock, &[])? });
     }
     for tx in transactions {
-        let status = tx.receipt.map(|(status, ..)| status);
+        let status = tx.receipt.map(|receipt| receipt.status);
         // For a soft failure, the trace shows what the error handler did.
-        let own = traces.next_if(|next| status.is_some_and(took_effect) && hash(next.id).is_ok_and(|id| id == tx.id));
+        let own = traces.next_if(|next| status.is_some_and(Status::took_effect) && is_trace_of(next, tx));
         if own.is_none() && status == Some(Status::Executed) {
             return Err(FaultKind::False.because(format!("the trace lacks transaction {}", const_hex::encode(tx.id))));
         }

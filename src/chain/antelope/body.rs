@@ -7,13 +7,11 @@ use std::sync::Arc;
 use alloy_primitives::U256;
 
 use super::Rules;
-use super::block::{Action, Transaction};
+use super::block::{Action, Receipt, Transaction};
 use super::header::Header;
 use super::name::Name;
-use super::wire::Status;
-use crate::chain::Movements;
 use crate::chain::reader::Reader;
-use crate::chain::{Body, Select};
+use crate::chain::{Body, Movements, Select};
 use crate::dataset::Type::{Bytes, Count, Flag, Text, Time};
 use crate::dataset::{Batch, Cell, Dataset};
 use crate::model::{Address, Kind, Transfer};
@@ -69,12 +67,14 @@ pub static ACTIONS: Dataset = Dataset {
     ],
 };
 
+/// A block that has passed its checks, with its traced actions if traces are read.
 pub struct Block {
     pub rules: Arc<Rules>,
     pub header: Arc<Header>,
     pub transactions: Vec<Transaction>,
 }
 
+/// The arguments of a standard token's `transfer`. The amount is in its smallest unit.
 struct Payment<'a> {
     from: Name,
     to: Name,
@@ -88,41 +88,100 @@ struct Payment<'a> {
 /// Reads the standard token's layout from the bytes, since a node decodes with whatever ABI the contract has today.
 fn payment(data: &[u8]) -> Option<Payment<'_>> {
     let mut reader = Reader::new(data);
-    let (from, to, amount) = (Name(reader.u64().ok()?), Name(reader.u64().ok()?), reader.u64().ok()?);
-    let (precision, symbol) =
-        (reader.u8().ok()?, std::str::from_utf8(reader.take(7).ok()?).ok()?.trim_end_matches('\0'));
-    let length = reader.varuint().ok()?;
-    let (memo, has_trailing_bytes) = (reader.take(length).ok()?, !reader.rest().is_empty());
+    let from = Name(reader.u64().ok()?);
+    let to = Name(reader.u64().ok()?);
+    let amount = reader.u64().ok()?;
+    let precision = reader.u8().ok()?;
+    let symbol = std::str::from_utf8(reader.take(7).ok()?).ok()?.trim_end_matches('\0');
+    let memo_length = reader.varuint().ok()?;
+    let memo = reader.take(memo_length).ok()?;
+    let has_trailing_bytes = !reader.rest().is_empty();
     let is_sane = amount < 1 << 62 && precision <= 18 && super::is_symbol(symbol);
     is_sane.then_some(Payment { from, to, amount, precision, symbol, memo, has_trailing_bytes })
 }
 
 impl Block {
-    fn payments<'a>(&self, tx: &'a Transaction) -> Result<Vec<(usize, &'a Action, Payment<'a>)>, Fault> {
-        let mut found = Vec::new();
-        for (index, action) in tx.actions.iter().enumerate().filter(|(_, action)| action.name == TRANSFER) {
-            match (payment(&action.data), self.rules.contracts.contains(&action.account)) {
-                (Some(payment), is_listed) if is_listed || !payment.has_trailing_bytes => {
-                    found.push((index, action, payment))
-                }
-                (None, true) => {
-                    let (contract, id) = (action.account, const_hex::encode(tx.id));
-                    let cause =
-                        format!("a transfer of the listed contract {contract} in {id} is not in the standard layout");
-                    return Err(FaultKind::Unprovable.because(cause));
-                }
-                // Other contracts use the name for other things.
-                _ => {}
-            }
+    /// `None` if the action is no token's transfer. One of a listed contract that cannot be read fails the block.
+    fn payment_in<'a>(&self, tx: &Transaction, action: &'a Action) -> Result<Option<Payment<'a>>, Fault> {
+        if action.name != TRANSFER {
+            return Ok(None);
         }
-        Ok(found)
+        let is_listed = self.rules.contracts.contains(&action.account);
+        match payment(&action.data) {
+            None if is_listed => Err(FaultKind::Unprovable.because(format!(
+                "a transfer of the listed contract {} in {} is not in the standard layout",
+                action.account,
+                const_hex::encode(tx.id)
+            ))),
+            // Other contracts use the name for other things.
+            read => Ok(read.filter(|payment| is_listed || !payment.has_trailing_bytes)),
+        }
+    }
+
+    fn is_verified(&self, action: &Action) -> bool {
+        action.is_proved && self.rules.checks.are_complete()
+    }
+
+    /// The transactions that the block lists, which are all but `onblock`.
+    fn listed(&self) -> impl Iterator<Item = (&Transaction, Receipt)> {
+        self.transactions.iter().filter_map(|tx| Some((tx, tx.receipt?)))
+    }
+
+    fn time(&self) -> Cell<'_> {
+        Cell::Number(self.header.millis as u64)
+    }
+
+    fn push_block(&self, batch: &mut Batch) {
+        let Header { summary, producer, schedule_version, .. } = &*self.header;
+        batch.push(&[
+            summary.height.into(),
+            self.time(),
+            summary.hash.as_str().into(),
+            summary.parent.as_str().into(),
+            (&producer.to_string()).into(),
+            u64::from(*schedule_version).into(),
+            self.listed().count().into(),
+        ]);
+    }
+
+    fn push_transactions(&self, batch: &mut Batch) {
+        for (index, (tx, receipt)) in self.listed().enumerate() {
+            batch.push(&[
+                self.header.summary.height.into(),
+                self.time(),
+                index.into(),
+                (&const_hex::encode(tx.id)).into(),
+                <&str>::from(receipt.status).into(),
+                u64::from(receipt.cpu_usage_us).into(),
+                u64::from(receipt.net_usage_words).into(),
+            ]);
+        }
+    }
+
+    fn push_actions(&self, tx: &Transaction, batch: &mut Batch) {
+        for (index, action) in tx.actions.iter().enumerate() {
+            let authorizers: Vec<_> =
+                action.authorization.iter().map(|level| format!("{}@{}", level.actor, level.permission)).collect();
+            batch.push(&[
+                self.header.summary.height.into(),
+                self.time(),
+                (&const_hex::encode(tx.id)).into(),
+                index.into(),
+                action.global_sequence.into(),
+                (&action.account.to_string()).into(),
+                (&action.name.to_string()).into(),
+                (&authorizers.join(",")).into(),
+                (&action.data).into(),
+                self.is_verified(action).into(),
+            ]);
+        }
     }
 }
 
 /// Whether a payment is an account's own funds on their way to or from the other token, or the system's keeping.
 fn is_conversion(tx: &Transaction, action: &Action, payment: &Payment) -> bool {
     let asked_for_it =
-        || tx.actions.iter().flat_map(|action| &action.authorization).any(|(actor, _)| *actor == payment.to);
+        || tx.actions.iter().flat_map(|action| &action.authorization).any(|level| level.actor == payment.to);
     let is_kept = [payment.from, payment.to].iter().any(|end| KEEPERS.contains(&Some(*end)));
     [SYSTEM_TOKEN, SWAPPER].contains(&action.account)
         && (is_kept || payment.to == SWAPPER || (payment.from == SWAPPER && asked_for_it()))
@@ -132,7 +191,7 @@ fn is_conversion(tx: &Transaction, action: &Action, payment: &Payment) -> bool {
 fn signers(tx: &Transaction) -> Vec<Address> {
     // The block does not show a deferred transaction's actions, of which the first is surely its own.
     let own = tx.actions.iter().enumerate().filter(|(index, action)| action.is_proved || *index == 0);
-    let actors: BTreeSet<_> = own.flat_map(|(_, action)| &action.authorization).map(|(actor, _)| *actor).collect();
+    let actors: BTreeSet<_> = own.flat_map(|(_, action)| &action.authorization).map(|level| level.actor).collect();
     actors.into_iter().map(Name::address).collect()
 }
 
@@ -141,7 +200,8 @@ impl Body for Block {
         let mut transfers = Vec::new();
         for tx in &self.transactions {
             let signers = LazyCell::new(|| signers(tx));
-            for (index, action, payment) in self.payments(tx)? {
+            for (index, action) in tx.actions.iter().enumerate() {
+                let Some(payment) = self.payment_in(tx, action)? else { continue };
                 if !select.wants(&payment.from.key()) && !select.wants(&payment.to.key()) {
                     continue;
                 }
@@ -154,7 +214,7 @@ impl Body for Block {
                     to: Some(payment.to.address()),
                     signers: if let Select::Watched(_) = select { signers.clone() } else { Vec::new() },
                     memo: Some(payment.memo.to_vec()),
-                    verified: action.is_proved && self.rules.checks.are_complete(),
+                    verified: self.is_verified(action),
                     is_conversion: is_conversion(tx, action, &payment),
                     ..Transfer::native(
                         Some(const_hex::encode(tx.id)),
@@ -168,49 +228,12 @@ impl Body for Block {
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {
-        let (Header { summary, millis, producer, schedule_version, .. }, mut batch) =
-            (&*self.header, Batch::new(dataset, 0));
-        let mut push =
-            |cells: &[Cell]| batch.push(&[&[summary.height.into(), Cell::Number(*millis as u64)], cells].concat());
-        let receipts = || self.transactions.iter().filter_map(|tx| Some((const_hex::encode(tx.id), tx.receipt?)));
-        if dataset.name == BLOCKS.name {
-            let (hash, parent, version) =
-                (summary.hash.as_str(), summary.parent.as_str(), u64::from(*schedule_version));
-            push(&[
-                hash.into(),
-                parent.into(),
-                (&producer.to_string()).into(),
-                version.into(),
-                receipts().count().into(),
-            ]);
-        } else if dataset.name == TRANSACTIONS.name {
-            for (index, (id, (status, cpu, net))) in receipts().enumerate() {
-                let status = match status {
-                    Status::Executed => "executed",
-                    Status::SoftFail => "soft_fail",
-                    Status::HardFail => "hard_fail",
-                    Status::Delayed => "delayed",
-                    Status::Expired => "expired",
-                };
-                push(&[index.into(), (&id).into(), status.into(), u64::from(cpu).into(), u64::from(net).into()]);
-            }
-        } else {
-            for (tx, (index, action)) in
-                self.transactions.iter().flat_map(|tx| tx.actions.iter().enumerate().map(move |a| (tx, a)))
-            {
-                let levels: Vec<_> =
-                    action.authorization.iter().map(|(actor, permission)| format!("{actor}@{permission}")).collect();
-                push(&[
-                    (&const_hex::encode(tx.id)).into(),
-                    index.into(),
-                    action.global_sequence.into(),
-                    (&action.account.to_string()).into(),
-                    (&action.name.to_string()).into(),
-                    (&levels.join(",")).into(),
-                    (&action.data).into(),
-                    (action.is_proved && self.rules.checks.are_complete()).into(),
-                ]);
-            }
+        let mut batch = Batch::new(dataset, 0);
+        match dataset.name {
+            "blocks" => self.push_block(&mut batch),
+            "transactions" => self.push_transactions(&mut batch),
+            "actions" => self.transactions.iter().for_each(|tx| self.push_actions(tx, &mut batch)),
+            other => unreachable!("{other} is not among the datasets that an Antelope chain offers"),
         }
         batch
     }

@@ -18,6 +18,7 @@ use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Request, Ro
 const RAW_BLOCK: &str = "/v1/chain/get_raw_block";
 const DECODED_BLOCK: &str = "/v1/chain/get_block";
 
+/// An Antelope chain as the engine reads it. Every height has a block.
 pub struct Client {
     pub pool: Arc<Pool>,
     pub rules: Arc<Rules>,
@@ -41,26 +42,40 @@ fn trace_request(height: Height) -> Request {
     request("/v1/trace_api/get_block", json!({ "block_num": height }))
 }
 
-/// The chain's id, and how far the node has come by the chain's own rule.
-pub async fn info(pool: &Pool, route: Route) -> Result<(String, ChainHead), Fault> {
+/// What a node says of itself.
+pub struct Info {
+    /// In lower-case hex.
+    pub chain_id: String,
+    /// Its final block is the last irreversible one, whatever the user counts as final.
+    pub chain_head: ChainHead,
+}
+
+/// Fails if the node calls a block irreversible that it does not have.
+pub async fn info(pool: &Pool, route: Route) -> Result<Info, Fault> {
     let check = |reply: &Reply| {
         let info: wire::Info = wire::parse(reply)?;
-        let (head, finalized, id) = (info.head_block_num, info.last_irreversible_block_num, hash(info.head_block_id)?);
-        if finalized > head {
-            return Err(FaultKind::False.because(format!("it calls block {finalized} irreversible, above its head")));
-        }
-        let irreversible = info.last_irreversible_block_id.and_then(|id| hash(id).ok());
-        let chain_head = ChainHead {
-            head: head.into(),
-            head_hash: Some(block_hash(id)),
-            is_height_proved: id.starts_with(&head.to_be_bytes()),
-            finalized: Some(finalized.into()),
-            finalized_hash: irreversible.filter(|id| id.starts_with(&finalized.to_be_bytes())).map(block_hash),
-            ..ChainHead::default()
-        };
-        Ok((const_hex::encode(hash(info.chain_id)?), chain_head))
+        let chain_head = chain_head_of(&info)?;
+        Ok(Info { chain_id: const_hex::encode(hash(info.chain_id)?), chain_head })
     };
     Ok(pool.call(route, request("/v1/chain/get_info", json!({})), check).await?.value)
+}
+
+/// A block's id starts with its number, which shows whether the two belong together.
+fn chain_head_of(info: &wire::Info) -> Result<ChainHead, Fault> {
+    let (head, finalized) = (info.head_block_num, info.last_irreversible_block_num);
+    let head_id = hash(info.head_block_id)?;
+    if finalized > head {
+        return Err(FaultKind::False.because(format!("it calls block {finalized} irreversible, above its head")));
+    }
+    let finalized_id = info.last_irreversible_block_id.and_then(|id| hash(id).ok());
+    Ok(ChainHead {
+        head: head.into(),
+        head_hash: Some(block_hash(head_id)),
+        is_height_proved: head_id.starts_with(&head.to_be_bytes()),
+        finalized: Some(finalized.into()),
+        finalized_hash: finalized_id.filter(|id| id.starts_with(&finalized.to_be_bytes())).map(block_hash),
+        ..ChainHead::default()
+    })
 }
 
 impl Client {
@@ -108,7 +123,7 @@ impl Chain for Client {
     }
 
     async fn chain_head(&self, endpoint: EndpointId) -> Result<ChainHead, Fault> {
-        let (_, chain_head) = info(&self.pool, Route::probe(endpoint)).await?;
+        let chain_head = info(&self.pool, Route::probe(endpoint)).await?.chain_head;
         Ok(match self.params.confirmations {
             Some(count) => {
                 ChainHead { finalized: confirmed_height(chain_head.head, count), finalized_hash: None, ..chain_head }

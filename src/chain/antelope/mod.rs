@@ -25,19 +25,47 @@ use crate::model::{Address, Identity};
 use crate::pool::{EndpointId, Fault, Pool, Route};
 use crate::watch::{Asset, Assets};
 
-/// The start of a chain's id, its name, and its own tokens with their precision.
-type Profile = (&'static str, &'static str, &'static [(&'static str, u8)]);
+/// What is built in of a chain.
+struct Profile {
+    /// The start of its id.
+    id_prefix: &'static str,
+    /// `None` for a chain that is not known.
+    name: Option<&'static str>,
+    /// Its own tokens, of which the first counts as its coin.
+    tokens: &'static [Token],
+}
+
+/// A token that is reported without being listed.
+struct Token {
+    /// As `contract:SYMBOL`.
+    asset: &'static str,
+    precision: u8,
+}
+
+const EOS: Token = Token { asset: "eosio.token:EOS", precision: 4 };
+const VAULTA: Token = Token { asset: "core.vaulta:A", precision: 4 };
+const WAX: Token = Token { asset: "eosio.token:WAX", precision: 8 };
+const TLOS: Token = Token { asset: "eosio.token:TLOS", precision: 4 };
+const SYS: Token = Token { asset: "eosio.token:SYS", precision: 4 };
 
 const PROFILES: [Profile; 4] = [
-    ("aca376f206b8fc25", "eos", &[("eosio.token:EOS", 4), ("core.vaulta:A", 4)]),
-    ("1064487b3cd1a897", "wax", &[("eosio.token:WAX", 8)]),
-    ("4667b205c6838ef7", "telos", &[("eosio.token:TLOS", 4)]),
+    Profile { id_prefix: "aca376f206b8fc25", name: Some("eos"), tokens: &[EOS, VAULTA] },
+    Profile { id_prefix: "1064487b3cd1a897", name: Some("wax"), tokens: &[WAX] },
+    Profile { id_prefix: "4667b205c6838ef7", name: Some("telos"), tokens: &[TLOS] },
     // Any other chain, most likely one for tests.
-    ("", "", &[("eosio.token:EOS", 4), ("eosio.token:SYS", 4), ("core.vaulta:A", 4)]),
+    Profile { id_prefix: "", name: None, tokens: &[EOS, SYS, VAULTA] },
 ];
 
-fn profile(id: &str) -> &'static Profile {
-    PROFILES.iter().find(|(start, ..)| id.starts_with(start)).expect("the last profile fits every id")
+impl Profile {
+    fn of(id: &str) -> &'static Self {
+        PROFILES.iter().find(|profile| id.starts_with(profile.id_prefix)).expect("the last profile fits every id")
+    }
+
+    /// What is reported when the user lists no assets.
+    fn own_assets(&self) -> Assets {
+        let listing = |token: &Token| Asset { decimals: Some(token.precision), ..Asset::default() };
+        Assets::only(self.tokens.iter().map(|token| (token.asset.to_owned(), listing(token))))
+    }
 }
 
 fn is_symbol(text: &str) -> bool {
@@ -51,6 +79,7 @@ struct Rules {
     contracts: BTreeSet<Name>,
 }
 
+/// The family whose nodes answer at `/v1/chain`. A chain's id is the hex of its `chain_id`.
 pub struct Antelope;
 
 #[async_trait]
@@ -64,28 +93,23 @@ impl Family for Antelope {
     }
 
     async fn identify(&self, pool: &Pool, endpoint: EndpointId) -> Result<Identity, Fault> {
-        let (id, _) = client::info(pool, Route::probe(endpoint).attempts(1)).await?;
+        let id = client::info(pool, Route::probe(endpoint).attempts(1)).await?.chain_id;
         Ok(Identity { family: self.name().to_owned(), id, genesis: None })
     }
 
     fn chain_name(&self, id: &str) -> String {
-        match profile(id) {
-            (_, "", _) => format!("antelope-{id:.8}"),
-            (_, name, _) => (*name).to_owned(),
-        }
+        Profile::of(id).name.map_or_else(|| format!("antelope-{id:.8}"), str::to_owned)
     }
 
     fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
         options.refuse_dialect()?;
-        let ((_, _, tokens), traces) = (profile(id), options.traces.unwrap_or(true));
-        let own = tokens
-            .iter()
-            .map(|(asset, precision)| ((*asset).to_owned(), Asset { decimals: Some(*precision), ..Asset::default() }));
-        let cautions = cautions(profile(id), traces, &options.assets);
-        let assets = if options.assets.reports_all() { Assets::only(own) } else { options.assets };
+        let profile = Profile::of(id);
+        let traces = options.traces.unwrap_or(true);
+        let cautions = cautions(profile, traces, &options.assets);
+        let assets = if options.assets.reports_all() { profile.own_assets() } else { options.assets };
         let contracts = assets.iter().filter_map(|(asset, _)| Name::parse(asset.split_once(':')?.0)).collect();
         let params = ChainParams {
-            native_symbol: tokens[0].0.trim_start_matches("eosio.token:"),
+            native_symbol: profile.tokens[0].asset.trim_start_matches("eosio.token:"),
             block_time: Duration::from_millis(500),
             least_poll: Duration::ZERO,
             stall_after: Duration::from_mins(5),
@@ -135,20 +159,20 @@ impl Family for Antelope {
 }
 
 /// What a scan with these settings does not cover.
-fn cautions((_, name, tokens): &Profile, traces: bool, assets: &Assets) -> Vec<String> {
+fn cautions(profile: &Profile, traces: bool, assets: &Assets) -> Vec<String> {
     let mut cautions = Vec::new();
     if !traces {
         let uncovered = "inline and deferred transfers (payouts by contracts, multisigs, swaps)";
         cautions.push(format!("without traces, {uncovered} are not covered"));
     }
-    if name.is_empty() && assets.reports_all() {
+    if profile.name.is_none() && assets.reports_all() {
         cautions.push(format!(
             "this chain is not built in, so only EOS, SYS and A are reported; list its tokens with {}",
             Setting::Assets
         ));
     }
-    let lists_own = assets.iter().any(|(listed, _)| tokens.iter().any(|(own, _)| listed == own));
-    if !name.is_empty() && !assets.reports_all() && !lists_own {
+    let lists_own = assets.iter().any(|(listed, _)| profile.tokens.iter().any(|own| listed == own.asset));
+    if profile.name.is_some() && !assets.reports_all() && !lists_own {
         let cure = "list it as eosio.token with its symbol";
         cautions.push(format!("the assets file leaves out the chain's own token, so that is not reported; {cure}"));
     }

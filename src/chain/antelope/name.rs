@@ -4,11 +4,13 @@ use crate::model::Address;
 
 const LETTERS: &[u8; 32] = b".12345abcdefghijklmnopqrstuvwxyz";
 
+/// Any 64 bits are a name, and sort as its text does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
 #[serde(try_from = "&str")]
 pub struct Name(pub u64);
 
 impl Name {
+    /// `None` for a letter that names lack, or for one too many. Dots at the end make no difference.
     pub const fn parse(text: &str) -> Option<Self> {
         let (letters, mut value, mut index) = (text.as_bytes(), 0, 0);
         while index < letters.len() {
@@ -28,10 +30,12 @@ impl Name {
         Some(Self(value))
     }
 
+    /// The bytes under which an account is watched.
     pub fn key(self) -> [u8; 8] {
         self.0.to_be_bytes()
     }
 
+    /// The account, spelled as nodes spell it.
     pub fn address(self) -> Address {
         Address { key: self.key().to_vec(), text: self.to_string() }
     }

@@ -83,14 +83,22 @@ pub struct Claim {
 }
 
 /// In the order of their codes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Status {
     Executed,
     SoftFail,
     HardFail,
     Delayed,
     Expired,
+}
+
+impl Status {
+    /// Whether anything ran and was kept: the transaction itself, or after a soft failure its error handler.
+    pub fn took_effect(self) -> bool {
+        matches!(self, Self::Executed | Self::SoftFail)
+    }
 }
 
 #[derive(Deserialize)]
@@ -111,6 +119,7 @@ pub struct Packed<'a> {
     pub packed_trx: &'a str,
 }
 
+/// What a receipt shows of its transaction.
 pub enum Content<'a> {
     /// A deferred transaction, whose actions the block does not show.
     Id(&'a str),
@@ -118,6 +127,7 @@ pub enum Content<'a> {
 }
 
 impl<'a> Receipt<'a> {
+    /// Takes both forms: the bare value, and a pair of the variant's number and the value.
     pub fn content(&self) -> serde_json::Result<Content<'a>> {
         let mut text = self.trx.get();
         if text.starts_with('[') {
@@ -167,6 +177,7 @@ pub struct Authorization {
     pub permission: Name,
 }
 
+/// Any status but 200 is a fault, of the class that nodeos's error stands for.
 pub fn parse<'a, T: Deserialize<'a>>(reply: &'a Reply) -> Result<T, Fault> {
     if reply.status != 200 {
         return Err(fault(reply));
