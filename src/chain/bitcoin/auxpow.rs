@@ -24,14 +24,20 @@ impl<'a> Branch<'a> {
     }
 
     fn root(&self, leaf: Hash) -> Hash {
-        let climb = |(hash, index): (Hash, u32), sibling: &Hash| match index % 2 {
-            0 => (double_sha256(&[&hash, sibling]), index / 2),
-            _ => (double_sha256(&[sibling, &hash]), index / 2),
-        };
-        self.siblings.iter().fold((leaf, self.index), climb).0
+        let mut hash = leaf;
+        let mut index = self.index;
+        for sibling in self.siblings {
+            hash = match index % 2 {
+                0 => double_sha256(&[&hash, sibling]),
+                _ => double_sha256(&[sibling, &hash]),
+            };
+            index /= 2;
+        }
+        hash
     }
 }
 
+/// The proof that follows a merge-mined header. It counts for nothing until [`Self::check`] has passed.
 pub struct AuxPow<'a> {
     coinbase_id: Hash,
     script: &'a [u8],
@@ -46,6 +52,7 @@ fn starts_of<'a>(part: &'a [u8], script: &'a [u8]) -> impl Iterator<Item = usize
 }
 
 impl<'a> AuxPow<'a> {
+    /// `raw` is all that `reader` was made from.
     pub fn read(reader: &mut Reader<'a>, raw: &'a [u8]) -> Result<Self, Fault> {
         let mut coinbase = Transactions::default();
         coinbase.read_one(reader, raw, Flavour::Bitcoin)?;
@@ -63,7 +70,8 @@ impl<'a> AuxPow<'a> {
     /// Whether the parent's work counts for this block, and for no other block of its chain.
     pub fn check(&self, header: &Header, network: &Network) -> Result<(), &'static str> {
         let require = |holds: bool, otherwise| holds.then_some(()).ok_or(otherwise);
-        let (own_id, steps) = (header.version >> 16, self.among_chains.siblings.len());
+        let own_id = header.version >> 16;
+        let steps = self.among_chains.siblings.len();
         let is_testnet = network.difficulty.is_none() && !network.is_regtest();
         require(is_testnet || (own_id == CHAIN_ID && self.parent.version >> 16 != CHAIN_ID), "has a wrong chain id")?;
         require(steps <= LONGEST_CHAIN_BRANCH, "has too long a branch")?;

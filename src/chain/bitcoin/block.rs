@@ -13,6 +13,7 @@ use crate::chain::{Checks, malformed};
 use crate::model::{self, BlockHash, Height};
 use crate::pool::Fault;
 
+/// In the order in which it is hashed, which [`show`] reverses.
 pub type Hash = [u8; 32];
 /// A transaction's id followed by an output's index.
 pub type CoinId = [u8; 36];
@@ -25,6 +26,7 @@ const COMMITMENT_MARK: [u8; 6] = [0x6a, 0x24, 0xaa, 0x21, 0xa9, 0xed];
 /// Eight times what any of these chains allows.
 pub const MAX_BLOCK_BYTES: usize = 32 << 20;
 
+/// Of the parts one after another, without copying them together.
 pub fn double_sha256(parts: &[&[u8]]) -> Hash {
     Sha256::digest(parts.iter().fold(Sha256::new(), Sha256::chain_update).finalize()).into()
 }
@@ -41,6 +43,7 @@ pub fn show(hash: &[u8]) -> String {
     const_hex::encode(hash.iter().rev().copied().collect::<Vec<_>>())
 }
 
+/// The 80 bytes that open a block. `hash` is computed from them, and is not the node's word.
 pub struct Header {
     pub bytes: [u8; HEADER_BYTES],
     pub hash: Hash,
@@ -53,6 +56,7 @@ pub struct Header {
 }
 
 impl Header {
+    /// Checks nothing, and leaves an AuxPoW unread.
     pub fn read(reader: &mut Reader) -> Result<Self, Fault> {
         let bytes = reader.array()?;
         let mut fields = Reader::new(&bytes);
@@ -76,12 +80,14 @@ impl Header {
         Ok(())
     }
 
+    /// No header holds its height, so that is the caller's word, as is `hash`.
     pub fn summary(&self, height: Height, hash: &str) -> model::Header {
         let (hash, parent) = (BlockHash::new(hash), BlockHash::new(show(&self.parent)));
         model::Header::dense(height, hash, parent, self.time.into())
     }
 }
 
+/// Its `inputs` and `outputs` are ranges in those of [`Transactions`]. Its `size` includes the witnesses.
 pub struct Transaction {
     pub id: Hash,
     pub version: u32,
@@ -95,19 +101,38 @@ pub struct Transaction {
     pub is_hogex: bool,
 }
 
+/// Its ranges point into the raw block.
 pub struct Input {
     pub spends: CoinId,
     pub script: Range<usize>,
     pub sequence: u32,
-    /// How many items its witness has, and the last of them.
-    pub witness: (usize, Range<usize>),
+    pub witness: Witness,
 }
 
+/// As much of an input's witness as tells whose coin it spends. Both fields are empty if it has none.
+#[derive(Default)]
+pub struct Witness {
+    pub items: usize,
+    pub last_item: Range<usize>,
+}
+
+impl Witness {
+    fn read(reader: &mut Reader) -> Result<Self, Fault> {
+        let mut witness = Self { items: reader.compact_size()?, last_item: 0..0 };
+        for _ in 0..witness.items {
+            witness.last_item = counted(reader)?;
+        }
+        Ok(witness)
+    }
+}
+
+/// The value is in the coin's smallest unit, and the script a range of the raw block.
 pub struct Output {
     pub value: u64,
     pub script: Range<usize>,
 }
 
+/// A block's transactions, with all their inputs and outputs in one list each, so that none allocates.
 #[derive(Default)]
 pub struct Transactions {
     pub list: Vec<Transaction>,
@@ -122,54 +147,71 @@ fn counted(reader: &mut Reader) -> Result<Range<usize>, Fault> {
     Ok(reader.position - length..reader.position)
 }
 
+/// The flags after a transaction's version, which are 0 where it has none.
+fn read_flags(reader: &mut Reader, flavour: Flavour) -> Result<u8, Fault> {
+    let flags = if reader.rest().first() == Some(&0) { reader.array::<2>()?[1] } else { 0 };
+    let known = if flavour == Flavour::Litecoin { WITNESS_FLAG | MWEB_FLAG } else { WITNESS_FLAG };
+    if flags & !known != 0 {
+        return Err(malformed(format!("a transaction has the unknown flags {flags:#x}")));
+    }
+    Ok(flags)
+}
+
 impl Transactions {
+    /// Appends the next transaction, which has at least one input. `raw` is all that `reader` was made from.
     pub fn read_one(&mut self, reader: &mut Reader, raw: &[u8], flavour: Flavour) -> Result<(), Fault> {
-        let (start, version) = (reader.position, reader.u32()?);
-        let flags = if reader.rest().first() == Some(&0) { reader.array::<2>()?[1] } else { 0 };
-        if flags & !(WITNESS_FLAG | if flavour == Flavour::Litecoin { MWEB_FLAG } else { 0 }) != 0 {
-            return Err(malformed(format!("a transaction has the unknown flags {flags:#x}")));
+        let start = reader.position;
+        let version = reader.u32()?;
+        let flags = read_flags(reader, flavour)?;
+        let body_start = reader.position;
+        let inputs = self.read_inputs(reader)?;
+        let outputs = self.read_outputs(reader)?;
+        let body = &raw[body_start..reader.position];
+        if inputs.is_empty() {
+            return Err(malformed("a transaction has no input"));
         }
-        let (body_start, first_input, first_output) = (reader.position, self.inputs.len(), self.outputs.len());
+        let mut witnessed = None;
+        if flags & WITNESS_FLAG != 0 {
+            for input in &mut self.inputs[inputs.clone()] {
+                input.witness = Witness::read(reader)?;
+            }
+            witnessed = Some(body_start..reader.position);
+        }
+        if flags & MWEB_FLAG != 0 && reader.u8()? != 0 {
+            return Err(malformed("a transaction in a block carries MWEB data of its own"));
+        }
+        let lock_time = reader.u32()?;
+        // The flag is not hashed and may be left out, so the HogEx is known by its first output.
+        let first_script = self.outputs.get(outputs.start).map_or(&[][..], |output| &raw[output.script.clone()]);
+        let is_hogex =
+            flavour == Flavour::Litecoin && matches!(first_script, [0x58, 32, ..]) && first_script.len() == 34;
+        let id = double_sha256(&[&version.to_le_bytes(), body, &lock_time.to_le_bytes()]);
+        let size = reader.position - start;
+        self.list.push(Transaction { id, version, lock_time, size, inputs, outputs, witnessed, is_hogex });
+        Ok(())
+    }
+
+    /// Returns where they lie in `self.inputs`. Their witnesses come later.
+    fn read_inputs(&mut self, reader: &mut Reader) -> Result<Range<usize>, Fault> {
+        let first = self.inputs.len();
         for _ in 0..reader.compact_size()? {
             self.inputs.push(Input {
                 spends: reader.array()?,
                 script: counted(reader)?,
                 sequence: reader.u32()?,
-                witness: (0, 0..0),
+                witness: Witness::default(),
             });
         }
+        Ok(first..self.inputs.len())
+    }
+
+    /// Returns where they lie in `self.outputs`.
+    fn read_outputs(&mut self, reader: &mut Reader) -> Result<Range<usize>, Fault> {
+        let first = self.outputs.len();
         for _ in 0..reader.compact_size()? {
             self.outputs.push(Output { value: reader.u64()?, script: counted(reader)? });
         }
-        let (body, inputs) = (&raw[body_start..reader.position], first_input..self.inputs.len());
-        if inputs.is_empty() {
-            return Err(malformed("a transaction has no input"));
-        }
-        for input in self.inputs[inputs.clone()].iter_mut().filter(|_| flags & WITNESS_FLAG != 0) {
-            let items = reader.compact_size()?;
-            input.witness = (items, (0..items).try_fold(0..0, |_, _| counted(reader))?);
-        }
-        let witnessed = (flags & WITNESS_FLAG != 0).then_some(body_start..reader.position);
-        if flags & MWEB_FLAG != 0 && reader.u8()? != 0 {
-            return Err(malformed("a transaction in a block carries MWEB data of its own"));
-        }
-        let (lock_time, outputs) = (reader.u32()?, first_output..self.outputs.len());
-        // The flag is not hashed and may be left out, so the HogEx is known by its first output.
-        let first_script = self.outputs.get(first_output).map_or(&[][..], |output| &raw[output.script.clone()]);
-        let is_hogex =
-            flavour == Flavour::Litecoin && matches!(first_script, [0x58, 32, ..]) && first_script.len() == 34;
-        let id = double_sha256(&[&version.to_le_bytes(), body, &lock_time.to_le_bytes()]);
-        self.list.push(Transaction {
-            id,
-            version,
-            lock_time,
-            size: reader.position - start,
-            inputs,
-            outputs,
-            witnessed,
-            is_hogex,
-        });
-        Ok(())
+        Ok(first..self.outputs.len())
     }
 
     fn check(&self, header: &Header) -> Result<(), Fault> {
@@ -204,8 +246,9 @@ impl Transactions {
             None => tx.id,
         };
         let root = merkle_root([[0; 32]].into_iter().chain(others.iter().map(id)).collect());
-        let (items, nonce) = self.inputs[0].witness.clone();
-        let found = root.filter(|_| items == 1 && nonce.len() == 32).map(|root| double_sha256(&[&root, &raw[nonce]]));
+        let Witness { items, last_item: nonce } = &self.inputs[0].witness;
+        let has_nonce = *items == 1 && nonce.len() == 32;
+        let found = root.filter(|_| has_nonce).map(|root| double_sha256(&[&root, &raw[nonce.clone()]]));
         if commitment.is_none() || found.as_ref() != commitment {
             return Err(
                 check::WITNESSES.failed("the witnesses are missing, or are not those that the coinbase commits to")
@@ -215,23 +258,29 @@ impl Transactions {
     }
 }
 
-/// `hash` is what the node calls the block.
+/// Parses a whole block and makes every check that needs no other. `hash` is what the node calls it.
 pub fn verified(
     raw: &[u8],
-    (height, hash): (Height, &str),
+    height: Height,
+    hash: &str,
     network: &Network,
     checks: &Checks,
 ) -> Result<(Header, Transactions), Fault> {
-    let (mut reader, flavour) = (Reader::new(raw), network.flavour);
-    let (header, mut transactions) = (Header::read(&mut reader)?, Transactions::default());
+    let flavour = network.flavour;
+    let mut reader = Reader::new(raw);
+    let header = Header::read(&mut reader)?;
     header.check_hash(hash, checks)?;
     let has_auxpow = flavour == Flavour::Dogecoin && header.version & AUXPOW_BIT != 0;
     let auxpow = has_auxpow.then(|| AuxPow::read(&mut reader, raw)).transpose()?;
+    let mut transactions = Transactions::default();
     for _ in 0..reader.compact_size()? {
         transactions.read_one(&mut reader, raw, flavour)?;
     }
+    // Only the last transaction can be the HogEx, and the coinbase never is.
     let count = transactions.list.len();
-    transactions.list.iter_mut().zip(1..).for_each(|(tx, number)| tx.is_hogex &= number == count && number > 1);
+    for (position, tx) in transactions.list.iter_mut().enumerate() {
+        tx.is_hogex &= position > 0 && position + 1 == count;
+    }
     if !reader.rest().is_empty() && !transactions.list.last().is_some_and(|tx| tx.is_hogex) {
         return Err(malformed("bytes follow the last transaction"));
     }

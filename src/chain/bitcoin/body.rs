@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use alloy_primitives::U256;
 
-use super::block::{self, CoinId, Header, MAX_BLOCK_BYTES, Output, Transaction, Transactions, show};
+use super::block::{self, CoinId, Header, MAX_BLOCK_BYTES, Transaction, Transactions, show};
 use super::network::{Flavour, Network};
 use super::owner::Unlocking;
 use super::spends::{Spender, Spends};
@@ -79,6 +79,7 @@ pub static OUTPUTS: Dataset = Dataset {
     ],
 };
 
+/// A block that has passed its checks. It keeps its raw bytes, into which its scripts point.
 pub struct Block {
     pub summary: model::Header,
     network: &'static Network,
@@ -88,6 +89,15 @@ pub struct Block {
     transactions: Transactions,
 }
 
+/// An output with its script at hand.
+struct IndexedOutput<'a> {
+    /// Among those of its transaction.
+    index: u32,
+    value: u64,
+    script: &'a [u8],
+}
+
+/// The same bytes by which an input names this output.
 pub fn coin_id(transaction: &block::Hash, index: u32) -> CoinId {
     let mut id = [0; 36];
     id[..32].copy_from_slice(transaction);
@@ -96,6 +106,7 @@ pub fn coin_id(transaction: &block::Hash, index: u32) -> CoinId {
 }
 
 impl Block {
+    /// `hex` is the raw block, and `hash` what the node calls it. Its target is not yet held against its parent's.
     pub fn verified(
         hex: &str,
         height: Height,
@@ -107,21 +118,25 @@ impl Block {
             return Err(malformed(format!("a block of more than {} MB", MAX_BLOCK_BYTES >> 20)));
         }
         let raw = const_hex::decode(hex).map_err(malformed)?;
-        let (header, transactions) = block::verified(&raw, (height, hash), network, checks)?;
+        let (header, transactions) = block::verified(&raw, height, hash, network, checks)?;
         let summary = header.summary(height, hash);
         Ok(Self { summary, network, is_verified: checks.are_complete(), raw, header, transactions })
     }
 
-    fn outputs(&self, tx: &Transaction) -> impl Iterator<Item = (u32, &Output, &[u8])> {
+    fn outputs(&self, tx: &Transaction) -> impl Iterator<Item = IndexedOutput<'_>> {
         let outputs = (0..).zip(&self.transactions.outputs[tx.outputs.clone()]);
-        outputs.map(|(index, output)| (index, output, &self.raw[output.script.clone()]))
+        outputs.map(|(index, output)| IndexedOutput {
+            index,
+            value: output.value,
+            script: &self.raw[output.script.clone()],
+        })
     }
 
     fn unlockings(&self, tx: &Transaction) -> impl Iterator<Item = Unlocking<'_>> {
         self.transactions.inputs[tx.inputs.clone()].iter().map(|input| Unlocking {
             script: &self.raw[input.script.clone()],
-            witness_items: input.witness.0,
-            last_witness_item: &self.raw[input.witness.1.clone()],
+            witness_items: input.witness.items,
+            last_witness_item: &self.raw[input.witness.last_item.clone()],
         })
     }
 
@@ -153,8 +168,87 @@ impl Block {
             outputs,
             signers: if pays_us { self.signers(tx, select) } else { Vec::new() },
             hides_an_owner: pays_us && self.unlockings(tx).any(|unlocking| unlocking.hides_its_owner()),
-            payees: self.outputs(tx).filter(|(_, output, _)| output.value > 0).count(),
+            payees: self.outputs(tx).filter(|output| output.value > 0).count(),
             verified: self.is_verified,
+        }
+    }
+}
+
+/// Each row is written in the order of its dataset's columns.
+impl Block {
+    fn push_block(&self, batch: &mut Batch) {
+        batch.push(&[
+            self.summary.height.into(),
+            Cell::time(self.summary.timestamp),
+            self.summary.hash.as_str().into(),
+            self.summary.parent.as_str().into(),
+            (&show(&self.header.merkle_root)).into(),
+            u64::from(self.header.version).into(),
+            u64::from(self.header.bits).into(),
+            u64::from(self.header.nonce).into(),
+            self.raw.len().into(),
+            self.transactions.list.len().into(),
+        ]);
+    }
+
+    fn push_transactions(&self, batch: &mut Batch) {
+        for (position, tx) in self.transactions.list.iter().enumerate() {
+            let output_value: U256 = self.outputs(tx).map(|output| U256::from(output.value)).sum();
+            batch.push(&[
+                self.summary.height.into(),
+                Cell::time(self.summary.timestamp),
+                position.into(),
+                (&show(&tx.id)).into(),
+                u64::from(tx.version).into(),
+                u64::from(tx.lock_time).into(),
+                tx.size.into(),
+                (position == 0).into(),
+                tx.inputs.len().into(),
+                tx.outputs.len().into(),
+                output_value.into(),
+            ]);
+        }
+    }
+
+    fn push_inputs(&self, batch: &mut Batch) {
+        for (position, tx) in self.transactions.list.iter().enumerate() {
+            let tx_hash = show(&tx.id);
+            let spends_coins = position > 0;
+            for (index, input) in self.transactions.inputs[tx.inputs.clone()].iter().enumerate() {
+                let [spent_id @ .., a, b, c, d] = &input.spends;
+                let spent_hash = spends_coins.then(|| show(spent_id));
+                let spent_index = spends_coins.then_some(u64::from(u32::from_le_bytes([*a, *b, *c, *d])));
+                batch.push(&[
+                    self.summary.height.into(),
+                    Cell::time(self.summary.timestamp),
+                    position.into(),
+                    (&tx_hash).into(),
+                    index.into(),
+                    spent_hash.as_ref().into(),
+                    spent_index.into(),
+                    (&self.raw[input.script.clone()]).into(),
+                    u64::from(input.sequence).into(),
+                ]);
+            }
+        }
+    }
+
+    fn push_outputs(&self, batch: &mut Batch) {
+        for (position, tx) in self.transactions.list.iter().enumerate() {
+            let tx_hash = show(&tx.id);
+            for IndexedOutput { index, value, script } in self.outputs(tx) {
+                let address = self.network.address(script).filter(|_| !self.is_mweb_carrier(script));
+                batch.push(&[
+                    self.summary.height.into(),
+                    Cell::time(self.summary.timestamp),
+                    position.into(),
+                    (&tx_hash).into(),
+                    u64::from(index).into(),
+                    U256::from(value).into(),
+                    address.as_ref().map(|address| &address.text).into(),
+                    script.into(),
+                ]);
+            }
         }
     }
 }
@@ -165,14 +259,18 @@ impl Body for Block {
         if self.summary.height == 0 {
             return Ok(Movements::default());
         }
-        let (mut transfers, mut spends) = (Vec::new(), Spends::default());
+        let mut transfers = Vec::new();
+        let mut spends = Spends::default();
         let is_watching = matches!(select, Select::Watched(_));
+        let verified = self.is_verified;
         for (position, tx) in self.transactions.list.iter().enumerate() {
-            let (tx_hash, first_output) = (show(&tx.id), transfers.len());
-            let selected =
-                self.outputs(tx).filter(|(.., script)| select.wants(script) && !self.is_mweb_carrier(script));
-            for (index, output, script) in selected {
-                let (to, amount, verified) = (self.network.address(script), output.value, self.is_verified);
+            let tx_hash = show(&tx.id);
+            let first_output = transfers.len();
+            for IndexedOutput { index, value: amount, script } in self.outputs(tx) {
+                if !select.wants(script) || self.is_mweb_carrier(script) {
+                    continue;
+                }
+                let to = self.network.address(script);
                 if let Some(owner) = to.as_ref().filter(|_| is_watching && amount > 0) {
                     let id = coin_id(&tx.id, index).to_vec();
                     spends.coins.push(Holding { id, owner: owner.clone(), amount, verified });
@@ -188,50 +286,13 @@ impl Body for Block {
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {
-        let (Transactions { list, inputs, .. }, summary) = (&self.transactions, &self.summary);
-        let (mut batch, number) = (Batch::new(dataset, 0), |number: u32| Cell::from(u64::from(number)));
-        let mut push = |cells: &[&[Cell]]| {
-            batch.push(&[&[summary.height.into(), Cell::time(summary.timestamp)][..], &cells.concat()].concat());
-        };
-        if dataset.name == BLOCKS.name {
-            let Header { version, merkle_root, bits, nonce, .. } = self.header;
-            let hashes = [summary.hash.as_str(), summary.parent.as_str(), &show(&merkle_root)];
-            push(&[
-                &hashes.map(Cell::from),
-                &[version, bits, nonce].map(number),
-                &[self.raw.len().into(), list.len().into()],
-            ]);
-            return batch;
-        }
-        for (position, tx) in list.iter().enumerate() {
-            let tx_hash = show(&tx.id);
-            let place = [position.into(), (&tx_hash).into()];
-            if dataset.name == TRANSACTIONS.name {
-                let total: U256 = self.outputs(tx).map(|(_, output, _)| U256::from(output.value)).sum();
-                let counts = [tx.size.into(), (position == 0).into(), tx.inputs.len().into(), tx.outputs.len().into()];
-                push(&[&place, &[tx.version, tx.lock_time].map(number), &counts, &[total.into()]]);
-            } else if dataset.name == INPUTS.name {
-                for (index, input) in inputs[tx.inputs.clone()].iter().enumerate() {
-                    let [.., a, b, c, d] = input.spends;
-                    let spent = (position > 0).then(|| (show(&input.spends[..32]), u32::from_le_bytes([a, b, c, d])));
-                    let spent = spent.as_ref().map_or([Cell::Null; 2], |(hash, index)| [hash.into(), number(*index)]);
-                    push(&[
-                        &place,
-                        &[index.into()],
-                        &spent,
-                        &[(&self.raw[input.script.clone()]).into(), number(input.sequence)],
-                    ]);
-                }
-            } else {
-                for (index, output, script) in self.outputs(tx) {
-                    let address =
-                        self.network.address(script).filter(|_| !self.is_mweb_carrier(script)).map(|a| a.text);
-                    push(&[
-                        &place,
-                        &[number(index), U256::from(output.value).into(), address.as_ref().into(), script.into()],
-                    ]);
-                }
-            }
+        let mut batch = Batch::new(dataset, 0);
+        match dataset.name {
+            "blocks" => self.push_block(&mut batch),
+            "transactions" => self.push_transactions(&mut batch),
+            "inputs" => self.push_inputs(&mut batch),
+            "outputs" => self.push_outputs(&mut batch),
+            other => unreachable!("{other} is not among the datasets that a chain of Bitcoin's family offers"),
         }
         batch
     }

@@ -22,6 +22,7 @@ use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Route};
 /// A node has a block's header a moment before the block.
 const MOST_BLOCKS_IN_TRANSIT: u64 = 2;
 
+/// A chain of Bitcoin's family as the engine reads it. Every height has a block.
 pub struct Client {
     pub pool: Arc<Pool>,
     pub network: &'static Network,
@@ -31,10 +32,12 @@ pub struct Client {
     pub checked_heads: Mutex<BTreeMap<EndpointId, Height>>,
 }
 
+/// In lower case. Anything but 32 bytes of hex is a malformed reply.
 pub fn hash(text: &str) -> Result<String, Fault> {
     const_hex::decode_to_array::<_, 32>(text).map(const_hex::encode).map_err(malformed)
 }
 
+/// On the node's word, which only the links between blocks bear out.
 pub async fn hash_at(pool: &Pool, height: Height, route: Route) -> Result<String, Fault> {
     Ok(pool.call(route, request("getblockhash", json!([height])), |reply| hash(jsonrpc::result(reply)?)).await?.value)
 }
@@ -58,6 +61,7 @@ pub async fn parting(
     Ok(None)
 }
 
+/// The reply of `getblockchaininfo`.
 #[derive(Deserialize)]
 struct ChainInfo<'a> {
     blocks: u64,
@@ -124,7 +128,8 @@ impl Chain for Client {
     }
 
     async fn chain_head(&self, endpoint: EndpointId) -> Result<ChainHead, Fault> {
-        let (confirmations, network) = (self.params.confirmations.unwrap_or(1), self.network);
+        let confirmations = self.params.confirmations.unwrap_or(1);
+        let network = self.network;
         let check = move |reply: &Reply| {
             let info: ChainInfo = jsonrpc::result(reply)?;
             let head = checked_height(info.blocks)?;
@@ -147,7 +152,8 @@ impl Chain for Client {
     }
 
     async fn block(&self, height: Height, route: Route) -> Result<Lookup<Fetched>, Fault> {
-        let (hash, network, checks) = (hash_at(&self.pool, height, route).await?, self.network, self.checks.clone());
+        let hash = hash_at(&self.pool, height, route).await?;
+        let (network, checks) = (self.network, self.checks.clone());
         // Every node of the family takes `false` for raw bytes; not all take 0.
         let request = request("getblock", json!([hash, false]));
         let check = move |reply: &Reply| Block::verified(jsonrpc::result(reply)?, height, &hash, network, &checks);

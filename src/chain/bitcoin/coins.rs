@@ -29,15 +29,23 @@ pub struct Unspent {
     pub height: Height,
 }
 
+/// What one node's scan of unspent outputs has found.
+pub struct Scan {
+    pub coins: Vec<Holding>,
+    /// The node's height when it began to search. Old nodes leave it out.
+    pub height: Option<Height>,
+}
+
+/// The reply of `scantxoutset`.
 #[derive(Deserialize)]
 struct Scanned<'a> {
     success: bool,
-    /// Old nodes leave it out.
     height: Option<Height>,
     #[serde(borrow)]
     unspents: List<Output<'a>>,
 }
 
+/// An output as a scan lists it.
 #[derive(Deserialize)]
 struct Output<'a> {
     txid: &'a str,
@@ -48,12 +56,14 @@ struct Output<'a> {
     amount: &'a RawValue,
 }
 
+/// A block as `getblock` gives it with [`WITH_PREVOUTS`], down to its inputs.
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
 struct Spending<'a> {
     tx: List<Inputs<'a>>,
 }
 
+/// One transaction of such a block.
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
 struct Inputs<'a> {
@@ -69,6 +79,7 @@ struct Input<'a> {
     prevout: Option<Prevout<'a>>,
 }
 
+/// The output that an input spends, with its value in whole coins.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 struct Prevout<'a> {
@@ -76,6 +87,7 @@ struct Prevout<'a> {
     script_pub_key: Lock<'a>,
 }
 
+/// An output's script.
 #[derive(Deserialize)]
 struct Lock<'a> {
     hex: &'a str,
@@ -83,26 +95,34 @@ struct Lock<'a> {
 
 impl Output<'_> {
     fn coin(&self, network: &Network) -> Result<Holding, Fault> {
-        let coin = || {
-            let mut transaction = const_hex::decode_to_array::<_, 32>(self.txid).ok()?;
-            transaction.reverse();
-            let digits = Some(self.amount.get())
-                .filter(|text| text.len() < 30 && text.bytes().all(|b| b"0123456789.".contains(&b)))?;
-            let amount = parse_units(digits, 8).ok()?.get_absolute().try_into().ok()?;
-            let owner = network.address(&const_hex::decode(self.script).ok()?)?;
-            Some(Holding { id: coin_id(&transaction, self.vout).to_vec(), owner, amount, verified: false })
-        };
-        coin().ok_or_else(|| malformed("an output"))
+        self.read(network).ok_or_else(|| malformed("an output"))
+    }
+
+    fn read(&self, network: &Network) -> Option<Holding> {
+        let mut transaction = const_hex::decode_to_array::<_, 32>(self.txid).ok()?;
+        transaction.reverse();
+        let amount = smallest_units(self.amount.get())?;
+        let owner = network.address(&const_hex::decode(self.script).ok()?)?;
+        Some(Holding { id: coin_id(&transaction, self.vout).to_vec(), owner, amount, verified: false })
     }
 }
 
-/// The coins, and the node's height when it began to search.
-pub fn scanned(reply: &Reply, network: &Network) -> Result<(Vec<Holding>, Option<Height>), Fault> {
+/// `None` unless `coins` is a plain decimal that fits.
+fn smallest_units(coins: &str) -> Option<u64> {
+    if coins.len() >= 30 || !coins.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
+        return None;
+    }
+    parse_units(coins, 8).ok()?.get_absolute().try_into().ok()
+}
+
+/// Reads the reply of `scantxoutset`. A scan that was cut short is a fault, since it may lack coins.
+pub fn scanned(reply: &Reply, network: &Network) -> Result<Scan, Fault> {
     let Scanned { success, height, unspents } = jsonrpc::result(reply)?;
     if !success {
         return Err(FaultKind::Unknown.because("the scan of unspent outputs was aborted"));
     }
-    Ok((unspents.iter().map(|output| output.coin(network)).collect::<Result<_, _>>()?, height))
+    let coins = unspents.iter().map(|output| output.coin(network)).collect::<Result<_, _>>()?;
+    Ok(Scan { coins, height })
 }
 
 /// `None` if the reply does not say whose coins are spent.
@@ -111,7 +131,8 @@ fn spent_from(
     reply: &Reply,
     network: &Network,
 ) -> Result<Option<Vec<Holding>>, Fault> {
-    let (block, mut coins) = (jsonrpc::result::<Spending>(reply)?, Vec::new());
+    let block: Spending = jsonrpc::result(reply)?;
+    let mut coins = Vec::new();
     for input in block.tx.iter().flat_map(|tx| tx.vin.iter()) {
         let Some((txid, vout)) = input.txid.zip(input.vout) else { continue };
         let Some(Prevout { value: amount, script_pub_key: Lock { hex: script } }) = input.prevout else {
@@ -129,18 +150,18 @@ impl Client {
     pub(super) async fn search_unspent(&self, owners: &[Address], least_height: Height) -> Result<Unspent, Fault> {
         let scripts: Vec<_> = owners.iter().map(|owner| format!("raw({})", const_hex::encode(&owner.key))).collect();
         let request = Request { patience: SCAN_PATIENCE, ..request("scantxoutset", json!(["start", scripts])) };
-        let (route, network) = (Route::new(Needs::Head(least_height), Urgency::NewlyFinal).attempts(3), self.network);
+        let route = Route::new(Needs::Head(least_height), Urgency::NewlyFinal).attempts(3);
+        let network = self.network;
         let mut faults = Vec::new();
         for endpoint in self.pool.on(route) {
             let Some(chain_head) = self.pool.chain_head_of(endpoint).filter(|chain_head| !chain_head.is_syncing) else {
                 continue;
             };
-            match self.pool.call(route.only(endpoint), request.clone(), move |reply| scanned(reply, network)).await {
+            let answer = self.pool.call(route.only(endpoint), request.clone(), move |reply| scanned(reply, network));
+            match answer.await.map(|answer| answer.value) {
                 // Another node behind the same URL may have answered.
-                Ok(answer) if answer.value.1.is_some_and(|height| height < least_height) => {}
-                Ok(answer) => {
-                    return Ok(Unspent { coins: answer.value.0, height: answer.value.1.unwrap_or(chain_head.head) });
-                }
+                Ok(scan) if scan.height.is_some_and(|height| height < least_height) => {}
+                Ok(Scan { coins, height }) => return Ok(Unspent { coins, height: height.unwrap_or(chain_head.head) }),
                 Err(fault) => faults.push(fault),
             }
         }
@@ -159,20 +180,25 @@ impl Client {
         heights: Heights,
     ) -> Result<Option<Vec<Holding>>, Fault> {
         let scripts = Arc::new(owners.iter().map(|owner| const_hex::encode(&owner.key)).collect());
-        let scripts = &scripts;
-        let in_block = |height| async move {
-            let (route, network, scripts) =
-                (Route::new(Needs::Head(height), Urgency::NewlyFinal), self.network, Arc::clone(scripts));
-            let request = request("getblock", json!([hash_at(&self.pool, height, route).await?, WITH_PREVOUTS]));
-            Ok::<_, Fault>(
-                self.pool.call(route, request, move |reply| spent_from(&scripts, reply, network)).await?.value,
-            )
-        };
-        let (mut blocks, mut coins) = (stream::iter(heights).map(in_block).buffered(BLOCKS_AT_ONCE), Vec::new());
+        let in_block = |height| self.spent_in_block(Arc::clone(&scripts), height);
+        let mut blocks = stream::iter(heights).map(in_block).buffered(BLOCKS_AT_ONCE);
+        let mut coins = Vec::new();
         while let Some(found) = blocks.try_next().await? {
             let Some(found) = found else { return Ok(None) };
             coins.extend(found);
         }
         Ok(Some(coins))
+    }
+
+    /// The same for one block. `scripts` are in hex.
+    async fn spent_in_block(
+        &self,
+        scripts: Arc<foldhash::HashSet<String>>,
+        height: Height,
+    ) -> Result<Option<Vec<Holding>>, Fault> {
+        let route = Route::new(Needs::Head(height), Urgency::NewlyFinal);
+        let request = request("getblock", json!([hash_at(&self.pool, height, route).await?, WITH_PREVOUTS]));
+        let network = self.network;
+        Ok(self.pool.call(route, request, move |reply| spent_from(&scripts, reply, network)).await?.value)
     }
 }

@@ -22,13 +22,14 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use self::client::{Client, hash};
-use self::network::{NETWORKS, Network};
+use self::network::{Coin, NETWORKS, Network};
 use super::{Chain, ChainParams, Check, Family, Options, hex_hash, jsonrpc};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Identity};
 use crate::pool::{EndpointId, Fault, Pool};
 
+/// The family whose nodes take Bitcoin Core's calls. A chain's id is the name of its network.
 pub struct Bitcoin;
 
 #[async_trait]
@@ -65,9 +66,9 @@ impl Family for Bitcoin {
         if options.traces == Some(true) {
             return Err(format!("{id} has no traces, and needs none; leave out {}", Setting::Traces));
         }
-        let (native_symbol, block_seconds, confirmations) = network.flavour.coin();
+        let Coin { symbol, block_seconds, confirmations } = network.flavour.coin();
         let params = ChainParams {
-            native_symbol,
+            native_symbol: symbol,
             block_time: Duration::from_secs(block_seconds),
             // Blocks come at no set time. Those of regtest come when a test asks, which then waits.
             least_poll: Duration::from_secs(if network.is_regtest() { 0 } else { (block_seconds / 30).min(5) }),

@@ -5,6 +5,7 @@ use bitcoin::{Script, base58};
 
 use crate::model::{Address, Height};
 
+/// Whose rules a network follows for the encoding of its blocks and for their proof of work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flavour {
     Bitcoin,
@@ -14,17 +15,14 @@ pub enum Flavour {
     Dogecoin,
 }
 
+/// One chain of the family. Its name is its id in a store, and so never changes.
 #[derive(Clone, Copy)]
 pub struct Network {
     pub name: &'static str,
     /// The start of the genesis hash.
     genesis: &'static str,
     pub flavour: Flavour,
-    key_hash: u8,
-    /// The first is the canonical one.
-    script_hash: &'static [u8],
-    /// Empty without segwit.
-    bech32: &'static str,
+    prefixes: Prefixes,
     /// From here on, a block that commits to witnesses has them.
     pub segwit_from: Height,
     /// The easiest target, in the form of `bits`.
@@ -33,6 +31,16 @@ pub struct Network {
     pub difficulty: Option<Difficulty>,
     /// Blocks at which other coins with the same genesis have parted from it.
     pub checkpoints: &'static [(Height, &'static str)],
+}
+
+/// How a network's addresses start.
+#[derive(Clone, Copy)]
+struct Prefixes {
+    key_hash: u8,
+    /// The first is the canonical one.
+    script_hash: &'static [u8],
+    /// Empty without segwit.
+    bech32: &'static str,
 }
 
 /// No rule of the chain, but ours: the easiest target is cheap to mine, and a block may be read without its parent.
@@ -50,9 +58,7 @@ const BITCOIN: Network = Network {
     name: "bitcoin",
     genesis: "000000000019d668",
     flavour: Flavour::Bitcoin,
-    key_hash: 0,
-    script_hash: &[5],
-    bech32: "bc",
+    prefixes: Prefixes { key_hash: 0, script_hash: &[5], bech32: "bc" },
     segwit_from: 481_824,
     easiest: 0x1d00_ffff,
     // The last also refuses eCash, which parts there at a 50,000th of the work.
@@ -71,9 +77,7 @@ const LITECOIN: Network = Network {
     name: "litecoin",
     genesis: "12a765e31ffd4059",
     flavour: Flavour::Litecoin,
-    key_hash: 48,
-    script_hash: &[50, 5],
-    bech32: "ltc",
+    prefixes: Prefixes { key_hash: 48, script_hash: &[50, 5], bech32: "ltc" },
     segwit_from: 1_201_536,
     easiest: 0x1e0f_ffff,
     difficulty: Some(Difficulty {
@@ -87,9 +91,7 @@ const DOGECOIN: Network = Network {
     name: "dogecoin",
     genesis: "1a91e3dace36e2be",
     flavour: Flavour::Dogecoin,
-    key_hash: 30,
-    script_hash: &[22],
-    bech32: "",
+    prefixes: Prefixes { key_hash: 30, script_hash: &[22], bech32: "" },
     segwit_from: Height::MAX,
     easiest: 0x1e0f_ffff,
     // Its target moves with every block, so an hour's outage of its miners could ease it by 64 times.
@@ -100,66 +102,75 @@ const DOGECOIN: Network = Network {
     checkpoints: &[],
 };
 
+const BITCOIN_TESTNET: Prefixes = Prefixes { key_hash: 111, script_hash: &[196], bech32: "tb" };
+const BITCOIN_REGTEST: Prefixes = Prefixes { bech32: "bcrt", ..BITCOIN_TESTNET };
+const LITECOIN_TESTNET: Prefixes = Prefixes { key_hash: 111, script_hash: &[58, 196], bech32: "tltc" };
+const LITECOIN_REGTEST: Prefixes = Prefixes { bech32: "rltc", ..LITECOIN_TESTNET };
+const DOGECOIN_TESTNET: Prefixes = Prefixes { key_hash: 113, script_hash: &[196], bech32: "" };
+const DOGECOIN_REGTEST: Prefixes = Prefixes { key_hash: 111, ..DOGECOIN_TESTNET };
+
 impl Network {
+    /// A test network of this one.
     const fn test(
         self,
         name: &'static str,
         genesis: &'static str,
-        (key_hash, script_hash, bech32): (u8, &'static [u8], &'static str),
+        prefixes: Prefixes,
         segwit_from: Height,
         easiest: u32,
     ) -> Self {
-        Self {
-            name,
-            genesis,
-            key_hash,
-            script_hash,
-            bech32,
-            segwit_from,
-            easiest,
-            difficulty: None,
-            checkpoints: &[],
-            ..self
-        }
+        Self { name, genesis, prefixes, segwit_from, easiest, difficulty: None, checkpoints: &[], ..self }
     }
 }
 
 #[rustfmt::skip]
 pub static NETWORKS: &[Network] = &[
     BITCOIN,
-    BITCOIN.test("bitcoin-testnet3",  "000000000933ea01", (111, &[196], "tb"),       834_624,     BITCOIN.easiest),
-    BITCOIN.test("bitcoin-testnet4",  "00000000da84f2ba", (111, &[196], "tb"),       1,           BITCOIN.easiest),
-    BITCOIN.test("bitcoin-signet",    "00000008819873e9", (111, &[196], "tb"),       1,           0x1e03_77ae),
-    BITCOIN.test("bitcoin-regtest",   "0f9188f13cb7b2c7", (111, &[196], "bcrt"),     0,           REGTEST_EASIEST),
+    BITCOIN.test("bitcoin-testnet3",  "000000000933ea01", BITCOIN_TESTNET,  834_624,     BITCOIN.easiest),
+    BITCOIN.test("bitcoin-testnet4",  "00000000da84f2ba", BITCOIN_TESTNET,  1,           BITCOIN.easiest),
+    BITCOIN.test("bitcoin-signet",    "00000008819873e9", BITCOIN_TESTNET,  1,           0x1e03_77ae),
+    BITCOIN.test("bitcoin-regtest",   "0f9188f13cb7b2c7", BITCOIN_REGTEST,  0,           REGTEST_EASIEST),
     LITECOIN,
-    LITECOIN.test("litecoin-testnet", "4966625a4b2851d9", (111, &[58, 196], "tltc"), 6048,        LITECOIN.easiest),
-    LITECOIN.test("litecoin-regtest", "530827f38f93b43e", (111, &[58, 196], "rltc"), 0,           REGTEST_EASIEST),
+    LITECOIN.test("litecoin-testnet", "4966625a4b2851d9", LITECOIN_TESTNET, 6048,        LITECOIN.easiest),
+    LITECOIN.test("litecoin-regtest", "530827f38f93b43e", LITECOIN_REGTEST, 0,           REGTEST_EASIEST),
     DOGECOIN,
-    DOGECOIN.test("dogecoin-testnet", "bb0a78264637406b", (113, &[196], ""),         Height::MAX, DOGECOIN.easiest),
-    DOGECOIN.test("dogecoin-regtest", "3d2160a3b5dc4a9d", (111, &[196], ""),         Height::MAX, REGTEST_EASIEST),
+    DOGECOIN.test("dogecoin-testnet", "bb0a78264637406b", DOGECOIN_TESTNET, Height::MAX, DOGECOIN.easiest),
+    DOGECOIN.test("dogecoin-regtest", "3d2160a3b5dc4a9d", DOGECOIN_REGTEST, Height::MAX, REGTEST_EASIEST),
 ];
 
+/// A flavour's currency and pace.
+pub struct Coin {
+    pub symbol: &'static str,
+    /// The time between blocks that the difficulty aims at.
+    pub block_seconds: u64,
+    /// So many make a block final, unless the user gives another number.
+    pub confirmations: u64,
+}
+
 impl Flavour {
-    /// The symbol, the seconds between blocks, and the confirmations that make a block final by default.
-    pub fn coin(self) -> (&'static str, u64, u64) {
+    /// The same on its test networks.
+    pub fn coin(self) -> Coin {
         match self {
-            Self::Bitcoin => ("BTC", 600, 6),
+            Self::Bitcoin => Coin { symbol: "BTC", block_seconds: 600, confirmations: 6 },
             // 13 blocks were dropped in April 2026.
-            Self::Litecoin => ("LTC", 150, 24),
-            Self::Dogecoin => ("DOGE", 60, 40),
+            Self::Litecoin => Coin { symbol: "LTC", block_seconds: 150, confirmations: 24 },
+            Self::Dogecoin => Coin { symbol: "DOGE", block_seconds: 60, confirmations: 40 },
         }
     }
 }
 
 impl Network {
+    /// `hash` is in lower case, as nodes show it. A fork has the genesis of the network that it left.
     pub fn with_genesis(hash: &str) -> Option<&'static Self> {
         NETWORKS.iter().find(|network| hash.starts_with(network.genesis))
     }
 
+    /// `None` for the ids that `identify` gives to forks and to unknown networks.
     pub fn named(name: &str) -> Option<&'static Self> {
         NETWORKS.iter().find(|network| network.name == name)
     }
 
+    /// Whether its blocks are mined on demand, with next to no work.
     pub fn is_regtest(&self) -> bool {
         self.easiest == REGTEST_EASIEST
     }
@@ -179,10 +190,10 @@ impl Network {
         let other_network = || format!("it is not an address of {}", self.name);
         if let Ok(payload) = base58::decode_check(text) {
             return match payload.split_first() {
-                Some((prefix, hash)) if hash.len() == 20 && *prefix == self.key_hash => {
+                Some((prefix, hash)) if hash.len() == 20 && *prefix == self.prefixes.key_hash => {
                     Ok([&[0x76, 0xa9, 20], hash, &[0x88, 0xac]].concat())
                 }
-                Some((prefix, hash)) if hash.len() == 20 && self.script_hash.contains(prefix) => {
+                Some((prefix, hash)) if hash.len() == 20 && self.prefixes.script_hash.contains(prefix) => {
                     Ok([&[0xa9, 20], hash, &[0x87]].concat())
                 }
                 _ => Err(other_network()),
@@ -194,7 +205,7 @@ impl Network {
         let (prefix, version, program) = segwit::decode(text).map_err(|_| {
             "its checksum or length is wrong; look for a typing mistake or a changed capital".to_owned()
         })?;
-        if prefix.to_lowercase() != self.bech32 {
+        if prefix.to_lowercase() != self.prefixes.bech32 {
             return Err(other_network());
         }
         let opcode = if version == Fe32::Q { 0 } else { 0x50 + version.to_u8() };
@@ -205,12 +216,12 @@ impl Network {
     pub fn address(&self, bytes: &[u8]) -> Option<Address> {
         let script = Script::from_bytes(bytes);
         let text = if script.is_p2pkh() {
-            base58::encode_check(&[&[self.key_hash], &bytes[3..23]].concat())
+            base58::encode_check(&[&[self.prefixes.key_hash], &bytes[3..23]].concat())
         } else if script.is_p2sh() {
-            base58::encode_check(&[&self.script_hash[..1], &bytes[2..22]].concat())
+            base58::encode_check(&[&self.prefixes.script_hash[..1], &bytes[2..22]].concat())
         } else {
             let version = Fe32::try_from(script.witness_version()?.to_num()).ok()?;
-            segwit::encode(Hrp::parse(self.bech32).ok()?, version, &bytes[2..]).ok()?
+            segwit::encode(Hrp::parse(self.prefixes.bech32).ok()?, version, &bytes[2..]).ok()?
         };
         Some(Address { key: bytes.to_vec(), text })
     }

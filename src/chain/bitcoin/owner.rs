@@ -8,6 +8,7 @@ const KEY_BYTES: [usize; 2] = [33, 65];
 const SCHNORR_SIGNATURE_BYTES: [usize; 2] = [64, 65];
 const ANNEX_MARK: u8 = 0x50;
 
+/// What an input offers for its coin. No signature in it has been checked.
 pub struct Unlocking<'a> {
     pub script: &'a [u8],
     pub witness_items: usize,
@@ -21,9 +22,11 @@ impl Unlocking<'_> {
         let last_push = Script::from_bytes(self.script).instructions().map_while(Result::ok).last();
         match (last_push.as_ref().and_then(|last| last.push_bytes()), self.last_witness_item) {
             (Some(pushed), _) => {
-                let (pushed, mut locks) = (pushed.as_bytes(), Vec::new());
-                locks
-                    .extend(KEY_BYTES.contains(&pushed.len()).then(|| ScriptBuf::new_p2pkh(&PubkeyHash::hash(pushed))));
+                let pushed = pushed.as_bytes();
+                let mut locks = Vec::new();
+                if KEY_BYTES.contains(&pushed.len()) {
+                    locks.push(ScriptBuf::new_p2pkh(&PubkeyHash::hash(pushed)));
+                }
                 locks.push(ScriptBuf::new_p2sh(&ScriptHash::hash(pushed)));
                 locks
             }

@@ -25,7 +25,8 @@ impl Seeder for Client {
     }
 
     async fn seed(&self, owners: &[Address], first_open: Height) -> Result<Seed> {
-        let (mut holdings, mut searched_at) = (Vec::new(), 0);
+        let mut holdings = Vec::new();
+        let mut searched_at = 0;
         for owners in owners.chunks(ADDRESSES_PER_SEARCH) {
             // A node below the first block that is read would miss the coins that came in between.
             let unspent = persist(|| self.search_unspent(owners, first_open.saturating_sub(1))).await?;
@@ -67,6 +68,7 @@ impl Client {
     }
 }
 
+/// Asks until there is an answer. It fails only if the nodes lack the call.
 async fn persist<T, F: Future<Output = Result<T, Fault>>>(ask: impl Fn() -> F) -> Result<T> {
     let mut retries = 0;
     loop {

@@ -86,7 +86,8 @@ impl Dependent for Spends {
     }
 
     fn resolve(&self, transfers: &[Transfer], past: &Past) -> Vec<Transfer> {
-        let (mut withdrawals, mut outputs) = (Vec::new(), transfers.to_vec());
+        let mut withdrawals = Vec::new();
+        let mut outputs = transfers.to_vec();
         for spender in &self.spenders {
             let own_outputs = &mut outputs[spender.outputs.clone()];
             withdrawals.extend(spender.withdrawals(own_outputs, past));

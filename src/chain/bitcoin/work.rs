@@ -34,7 +34,8 @@ fn rounded(target: U256) -> U256 {
 }
 
 fn scrypt(header: &[u8]) -> Hash {
-    let (mut hash, params) = ([0; 32], scrypt::Params::new(10, 1, 1).expect("Litecoin's parameters"));
+    let params = scrypt::Params::new(10, 1, 1).expect("Litecoin's parameters");
+    let mut hash = [0; 32];
     scrypt::scrypt(header, header, &params, &mut hash).expect("32 bytes are a valid length");
     hash
 }
@@ -78,6 +79,7 @@ pub fn check(
 
 /// The targets that a block may have after one with the target `before`.
 fn allowed_after(before: U256, height: Height, network: &Network) -> RangeInclusive<U256> {
+    // Each bound is a fraction of `before`.
     let (least, most) = match network.flavour {
         Flavour::Dogecoin if height >= DIGISHIELD_FROM => ((3, 4), (3, 2)),
         Flavour::Dogecoin if !height.is_multiple_of(240) => ((1, 1), (1, 1)),
