@@ -17,6 +17,7 @@ use super::{sender, wire};
 use crate::chain::malformed;
 use crate::pool::Fault;
 
+/// A payment from the beacon chain. Its index counts over the whole chain.
 pub struct Withdrawal {
     pub index: u64,
     pub validator: u64,
@@ -24,6 +25,7 @@ pub struct Withdrawal {
     pub gwei: u64,
 }
 
+/// A block as it was agreed on, without what came of running it.
 pub struct Block {
     pub header: Header,
     pub dialect: &'static Dialect,
@@ -33,7 +35,9 @@ pub struct Block {
     /// The transactions that the header commits to.
     pub rooted: Range<usize>,
     pub withdrawals: Vec<Withdrawal>,
+    /// The call data of all transactions, one after another.
     pub inputs: Vec<u8>,
+    /// Their consensus encodings, likewise.
     encodings: Vec<u8>,
     /// The hash that Polygon's unrooted state-sync transaction has in this block, if there is one.
     pub state_sync_hash: Option<B256>,
@@ -42,15 +46,16 @@ pub struct Block {
 impl Block {
     /// While [`Self::opaque`] lists transactions, the transactions root is still to be checked.
     pub fn verified(block: &wire::Block<wire::Transaction>, rules: &Rules) -> Result<Self, Fault> {
-        let (header, known) = (Header::verified(block, rules)?, rules.dialect_of(block));
+        let header = Header::verified(block, rules)?;
+        let known = rules.dialect_of(block);
         let dialect = known.unwrap_or(rules.dialect);
         let listed = block.transactions.as_deref().ok_or_else(|| malformed("a block without a transaction list"))?;
         let input_bytes = listed.iter().map(|tx| tx.input.digits().map_or(0, str::len) / 2).sum();
-        let (mut inputs, mut rlp) =
-            (Vec::with_capacity(input_bytes), Rlp::with_capacity(input_bytes + 128 * listed.len()));
+        let mut inputs = Vec::with_capacity(input_bytes);
+        let mut rlp = Rlp::with_capacity(input_bytes + 128 * listed.len());
         let mut transactions = Vec::with_capacity(listed.len());
         for tx in listed {
-            transactions.push(Transaction::read(tx, dialect, rules.chain_id, (&mut inputs, &mut rlp))?);
+            transactions.push(Transaction::read(tx, dialect, rules.chain_id, &mut inputs, &mut rlp)?);
         }
         let mut block = Self {
             withdrawals: verified_withdrawals(&block.withdrawals, &header, dialect, rules)?,
@@ -94,6 +99,7 @@ impl Block {
         }
     }
 
+    /// The transactions that the header commits to, which on most networks are all.
     pub fn rooted(&self) -> &[Transaction] {
         &self.transactions[self.rooted.clone()]
     }
@@ -154,6 +160,7 @@ impl Block {
         Ok(())
     }
 
+    /// The memory that its lists take.
     pub fn bytes(&self) -> usize {
         self.inputs.len()
             + self.encodings.len()
@@ -168,13 +175,19 @@ fn verified_withdrawals(
     dialect: &Dialect,
     rules: &Rules,
 ) -> Result<Vec<Withdrawal>, Fault> {
-    let (mut rlp, mut ranges, mut withdrawals) = (Rlp::default(), Vec::new(), Vec::new());
+    let mut rlp = Rlp::default();
+    let mut ranges = Vec::new();
+    let mut withdrawals = Vec::new();
     for item in listed {
         ranges.push(rlp.typed(0, |rlp| {
             rlp.numbers([item.index, item.validator_index])?.data(item.address)?.number(item.amount)
         })?);
-        let (index, validator) = (item.index.count()?, item.validator_index.count()?);
-        withdrawals.push(Withdrawal { index, validator, address: item.address.fixed()?, gwei: item.amount.count()? });
+        withdrawals.push(Withdrawal {
+            index: item.index.count()?,
+            validator: item.validator_index.count()?,
+            address: item.address.fixed()?,
+            gwei: item.amount.count()?,
+        });
     }
     let encoded: Vec<_> = ranges.into_iter().map(|range| &rlp.bytes[range]).collect();
     let holds = match header.withdrawals_root {

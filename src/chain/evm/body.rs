@@ -10,16 +10,16 @@ use super::rules::Rules;
 use super::traces::Traces;
 use super::transaction::Transaction;
 use super::{datasets, transfers};
-use crate::chain::Movements;
-use crate::chain::{Body, Proof, Select};
+use crate::chain::{Body, Movements, Proof, Select};
 use crate::dataset::{Batch, Dataset};
 use crate::pool::Fault;
 
+/// All that a block's transfers and rows are made from.
 pub struct Executed {
     pub rules: Arc<Rules>,
     pub block: Arc<Block>,
     pub receipts: Arc<Receipts>,
-    /// Empty without `--traces`.
+    /// Empty unless traces are read.
     pub traces: Traces,
     /// How far its transactions and its receipts are proved by the checks that are on.
     pub proof: Proof,
@@ -30,6 +30,7 @@ pub struct Executed {
 }
 
 impl Executed {
+    /// The receipts and the traces must have been checked against this block.
     pub fn new(rules: Arc<Rules>, block: Arc<Block>, receipts: Arc<Receipts>, traces: Traces) -> Self {
         let unlisted = block.state_sync_hash.filter(|_| receipts.list.len() > block.transactions.len());
         let proof = match receipts.root {
@@ -49,6 +50,7 @@ impl Executed {
         }
     }
 
+    /// Each with its receipt, in order. A state sync that the block does not list comes last.
     pub fn transactions(&self) -> impl Iterator<Item = (&Transaction, &Receipt)> {
         self.block.transactions.iter().chain(&self.unlisted).zip(&self.receipts.list)
     }

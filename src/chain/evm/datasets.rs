@@ -26,7 +26,8 @@ pub static BLOCKS: Dataset = Dataset {
 };
 
 fn blocks(executed: &Executed) -> Batch {
-    let (header, mut batch) = (&executed.block.header, Batch::new(&BLOCKS, 1));
+    let header = &executed.block.header;
+    let mut batch = Batch::new(&BLOCKS, 1);
     batch.push(&[
         header.number.into(),
         (&header.hash).into(),
@@ -71,7 +72,8 @@ pub static TRANSACTIONS: Dataset = Dataset {
 };
 
 fn transactions(executed: &Executed) -> Batch {
-    let (header, mut batch) = (&executed.block.header, Batch::new(&TRANSACTIONS, executed.receipts.list.len()));
+    let header = &executed.block.header;
+    let mut batch = Batch::new(&TRANSACTIONS, executed.receipts.list.len());
     for (index, (tx, receipt)) in executed.transactions().enumerate() {
         batch.push(&[
             header.number.into(),
@@ -116,7 +118,8 @@ pub static LOGS: Dataset = Dataset {
 };
 
 fn logs(executed: &Executed) -> Batch {
-    let (header, mut batch) = (&executed.block.header, Batch::new(&LOGS, executed.receipts.logs.len()));
+    let header = &executed.block.header;
+    let mut batch = Batch::new(&LOGS, executed.receipts.logs.len());
     for (index, (tx, receipt)) in executed.transactions().enumerate() {
         for log_index in receipt.logs.clone() {
             let log = &executed.receipts.logs[log_index];
@@ -151,7 +154,8 @@ pub static WITHDRAWALS: Dataset = Dataset {
 };
 
 fn withdrawals(executed: &Executed) -> Batch {
-    let (header, mut batch) = (&executed.block.header, Batch::new(&WITHDRAWALS, executed.block.withdrawals.len()));
+    let header = &executed.block.header;
+    let mut batch = Batch::new(&WITHDRAWALS, executed.block.withdrawals.len());
     for withdrawal in &executed.block.withdrawals {
         batch.push(&[
             header.number.into(),
@@ -203,7 +207,7 @@ fn traces(executed: &Executed) -> Batch {
                 index.into(),
                 (&tx.hash).into(),
                 (&path.iter().map(usize::to_string).collect::<Vec<_>>().join("_")).into(),
-                frame.kind.into(),
+                frame.kind.name().into(),
                 frame.from.as_ref().into(),
                 frame.to.as_ref().into(),
                 frame.value.into(),
@@ -219,6 +223,7 @@ fn traces(executed: &Executed) -> Batch {
     batch
 }
 
+/// `dataset` must be one of those in this module.
 pub fn rows(executed: &Executed, dataset: &'static Dataset) -> Batch {
     match dataset.name {
         "blocks" => blocks(executed),

@@ -13,6 +13,7 @@ use crate::chain::Check;
 /// Ethereum's own transaction types go up to this one.
 pub const LAST_COMMON_TYPE: u8 = 4;
 
+/// One set of rules. Its name identifies it, in a store too.
 pub struct Dialect {
     pub name: &'static str,
     /// It has this one's transaction types too.
@@ -34,6 +35,7 @@ pub struct Dialect {
     pub caution: Option<&'static str>,
 }
 
+/// What the withdrawals of a block pay.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Withdrawals {
     InCoin,
@@ -64,6 +66,7 @@ pub enum Provable {
     Nothing,
 }
 
+/// How the logs of a system contract are to be read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Contract {
     /// Repeats native transfers, which therefore do not count. Only its log of a state sync's deposit is news.
@@ -79,6 +82,7 @@ pub enum Contract {
 }
 
 impl Provable {
+    /// Those that even an honest node would fail, and that are therefore left out.
     pub fn impossible_checks(self) -> &'static [Check] {
         match self {
             Self::Everything => &[],
@@ -95,18 +99,22 @@ impl PartialEq for Dialect {
 }
 
 impl Dialect {
+    /// `name` must be in lower case.
     pub fn named(name: &str) -> Option<&'static Self> {
         ALL.iter().copied().find(|dialect| dialect.name == name)
     }
 
+    /// Its own goes before its base's. `None` for a type that neither knows.
     pub fn layout(&self, kind: u8) -> Option<&'static Layout> {
         self.types.iter().find(|layout| layout.kind == kind).or_else(|| self.base?.layout(kind))
     }
 
+    /// `None` for an ordinary contract. Those of its base do not count.
     pub fn contract(&self, address: Address) -> Option<Contract> {
         self.contracts.iter().find(|(known, _)| *known == address).map(|(_, contract)| *contract)
     }
 
+    /// Whether native transfers come only from logs, so that values and traces must not count as well.
     pub fn has_ledger(&self) -> bool {
         self.contracts.iter().any(|(_, contract)| *contract == Contract::Ledger)
     }
@@ -123,6 +131,7 @@ impl Dialect {
         *self == ETHEREUM || self.sign.is_some() || (self.header != HeaderForm::Ethereum && self.contracts.is_empty())
     }
 
+    /// `None` if the header is of Ethereum's form, as those of most dialects are.
     pub fn shown_by_header<T>(block: &wire::Block<T>) -> Option<&'static Self> {
         let form = Some(HeaderForm::of(block)).filter(|form| *form != HeaderForm::Ethereum)?;
         ALL.iter().copied().find(|dialect| dialect.header == form)

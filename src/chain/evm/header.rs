@@ -12,6 +12,7 @@ use crate::mention::Setting;
 use crate::model::{self, Height};
 use crate::pool::Fault;
 
+/// What is kept of a header. A root is `None` where the node gives no 32 bytes for it.
 pub struct Header {
     pub number: Height,
     pub hash: B256,
@@ -31,6 +32,7 @@ pub struct Header {
     pub settled: Option<Height>,
 }
 
+/// Which fields a block's hash covers, and in which order.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum HeaderForm {
     Ethereum,
@@ -45,15 +47,19 @@ impl HeaderForm {
     /// It goes by lengths too, since Ethereum's fields under other names would give the same hash.
     pub fn of<T>(block: &wire::Block<T>) -> Self {
         let has_bytes = |field: Hex, bytes: usize| field.digits().is_ok_and(|digits| digits.len() == 2 * bytes);
-        let marks = [
-            (block.aura_seal.or(block.signature), 65, Self::Aura),
-            (block.ext_data_hash, 32, Self::Avalanche),
-            (block.parent_proposer_pubkey, 48, Self::Berachain),
-        ];
-        marks.into_iter().find(|(field, bytes, _)| has_bytes(*field, *bytes)).map_or(Self::Ethereum, |(.., form)| form)
+        if has_bytes(block.aura_seal.or(block.signature), 65) {
+            Self::Aura
+        } else if has_bytes(block.ext_data_hash, 32) {
+            Self::Avalanche
+        } else if has_bytes(block.parent_proposer_pubkey, 48) {
+            Self::Berachain
+        } else {
+            Self::Ethereum
+        }
     }
 }
 
+/// A field with its encoding: a number loses its leading zeros, and data does not.
 #[derive(Clone, Copy)]
 enum Field<'a> {
     Number(Hex<'a>),
@@ -66,8 +72,10 @@ pub fn block_hash(hash: B256) -> model::BlockHash {
 }
 
 impl Header {
+    /// The fields give the hash, unless that check is off.
     pub fn verified<T>(block: &wire::Block<T>, rules: &Rules) -> Result<Self, Fault> {
-        let (mut header, form) = (Self::read(block)?, rules.dialect_of_header(block).header);
+        let mut header = Self::read(block)?;
+        let form = rules.dialect_of_header(block).header;
         if rules.checks.include(check::HEADER) && keccak256(encode(block, form)?) != header.hash {
             let hint = match rules.is_fixed {
                 true => String::new(),
@@ -108,12 +116,14 @@ impl Header {
         })
     }
 
+    /// It puts the parent one height below, which a chain with null rounds must correct.
     pub fn summary(&self) -> model::Header {
         let (hash, parent) = (block_hash(self.hash), block_hash(self.parent_hash));
         model::Header::dense(self.number, hash, parent, self.timestamp)
     }
 }
 
+/// The bytes whose hash is the block's.
 fn encode<T>(block: &wire::Block<T>, form: HeaderForm) -> Result<Vec<u8>, Fault> {
     use Field::{Data, Number};
     let mut fields = vec![
@@ -136,7 +146,20 @@ fn encode<T>(block: &wire::Block<T>, form: HeaderForm) -> Result<Vec<u8>, Fault>
         HeaderForm::Aura if seal.is_present() => [Number(block.aura_step.or(block.step)), Data(seal)],
         _ => [Data(block.mix_hash), Data(block.nonce)],
     });
-    // Each fork adds fields at the end.
+    let later = fields_of_forks(block, form);
+    let present = later.iter().rposition(|(Number(field) | Data(field))| field.is_present()).map_or(0, |last| last + 1);
+    fields.extend(later.into_iter().take(present));
+    let mut rlp = Rlp::with_capacity(1024);
+    rlp.list_of(fields, |rlp, field| match field {
+        Number(field) => rlp.number(field),
+        Data(field) => rlp.data(field),
+    })?;
+    Ok(rlp.bytes)
+}
+
+/// Each fork adds fields at the end. A block has those up to the last that is present.
+fn fields_of_forks<'a, T>(block: &wire::Block<'a, T>, form: HeaderForm) -> Vec<Field<'a>> {
+    use Field::{Data, Number};
     let up_to_prague = [
         Number(block.base_fee_per_gas),
         Data(block.withdrawals_root),
@@ -145,7 +168,7 @@ fn encode<T>(block: &wire::Block<T>, form: HeaderForm) -> Result<Vec<u8>, Fault>
         Data(block.parent_beacon_block_root),
         Data(block.requests_hash),
     ];
-    let later = match form {
+    match form {
         HeaderForm::Avalanche => vec![
             Data(block.ext_data_hash),
             Number(block.base_fee_per_gas),
@@ -167,13 +190,5 @@ fn encode<T>(block: &wire::Block<T>, form: HeaderForm) -> Result<Vec<u8>, Fault>
         HeaderForm::Ethereum | HeaderForm::Aura => {
             [&up_to_prague[..], &[Data(block.block_access_list_hash), Number(block.slot_number)]].concat()
         }
-    };
-    let present = later.iter().rposition(|(Number(field) | Data(field))| field.is_present()).map_or(0, |last| last + 1);
-    fields.extend(later.into_iter().take(present));
-    let mut rlp = Rlp::with_capacity(1024);
-    rlp.list_of(fields, |rlp, field| match field {
-        Number(field) => rlp.number(field),
-        Data(field) => rlp.data(field),
-    })?;
-    Ok(rlp.bytes)
+    }
 }

@@ -6,6 +6,7 @@ use serde::de::{Deserialize, Deserializer, Error, Visitor};
 use crate::chain::malformed;
 use crate::pool::Fault;
 
+/// Its digits lack the `0x`, and are not known to be hex until they are decoded.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Hex<'a> {
     /// Missing or null. Chains differ in what they send, so only what is used is required.
@@ -17,10 +18,12 @@ pub enum Hex<'a> {
 }
 
 impl<'a> Hex<'a> {
+    /// True even for `0x`, which has no digits.
     pub fn is_present(self) -> bool {
         self != Self::Absent
     }
 
+    /// For a field that nodes give under two names.
     pub fn or(self, other: Self) -> Self {
         if self.is_present() { self } else { other }
     }
@@ -41,10 +44,12 @@ impl<'a> Hex<'a> {
         Ok(word)
     }
 
+    /// An absent one is zero, and one above 256 bits is malformed.
     pub fn amount(self) -> Result<U256, Fault> {
         self.word().map(U256::from_be_bytes)
     }
 
+    /// An absent one is zero, and one above 64 bits is malformed.
     pub fn count(self) -> Result<u64, Fault> {
         match self {
             Self::Absent => Ok(0),
@@ -59,6 +64,7 @@ impl<'a> Hex<'a> {
         self.is_present().then(|| read(self)).transpose()
     }
 
+    /// Exactly `N` bytes. Anything else is malformed, an absent field too.
     pub fn fixed<const N: usize, T: From<FixedBytes<N>>>(self) -> Result<T, Fault> {
         self.if_fixed().ok_or_else(|| malformed(format!("not {N} bytes of hex")))
     }
@@ -71,6 +77,7 @@ impl<'a> Hex<'a> {
         Some(bytes.into())
     }
 
+    /// Empty for an absent field. A JSON number is malformed.
     pub fn digits(self) -> Result<&'a str, Fault> {
         match self {
             Self::Absent => Ok(""),
@@ -94,6 +101,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Hex<'a> {
     }
 }
 
+/// Borrows from the reply, so it takes no string that has an escape in it.
 struct HexVisitor;
 
 impl<'de> Visitor<'de> for HexVisitor {

@@ -7,6 +7,7 @@ const RATE: usize = 136;
 /// Fewer inputs than this would leave lanes idle.
 const LANES: usize = 4;
 
+/// One hash for each input, in their order.
 pub fn hash_all(inputs: &[&[u8]]) -> Vec<B256> {
     if inputs.len() < LANES {
         return inputs.iter().map(alloy_primitives::keccak256).collect();
@@ -16,6 +17,7 @@ pub fn hash_all(inputs: &[&[u8]]) -> Vec<B256> {
     hashes
 }
 
+/// The work that is handed to the chosen backend. `hashes` is as long as `inputs`.
 struct Sponges<'a> {
     inputs: &'a [&'a [u8]],
     hashes: &'a mut [B256],

@@ -90,6 +90,7 @@ pub enum ReceiptTail {
     BaseFee,
 }
 
+/// One transaction type of a dialect. `kind` is its number, which is 0 for legacy transactions.
 pub struct Layout {
     pub kind: u8,
     pub role: Role,
@@ -107,18 +108,22 @@ pub struct Parts<'a> {
 }
 
 impl Layout {
+    /// A type whose receipts are of Ethereum's form.
     pub const fn new(kind: u8, role: Role, encoding: Encoding) -> Self {
         Self { kind, role, encoding, receipt_tail: ReceiptTail::Nothing }
     }
 
+    /// A type that is hashed as an RLP list of these fields, in this order.
     pub const fn list(kind: u8, role: Role, fields: &'static [Field]) -> Self {
         Self::new(kind, role, Encoding::List(fields))
     }
 
+    /// The same type, with more after the logs of its receipts.
     pub const fn with_receipt(self, receipt_tail: ReceiptTail) -> Self {
         Self { receipt_tail, ..self }
     }
 
+    /// Whether the transaction's hash proves this field.
     pub fn covers(&self, field: Field) -> bool {
         matches!(self.encoding, Encoding::List(fields) if fields.contains(&field))
     }

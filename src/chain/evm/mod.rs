@@ -45,6 +45,7 @@ use crate::model::{Address, Identity};
 use crate::pool::{EndpointId, Fault, Pool, Route};
 use crate::watch::Assets;
 
+/// The family whose nodes take Ethereum's calls. A chain's id is its `eth_chainId` in decimal.
 pub struct Evm;
 
 #[async_trait]
@@ -76,19 +77,15 @@ impl Family for Evm {
 
     fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
         let rules = Arc::new(Rules::new(id.parse().map_err(|_| format!("{id} is no chain id"))?, &options)?);
-        let (profile, dialect, traces) = (rules.profile, rules.dialect, options.traces.unwrap_or(false));
+        let Rules { profile, dialect, .. } = *rules;
+        let traces = options.traces.unwrap_or(false);
         let mut datasets =
             vec![&datasets::BLOCKS, &datasets::TRANSACTIONS, &datasets::LOGS, &TRANSFERS, &datasets::WITHDRAWALS];
         datasets.extend(traces.then_some(&datasets::TRACES));
         let cautions = cautions(&rules, traces, &options.assets);
-        let (stall_minutes, confirmations) = match profile.finality {
-            Finality::AtOnce => (5, Some(1)),
-            // Avalanche's blocks are final at once too. Its tag waits for the header that proves their receipts.
-            Finality::Tag(minutes) => {
-                let has_nothing_to_wait_for =
-                    dialect.header == HeaderForm::Avalanche && !rules.checks.include(check::RECEIPTS);
-                (minutes, has_nothing_to_wait_for.then_some(1))
-            }
+        let stall_minutes = match profile.finality {
+            Finality::AtOnce => 5,
+            Finality::Tag(minutes) => minutes,
         };
         let has_unrooted = matches!(dialect.unsigned, Unsigned::StateSync | Unsigned::System)
             || dialect.header == HeaderForm::Avalanche;
@@ -98,7 +95,7 @@ impl Family for Evm {
             least_poll: Duration::ZERO,
             stall_after: Duration::from_mins(stall_minutes),
             typical_block_bytes: 1 << 20,
-            confirmations: options.confirmations.or(confirmations),
+            confirmations: options.confirmations.or(is_final_at_once(&rules).then_some(1)),
             has_unproved_transfers: traces || has_unrooted || !rules.checks.are_complete(),
             id_scheme: "",
             assets: options.assets,
@@ -143,6 +140,12 @@ impl Family for Evm {
     fn read_anything(&self, data: &[u8]) {
         read_anything(data);
     }
+}
+
+/// Avalanche's blocks are final at once too. Its tag only waits for the header that proves their receipts.
+fn is_final_at_once(rules: &Rules) -> bool {
+    matches!(rules.profile.finality, Finality::AtOnce)
+        || (rules.dialect.header == HeaderForm::Avalanche && !rules.checks.include(check::RECEIPTS))
 }
 
 /// What a scan with these settings does not cover.

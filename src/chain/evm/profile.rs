@@ -5,6 +5,7 @@ use alloy_primitives::{Address, address};
 use super::dialect::Dialect;
 use super::dialects::*;
 
+/// How a network tells which blocks are final, unless the user counts confirmations.
 #[derive(Clone, Copy)]
 pub enum Finality {
     /// The `finalized` tag says what is final, and may stand still for so many minutes.
@@ -13,6 +14,7 @@ pub enum Finality {
     AtOnce,
 }
 
+/// What follows from a chain id alone.
 #[derive(Clone, Copy)]
 pub struct Profile {
     pub name: &'static str,
@@ -36,38 +38,56 @@ const BY_BATCH: Finality = Finality::Tag(120);
 const BY_PROOF: Finality = Finality::Tag(360);
 const UNKNOWN: Finality = Finality::Tag(60);
 
-/// The ids and names of a network and its test networks, its coin, the time between blocks, its finality and its rules.
-type Network = (&'static [(u64, &'static str)], &'static str, u64, Finality, &'static Dialect);
+/// A network together with its test networks, or others that differ from it only by id and name.
+struct Network {
+    /// By chain id.
+    names: &'static [(u64, &'static str)],
+    native_symbol: &'static str,
+    block_millis: u64,
+    finality: Finality,
+    dialect: &'static Dialect,
+}
+
+/// Keeps a network to one line of the table.
+const fn row(
+    names: &'static [(u64, &'static str)],
+    native_symbol: &'static str,
+    block_millis: u64,
+    finality: Finality,
+    dialect: &'static Dialect,
+) -> Network {
+    Network { names, native_symbol, block_millis, finality, dialect }
+}
 
 #[rustfmt::skip]
 static NETWORKS: &[Network] = &[
-    (&[(1, "ethereum"), (11155111, "sepolia"), (560048, "hoodi")],      "ETH",  12_000, BY_EPOCH, &ETHEREUM),
-    (&[(3, "ropsten"), (5, "goerli"), (17000, "holesky")],              "ETH",  12_000, BY_EPOCH, &ETHEREUM),
-    (&[(56, "bsc"), (97, "bsc-testnet")],                               "BNB",  450,    QUICK,    &ETHEREUM),
-    (&[(59144, "linea"), (59141, "linea-sepolia")],                     "ETH",  2000,   Finality::Tag(1440), &ETHEREUM),
-    (&[(146, "sonic")],                                                 "S",    1000,   QUICK,    &ETHEREUM),
-    (&[(9745, "plasma")],                                               "XPL",  1000,   QUICK,    &ETHEREUM),
-    (&[(10, "optimism"), (11155420, "optimism-sepolia")],               "ETH",  2000,   BY_BATCH, &OP),
-    (&[(8453, "base"), (84532, "base-sepolia")],                        "ETH",  2000,   BY_BATCH, &OP),
-    (&[(420, "optimism-goerli"), (84531, "base-goerli")],               "ETH",  2000,   BY_BATCH, &OP),
-    (&[(130, "unichain"), (1301, "unichain-sepolia")],                  "ETH",  1000,   BY_BATCH, &OP),
-    (&[(480, "worldchain"), (4801, "worldchain-sepolia")],              "ETH",  2000,   BY_BATCH, &OP),
-    (&[(57073, "ink"), (763373, "ink-sepolia")],                        "ETH",  1000,   BY_BATCH, &OP),
-    (&[(1868, "soneium"), (81457, "blast")],                            "ETH",  2000,   BY_BATCH, &OP),
-    (&[(204, "opbnb")],                                                 "BNB",  250,    BY_BATCH, &OP),
-    (&[(5000, "mantle"), (5003, "mantle-sepolia")],                     "MNT",  2000,   BY_BATCH, &MANTLE),
-    (&[(42220, "celo"), (11142220, "celo-sepolia")],                    "CELO", 1000,   BY_BATCH, &CELO),
-    (&[(42161, "arbitrum"), (421614, "arbitrum-sepolia")],              "ETH",  250,    BY_BATCH, &ARBITRUM),
-    (&[(42170, "arbitrum-nova")],                                       "ETH",  250,    BY_BATCH, &ARBITRUM),
-    (&[(534352, "scroll"), (534351, "scroll-sepolia")],                 "ETH",  1000,   BY_PROOF, &SCROLL),
-    (&[(80094, "berachain"), (80069, "berachain-bepolia")],             "BERA", 2000,   QUICK,    &BERACHAIN),
-    (&[(137, "polygon"), (80002, "polygon-amoy")],                      "POL",  2000,   QUICK,    &POLYGON),
-    (&[(43114, "avalanche"), (43113, "avalanche-fuji")],                "AVAX", 2000,   QUICK,    &AVALANCHE),
-    (&[(100, "gnosis"), (10200, "gnosis-chiado")],                      "xDAI", 5000,   Finality::Tag(15), &GNOSIS),
-    (&[(999, "hyperevm"), (998, "hyperevm-testnet")],                   "HYPE", 1000,   Finality::AtOnce, &HYPEREVM),
-    (&[(25, "cronos"), (338, "cronos-testnet")],                        "CRO",  1000,   Finality::AtOnce, &CRONOS),
-    (&[(8217, "kaia"), (1001, "kaia-kairos")],                          "KAIA", 1000,   Finality::AtOnce, &KAIA),
-    (&[(324, "zksync"), (300, "zksync-sepolia")],                       "ETH",  1000,   BY_PROOF, &ZKSYNC),
+    row(&[(1, "ethereum"), (11155111, "sepolia"), (560048, "hoodi")],   "ETH",  12_000, BY_EPOCH, &ETHEREUM),
+    row(&[(3, "ropsten"), (5, "goerli"), (17000, "holesky")],           "ETH",  12_000, BY_EPOCH, &ETHEREUM),
+    row(&[(56, "bsc"), (97, "bsc-testnet")],                            "BNB",  450,    QUICK,    &ETHEREUM),
+    row(&[(59144, "linea"), (59141, "linea-sepolia")],                  "ETH",  2000,   Finality::Tag(1440), &ETHEREUM),
+    row(&[(146, "sonic")],                                              "S",    1000,   QUICK,    &ETHEREUM),
+    row(&[(9745, "plasma")],                                            "XPL",  1000,   QUICK,    &ETHEREUM),
+    row(&[(10, "optimism"), (11155420, "optimism-sepolia")],            "ETH",  2000,   BY_BATCH, &OP),
+    row(&[(8453, "base"), (84532, "base-sepolia")],                     "ETH",  2000,   BY_BATCH, &OP),
+    row(&[(420, "optimism-goerli"), (84531, "base-goerli")],            "ETH",  2000,   BY_BATCH, &OP),
+    row(&[(130, "unichain"), (1301, "unichain-sepolia")],               "ETH",  1000,   BY_BATCH, &OP),
+    row(&[(480, "worldchain"), (4801, "worldchain-sepolia")],           "ETH",  2000,   BY_BATCH, &OP),
+    row(&[(57073, "ink"), (763373, "ink-sepolia")],                     "ETH",  1000,   BY_BATCH, &OP),
+    row(&[(1868, "soneium"), (81457, "blast")],                         "ETH",  2000,   BY_BATCH, &OP),
+    row(&[(204, "opbnb")],                                              "BNB",  250,    BY_BATCH, &OP),
+    row(&[(5000, "mantle"), (5003, "mantle-sepolia")],                  "MNT",  2000,   BY_BATCH, &MANTLE),
+    row(&[(42220, "celo"), (11142220, "celo-sepolia")],                 "CELO", 1000,   BY_BATCH, &CELO),
+    row(&[(42161, "arbitrum"), (421614, "arbitrum-sepolia")],           "ETH",  250,    BY_BATCH, &ARBITRUM),
+    row(&[(42170, "arbitrum-nova")],                                    "ETH",  250,    BY_BATCH, &ARBITRUM),
+    row(&[(534352, "scroll"), (534351, "scroll-sepolia")],              "ETH",  1000,   BY_PROOF, &SCROLL),
+    row(&[(80094, "berachain"), (80069, "berachain-bepolia")],          "BERA", 2000,   QUICK,    &BERACHAIN),
+    row(&[(137, "polygon"), (80002, "polygon-amoy")],                   "POL",  2000,   QUICK,    &POLYGON),
+    row(&[(43114, "avalanche"), (43113, "avalanche-fuji")],             "AVAX", 2000,   QUICK,    &AVALANCHE),
+    row(&[(100, "gnosis"), (10200, "gnosis-chiado")],                   "xDAI", 5000,   Finality::Tag(15), &GNOSIS),
+    row(&[(999, "hyperevm"), (998, "hyperevm-testnet")],                "HYPE", 1000,   Finality::AtOnce, &HYPEREVM),
+    row(&[(25, "cronos"), (338, "cronos-testnet")],                     "CRO",  1000,   Finality::AtOnce, &CRONOS),
+    row(&[(8217, "kaia"), (1001, "kaia-kairos")],                       "KAIA", 1000,   Finality::AtOnce, &KAIA),
+    row(&[(324, "zksync"), (300, "zksync-sepolia")],                    "ETH",  1000,   BY_PROOF, &ZKSYNC),
 ];
 
 /// By chain id.
@@ -114,22 +134,21 @@ fn entry<T: Copy>(table: &[(u64, T)], id: u64) -> Option<T> {
 impl Profile {
     /// A chain that is not built in has no name and no dialect.
     pub fn of(id: u64) -> Self {
-        let built_in = NETWORKS.iter().find_map(|&(names, symbol, millis, finality, dialect)| {
-            Some((entry(names, id)?, symbol, millis, finality, Some(dialect)))
-        });
-        let (name, native_symbol, block_millis, finality, dialect) =
-            built_in.unwrap_or(("", "native", 1000, UNKNOWN, None));
-        let byzantium = entry(&BYZANTIUM, id).unwrap_or(0);
-        let wrapped_coins = entry(WRAPPED_COINS, id).unwrap_or_default();
-        Self {
-            name,
-            native_symbol,
-            block_millis,
-            finality,
-            dialect,
-            byzantium,
-            wrapped_coins,
+        let unknown = Self {
+            name: "",
+            native_symbol: "native",
+            block_millis: 1000,
+            finality: UNKNOWN,
+            dialect: None,
+            byzantium: entry(&BYZANTIUM, id).unwrap_or(0),
+            wrapped_coins: entry(WRAPPED_COINS, id).unwrap_or_default(),
             has_null_rounds: WITH_NULL_ROUNDS.contains(&id),
+        };
+        for &Network { names, native_symbol, block_millis, finality, dialect } in NETWORKS {
+            if let Some(name) = entry(names, id) {
+                return Self { name, native_symbol, block_millis, finality, dialect: Some(dialect), ..unknown };
+            }
         }
+        unknown
     }
 }

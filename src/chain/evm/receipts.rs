@@ -16,6 +16,7 @@ use super::wire;
 use crate::chain::malformed;
 use crate::pool::{Fault, FaultKind};
 
+/// Its `data` is a range of [`Receipts::data`].
 pub struct Log {
     pub address: Address,
     topics: [B256; 4],
@@ -24,11 +25,26 @@ pub struct Log {
 }
 
 impl Log {
+    /// Appends its data to `buffer`.
+    fn read(log: &wire::Log, buffer: &mut Vec<u8>) -> Result<Self, Fault> {
+        let wire::Topics(a, b, c, d) = log.topics;
+        let mut topics = [B256::ZERO; 4];
+        let mut topic_count = 0;
+        for topic in [a, b, c, d].into_iter().take_while(|topic| topic.is_present()) {
+            topics[topic_count] = topic.fixed()?;
+            topic_count += 1;
+        }
+        let data = log.data.append_to(buffer)?;
+        Ok(Self { address: log.address.fixed()?, topics, topic_count, data })
+    }
+
+    /// From none to four.
     pub fn topics(&self) -> &[B256] {
         &self.topics[..self.topic_count]
     }
 }
 
+/// What came of one transaction. Its `logs` are a range of [`Receipts::logs`].
 pub struct Receipt {
     /// `None` before Byzantium, when the receipt does not tell.
     pub succeeded: Option<bool>,
@@ -71,6 +87,7 @@ pub struct Receipts {
 }
 
 impl Receipts {
+    /// Each transaction has its own receipt, in order, whatever the checks. `root` says how far they are proved.
     pub fn verified(listed: &[wire::Receipt], block: &Block, rules: &Rules) -> Result<Self, Fault> {
         check_order(listed, block)?;
         if block.header.number < rules.profile.byzantium {
@@ -121,14 +138,7 @@ impl Receipts {
     ) -> Result<(), Fault> {
         let first_log = self.logs.len();
         for log in receipt.logs.iter() {
-            let wire::Topics(a, b, c, d) = log.topics;
-            let (mut topics, mut topic_count) = ([B256::ZERO; 4], 0);
-            for topic in [a, b, c, d].into_iter().take_while(|topic| topic.is_present()) {
-                topics[topic_count] = topic.fixed()?;
-                topic_count += 1;
-            }
-            let data = log.data.append_to(&mut self.data)?;
-            self.logs.push(Log { address: log.address.fixed()?, topics, topic_count, data });
+            self.logs.push(Log::read(log, &mut self.data)?);
         }
         let cumulative_gas_used = receipt.cumulative_gas_used.count()?;
         // No root covers `gasUsed`, but one covers the running total.
@@ -153,42 +163,18 @@ impl Receipts {
         Ok(())
     }
 
+    /// `listed` has passed [`check_order`], and `self` was read from it.
     fn check_root(&self, era: Era, listed: &[wire::Receipt], block: &Block, rules: &Rules) -> Result<Root, Fault> {
         let mut rlp = Rlp::with_capacity(self.data.len() + 170 * self.logs.len() + 280 * listed.len());
         let mut ranges = Vec::with_capacity(listed.len());
-        for ((tx, receipt), read) in
-            block.transactions.iter().zip(listed).zip(&self.list).take(block.rooted.end).skip(block.rooted.start)
-        {
-            let logs = &self.logs[read.logs.clone()];
-            let root = era.state_root(receipt, Some(tx));
-            if root.is_none() && block.header.number < rules.profile.byzantium {
+        for index in block.rooted.clone() {
+            let (tx, receipt) = (&block.transactions[index], &listed[index]);
+            let state_root = era.state_root(receipt, Some(tx));
+            if state_root.is_none() && block.header.number < rules.profile.byzantium {
                 return Err(check::RECEIPTS.impossible("the node leaves out the state root of these early receipts"));
             }
-            ranges.push(rlp.typed(tx.kind, |rlp| {
-                match root {
-                    Some(root) => rlp.data(root)?,
-                    None => rlp.number(receipt.status)?,
-                };
-                rlp.number(receipt.cumulative_gas_used)?;
-                if receipt.logs_bloom.is_present() {
-                    rlp.data(receipt.logs_bloom)?
-                } else {
-                    rlp.string(&bloom(logs)[..])
-                };
-                rlp.list_of(logs, |rlp, log| {
-                    rlp.list(|rlp| {
-                        rlp.string(&log.address[..]).list_of(log.topics(), |rlp, topic| Ok(rlp.string(&topic[..])))?;
-                        Ok(rlp.string(&self.data[log.data.clone()]))
-                    })
-                })?;
-                match tx.layout.map(|layout| layout.receipt_tail).unwrap_or_default() {
-                    ReceiptTail::DepositNonceAndVersion if receipt.deposit_receipt_version.is_present() => {
-                        rlp.numbers([receipt.deposit_nonce, receipt.deposit_receipt_version])
-                    }
-                    ReceiptTail::BaseFee if receipt.base_fee.is_present() => rlp.number(receipt.base_fee),
-                    _ => Ok(rlp),
-                }
-            })?);
+            let logs = &self.logs[self.list[index].logs.clone()];
+            ranges.push(self.encode(tx, receipt, state_root, logs, &mut rlp)?);
         }
         let encoded: Vec<_> = ranges.into_iter().map(|range| &rlp.bytes[range]).collect();
         if block.header.settled.is_some() {
@@ -202,6 +188,45 @@ impl Receipts {
         }
     }
 
+    /// Appends a receipt's consensus encoding, and says where it lies. A `state_root` takes the place of its status.
+    fn encode(
+        &self,
+        tx: &Transaction,
+        receipt: &wire::Receipt,
+        state_root: Option<Hex>,
+        logs: &[Log],
+        rlp: &mut Rlp,
+    ) -> Result<Range<usize>, Fault> {
+        rlp.typed(tx.kind, |rlp| {
+            match state_root {
+                Some(root) => rlp.data(root)?,
+                None => rlp.number(receipt.status)?,
+            };
+            rlp.number(receipt.cumulative_gas_used)?;
+            if receipt.logs_bloom.is_present() {
+                rlp.data(receipt.logs_bloom)?
+            } else {
+                rlp.string(&bloom(logs)[..])
+            };
+            rlp.list_of(logs, |rlp, log| self.encode_log(log, rlp))?;
+            match tx.layout.map(|layout| layout.receipt_tail).unwrap_or_default() {
+                ReceiptTail::DepositNonceAndVersion if receipt.deposit_receipt_version.is_present() => {
+                    rlp.numbers([receipt.deposit_nonce, receipt.deposit_receipt_version])
+                }
+                ReceiptTail::BaseFee if receipt.base_fee.is_present() => rlp.number(receipt.base_fee),
+                _ => Ok(rlp),
+            }
+        })
+    }
+
+    fn encode_log<'w>(&self, log: &Log, rlp: &'w mut Rlp) -> Result<&'w mut Rlp, Fault> {
+        rlp.list(|rlp| {
+            rlp.string(&log.address[..]).list_of(log.topics(), |rlp, topic| Ok(rlp.string(&topic[..])))?;
+            Ok(rlp.string(&self.data[log.data.clone()]))
+        })
+    }
+
+    /// The memory that its lists take.
     pub fn bytes(&self) -> usize {
         let encodings = if let Root::Later(encoded) = &self.root { encoded.iter().map(Vec::len).sum() } else { 0 };
         encodings + self.data.len() + size_of_val(&self.list[..]) + size_of_val(&self.logs[..])

@@ -10,12 +10,14 @@ use crate::pool::Fault;
 const SUBMISSION_GAS: (usize, usize) = (1400, 6);
 const LEAST_GAS: u64 = 21_000;
 
+/// What a refund depends on, of a transaction that files or runs a ticket.
 pub struct Retryable {
     pub refund_to: Address,
     gas: u64,
     step: Step,
 }
 
+/// Where in a ticket's life the transaction stands. Its amounts are in wei.
 enum Step {
     /// Type 0x69.
     Filing { deposit: U256, value: U256, fee: U256, max_fee: U256, gas_cap: U256 },

@@ -7,16 +7,19 @@ use alloy_rlp::{Encodable, Header};
 use super::hex::Hex;
 use crate::pool::Fault;
 
+/// A buffer that may hold many encodings, one after another. After a fault its content is of no use.
 #[derive(Default)]
 pub struct Rlp {
     pub bytes: Vec<u8>,
 }
 
 impl Rlp {
+    /// The size is a guess, and no limit.
     pub fn with_capacity(bytes: usize) -> Self {
         Self { bytes: Vec::with_capacity(bytes) }
     }
 
+    /// Keeps leading zeros.
     pub fn string(&mut self, bytes: &[u8]) -> &mut Self {
         bytes.encode(&mut self.bytes);
         self
@@ -29,15 +32,18 @@ impl Rlp {
         start..self.bytes.len()
     }
 
+    /// Drops leading zeros. An absent field is zero.
     pub fn number(&mut self, field: Hex) -> Result<&mut Self, Fault> {
         let word = field.word()?;
         Ok(self.string(&word[word.iter().take_while(|byte| **byte == 0).count()..]))
     }
 
+    /// One after another, with no list around them.
     pub fn numbers<const N: usize>(&mut self, fields: [Hex; N]) -> Result<&mut Self, Fault> {
         fields.into_iter().try_fold(self, Self::number)
     }
 
+    /// Keeps leading zeros. An absent field is the empty string.
     pub fn data(&mut self, field: Hex) -> Result<&mut Self, Fault> {
         let digits = field.digits()?;
         if digits.len() == 2 {
@@ -56,6 +62,7 @@ impl Rlp {
         Ok(self)
     }
 
+    /// A list of what `write` makes of each item.
     pub fn list_of<T>(
         &mut self,
         items: impl IntoIterator<Item = T>,

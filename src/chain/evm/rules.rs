@@ -13,6 +13,7 @@ use crate::chain::{Checks, Options};
 use crate::mention::Setting;
 use crate::watch::Asset;
 
+/// They do not change while a chain is open.
 pub struct Rules {
     pub chain_id: u64,
     pub profile: Profile,
@@ -27,6 +28,7 @@ pub struct Rules {
     pub listed: BTreeMap<Address, Asset>,
 }
 
+/// All that a user or a store may name.
 pub fn dialect_names() -> Vec<&'static str> {
     ALL.iter().map(|dialect| dialect.name).collect()
 }
@@ -58,15 +60,17 @@ fn choose(options: &Options, built_in: Option<&'static Dialect>) -> Result<(&'st
 }
 
 impl Rules {
+    /// Fails with the reason if a dialect is unknown, or cannot follow the one that the store has recorded.
     pub fn new(chain_id: u64, options: &Options) -> Result<Self, String> {
         let profile = Profile::of(chain_id);
         let (dialect, is_fixed) = choose(options, profile.dialect)?;
         let checks = options.checks.clone().without(dialect.provable.impossible_checks());
         let listed = options.assets.iter().filter_map(|(name, asset)| Some((name.parse().ok()?, asset.clone())));
-        let (proves_every_sender, listed) = (options.has_quorum, listed.collect());
-        Ok(Self { chain_id, profile, dialect, is_fixed, checks, proves_every_sender, listed })
+        let proves_every_sender = options.has_quorum;
+        Ok(Self { chain_id, profile, dialect, is_fixed, checks, proves_every_sender, listed: listed.collect() })
     }
 
+    /// The dialect under which to hash a header, for which its transactions are not needed.
     pub fn dialect_of_header<T>(&self, block: &wire::Block<T>) -> &'static Dialect {
         if self.is_fixed { self.dialect } else { Dialect::shown_by_header(block).unwrap_or(self.dialect) }
     }
@@ -76,6 +80,7 @@ impl Rules {
         if self.is_fixed { Some(self.dialect) } else { Dialect::shown_by(block, self.dialect, self.chain_id) }
     }
 
+    /// False also where the check is on, but the dialect lets only single transactions be proved.
     pub fn checks_transactions_root(&self) -> bool {
         self.checks.include(check::TRANSACTIONS) && self.dialect.provable == Provable::Everything
     }

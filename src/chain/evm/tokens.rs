@@ -14,8 +14,18 @@ const BRIDGE_DEPOSIT: B256 = b256!("4e2ca0515ed1aef1395f66b5303bb5d6f1bf9d61a353
 const ADDED_RECEIVER: B256 = b256!("3c798bbcf33115b42c728b8504cff11dd58736e9fa789f1cda2738db7d696b2a");
 const MINT: B256 = b256!("0f6798a560793a54c3bcfe86a93cde1e73087d944c0ea20544137d4121396885");
 
+/// The ABI's unit, big-endian.
 type Word = [u8; 32];
 
+/// An amount on its way between two accounts. In a log, the zero address stands for a mint or a burn.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Payment {
+    pub from: Address,
+    pub to: Address,
+    pub amount: U256,
+}
+
+/// What a log says has moved. Nothing here shows that its contract is a real token.
 pub struct TokenLog<'a> {
     pub kind: Kind,
     pub from: Address,
@@ -28,19 +38,23 @@ pub struct TokenLog<'a> {
 }
 
 impl<'a> TokenLog<'a> {
+    /// `None` unless it is exactly a transfer of ERC-20, ERC-721 or ERC-1155.
     pub fn decode(topics: &'a [B256], data: &'a [u8]) -> Option<Self> {
         let (words, []) = data.as_chunks::<32>() else { return None };
-        let (kind, from, to, ids, amounts) = match (topics, words) {
-            ([TRANSFER, from, to], [_]) => (Kind::Erc20, from, to, &[][..], words),
-            ([TRANSFER, from, to, id], []) => (Kind::Erc721, from, to, std::slice::from_ref(&id.0), words),
-            ([TRANSFER_SINGLE, _operator, from, to], [_, _]) => (Kind::Erc1155, from, to, &words[..1], &words[1..]),
+        let log = |kind, from, to, ids, amounts| {
+            let is_batch = topics[0] == TRANSFER_BATCH;
+            Some(Self { kind, from: address(from)?, to: address(to)?, ids, amounts, is_batch })
+        };
+        match (topics, words) {
+            ([TRANSFER, from, to], [_]) => log(Kind::Erc20, from, to, &[], words),
+            ([TRANSFER, from, to, id], []) => log(Kind::Erc721, from, to, std::slice::from_ref(&id.0), &[]),
+            ([TRANSFER_SINGLE, _operator, from, to], [_, _]) => log(Kind::Erc1155, from, to, &words[..1], &words[1..]),
             ([TRANSFER_BATCH, _operator, from, to], [ids, amounts, ..]) => {
                 let (ids, amounts) = (array(words, ids)?, array(words, amounts)?);
-                (ids.len() == amounts.len()).then_some((Kind::Erc1155, from, to, ids, amounts))?
+                if ids.len() == amounts.len() { log(Kind::Erc1155, from, to, ids, amounts) } else { None }
             }
-            _ => return None,
-        };
-        Some(Self { kind, from: address(from)?, to: address(to)?, ids, amounts, is_batch: topics[0] == TRANSFER_BATCH })
+            _ => None,
+        }
     }
 
     /// A wrapped coin's `Deposit` as a mint, or its `Withdrawal` as a burn.
@@ -67,12 +81,24 @@ impl<'a> TokenLog<'a> {
         Some(Self { kind: Kind::Erc20, from, to, ids: &[], amounts: std::slice::from_ref(amount), is_batch: false })
     }
 
+    /// The log as one payment, of its first item. `None` for an empty batch.
+    pub fn payment(&self) -> Option<Payment> {
+        let (_, amount) = self.items().next()?;
+        Some(Payment { from: self.from, to: self.to, amount })
+    }
+
     /// Each token id with its amount.
     pub fn items(&self) -> impl Iterator<Item = (Option<U256>, U256)> {
         let number = |word: &Word| U256::from_be_bytes(*word);
         let item = move |i| (self.ids.get(i).map(number), self.amounts.get(i).map_or(U256::ONE, number));
         (0..self.ids.len().max(self.amounts.len())).map(item)
     }
+}
+
+/// Coins that a bridge has made for an account.
+pub struct Minted {
+    pub to: Address,
+    pub amount: U256,
 }
 
 /// Everything in a `Transfer` of any shape that could be an address.
@@ -82,16 +108,16 @@ pub fn possible_parties(topics: &[B256], data: &[u8]) -> Vec<Address> {
     words.filter_map(|word| address(&word)).collect()
 }
 
-/// The recipient and the amount of native coin that came over Polygon's bridge.
-pub fn bridge_deposit(topics: &[B256], data: &[u8]) -> Option<(Address, U256)> {
+/// Native coin that came over Polygon's bridge. `None` for any other log.
+pub fn bridge_deposit(topics: &[B256], data: &[u8]) -> Option<Minted> {
     let [BRIDGE_DEPOSIT, _token, to] = topics else { return None };
-    Some((address(to)?, U256::from_be_bytes(*data.first_chunk::<32>()?)))
+    Some(Minted { to: address(to)?, amount: U256::from_be_bytes(*data.first_chunk::<32>()?) })
 }
 
-/// The recipient and the amount of xDAI that Gnosis mints for its bridge.
-pub fn added_receiver(topics: &[B256], data: &[u8]) -> Option<(Address, U256)> {
+/// The xDAI that Gnosis mints for its bridge. `None` for any other log.
+pub fn added_receiver(topics: &[B256], data: &[u8]) -> Option<Minted> {
     let [ADDED_RECEIVER, to, _bridge] = topics else { return None };
-    Some((address(to)?, U256::from_be_bytes::<32>(data.try_into().ok()?)))
+    Some(Minted { to: address(to)?, amount: U256::from_be_bytes::<32>(data.try_into().ok()?) })
 }
 
 fn address(topic: &B256) -> Option<Address> {

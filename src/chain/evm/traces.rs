@@ -11,19 +11,44 @@ use super::block::Block;
 use super::hex::Hex;
 use super::layout::Role;
 use super::receipts::Receipts;
+use super::tokens::Payment;
 use super::transaction::Transaction;
 use crate::chain::list::{List, MAX_DEPTH};
 use crate::chain::malformed;
 use crate::pool::{Fault, FaultKind};
 use crate::redact::excerpt;
 
-const KINDS: [&str; 8] =
-    ["call", "create", "create2", "selfdestruct", SYSTEM_PAYMENT, "delegatecall", "callcode", "staticcall"];
-/// What Arbitrum's tracer calls a payment that no call makes, such as that of an expired ticket to its beneficiary.
-const SYSTEM_PAYMENT: &str = "invalid";
-/// The first of [`KINDS`] move their value to `to`. The others show a value at most.
-const PAYING_KINDS: usize = 5;
+/// The type of a frame. Tracers spell it in either case.
+#[derive(Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum CallType {
+    Call,
+    Create,
+    Create2,
+    #[strum(to_string = "selfdestruct", serialize = "suicide")]
+    SelfDestruct,
+    /// On Arbitrum, a payment that no call makes, such as that of an expired ticket to its beneficiary.
+    #[strum(to_string = "invalid")]
+    SystemPayment,
+    DelegateCall,
+    CallCode,
+    StaticCall,
+    Other,
+}
 
+impl CallType {
+    /// As the `traces` dataset spells it.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// Whether it moves its value to `to`. The others show a value at most.
+    fn pays(self) -> bool {
+        matches!(self, Self::Call | Self::Create | Self::Create2 | Self::SelfDestruct | Self::SystemPayment)
+    }
+}
+
+/// One transaction in the reply of `callTracer`. It has no result if the node could not trace it.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct CallTrace<'a> {
@@ -54,6 +79,7 @@ struct Call<'a> {
     code: Hex<'a>,
 }
 
+/// One frame in the reply of `trace_block`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct FlatTrace<'a> {
@@ -67,9 +93,10 @@ pub struct FlatTrace<'a> {
     transaction_hash: Hex<'a>,
 }
 
+/// One call. The transaction's own has depth 0, and the ranges point into [`Traces::data`].
 pub struct Frame {
     pub depth: usize,
-    pub kind: &'static str,
+    pub kind: CallType,
     pub from: Option<Address>,
     pub to: Option<Address>,
     pub value: U256,
@@ -84,10 +111,26 @@ pub struct Frame {
 
 impl Frame {
     /// The value that reached another account from inside a transaction.
-    pub fn payment(&self) -> Option<(Address, Address, U256)> {
-        let pays = self.depth > 0 && !self.reverted && KINDS[..PAYING_KINDS].contains(&self.kind);
-        Some((self.from?, self.to?, self.value)).filter(|(from, to, value)| pays && from != to && !value.is_zero())
+    pub fn payment(&self) -> Option<Payment> {
+        let (from, to) = self.from.zip(self.to)?;
+        let pays = self.depth > 0 && !self.reverted && self.kind.pays() && from != to && !self.value.is_zero();
+        pays.then_some(Payment { from, to, amount: self.value })
     }
+}
+
+/// A frame of `callTracer` that is still to be read.
+struct PendingCall<'a> {
+    call: &'a Call<'a>,
+    depth: usize,
+    /// A frame above it has failed.
+    is_undone: bool,
+}
+
+/// A frame of `trace_block` whose inner frames are being read.
+struct OpenFrame {
+    /// How many of those are still to come.
+    remaining: usize,
+    is_undone: bool,
 }
 
 /// For each transaction, its frames in the order in which they began.
@@ -102,12 +145,15 @@ fn untrue(what: impl std::fmt::Display) -> Fault {
 }
 
 impl Traces {
+    /// From `callTracer`. It fails if a transaction lacks its trace, or a trace contradicts its receipt.
     pub fn from_calls(traces: &[CallTrace], block: &Block, receipts: &Receipts) -> Result<Self, Fault> {
         let required = (0..block.transactions.len()).filter(|index| needs_trace(block, *index)).count();
         if traces.len() < required || traces.len() > receipts.list.len() {
             return Err(untrue(format!("{} traces for {required} transactions", traces.len())));
         }
-        let (mut all, mut spare) = (Self::default(), traces.len() - required);
+        let mut all = Self::default();
+        // So many traces are of transactions that need none.
+        let mut spare = traces.len() - required;
         let mut traces = traces.iter().peekable();
         for (index, tx) in block.transactions.iter().enumerate() {
             let is_needed = needs_trace(block, index);
@@ -124,17 +170,26 @@ impl Traces {
                 (None, _) => return Err(untrue(format!("another trace stands in place of {}", tx.hash))),
                 (Some(_), _) => return Err(FaultKind::Unknown.because(format!("the node could not trace {}", tx.hash))),
             };
-            let (mut frames, mut pending) = (Vec::new(), vec![(root, 0, false)]);
-            while let Some((call, depth, is_undone)) = pending.pop() {
-                let frame = all.frame(call, depth, is_undone, block)?;
-                pending.extend(call.calls.iter().rev().map(|inner| (inner, depth + 1, frame.reverted)));
-                frames.push(frame);
-            }
+            let frames = all.flatten(root, block)?;
             all.frames.push(frames);
         }
         all.checked(block, receipts)
     }
 
+    /// A transaction's frames in the order in which they began. They may nest too deep for recursion.
+    fn flatten(&mut self, root: &Call, block: &Block) -> Result<Vec<Frame>, Fault> {
+        let mut frames = Vec::new();
+        let mut pending = vec![PendingCall { call: root, depth: 0, is_undone: false }];
+        while let Some(PendingCall { call, depth, is_undone }) = pending.pop() {
+            let frame = self.frame(call, depth, is_undone, block)?;
+            let inner = |call| PendingCall { call, depth: depth + 1, is_undone: frame.reverted };
+            pending.extend(call.calls.iter().rev().map(inner));
+            frames.push(frame);
+        }
+        Ok(frames)
+    }
+
+    /// From `trace_block`. It fails as [`Self::from_calls`] does, and also if an inner frame is missing.
     pub fn from_flat(traces: &[FlatTrace], block: &Block, receipts: &Receipts) -> Result<Self, Fault> {
         let mut all = Self::default();
         let mut traces = traces.iter().filter(|trace| trace.r#type != "reward").peekable();
@@ -142,9 +197,8 @@ impl Traces {
             let mut frames = Vec::new();
             let is_next = traces.peek().is_some_and(|trace| trace.transaction_hash.if_fixed() == Some(tx.hash));
             let is_read = needs_trace(block, index) || (is_next && tx.role != Role::StateSync);
-            // For each open frame, how many inner ones are still to come and whether it is undone.
-            let mut open = vec![(usize::from(is_read), false)];
-            while let Some((remaining, is_undone)) = open.pop() {
+            let mut open = vec![OpenFrame { remaining: usize::from(is_read), is_undone: false }];
+            while let Some(OpenFrame { remaining, is_undone }) = open.pop() {
                 if remaining == 0 {
                     continue;
                 }
@@ -156,7 +210,8 @@ impl Traces {
                     return Err(untrue(format!("a frame of {} is missing or misplaced", tx.hash)));
                 }
                 let frame = all.frame(&trace.as_call(), open.len(), is_undone, block)?;
-                open.extend([(remaining - 1, is_undone), (trace.subtraces, frame.reverted)]);
+                open.push(OpenFrame { remaining: remaining - 1, is_undone });
+                open.push(OpenFrame { remaining: trace.subtraces, is_undone: frame.reverted });
                 frames.push(frame);
             }
             all.frames.push(frames);
@@ -166,10 +221,10 @@ impl Traces {
 
     fn frame(&mut self, call: &Call, depth: usize, is_undone: bool, block: &Block) -> Result<Frame, Fault> {
         let name = call.r#type.unwrap_or_default();
-        let name = if name.eq_ignore_ascii_case("suicide") { "selfdestruct" } else { name };
-        let kind = KINDS.into_iter().find(|kind| kind.eq_ignore_ascii_case(name));
-        let kind =
-            kind.filter(|kind| *kind != SYSTEM_PAYMENT || block.dialect.pays_in_invalid_frames).unwrap_or("other");
+        let kind = match name.parse() {
+            Ok(CallType::SystemPayment) if !block.dialect.pays_in_invalid_frames => CallType::Other,
+            known => known.unwrap_or(CallType::Other),
+        };
         let error = call.error.as_deref().filter(|error| !error.is_empty()).map(excerpt);
         let frame = Frame {
             depth,
@@ -184,11 +239,12 @@ impl Traces {
             reverted: is_undone || error.is_some(),
             error,
         };
-        let may_pay = depth > 0 && !frame.reverted && (kind == "selfdestruct" || !frame.value.is_zero());
-        if may_pay && kind != SYSTEM_PAYMENT && (frame.from.is_none() || frame.to.is_none()) {
+        let may_pay = depth > 0 && !frame.reverted && (kind == CallType::SelfDestruct || !frame.value.is_zero());
+        if may_pay && kind != CallType::SystemPayment && (frame.from.is_none() || frame.to.is_none()) {
+            let kind = kind.name();
             return Err(FaultKind::Unprovable.because(format!("the node's tracer leaves out who is paid by a {kind}")));
         }
-        if may_pay && kind == "other" {
+        if may_pay && kind == CallType::Other {
             return Err(malformed(format!("a frame of the unknown type {name:?} has a value")));
         }
         Ok(frame)
@@ -205,6 +261,7 @@ impl Traces {
         Ok(self)
     }
 
+    /// The memory that the frames and their data take.
     pub fn bytes(&self) -> usize {
         self.data.len() + self.frames.iter().map(|frames| size_of_val(&frames[..])).sum::<usize>()
     }

@@ -13,6 +13,7 @@ use super::wire;
 use crate::chain::malformed;
 use crate::pool::Fault;
 
+/// Its amounts are in wei, and its ranges point into its block's buffers.
 #[derive(Default)]
 pub struct Transaction {
     pub hash: B256,
@@ -53,10 +54,12 @@ impl Transaction {
         tx: &wire::Transaction,
         dialect: &Dialect,
         chain_id: u64,
-        (inputs, rlp): (&mut Vec<u8>, &mut Rlp),
+        inputs: &mut Vec<u8>,
+        rlp: &mut Rlp,
     ) -> Result<Self, Fault> {
         let kind = u8::try_from(tx.r#type.count()?).map_err(|_| malformed("a transaction type above 255"))?;
-        let (layout, input) = (dialect.layout(kind), tx.input.append_to(inputs)?);
+        let layout = dialect.layout(kind);
+        let input = tx.input.append_to(inputs)?;
         let encoded = layout.map(|layout| layout.encode(tx, Parts { input: &inputs[input.clone()], chain_id }, rlp));
         let is_message = kind == 0 && dialect.unsigned == Unsigned::Messages && tx.r.amount()?.is_zero();
         let role = layout.filter(|_| !is_message).map_or(Role::Unproved, |layout| layout.role);

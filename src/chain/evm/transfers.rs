@@ -9,7 +9,7 @@ use super::dialect::{Contract, Withdrawals};
 use super::layout::Role;
 use super::receipts::{Log, Receipt};
 use super::retryable::Outcome;
-use super::tokens::{TokenLog, added_receiver, bridge_deposit, possible_parties};
+use super::tokens::{Minted, Payment, TokenLog, added_receiver, bridge_deposit, possible_parties};
 use super::transaction::Transaction;
 use super::wrapped::Wrapping;
 use crate::chain::{Proof, Select};
@@ -23,10 +23,13 @@ const PAYMENT_LOGGER: Address = address!("ffffffffffffffffffffffffffffffffffffff
 const BOOTLOADER: Address = address!("0000000000000000000000000000000000008001");
 const WEI_PER_GWEI: u64 = 1_000_000_000;
 
+/// In lower case, which is how every event and row spells an address.
 pub fn canonical(address: Address) -> model::Address {
     model::Address { key: address.to_vec(), text: const_hex::encode_prefixed(address) }
 }
 
+/// Those that `select` wants, in the block's order. It fails if a sender that they rest on is false, or if a watched
+/// one cannot be read for sure.
 pub fn transfers(executed: &Executed, select: Select) -> Result<Vec<Transfer>, Fault> {
     let is_checked = executed.rules.checks.are_complete();
     let mut finder = Finder { executed, select, is_proved: false, found: Vec::new() };
@@ -45,18 +48,11 @@ pub fn transfers(executed: &Executed, select: Select) -> Result<Vec<Transfer>, F
         }
     }
     finder.is_proved = is_checked;
-    if executed.block.dialect.withdrawals == Withdrawals::InCoin {
-        for withdrawal in &executed.block.withdrawals {
-            let amount = U256::from(withdrawal.gwei) * U256::from(WEI_PER_GWEI);
-            let place = || format!("stake:{}", withdrawal.index);
-            if let Some(transfer) = finder.add(None, place, None, Some(withdrawal.address), amount) {
-                transfer.kind = Kind::Stake;
-            }
-        }
-    }
+    finder.withdrawals();
     Ok(finder.found)
 }
 
+/// Goes through one block and gathers the transfers that are wanted.
 struct Finder<'a> {
     executed: &'a Executed,
     select: Select<'a>,
@@ -123,6 +119,21 @@ impl<'a> Finder<'a> {
         Ok(())
     }
 
+    fn withdrawals(&mut self) {
+        let block = &self.executed.block;
+        if block.dialect.withdrawals != Withdrawals::InCoin {
+            return;
+        }
+        for withdrawal in &block.withdrawals {
+            let amount = U256::from(withdrawal.gwei) * U256::from(WEI_PER_GWEI);
+            let place = || format!("stake:{}", withdrawal.index);
+            if let Some(transfer) = self.add(None, place, None, Some(withdrawal.address), amount) {
+                transfer.kind = Kind::Stake;
+            }
+        }
+    }
+
+    /// The transaction's own value. One that failed is reported only to a watched sender.
     fn value(&mut self, tx: &Transaction, receipt: &Receipt, succeeded: Option<bool>) -> Result<(), Fault> {
         let from = tx.sender();
         let created = if tx.role == Role::Signed { Some(tx.from.create(tx.nonce)) } else { receipt.contract_address };
@@ -209,19 +220,15 @@ impl<'a> Finder<'a> {
             Some(Contract::Mirror) => bridge_deposit(topics, data).filter(|_| tx.role == Role::StateSync),
             Some(Contract::Minter) => added_receiver(topics, data),
             Some(Contract::Ledger) => {
-                return self.token(
-                    tx,
-                    position,
-                    None,
-                    token.filter(|token| ![token.from, token.to].contains(&BOOTLOADER)),
-                );
+                let unless_fee = token.filter(|token| ![token.from, token.to].contains(&BOOTLOADER));
+                return self.token(tx, position, None, unless_fee);
             }
             Some(Contract::Coin) => return self.token(tx, position, None, token),
             Some(Contract::BridgedToken) | None => {
                 return self.token(tx, position, Some(log.address), token.filter(|_| log.address != PAYMENT_LOGGER));
             }
         };
-        if let Some((to, amount)) = minted {
+        if let Some(Minted { to, amount }) = minted {
             self.add(Some(tx), || format!("log:{position}"), None, Some(to), amount);
         }
     }
@@ -242,10 +249,10 @@ impl<'a> Finder<'a> {
     /// Internal payments are numbered among themselves, since tracers differ in which other frames they show.
     fn internal(&mut self, index: usize, tx: &Transaction, logs: &'a [Log], wrapping: &Wrapping) {
         let logged = logs.iter().filter(|log| log.address == PAYMENT_LOGGER).filter_map(|log| self.token_log(log));
-        let mut payments: Vec<_> = logged.filter_map(|log| Some((log.from, log.to, log.items().next()?.1))).collect();
+        let mut payments: Vec<_> = logged.filter_map(|log| log.payment()).collect();
         let is_logged = !payments.is_empty();
-        let is_own_value = |(from, to, amount): &(_, _, _)| {
-            (*from, *amount) == (tx.from, tx.value) && tx.to.is_none_or(|recipient| recipient == *to)
+        let is_own_value = |payment: &Payment| {
+            payment.from == tx.from && payment.amount == tx.value && tx.to.is_none_or(|to| to == payment.to)
         };
         if payments.first().is_some_and(is_own_value) {
             payments.remove(0);
@@ -253,11 +260,12 @@ impl<'a> Finder<'a> {
         if !is_logged && let Some(frames) = self.executed.traces.frames.get(index) {
             payments.extend(frames.iter().filter_map(|frame| frame.payment()));
         }
-        for (number, (from, to, amount)) in payments.into_iter().enumerate() {
+        for (number, payment) in payments.into_iter().enumerate() {
+            let Payment { from, to, amount } = payment;
             if let Some(transfer) = self.add(Some(tx), || format!("call:{number}"), Some(from), Some(to), amount) {
                 transfer.kind = Kind::Internal;
                 transfer.verified &= is_logged;
-                transfer.is_conversion = wrapping.is_unwrap(from, to, amount);
+                transfer.is_conversion = wrapping.is_unwrap(payment);
             }
         }
     }

@@ -24,12 +24,14 @@ impl Key {
     }
 }
 
+/// A value's encoded node, with the hash of that.
 struct Leaf<'a> {
     key: &'a Key,
     node: &'a [u8],
     hash: B256,
 }
 
+/// The root that a header holds for these encoded transactions, receipts or withdrawals.
 pub fn ordered_root(values: &[&[u8]]) -> B256 {
     // In RLP, 0 sorts between 127 and 128.
     let order = (1..128).chain([0]).chain(128..values.len()).filter(|index| *index < values.len());

@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use alloy_primitives::{Address, U256};
+use alloy_primitives::Address;
 
 use super::receipts::Log;
-use super::tokens::TokenLog;
+use super::tokens::{Payment, TokenLog};
 
-/// The contract, the sender, the recipient and the amount. The zero address stands for a mint or a burn.
-type Movement = (Address, Address, Address, U256);
+/// A mint or a burn of one contract's token.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Movement {
+    contract: Address,
+    payment: Payment,
+}
 
 /// What one transaction wrapped and unwrapped.
 #[derive(Default)]
@@ -21,7 +25,7 @@ pub struct Wrapping {
 }
 
 fn movement(contract: Address, token: &TokenLog) -> Option<Movement> {
-    Some((contract, token.from, token.to, token.items().next()?.1))
+    Some(Movement { contract, payment: token.payment()? })
 }
 
 impl Wrapping {
@@ -42,10 +46,10 @@ impl Wrapping {
                 wrapping.burns.extend(token.to.is_zero().then_some(moved));
             }
         }
-        for (position, moved @ (_, from, ..)) in announced {
+        for (position, moved) in announced {
             let repeat = transfers.get_mut(&moved).and_then(VecDeque::pop_front);
             wrapping.unrepeated.extend(repeat.is_none().then_some(position));
-            match from.is_zero() {
+            match moved.payment.from.is_zero() {
                 true => wrapping.wraps.push(repeat.unwrap_or(position)),
                 false => wrapping.burns.push(moved),
             }
@@ -64,7 +68,8 @@ impl Wrapping {
     }
 
     /// Whether a payment of coins is what its recipient has just burnt tokens for.
-    pub fn is_unwrap(&self, from: Address, to: Address, amount: U256) -> bool {
-        self.burns.contains(&(from, to, Address::ZERO, amount))
+    pub fn is_unwrap(&self, coins: Payment) -> bool {
+        let burn = Payment { from: coins.to, to: Address::ZERO, amount: coins.amount };
+        self.burns.contains(&Movement { contract: coins.from, payment: burn })
     }
 }

@@ -18,6 +18,7 @@ use crate::pool::{EndpointId, Needs, Reply, Route, Urgency};
 const BLOCKS_SEARCHED: usize = 64;
 
 impl Client {
+    /// Only this endpoint is asked, and only about blocks near its head.
     pub(super) async fn findings(&self, endpoint: EndpointId, head: Height) -> Vec<Finding> {
         let route = Route::new(Needs::Head(head), Urgency::Tip).only(endpoint).attempts(4);
         let mut findings = self.calls(endpoint, head, route).await;

@@ -18,14 +18,17 @@ use crate::pool::{EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
 /// How far a quick chain's final block can pass a head that was read a moment before.
 const FINALITY_LEAD: u64 = 64;
 
+/// A block whose transactions are passed over.
 pub type WireHeader<'a> = wire::Block<'a, IgnoredAny>;
 
+/// A message of the `newHeads` subscription.
 #[derive(Deserialize)]
 struct Notice<'a> {
     #[serde(borrow)]
     params: NewHead<'a>,
 }
 
+/// The parameters of such a message.
 #[derive(Deserialize)]
 struct NewHead<'a> {
     #[serde(borrow)]
@@ -56,13 +59,12 @@ pub fn noticed(notice: &[u8], rules: &Rules) -> Option<ChainHead> {
 }
 
 impl Client {
+    /// The endpoint's head, with no final block yet. It lacks a hash if only `eth_blockNumber` answers.
     pub(super) async fn latest(&self, endpoint: EndpointId) -> Result<ChainHead, Fault> {
-        let (rules, route) = (self.rules.clone(), Route::probe(endpoint));
-        match self
-            .pool
-            .call(route, header_at("latest"), move |reply| chain_head_of(&jsonrpc::result(reply)?, &rules))
-            .await
-        {
+        let route = Route::probe(endpoint);
+        let rules = self.rules.clone();
+        let check = move |reply: &Reply| chain_head_of(&jsonrpc::result(reply)?, &rules);
+        match self.pool.call(route, header_at("latest"), check).await {
             // One unreadable block at the head is no outage.
             Err(fault) if matches!(fault.kind, FaultKind::Absent | FaultKind::Unknown) => {
                 let check = |reply: &Reply| checked_height(jsonrpc::result::<Hex>(reply)?.count()?);
@@ -83,12 +85,13 @@ impl Client {
 
     /// A false number here would confirm blocks that are not final, so it is proved wherever the head's was.
     pub(super) async fn finalized(&self, endpoint: EndpointId, chain_head: ChainHead) -> ChainHead {
-        let (rules, head, is_provable) = (self.rules.clone(), chain_head.head, chain_head.is_height_proved);
+        let ChainHead { head, is_height_proved, .. } = chain_head;
+        let rules = self.rules.clone();
         let check = move |reply: &Reply| {
             let block = jsonrpc::result::<WireHeader>(reply)?;
             let Header { number, hash, .. } = Header::read(&block)?;
             // A genesis block is written by hand, and need not be of the form that the later ones have.
-            if is_provable && number > 0 {
+            if is_height_proved && number > 0 {
                 Header::verified(&block, &rules)?;
             }
             if number > head + FINALITY_LEAD {

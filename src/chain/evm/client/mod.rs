@@ -45,6 +45,7 @@ fn quantity(number: u64) -> String {
 }
 
 impl Client {
+    /// Makes no call.
     pub fn new(pool: Arc<Pool>, rules: Arc<Rules>, params: ChainParams, reads_traces: bool) -> Self {
         Self { pool, rules, params, reads_traces, novelties: Novelties::default(), recent: Recent::default() }
     }

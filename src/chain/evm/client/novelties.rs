@@ -23,6 +23,7 @@ use crate::pool::{Answer, EndpointId, Fault, FaultKind, Reply, Route};
 pub struct Novelties(Mutex<BTreeMap<(u8, bool), String>>);
 
 impl Novelties {
+    /// Logs a warning for each type in this block that has not had one yet.
     pub fn note(&self, Executed { block, proof, rules, .. }: &Executed) {
         let is_whole = *proof != Proof::Partial;
         let is_provable = block.dialect.provable == Provable::Everything;
@@ -46,6 +47,7 @@ impl Novelties {
         }
     }
 
+    /// All that were logged so far, in the order of the types.
     pub fn warnings(&self) -> Vec<String> {
         self.0.lock().values().cloned().collect()
     }

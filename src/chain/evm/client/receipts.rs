@@ -26,6 +26,7 @@ fn telling(earlier: Fault, later: Fault) -> Fault {
 }
 
 impl Client {
+    /// They are verified against the block. One call for each transaction is the last resort.
     pub(super) async fn receipts(&self, block: &Arc<Block>, route: Route) -> Result<Receipts, Fault> {
         if block.transactions.is_empty() && block.state_sync_hash.is_none() {
             return Ok(Receipts::default());
@@ -95,6 +96,7 @@ impl Client {
         Ok(receipts)
     }
 
+    /// Asks in batches for the receipts that are still `None`, until none is.
     async fn fill_in(
         &self,
         found: &mut [Option<Box<RawValue>>],
@@ -109,7 +111,8 @@ impl Client {
             }
             let batches = missing.chunks(self.pool.batch_size(endpoint) as usize).map(|indices| async move {
                 let params = indices.iter().map(|index| json!([block.transactions[*index].hash.to_string()]));
-                let (batch, calls) = (jsonrpc::batch(SINGLE, params), indices.len());
+                let batch = jsonrpc::batch(SINGLE, params);
+                let calls = indices.len();
                 match self.pool.call(route, batch, move |reply| jsonrpc::batch_results(reply, calls)).await {
                     Ok(answer) => Ok(indices.iter().copied().zip(answer.value).collect()),
                     // The next round asks for these in smaller batches.

@@ -41,20 +41,40 @@ impl Parts {
         Arc::new(Self { height, since: Instant::now(), block: OnceCell::new(), receipts: OnceCell::new() })
     }
 
+    /// The block and the endpoint that gave it. A failure is not kept, so the next caller asks again.
     pub async fn block(&self, client: &Client, route: Route) -> Result<(Arc<Block>, EndpointId), Fault> {
         let fetch = async || client.bare_block(self.height, route).await.map(|a| (Arc::new(a.value), a.endpoint));
         self.block.get_or_try_init(fetch).await.cloned()
     }
 
+    /// Fetches the block first, if nobody has.
     pub async fn receipts(&self, client: &Client, route: Route) -> Result<Arc<Receipts>, Fault> {
         let fetch = async || client.receipts(&self.block(client, route).await?.0, route).await.map(Arc::new);
         self.receipts.get_or_try_init(fetch).await.cloned()
     }
 }
 
-/// A height, and the endpoint if only one was to be asked.
-type Key = (Height, Option<EndpointId>);
+/// Whose parts they are. What any endpoint gave must not pass for the word of a certain one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    height: Height,
+    /// The endpoint, if only one was to be asked.
+    only: Option<EndpointId>,
+}
 
+/// A header that settles a block, with what it takes to check its receipts root.
+struct Settlement {
+    settler: Arc<Block>,
+    /// Linked, from the lowest that it settles up to its parent.
+    below: VecDeque<Arc<Block>>,
+}
+
+/// The highest block that is settled once this one is agreed on. Before the fork, each settles itself.
+fn last_settled(block: &Block) -> Height {
+    block.header.settled.unwrap_or(block.header.number)
+}
+
+/// The parts that were asked for lately: no more than [`MOST_KEPT`], and none used after [`KEPT_FOR`].
 #[derive(Default)]
 pub struct Recent(Mutex<BTreeMap<Key, Arc<Parts>>>);
 
@@ -64,6 +84,7 @@ fn check_link(parent: &Block, child: &Block) -> Result<(), Fault> {
 }
 
 impl Client {
+    /// Makes no call. Only on Avalanche are they shared with other readers of the height.
     pub(super) fn parts(&self, height: Height, route: Route) -> Arc<Parts> {
         if self.rules.dialect.header != HeaderForm::Avalanche {
             return Parts::new(height);
@@ -75,7 +96,7 @@ impl Client {
         {
             recent.remove(&oldest);
         }
-        recent.entry((height, route.only)).or_insert_with(|| Parts::new(height)).clone()
+        recent.entry(Key { height, only: route.only }).or_insert_with(|| Parts::new(height)).clone()
     }
 
     /// Proves a final block's receipts, if the nodes have the header that settles it and the blocks between.
@@ -99,38 +120,48 @@ impl Client {
 
     async fn prove(&self, mut answer: Answer<Executed>, route: Route) -> Result<Answer<Executed>, Fault> {
         match self.check_settlement(&answer.value, route).await {
-            Ok(settler) => (answer.value.proof, answer.value.settled_by) = (Proof::Whole, Some(settler)),
+            Ok(settler) => {
+                answer.value.proof = Proof::Whole;
+                answer.value.settled_by = Some(settler);
+            }
             Err(fault) if fault.kind == FaultKind::Absent => {}
             Err(fault) => return Err(fault),
         }
         Ok(answer)
     }
 
-    /// Returns the hash of the header that settles the block.
-    async fn check_settlement(&self, ours: &Executed, route: Route) -> Result<B256, Fault> {
-        let height = ours.block.header.number;
+    /// Fetches the neighbours of a block, up to the header that settles it and down to the first that this settles.
+    async fn settlement_of(&self, ours: &Arc<Block>, route: Route) -> Result<Settlement, Fault> {
+        let height = ours.header.number;
         let neighbour = async |other: Height| match other.abs_diff(height) {
             0..=FURTHEST_NEIGHBOUR => Ok(self.parts(other, route).block(self, route.attempts(3)).await?.0),
             _ => Err(FaultKind::Absent.because("no header nearby settles the block")),
         };
-        let settled_by = |block: &Block| block.header.settled.unwrap_or(block.header.number);
-        let (mut blocks, mut top) = (VecDeque::from([ours.block.clone()]), ours.block.clone());
+        let mut below = VecDeque::from([ours.clone()]);
+        let mut top = ours.clone();
         let settler = loop {
             let next = neighbour(top.header.number + 1).await?;
             check_link(&top, &next)?;
-            if settled_by(&next) >= height {
+            if last_settled(&next) >= height {
                 break next;
             }
-            blocks.push_back(next.clone());
+            below.push_back(next.clone());
             top = next;
         };
         // A block's transactions say how many of the receipts are its own, so the earlier ones are proved as well.
-        for lower in (settled_by(&top) + 1..height).rev() {
-            blocks.push_front(neighbour(lower).await?);
-            check_link(&blocks[0], &blocks[1])?;
+        for lower in (last_settled(&top) + 1..height).rev() {
+            below.push_front(neighbour(lower).await?);
+            check_link(&below[0], &below[1])?;
         }
+        Ok(Settlement { settler, below })
+    }
+
+    /// Returns the hash of the header that settles the block.
+    async fn check_settlement(&self, ours: &Executed, route: Route) -> Result<B256, Fault> {
+        let height = ours.block.header.number;
+        let Settlement { settler, below } = self.settlement_of(&ours.block, route).await?;
         let mut encoded = Vec::new();
-        for block in blocks.iter().filter(|block| block.header.number <= settled_by(&settler)) {
+        for block in below.iter().filter(|block| block.header.number <= last_settled(&settler)) {
             let receipts = match block.header.number {
                 number if number == height => ours.receipts.clone(),
                 number => self.parts(number, route).receipts(self, route).await?,
@@ -146,7 +177,7 @@ impl Client {
         let encoded: Vec<_> = encoded.iter().map(Vec::as_slice).collect();
         if Some(ordered_root(&encoded)) == settler.header.receipts_root {
             Ok(settler.header.hash)
-        } else if blocks.iter().flat_map(|block| block.rooted()).any(|tx| tx.layout.is_none()) {
+        } else if below.iter().flat_map(|block| block.rooted()).any(|tx| tx.layout.is_none()) {
             Err(FaultKind::Absent.because("the receipt of an unknown type may be of another form"))
         } else {
             let number = settler.header.number;

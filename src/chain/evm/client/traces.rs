@@ -44,23 +44,25 @@ impl Client {
         self.trace(block, receipts, route).await
     }
 
+    /// By `callTracer`, or else by `trace_block`, whether or not the user has asked for traces.
     pub(super) async fn trace(
         &self,
         block: &Arc<Block>,
         receipts: &Arc<Receipts>,
         route: Route,
     ) -> Result<Traces, Fault> {
-        let parts = (block.clone(), receipts.clone());
-        let check = move |reply: &Reply| {
-            Traces::from_calls(&jsonrpc::deep_result::<List<CallTrace>>(reply)?, &parts.0, &parts.1)
+        let check = {
+            let (block, receipts) = (block.clone(), receipts.clone());
+            move |reply: &Reply| Traces::from_calls(&jsonrpc::deep_result::<List<CallTrace>>(reply)?, &block, &receipts)
         };
         let fault = match self.pool.call(route, self.call_tracer(block.header.hash), check).await {
             Ok(answer) => return Ok(answer.value),
             Err(fault) => fault,
         };
-        let parts = (block.clone(), receipts.clone());
-        let check =
-            move |reply: &Reply| Traces::from_flat(&jsonrpc::result::<List<FlatTrace>>(reply)?, &parts.0, &parts.1);
+        let check = {
+            let (block, receipts) = (block.clone(), receipts.clone());
+            move |reply: &Reply| Traces::from_flat(&jsonrpc::result::<List<FlatTrace>>(reply)?, &block, &receipts)
+        };
         match self.pool.call(route, flat_tracer(block.header.number), check).await {
             Ok(answer) => Ok(answer.value),
             Err(other) => Err(if fault.kind == FaultKind::Unsupported { other } else { fault }),
