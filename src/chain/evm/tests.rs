@@ -72,7 +72,7 @@ async fn every_change_to_a_block_fails_the_check_that_covers_it() {
         let mut changed = whole.clone();
         *changed[part].pointer_mut(&pointer).unwrap() = value;
         let fault = transfers(&changed, "1337", Checks::default()).unwrap_err();
-        let advice = ["another node", &format!("--skip-check {check}"), "could invent or hide a deposit"];
+        let advice = ["another node", &Setting::SkipCheck(check).to_string(), "could invent or hide a deposit"];
         let places = advice.map(|part| fault.message.find(part));
         assert!(places[0].is_some() && places.is_sorted(), "{pointer}: {fault}");
     }
