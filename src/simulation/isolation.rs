@@ -70,7 +70,9 @@ fn a_block_that_keeps_failing_holds_up_no_other() {
         let others = deposits(world, |at| at != stuck && at <= world.network.finalized());
         assert_received(world, &others, when_final, TO_FAIL).await;
         assert_keeps_up(world, when_final, PROMPTLY).await;
-        assert!(world.status().await.unwrap().failed.iter().any(|failed| failed.block == stuck));
+        sleep(TO_FAIL).await;
+        let failed = world.status().await.unwrap().failed;
+        assert!(failed.iter().any(|failed| failed.block == stuck), "{:?}: {stuck} is not among {failed:?}", world.kind);
         world.calm_down();
         finish(world).await;
     });

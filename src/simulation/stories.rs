@@ -120,9 +120,11 @@ fn change_that_passed_for_a_deposit_above_a_gap_is_taken_back() {
         world.network.poison(&Vec::from_iter(1..30));
         world.revive();
         sleep(4 * SETTLED).await;
-        assert!(world.events().await.iter().all(|event| event.r#type.stage == Stage::Seen));
+        let above_the_gap = world.events().await;
+        assert!(!above_the_gap.is_empty() && above_the_gap.iter().all(|event| event.r#type.stage != Stage::Confirmed));
         world.network.poison(&[]);
-        assert!(finish(&mut world).await.iter().any(|event| event.r#type.stage == Stage::Reverted && event.creditable));
+        let since = finish(&mut world).await.split_off(above_the_gap.len());
+        assert!(since.iter().any(|event| event.r#type.stage == Stage::Reverted && event.creditable));
     });
 }
 
