@@ -59,6 +59,8 @@ pub trait Family: Sync {
     }
 
     /// Asks one endpoint for its chain. A node of another family gives [`FaultKind::Unsupported`].
+    ///
+    /// Its first call is made once, as `jsonrpc::introduce` does, since every other family waits for it. The caller retries.
     async fn identify(&self, pool: &Pool, endpoint: EndpointId) -> Result<Identity, Fault>;
 
     /// The name of the chain with this id, unless the user gives another.

@@ -16,23 +16,26 @@ pub struct Address {
     pub text: String,
 }
 
-/// How value has moved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
-#[strum(serialize_all = "lowercase")]
-pub enum Kind {
-    Native,
-    Internal,
-    Erc20,
-    Erc721,
-    Erc1155,
-    Stake,
-    Token,
-}
+/// How value has moved. A family adds its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind(&'static str);
 
 impl Kind {
+    /// The chain's own coin, sent by a transaction.
+    pub const NATIVE: Self = Self("native");
+    /// Sent by a contract, which only a trace shows.
+    pub const INTERNAL: Self = Self("internal");
+    /// Paid by the protocol, in no transaction.
+    pub const STAKE: Self = Self("stake");
+
+    /// Back ends match on the name, so it never changes.
+    pub const fn new(name: &'static str) -> Self {
+        Self(name)
+    }
+
     /// As events and rows spell it.
     pub fn name(self) -> &'static str {
-        self.into()
+        self.0
     }
 }
 
@@ -70,7 +73,7 @@ impl Transfer {
         Self {
             tx_hash,
             place,
-            kind: Kind::Native,
+            kind: Kind::NATIVE,
             asset: NATIVE.to_owned(),
             decimals: None,
             from: None,

@@ -184,7 +184,8 @@ function credit(event) {
 async function showEvents() {
   const wanted = search.value.trim();
   const query = new URLSearchParams({ newest_first: "true", limit: String(MOST_ROWS) });
-  if (wanted) query.set(/^(0x)?[0-9a-f]{64}$/i.test(wanted) ? "tx_hash" : "address", wanted);
+  // A hash is 64 hex digits, or longer than any address. The API reads it in its family's own way.
+  if (wanted) query.set(/^((0x)?[0-9a-f]{64}|\w{80,})$/i.test(wanted) ? "tx_hash" : "address", wanted);
   /** @type {(reply: {events: ChainEvent[]}) => Content[]} */
   const rows = ({ events }) => table("", ["Seq", "Type", "Credit", "Chain", "Block", "Address", "Label", "Amount", "Asset", "Transaction", "Memo"],
     events.map((e) => [

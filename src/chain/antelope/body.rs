@@ -207,7 +207,7 @@ impl Body for Block {
                 }
 
                 transfers.push(Transfer {
-                    kind: Kind::Token,
+                    kind: Kind::new("token"),
                     asset: format!("{}:{}", action.account, payment.symbol),
                     decimals: Some(payment.precision),
                     from: Some(payment.from.address()),

@@ -4,6 +4,10 @@ use alloy_primitives::{Address, B256, U256, b256};
 
 use crate::model::Kind;
 
+const ERC20: Kind = Kind::new("erc20");
+const ERC721: Kind = Kind::new("erc721");
+const ERC1155: Kind = Kind::new("erc1155");
+
 const TRANSFER: B256 = b256!("ddf252ad1be2c89b69c2b068fc378daa952ba7f163c4a11628f55a4df523b3ef");
 const TRANSFER_SINGLE: B256 = b256!("c3d58168c5ae7397731d063d5bbf3d657854427343f4c083240f7aacaa2d0f62");
 const TRANSFER_BATCH: B256 = b256!("4a39dc06d4c0dbc64b70af90fd698a233a518aa5d07e595d983b8c0526c8f7fb");
@@ -46,12 +50,12 @@ impl<'a> TokenLog<'a> {
             Some(Self { kind, from: address(from)?, to: address(to)?, ids, amounts, is_batch })
         };
         match (topics, words) {
-            ([TRANSFER, from, to], [_]) => log(Kind::Erc20, from, to, &[], words),
-            ([TRANSFER, from, to, id], []) => log(Kind::Erc721, from, to, std::slice::from_ref(&id.0), &[]),
-            ([TRANSFER_SINGLE, _operator, from, to], [_, _]) => log(Kind::Erc1155, from, to, &words[..1], &words[1..]),
+            ([TRANSFER, from, to], [_]) => log(ERC20, from, to, &[], words),
+            ([TRANSFER, from, to, id], []) => log(ERC721, from, to, std::slice::from_ref(&id.0), &[]),
+            ([TRANSFER_SINGLE, _operator, from, to], [_, _]) => log(ERC1155, from, to, &words[..1], &words[1..]),
             ([TRANSFER_BATCH, _operator, from, to], [ids, amounts, ..]) => {
                 let (ids, amounts) = (array(words, ids)?, array(words, amounts)?);
-                if ids.len() == amounts.len() { log(Kind::Erc1155, from, to, ids, amounts) } else { None }
+                if ids.len() == amounts.len() { log(ERC1155, from, to, ids, amounts) } else { None }
             }
             _ => None,
         }
@@ -65,20 +69,20 @@ impl<'a> TokenLog<'a> {
             [UNWRAP, owner] => (address(owner)?, Address::ZERO),
             _ => return None,
         };
-        Some(Self { kind: Kind::Erc20, from, to, ids: &[], amounts, is_batch: false })
+        Some(Self { kind: ERC20, from, to, ids: &[], amounts, is_batch: false })
     }
 
     /// The `Mint` of Mantle's ether.
     pub fn decode_mint(topics: &[B256], data: &'a [u8]) -> Option<Self> {
         let ([MINT, owner], (amounts @ [_], [])) = (topics, data.as_chunks::<32>()) else { return None };
-        Some(Self { kind: Kind::Erc20, from: Address::ZERO, to: address(owner)?, ids: &[], amounts, is_batch: false })
+        Some(Self { kind: ERC20, from: Address::ZERO, to: address(owner)?, ids: &[], amounts, is_batch: false })
     }
 
     /// A `Transfer` with no indexed argument. Early NFTs log the same, so the token must be known to have amounts.
     pub fn decode_unindexed(topics: &[B256], data: &'a [u8]) -> Option<Self> {
         let ([TRANSFER], ([from, to, amount], [])) = (topics, data.as_chunks::<32>()) else { return None };
         let (from, to) = (address(&from.into())?, address(&to.into())?);
-        Some(Self { kind: Kind::Erc20, from, to, ids: &[], amounts: std::slice::from_ref(amount), is_batch: false })
+        Some(Self { kind: ERC20, from, to, ids: &[], amounts: std::slice::from_ref(amount), is_batch: false })
     }
 
     /// The log as one payment, of its first item. `None` for an empty batch.

@@ -40,7 +40,7 @@ pub fn transfers(executed: &Executed, select: Select) -> Result<Vec<Transfer>, F
         finder.transaction(index, tx, receipt)?;
         let must_prove_sender = match select {
             Select::Watched(_) => finder.found.len() > before,
-            Select::Everything => finder.found[before..].iter().any(|found| found.kind == Kind::Native),
+            Select::Everything => finder.found[before..].iter().any(|found| found.kind == Kind::NATIVE),
         };
         // A false sender would also hide the address of a contract that is created with value.
         if must_prove_sender || receipt.disputes_sender || (tx.to.is_none() && !tx.value.is_zero()) {
@@ -128,7 +128,7 @@ impl<'a> Finder<'a> {
             let amount = U256::from(withdrawal.gwei) * U256::from(WEI_PER_GWEI);
             let place = || format!("stake:{}", withdrawal.index);
             if let Some(transfer) = self.add(None, place, None, Some(withdrawal.address), amount) {
-                transfer.kind = Kind::Stake;
+                transfer.kind = Kind::STAKE;
             }
         }
     }
@@ -263,7 +263,7 @@ impl<'a> Finder<'a> {
         for (number, payment) in payments.into_iter().enumerate() {
             let Payment { from, to, amount } = payment;
             if let Some(transfer) = self.add(Some(tx), || format!("call:{number}"), Some(from), Some(to), amount) {
-                transfer.kind = Kind::Internal;
+                transfer.kind = Kind::INTERNAL;
                 transfer.verified &= is_logged;
                 transfer.is_conversion = wrapping.is_unwrap(payment);
             }
