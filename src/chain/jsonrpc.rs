@@ -89,7 +89,7 @@ pub fn request(method: &'static str, params: Value) -> Request {
         path: "",
         body: call(1, method, params).to_string().into(),
         calls: 1,
-        patience: 1,
+        timeout_factor: 1,
         opens_as_error,
     }
 }
@@ -120,7 +120,7 @@ pub fn batch(method: &'static str, params: impl Iterator<Item = Value>) -> Reque
         path: "",
         body: body.into(),
         calls: calls.len() as u32,
-        patience: 1,
+        timeout_factor: 1,
         opens_as_error,
     }
 }

@@ -83,7 +83,7 @@ impl Meter {
     fn describe(&self, &Progress { checkpoint, left }: &Progress, source: &Source) -> String {
         let checkpoint = checkpoint.map_or("no checkpoint yet".to_owned(), |at| format!("checkpoint {at}"));
         let rate = self.rate();
-        match source.heads.progress.get() {
+        match source.heads.quorum_head.get() {
             _ if left > 0 && rate > 0.0 => {
                 let time = HumanDuration(Duration::from_secs_f64((left as f64 / rate).min(1e9)));
                 format!("{checkpoint}, {rate:.0} blocks/s, {} blocks and {time} left", HumanCount(left))

@@ -120,7 +120,7 @@ impl Scan {
 
     /// Puts blocks in the backlog as they become final, and keeps up with the watch list. It never returns.
     async fn plan(&self) -> Result<()> {
-        let (store, heads, to) = (&self.worker.context.store, &self.source.heads.progress, self.source.spec.to);
+        let (store, heads, to) = (&self.worker.context.store, &self.source.heads.quorum_head, self.source.spec.to);
         let mut planned = None;
         loop {
             let now = heads.wait_for(Clone::clone).await;

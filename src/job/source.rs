@@ -123,7 +123,7 @@ impl Source {
 
         let mut start = first_head(&heads).await?;
         if start.is_syncing && spec.from.is_none() && stored.is_none() {
-            let synced = heads.progress.wait_for(|now| now.clone().filter(|now| !now.is_syncing));
+            let synced = heads.quorum_head.wait_for(|now| now.clone().filter(|now| !now.is_syncing));
             start =
                 timeout(PATIENCE_FOR_OTHERS, synced).await.map_err(|_| NodesNotReady::Syncing { head: start.head })?;
         }
@@ -181,19 +181,19 @@ impl Source {
 
     /// The highest final height that a quorum has. `None` during an outage.
     pub(super) fn finalized(&self) -> Option<Height> {
-        self.heads.progress.get()?.finalized
+        self.heads.quorum_head.get()?.finalized
     }
 }
 
 async fn first_head(heads: &Heads) -> Result<QuorumHead> {
-    let Ok(progress) = timeout(PATIENCE, heads.progress.wait_for(Clone::clone)).await else {
+    let Ok(progress) = timeout(PATIENCE, heads.quorum_head.wait_for(Clone::clone)).await else {
         let errors = heads.pool.status().into_iter().filter_map(|e| Some(format!("{}: {}", e.label, e.last_error?)));
         return Err(NodesNotReady::NoHead { causes: errors.collect() }.into());
     };
     if heads.chain.params().confirmations.is_some() {
         return Ok(progress);
     }
-    let with_finality = heads.progress.wait_for(|progress| progress.clone().filter(|p| p.finalized.is_some()));
+    let with_finality = heads.quorum_head.wait_for(|progress| progress.clone().filter(|p| p.finalized.is_some()));
     timeout(PATIENCE_FOR_FINALITY, with_finality).await.map_err(|_| {
         let failure = heads.pool.status().into_iter().find_map(|endpoint| endpoint.finality_failure);
         BadInput::NoFinality { cause: failure.map(|failure| failure.error) }.into()

@@ -174,12 +174,13 @@ impl Pool {
     /// slower for being made twice.
     fn hedge_delay(&self, endpoint: EndpointId, request: &Request, hedges_so_far: usize) -> Option<Duration> {
         let slow_after = self.queue.lock().endpoints[endpoint].hedge_after(request.method);
-        (request.patience < 10).then(|| slow_after * (1 << hedges_so_far.min(8)))
+        (request.timeout_factor < 10).then(|| slow_after * (1 << hedges_so_far.min(8)))
     }
 
     async fn send(&self, permit: Permit, route: Route, request: &Request) -> Sent {
-        let is_quick_probe = route.needs == Needs::Nothing && request.patience == 1;
-        let limit = if is_quick_probe { self.request_timeout / 4 } else { self.request_timeout * request.patience };
+        let is_quick_probe = route.needs == Needs::Nothing && request.timeout_factor == 1;
+        let limit =
+            if is_quick_probe { self.request_timeout / 4 } else { self.request_timeout * request.timeout_factor };
         let started = Instant::now();
         let outcome = timeout(limit, self.nodes[permit.endpoint].transport.send(request)).await;
         let outcome =

@@ -222,7 +222,7 @@ impl Pool {
     }
 
     /// The endpoints that a route may take, best first.
-    pub fn on(&self, route: Route) -> Vec<EndpointId> {
+    pub fn endpoints_for(&self, route: Route) -> Vec<EndpointId> {
         self.covering(route.needs).into_iter().filter(|id| route.only.is_none_or(|only| only == *id)).collect()
     }
 

@@ -17,7 +17,7 @@ fn request() -> Request {
         path: "",
         body: "{}".into(),
         calls: 1,
-        patience: 1,
+        timeout_factor: 1,
         opens_as_error: |body| body.starts_with(b"error"),
     }
 }

@@ -25,7 +25,7 @@ pub struct Request {
     /// The number of calls in a batch, since providers count those.
     pub calls: u32,
     /// How many request timeouts this call may take.
-    pub patience: u32,
+    pub timeout_factor: u32,
     /// Tells an error from the start of a reply that has status 200, so that the rest need not be read.
     pub opens_as_error: fn(&[u8]) -> bool,
 }

@@ -166,7 +166,7 @@ impl Scanner {
                 self.heads.chain.block(height, Route::new(Needs::Final(height), route.urgency).attempts(2)).await;
             fetched.is_err_and(|fault| fault.kind == FaultKind::Absent)
         };
-        let finalized = self.heads.progress.get().and_then(|progress| progress.finalized).unwrap_or(height);
+        let finalized = self.heads.quorum_head.get().and_then(|now| now.finalized).unwrap_or(height);
         let (mut absent, mut held) = (height, finalized.max(height) + 1);
         while absent + 1 < held {
             let probe = (absent + (absent - height).max(1)).min(absent.midpoint(held));

@@ -61,7 +61,7 @@ pub struct Heads {
     /// The least time between two looks at one endpoint.
     pub poll_interval: Duration,
     /// `None` during an outage.
-    pub progress: Signal<Option<QuorumHead>>,
+    pub quorum_head: Signal<Option<QuorumHead>>,
     pub(super) cadence: Mutex<Cadence>,
     /// Counts the times that all endpoints were to be looked at out of turn.
     pub(super) urgings: Signal<u64>,
@@ -79,7 +79,7 @@ impl Heads {
             quorum: 1,
             last_wanted: None,
             poll_interval: Duration::ZERO,
-            progress: Signal::default(),
+            quorum_head: Signal::default(),
             cadence,
             urgings: Signal::default(),
         }
@@ -129,11 +129,11 @@ impl Heads {
     /// Records an endpoint's head, or with `None` that it is down, and works out the quorum's anew.
     pub(super) fn report(&self, endpoint: EndpointId, chain_head: Option<ChainHead>, looked_at: Instant) {
         self.pool.report(endpoint, chain_head);
-        let progress = QuorumHead::of(self.pool.chain_heads(), self.quorum);
-        if let Some(progress) = &progress {
-            self.cadence.lock().saw(progress.head, looked_at);
+        let quorum_head = QuorumHead::of(self.pool.chain_heads(), self.quorum);
+        if let Some(quorum_head) = &quorum_head {
+            self.cadence.lock().saw(quorum_head.head, looked_at);
         }
-        self.progress.set(progress);
+        self.quorum_head.set(quorum_head);
     }
 
     async fn poll(&self, endpoint: EndpointId, mut found: Option<Identity>, notice: &Notice) {
@@ -157,15 +157,15 @@ impl Heads {
     }
 
     async fn log_outages(&self) {
-        self.progress.until(Option::is_some).await;
+        self.quorum_head.until(Option::is_some).await;
         loop {
-            self.progress.until(Option::is_none).await;
+            self.quorum_head.until(Option::is_none).await;
             loop {
                 match self.quorum {
                     1 => tracing::warn!("no endpoint answers; waiting for one to come back"),
                     quorum => tracing::warn!("fewer than the quorum of {quorum} endpoints can be used; waiting"),
                 }
-                if timeout(OUTAGE_REMINDER, self.progress.until(Option::is_some)).await.is_ok() {
+                if timeout(OUTAGE_REMINDER, self.quorum_head.until(Option::is_some)).await.is_ok() {
                     break;
                 }
             }
@@ -179,7 +179,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn progress_is_the_nth_highest_report() {
+    fn the_quorum_head_is_the_nth_highest_report() {
         let chain_head = |head, finalized| ChainHead {
             head,
             head_hash: Some(BlockHash::new(format!("h{head}"))),

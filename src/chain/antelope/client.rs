@@ -33,7 +33,7 @@ fn request(path: &'static str, body: Value) -> Request {
         path,
         body: body.to_string().into(),
         calls: 1,
-        patience: 1,
+        timeout_factor: 1,
         opens_as_error: jsonrpc::opens_as_error,
     }
 }

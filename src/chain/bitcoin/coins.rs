@@ -18,7 +18,7 @@ use crate::model::{Address, Height, Heights, Holding};
 use crate::pool::{Fault, FaultKind, Needs, Reply, Request, Route, Urgency};
 
 /// The node reads every unspent output of the chain, which takes minutes.
-const SCAN_PATIENCE: u32 = 90;
+const SCAN_TIMEOUT_FACTOR: u32 = 90;
 const BLOCKS_AT_ONCE: usize = 4;
 /// Each input with the output that it spends. Bitcoin Core has it since version 23; others answer without.
 const WITH_PREVOUTS: u8 = 3;
@@ -149,11 +149,12 @@ impl Client {
     /// The outputs of these addresses, from a node that is in sync and no lower than this.
     pub(super) async fn search_unspent(&self, owners: &[Address], least_height: Height) -> Result<Unspent, Fault> {
         let scripts: Vec<_> = owners.iter().map(|owner| format!("raw({})", const_hex::encode(&owner.key))).collect();
-        let request = Request { patience: SCAN_PATIENCE, ..request("scantxoutset", json!(["start", scripts])) };
+        let request =
+            Request { timeout_factor: SCAN_TIMEOUT_FACTOR, ..request("scantxoutset", json!(["start", scripts])) };
         let route = Route::new(Needs::Head(least_height), Urgency::NewlyFinal).attempts(3);
         let network = self.network;
         let mut faults = Vec::new();
-        for endpoint in self.pool.on(route) {
+        for endpoint in self.pool.endpoints_for(route) {
             let Some(chain_head) = self.pool.chain_head_of(endpoint).filter(|chain_head| !chain_head.is_syncing) else {
                 continue;
             };

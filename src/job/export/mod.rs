@@ -133,7 +133,7 @@ impl Export {
 
     /// Puts each partition in the backlog once all of it is final. It returns only if it fails.
     async fn plan(&self) -> Result<()> {
-        let (heads, to) = (&self.source.heads.progress, self.source.spec.to);
+        let (heads, to) = (&self.source.heads.quorum_head, self.source.spec.to);
         loop {
             let now = heads.wait_for(Clone::clone).await;
             let through =

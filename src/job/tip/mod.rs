@@ -66,7 +66,7 @@ impl Tip<'_> {
 
     async fn advance(&self, fence: Fence) -> Result<()> {
         let StoredTip { first_unplanned, hashes: stored } = self.store.tip(self.job).await?;
-        let (heads, mut to_adopt) = (&self.scanner.heads.progress, Some(stored));
+        let (heads, mut to_adopt) = (&self.scanner.heads.quorum_head, Some(stored));
         loop {
             let now = heads.wait_for(Clone::clone).await;
             match to_adopt.take() {

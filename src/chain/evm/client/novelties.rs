@@ -99,7 +99,7 @@ impl Client {
         };
         let (mut views, mut fault) = (Vec::new(), None);
         // The first reading may be made of several endpoints' replies, so it stands for none of them.
-        for endpoint in self.pool.on(route) {
+        for endpoint in self.pool.endpoints_for(route) {
             match self.read(first.value.block.header.number, route.only(endpoint)).await {
                 Ok(again) if again.value.proof != Proof::Partial => return Ok(again),
                 Ok(again) => match view(&again)? {

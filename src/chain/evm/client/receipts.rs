@@ -38,7 +38,7 @@ impl Client {
             Err(fault) if fault.kind == FaultKind::Absent && block.transactions.is_empty() => return Err(fault),
             Err(fault) => fault,
         };
-        for endpoint in self.pool.on(route) {
+        for endpoint in self.pool.endpoints_for(route) {
             match self.fall_back(block, endpoint, route.only(endpoint)).await {
                 Ok(receipts) => return Ok(receipts),
                 Err(failure) => fault = telling(fault, failure),

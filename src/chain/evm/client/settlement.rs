@@ -107,7 +107,7 @@ impl Client {
         let height = first.value.block.header.number;
         let mut outcome = self.prove(first, route).await;
         // The false reply may be any endpoint's, so each is asked for all of it.
-        for endpoint in self.pool.on(route) {
+        for endpoint in self.pool.endpoints_for(route) {
             if outcome.as_ref().err().is_none_or(|fault| fault.kind != FaultKind::False) {
                 break;
             }

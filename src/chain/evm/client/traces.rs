@@ -17,18 +17,18 @@ use crate::model::Height;
 use crate::pool::{EndpointId, Fault, FaultKind, Reply, Request, Route};
 
 /// A node runs the whole block again to trace it.
-const PATIENCE: u32 = 4;
+const TIMEOUT_FACTOR: u32 = 4;
 
 fn flat_tracer(height: Height) -> Request {
-    Request { patience: PATIENCE, ..request("trace_block", json!([quantity(height)])) }
+    Request { timeout_factor: TIMEOUT_FACTOR, ..request("trace_block", json!([quantity(height)])) }
 }
 
 impl Client {
     /// Left to itself, geth gives up on a transaction after 5 s, and with it on the block.
     fn call_tracer(&self, hash: B256) -> Request {
-        let timeout = format!("{}s", (self.pool.request_timeout() * PATIENCE).as_secs().max(5));
+        let timeout = format!("{}s", (self.pool.request_timeout() * TIMEOUT_FACTOR).as_secs().max(5));
         let params = json!([hash.to_string(), { "tracer": "callTracer", "timeout": timeout }]);
-        Request { patience: PATIENCE, ..request("debug_traceBlockByHash", params) }
+        Request { timeout_factor: TIMEOUT_FACTOR, ..request("debug_traceBlockByHash", params) }
     }
 
     /// Empty unless traces are read.
