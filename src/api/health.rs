@@ -45,26 +45,39 @@ pub async fn health(
     State(store): State<Store>,
     Extension(starting): Extension<Starting>,
 ) -> (StatusCode, Json<Health>) {
-    let (mut problems, mut details) = (Vec::new(), Vec::new());
-    match store.status().await {
-        Ok(Status { chains, relays, .. }) => {
-            for found in chains.into_iter().map(|c| c.details).chain(relays.into_iter().map(|r| r.details)) {
-                problems.extend(found.first().map(|first| format!("{}: {}", first.subject, first.problem)));
-                details.extend(found);
+    let health = Health::of(store.status().await, starting.get());
+    (if health.healthy { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(health))
+}
+
+impl Health {
+    fn of(status: anyhow::Result<Status>, starting: BTreeMap<usize, String>) -> Self {
+        let (mut problems, mut details) = (Vec::new(), Vec::new());
+        match status {
+            Ok(Status { chains, relays, .. }) => {
+                let of_chains = chains.into_iter().map(|chain| chain.details);
+                for found in of_chains.chain(relays.into_iter().map(|relay| relay.details)) {
+                    problems.extend(found.first().map(|first| format!("{}: {}", first.subject, first.problem)));
+                    details.extend(found);
+                }
+            }
+            Err(error) => {
+                let problem = "the store does not answer";
+                problems.push(problem.to_owned());
+                details.push(Diagnosis::new("store", problem, format!("{error:#}"), "check the database and its disk"));
             }
         }
-        Err(error) => {
-            let problem = "the store does not answer";
-            problems.push(problem.to_owned());
-            details.push(Diagnosis::new("store", problem, format!("{error:#}"), "check the database and its disk"));
+        if !starting.is_empty() {
+            problems.push(format!("{} of the chains have not started", starting.len()));
         }
+        for (index, cause) in starting {
+            let subject = format!("chain {} of the config", index + 1);
+            details.push(Diagnosis::new(
+                &subject,
+                "it has not started",
+                cause,
+                "check its nodes with `chaintap doctor`",
+            ));
+        }
+        Self { healthy: problems.is_empty(), problems, details }
     }
-    let starting = starting.get();
-    problems.extend((!starting.is_empty()).then(|| format!("{} of the chains have not started", starting.len())));
-    for (index, cause) in starting {
-        let (subject, step) = (format!("chain {} of the config", index + 1), "check its nodes with `chaintap doctor`");
-        details.push(Diagnosis::new(&subject, "it has not started", cause, step));
-    }
-    let status = if problems.is_empty() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    (status, Json(Health { healthy: problems.is_empty(), problems, details }))
 }

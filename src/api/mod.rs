@@ -38,12 +38,14 @@ const PATIENCE: Duration = Duration::from_secs(2);
 )]
 struct Document;
 
+/// A bound address, and who may use it.
 pub struct Api {
     listener: TcpListener,
     guard: Guard,
 }
 
 impl Api {
+    /// It refuses any address but loopback unless a token is set.
     pub async fn bind(address: SocketAddr) -> Result<Self> {
         let guard = Guard::new(address)?;
         let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;

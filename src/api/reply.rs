@@ -15,6 +15,7 @@ pub const MAX_BODY_BYTES: usize = 16 << 20;
 const DEFAULT_PAGE: u64 = 100;
 const MAX_PAGE: u64 = 1000;
 
+/// A handler's answer.
 pub type Reply<T> = Result<Json<T>, Problem>;
 
 #[derive(Serialize, ToSchema)]
@@ -26,10 +27,12 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// A long cause is cut, since it may quote the request.
     pub fn new(status: StatusCode, error: impl ToString) -> Self {
         Self { status, error: excerpt(&error.to_string()) }
     }
 
+    /// The request itself is wrong.
     pub fn bad_request(error: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, error)
     }

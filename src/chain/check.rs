@@ -85,6 +85,7 @@ impl Checks {
         self
     }
 
+    /// Whether this check is to be made.
     pub(super) fn include(&self, check: Check) -> bool {
         !self.skipped.contains(&check)
     }

@@ -158,6 +158,7 @@ pub struct ScanArgs {
 }
 
 impl ScanArgs {
+    /// Those of the file or those of the flags, never a mix, and the store that goes with them.
     pub fn settings(self) -> Result<(Config, Location)> {
         match self.store.config.clone().filter(|_| self.chain.rpc.is_empty()) {
             Some(_) if self.has_settings() => Err(bad_input!(
@@ -229,6 +230,7 @@ pub struct DoctorArgs {
 }
 
 impl DoctorArgs {
+    /// As a scan takes them, but that without a node it reads the usual file.
     pub fn settings(self) -> Result<(Config, Location)> {
         let default = || self.scan.chain.rpc.is_empty().then(|| DEFAULT_CONFIG.into());
         let Some(path) = self.scan.store.config.clone().or_else(default) else { return self.scan.settings_by_flags() };

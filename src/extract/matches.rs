@@ -17,6 +17,7 @@ pub struct Matches {
     cache: Mutex<Option<Matched>>,
 }
 
+/// It holds for exactly this version.
 struct Matched {
     version: WatchVersion,
     movements: Arc<Movements>,
@@ -61,6 +62,7 @@ impl Matches {
         self.copies.extend(other.copies);
     }
 
+    /// The memory that its copies take.
     pub(super) fn bytes(&self) -> usize {
         self.copies.iter().map(|copy| copy.bytes()).sum()
     }

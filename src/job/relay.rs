@@ -13,7 +13,7 @@ use super::worker::{Job, OnHalt, Worker};
 use crate::backlog::{Capacity, Fence, Lease, Span};
 use crate::error::Unfinished;
 use crate::model::Event;
-use crate::relay::{Refusal, Relay, Retry};
+use crate::relay::{Refusal, Relay, Retry, Undelivered};
 use crate::runtime::Runtime;
 use crate::status::Report;
 use crate::store::Store;
@@ -24,6 +24,7 @@ const COMMIT_PACE: Duration = Duration::from_millis(50);
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 
+/// One worker's part in one relay. Only the leader sends.
 struct RelayJob {
     relay: Relay,
     store: Store,
@@ -82,7 +83,7 @@ impl RelayJob {
         while !events.is_empty() && started.elapsed() < COMMIT_PACE {
             let (part, rest) = events.split_at(events.len().min(self.relay.destination.batch_size()));
             let wanted: Vec<_> = part.iter().filter(|event| self.relay.filter.admits(event)).collect();
-            if let Err((sent, refusal)) = self.relay.destination.send(&wanted).await {
+            if let Err(Undelivered { sent, refusal }) = self.relay.destination.send(&wanted).await {
                 let before = part.iter().take_while(|event| event.seq < wanted[sent].seq).last();
                 let cause = format!("event {}: {}", wanted[sent].seq, refusal.cause);
                 return Sent { delivered: before.or(done), refusal: Some(Refusal { cause, ..refusal }) };

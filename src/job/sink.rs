@@ -17,6 +17,7 @@ use crate::store::{Committed, Outcome, Scope, Store, Work};
 const RETRY: Duration = Duration::from_millis(200);
 const RETRIES_BETWEEN_WARNINGS: u32 = 50;
 
+/// Work in the channel, and the place for what comes of it.
 struct Delivery {
     work: Arc<Work>,
     outcome: Signal<Option<Outcome>>,

@@ -152,6 +152,7 @@ struct Tasks {
     running: BTreeMap<Fence, Task>,
 }
 
+/// The work on one lease.
 struct Task {
     lease: Lease,
     handle: AbortHandle,

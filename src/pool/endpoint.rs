@@ -64,6 +64,13 @@ enum Health {
     Up,
 }
 
+impl EndpointStatus {
+    /// Whether it gives its head and has not been set aside.
+    pub fn is_usable(&self) -> bool {
+        self.head.is_some() && self.state != Health::SetAside.to_string()
+    }
+}
+
 /// Counts since the pool was made. They only grow.
 #[derive(Default)]
 pub struct Tally {

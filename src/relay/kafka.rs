@@ -12,7 +12,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{FutureProducer, FutureRecord, Producer};
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::{Destination, Refusal};
+use super::{Destination, Undelivered};
 use crate::error::bad_input;
 use crate::model::Event;
 use crate::redact::Secrets;
@@ -121,7 +121,7 @@ impl Destination for Kafka {
         500
     }
 
-    async fn send(&self, events: &[&Event]) -> Result<(), (usize, Refusal)> {
+    async fn send(&self, events: &[&Event]) -> Result<(), Undelivered> {
         let producer = self.producer.lock().clone();
         let mut pending = Vec::new();
         let mut not_queued = None;
@@ -144,10 +144,10 @@ impl Destination for Kafka {
                 Ok(Err((error, _))) => self.describe(error),
                 Err(cancelled) => self.describe(cancelled),
             };
-            return Err((sent, cause.into()));
+            return Err(Undelivered { sent, refusal: cause.into() });
         }
         if let Some(cause) = not_queued {
-            return Err((queued, cause.into()));
+            return Err(Undelivered { sent: queued, refusal: cause.into() });
         }
         if !events.is_empty() {
             *self.log.last_error.lock() = None;

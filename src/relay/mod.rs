@@ -31,6 +31,14 @@ pub enum Retry {
     Never,
 }
 
+/// Where a send has stopped.
+pub struct Undelivered {
+    /// So many of its events were acknowledged.
+    pub sent: usize,
+    /// Why the next was not.
+    pub refusal: Refusal,
+}
+
 impl From<String> for Refusal {
     fn from(cause: String) -> Self {
         Self { cause, retry: Retry::After(Duration::ZERO) }
@@ -43,8 +51,8 @@ pub trait Destination: Send + Sync {
     /// The most events that one [`Self::send`] should be given.
     fn batch_size(&self) -> usize;
 
-    /// Sends events in order. On failure it says how many were acknowledged, and why the next was not.
-    async fn send(&self, events: &[&Event]) -> Result<(), (usize, Refusal)>;
+    /// Sends events in order. None is acknowledged after one that is not.
+    async fn send(&self, events: &[&Event]) -> Result<(), Undelivered>;
 
     /// Tries the destination without sending an event, and says what it found.
     async fn probe(&self) -> Result<String, String>;

@@ -9,7 +9,7 @@ use reqwest::StatusCode;
 use reqwest::header::CONTENT_TYPE;
 use url::Url;
 
-use super::{Destination, Refusal, Retry};
+use super::{Destination, Refusal, Retry, Undelivered};
 use crate::error::bad_input;
 use crate::model::Event;
 use crate::pool::{http_client, retry_after};
@@ -99,9 +99,9 @@ impl Destination for Webhook {
         1
     }
 
-    async fn send(&self, events: &[&Event]) -> Result<(), (usize, Refusal)> {
+    async fn send(&self, events: &[&Event]) -> Result<(), Undelivered> {
         for (sent, event) in events.iter().enumerate() {
-            self.post(event).await.map_err(|error| (sent, error))?;
+            self.post(event).await.map_err(|refusal| Undelivered { sent, refusal })?;
         }
         Ok(())
     }

@@ -23,6 +23,7 @@ impl Process {
         Self { epoch, thaws_at: Arc::new(Mutex::new(epoch)) }
     }
 
+    /// It moves only with the paused clock.
     pub(super) fn unix_millis(&self) -> i64 {
         FIRST_MILLIS + self.epoch.elapsed().as_millis() as i64
     }

@@ -29,6 +29,7 @@ pub enum Reading {
     Tip,
 }
 
+/// One reading of the heights up to `top`.
 struct Reader<'a> {
     scanner: &'a Scanner,
     reading: Reading,

@@ -18,6 +18,7 @@ pub struct Window {
     state: Arc<Mutex<State>>,
 }
 
+/// Shared with every reservation.
 #[derive(Default)]
 struct State {
     /// A running mean, once a block has been seen.

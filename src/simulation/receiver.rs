@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use crate::model::Event;
-use crate::relay::{Destination, Refusal};
+use crate::relay::{Destination, Undelivered};
 
 /// How a receiver behaves.
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ impl Destination for Receiver {
         3
     }
 
-    async fn send(&self, events: &[&Event]) -> Result<(), (usize, Refusal)> {
+    async fn send(&self, events: &[&Event]) -> Result<(), Undelivered> {
         sleep(Duration::from_millis(2)).await;
         let mood = *self.mood.lock();
         let Mood::Refuses(share) = mood else { return std::future::pending().await };
@@ -50,7 +50,7 @@ impl Destination for Receiver {
                 self.received.lock().push((*event).clone());
             }
             if refuses {
-                return Err((sent, "a simulated failure".to_owned().into()));
+                return Err(Undelivered { sent, refusal: "a simulated failure".to_owned().into() });
             }
         }
         Ok(())

@@ -107,6 +107,7 @@ impl Store {
     }
 }
 
+/// One transaction of a scan, which holds its job's lock.
 struct Commit<'a, 'b, 'tx> {
     tx: &'b mut Tx<'tx>,
     scope: &'a Scope,

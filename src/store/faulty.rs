@@ -66,6 +66,7 @@ impl Store {
     }
 }
 
+/// A database as one unlucky process sees it.
 struct Faulty {
     inner: Arc<dyn Driver>,
     faults: Arc<Mutex<StoreFaults>>,
@@ -86,6 +87,7 @@ impl Driver for Faulty {
     }
 }
 
+/// A transaction in which each statement may be the one that the process dies at.
 struct Counted<'a, 'tx> {
     tx: &'a mut Tx<'tx>,
     faults: &'a Mutex<StoreFaults>,

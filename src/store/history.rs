@@ -15,6 +15,7 @@ use crate::watch::{AddressFormat, Entries};
 /// Stands for the chain while the store has none.
 const NO_CHAIN: &str = "";
 
+/// One address whose past is asked for.
 struct Request {
     key: Vec<u8>,
     /// Empty for all of the address.

@@ -106,6 +106,7 @@ impl Driver for Sqlite {
     }
 }
 
+/// One open transaction.
 struct Session<'a> {
     db: &'a Connection,
     now: i64,

@@ -104,6 +104,7 @@ fn chain(tx: &mut Tx, job: JobState) -> Result<ChainStatus> {
     })
 }
 
+/// A worker as status needs it.
 struct WorkerRow {
     id: WorkerId,
     is_live: bool,

@@ -48,6 +48,7 @@ pub struct Removed {
     pub warnings: Vec<String>,
 }
 
+/// A row's place in the order of the list.
 struct Position {
     key: Vec<u8>,
     memo: String,

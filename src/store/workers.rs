@@ -20,6 +20,7 @@ pub const IS_LIVE: &str = "NOT stopped AND beat_at + lease_millis >= $2";
 /// How the table says that a worker can read no height.
 const NO_HEIGHTS: (Height, Height) = (1, 0);
 
+/// A worker as one that joins needs it.
 struct WorkerRow {
     id: WorkerId,
     process: ProcessId,

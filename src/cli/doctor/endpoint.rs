@@ -9,7 +9,7 @@ use super::Section;
 use crate::chain::{self, Chain, Finding, Lookup};
 use crate::job::SourceSpec;
 use crate::mention::Setting;
-use crate::model::{Height, Identity};
+use crate::model::{ChainHead, Height, Identity};
 use crate::pool::{FaultKind, Needs, Node, Pool, Route, Urgency};
 use crate::runtime::Runtime;
 
@@ -56,30 +56,45 @@ async fn examine(
     chain.chain_head(0).await.map_err(|fault| fault.message)?;
     findings.push(("latency", Ok(format!("{} ms", started.elapsed().as_millis()))));
     if chain_head.is_syncing {
-        findings.push((
-            "sync",
-            Err(format!("it is still syncing, at block {}; wait for it, or use another", chain_head.head)),
-        ));
+        let problem = format!("it is still syncing, at block {}; wait for it, or use another", chain_head.head);
+        findings.push(("sync", Err(problem)));
     }
-    findings.push((
-        "finality",
-        match (chain.params().confirmations, chain_head.finalized) {
-            (Some(count), _) => Ok(format!("{count} confirmations; the head is {}", chain_head.head)),
-            (None, Some(finalized)) => {
-                Ok(format!("block {finalized} is final, {} below the head", chain_head.head - finalized))
-            }
-            (None, None) => Err(format!("it does not say which block is final; {}", Setting::Confirmations.give())),
-        },
-    ));
+    findings.push(("finality", finality(&**chain, &chain_head)));
     findings.extend(chain.examine(0, &chain_head).await);
-    let route = |height| Route::new(Needs::Head(height), Urgency::Tip).only(0).attempts(3);
     let recent = chain_head.finalized.unwrap_or(chain_head.head);
-    let verified = chain.block(recent, route(recent)).await.map(|found| match found {
-        Lookup::Found(_) => format!("block {recent} passes"),
-        Lookup::Skipped(_) => format!("not tried, since height {recent} has no block"),
-    });
-    findings.push(("verification", verified.map_err(|fault| format!("block {recent}: {fault}"))));
-    let (mut oldest, mut held): (Height, Height) = (0, recent);
+    findings.push(("verification", verification(&**chain, recent).await));
+    let oldest = oldest_block(&**chain, recent).await;
+    let history = match spec.from.filter(|from| *from < oldest) {
+        Some(from) => Err(format!("{oldest}, above the first block {from}; add an archive node")),
+        None => Ok(oldest.to_string()),
+    };
+    findings.push(("oldest block", history));
+    Ok(())
+}
+
+fn finality(chain: &dyn Chain, &ChainHead { head, finalized, .. }: &ChainHead) -> Result<String, String> {
+    match (chain.params().confirmations, finalized) {
+        (Some(count), _) => Ok(format!("{count} confirmations; the head is {head}")),
+        (None, Some(finalized)) => Ok(format!("block {finalized} is final, {} below the head", head - finalized)),
+        (None, None) => Err(format!("it does not say which block is final; {}", Setting::Confirmations.give())),
+    }
+}
+
+fn route(height: Height) -> Route {
+    Route::new(Needs::Head(height), Urgency::Tip).only(0).attempts(3)
+}
+
+async fn verification(chain: &dyn Chain, height: Height) -> Result<String, String> {
+    match chain.block(height, route(height)).await {
+        Ok(Lookup::Found(_)) => Ok(format!("block {height} passes")),
+        Ok(Lookup::Skipped(_)) => Ok(format!("not tried, since height {height} has no block")),
+        Err(fault) => Err(format!("block {height}: {fault}")),
+    }
+}
+
+/// Found by halving, below a height that the node holds.
+async fn oldest_block(chain: &dyn Chain, mut held: Height) -> Height {
+    let mut oldest: Height = 0;
     while oldest < held {
         // Most nodes hold everything, so the first block is tried first.
         let probe = if oldest == 0 { 1.min(held - 1) } else { oldest.midpoint(held) };
@@ -88,12 +103,5 @@ async fn examine(
             _ => held = probe,
         }
     }
-    findings.push((
-        "oldest block",
-        match spec.from.filter(|from| *from < oldest) {
-            Some(from) => Err(format!("{oldest}, above the first block {from}; add an archive node")),
-            None => Ok(oldest.to_string()),
-        },
-    ));
-    Ok(())
+    oldest
 }

@@ -22,6 +22,7 @@ use crate::relay::Relay;
 use crate::runtime::Runtime;
 use crate::store::{Location, Store};
 
+/// What was found about one endpoint, store, relay or folder.
 struct Section {
     title: String,
     findings: Vec<Finding>,
@@ -33,6 +34,7 @@ impl Section {
     }
 }
 
+/// All that has been found so far.
 #[derive(Default)]
 struct Report {
     sections: Vec<Section>,

@@ -46,6 +46,7 @@ pub struct ExportSpec {
     pub is_shared: bool,
 }
 
+/// One worker's part in one export.
 struct Export {
     source: Source,
     spec: ExportSpec,

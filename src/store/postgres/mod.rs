@@ -67,12 +67,14 @@ pub struct Postgres {
     returned: Condvar,
 }
 
+/// Together they are never more than `MOST_CONNECTIONS`.
 #[derive(Default)]
 struct Connections {
     idle: Vec<Connection>,
     in_use: usize,
 }
 
+/// It is closed after any failure, so one that is idle has no transaction open.
 struct Connection {
     client: Client,
     /// Is set in the one session in which its statements are prepared.
@@ -149,6 +151,7 @@ impl Driver for Postgres {
     }
 }
 
+/// Marks a failure that a frozen peer may be the cause of.
 #[derive(Debug, thiserror::Error)]
 #[error("another process holds a lock")]
 struct LockWait;
