@@ -71,6 +71,7 @@ const PHRASES: &[(FaultKind, &[&str])] = &[
             "block not available",
             "out of range",
             "beyond current head",
+            "requested a future epoch",
             "indexing is in progress",
             "unfinalized",
             "invalid block height",
