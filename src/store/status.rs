@@ -36,25 +36,36 @@ fn load(tx: &mut Tx) -> Result<Status> {
         match &job.id {
             JobId::Scan(_) => status.chains.push(chain(tx, job)?),
             JobId::Export { .. } => status.exports.push(chain(tx, job)?),
-            JobId::Relay(name) => status.relays.push(relay(tx, name, last_seq)?),
+            JobId::Relay(_) => {}
         }
+    }
+    for row in tx.all("SELECT name, delivered, moved_at, error FROM relays ORDER BY name", &[])? {
+        status.relays.push(relay(tx, row, last_seq)?);
     }
     Ok(status)
 }
 
-fn relay(tx: &mut Tx, name: &str, last_seq: u64) -> Result<RelayStatus> {
-    let statement = "SELECT delivered, moved_at, error FROM relays WHERE name = $1";
-    let (cursor, moved_at, error): (u64, i64, Option<String>) = tx.one(statement, &values![name])?;
+/// A relay as its own table has it.
+struct RelayRow {
+    name: String,
+    cursor: u64,
+    moved_at: i64,
+    error: Option<String>,
+}
+
+from_row!(RelayRow: name, cursor, moved_at, error);
+
+fn relay(tx: &mut Tx, RelayRow { name, cursor, moved_at, error }: RelayRow, last_seq: u64) -> Result<RelayStatus> {
     Ok(RelayStatus {
-        name: name.to_owned(),
         cursor,
         behind: last_seq.saturating_sub(cursor),
         moved_at,
         waiting_since: events::next_committed_at(tx, cursor)?,
-        stopped: error.is_some() && relays::why_stopped(tx, name)?.is_some(),
+        stopped: error.is_some() && relays::why_stopped(tx, &name)?.is_some(),
         error,
-        assignee: relays::runner(tx, name)?,
-        incidents: incidents::recent(tx, &JobId::relay(name))?,
+        assignee: relays::runner(tx, &name)?,
+        incidents: incidents::recent(tx, &JobId::relay(&name))?,
+        name,
         ..RelayStatus::default()
     })
 }

@@ -259,6 +259,7 @@ pub async fn a_relay_moves_its_cursor_only_under_its_token(b: Bench) {
     let member = Member { job: b.store.open_relay("r").await.unwrap(), ..b.member("w") };
     b.store.join(&member, None).await.unwrap();
     let fence = b.lead(member).await;
+    assert_eq!(b.store.scratch_copy().await.unwrap().status().await.unwrap().chains.len(), 1);
     let next = async || b.store.take_events("r", 1).await.unwrap()[0].seq;
     assert_eq!((next().await, next().await), (1, 1));
     let events = b.events().await;
