@@ -58,7 +58,7 @@ impl Scanner {
         to_keep_busy.min(self.window.blocks())
     }
 
-    /// How many more blocks to start on, with so many in flight and the memory that runs have reserved.
+    /// How many more blocks of the backlog to start on, with so many in flight and the memory that runs have reserved.
     pub fn room(&self, in_flight: u64) -> u64 {
         self.window().saturating_sub(in_flight).min(self.window.free_blocks())
     }

@@ -7,7 +7,7 @@ use futures::future::{OptionFuture, join, try_join_all};
 use super::Scanner;
 use super::link::{Found, Linker, Verdict};
 use super::vote::Voters;
-use super::window::{Overdrawn, Reservation};
+use super::window::{Lane, Overdrawn, Reservation};
 use crate::chain::Lookup;
 use crate::extract::Slot;
 use crate::model::{BlockId, Failure, Height, Heights, count};
@@ -40,7 +40,8 @@ impl Scanner {
     /// It waits out an outage, so a failure is a block's own.
     pub async fn read(&self, heights: Heights, reading: Reading) -> Run {
         let reader = Reader { scanner: self, reading, top: *heights.end() };
-        let _reservation = self.window.reserve(count(&heights));
+        let lane = if matches!(reading, Reading::Final(Urgency::Backlog)) { Lane::Backlog } else { Lane::Ahead };
+        let _reservation = self.window.reserve(lane, count(&heights));
         let (slots, failures) = match reader.read(heights.clone(), &_reservation).await {
             Ok(linker) => linker.finish(),
             Err(Overdrawn) => {

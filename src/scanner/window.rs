@@ -9,7 +9,7 @@ const USUAL_BYTES: usize = 16 << 20;
 /// Large blocks get room for so many, to keep a few calls going, but no more than these bytes.
 const LEAST_BLOCKS: usize = 8;
 const MOST_BYTES: usize = 64 << 20;
-/// The backlog, new final blocks and the tip each draw on the budget. Beyond this, blocks are far larger than expected.
+/// The backlog, new final blocks and the tip each have the budget. Beyond this in all, blocks are far larger than expected.
 const OVERDRAWN_BYTES: usize = 3 * MOST_BYTES;
 
 /// Learns how large a chain's blocks are, and counts what has been reserved for them.
@@ -24,11 +24,31 @@ struct State {
     /// A running mean, once a block has been seen.
     block_bytes: Option<usize>,
     reserved: usize,
+    /// The part of that which the backlog has.
+    for_backlog: usize,
+}
+
+/// Whose budget a run draws on. They are apart, so that a block that is stuck in one holds up no other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lane {
+    Backlog,
+    /// The tip, or blocks that have just become final.
+    Ahead,
+}
+
+impl State {
+    fn change(&mut self, lane: Lane, before: usize, after: usize) {
+        self.reserved = self.reserved + after - before;
+        if lane == Lane::Backlog {
+            self.for_backlog = self.for_backlog + after - before;
+        }
+    }
 }
 
 /// A run's part of the window. Dropping it frees that.
 pub struct Reservation {
     state: Arc<Mutex<State>>,
+    lane: Lane,
     /// What was reserved for each height before it was fetched.
     estimate: usize,
     heights: usize,
@@ -59,17 +79,17 @@ impl Window {
         (self.budget() / self.block_bytes()).max(1) as u64
     }
 
-    /// How many blocks fit in what is not reserved.
+    /// How many blocks fit in what the backlog has not reserved.
     pub fn free_blocks(&self) -> u64 {
-        let reserved = self.state.lock().reserved;
+        let reserved = self.state.lock().for_backlog;
         if reserved == 0 { self.blocks() } else { (self.budget().saturating_sub(reserved) / self.block_bytes()) as u64 }
     }
 
     /// It never waits, since a run that others wait for must not wait for them. Ask [`Self::free_blocks`] first.
-    pub fn reserve(&self, heights: u64) -> Reservation {
+    pub fn reserve(&self, lane: Lane, heights: u64) -> Reservation {
         let (estimate, heights) = (self.block_bytes(), heights as usize);
-        self.state.lock().reserved += estimate * heights;
-        Reservation { state: self.state.clone(), estimate, heights, bytes: Mutex::new(estimate * heights) }
+        self.state.lock().change(lane, 0, estimate * heights);
+        Reservation { state: self.state.clone(), lane, estimate, heights, bytes: Mutex::new(estimate * heights) }
     }
 
     /// Takes in the size of a block that has been decoded.
@@ -89,7 +109,7 @@ impl Reservation {
     pub fn settle(&self, bytes: usize) -> Result<(), Overdrawn> {
         let (mut own, mut state) = (self.bytes.lock(), self.state.lock());
         *own = *own + bytes - self.estimate;
-        state.reserved = state.reserved + bytes - self.estimate;
+        state.change(self.lane, self.estimate, bytes);
         let is_to_blame = self.heights > 1 && *own > self.estimate * self.heights;
         if is_to_blame && state.reserved > OVERDRAWN_BYTES { Err(Overdrawn) } else { Ok(()) }
     }
@@ -97,7 +117,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.state.lock().reserved -= *self.bytes.get_mut();
+        self.state.lock().change(self.lane, *self.bytes.get_mut(), 0);
     }
 }
 
@@ -117,7 +137,7 @@ mod tests {
     #[test]
     fn memory_is_reserved_before_a_fetch_and_corrected_after_it() {
         let window = Window::new(7 * MB);
-        let run = window.reserve(6);
+        let (run, _tip) = (window.reserve(Lane::Backlog, 6), window.reserve(Lane::Ahead, 8));
         assert_eq!(window.free_blocks(), 2);
         run.settle(0).unwrap();
         assert_eq!(window.free_blocks(), 3);
@@ -130,7 +150,7 @@ mod tests {
     #[test]
     fn a_run_of_blocks_far_larger_than_expected_is_given_up() {
         let window = Window::new(4096);
-        let (long, single) = (window.reserve(128), window.reserve(1));
+        let (long, single) = (window.reserve(Lane::Backlog, 128), window.reserve(Lane::Ahead, 1));
         assert_eq!((0..128).position(|_| long.settle(7 * MB).is_err()), Some(OVERDRAWN_BYTES / (7 * MB)));
         assert_eq!(single.settle(300 * MB), Ok(()));
     }
