@@ -12,7 +12,7 @@ mod jsonrpc;
 mod list;
 mod reader;
 #[cfg(test)]
-mod sparse;
+pub mod sparse;
 mod spelling;
 mod state;
 mod traces;

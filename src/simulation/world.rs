@@ -110,8 +110,13 @@ fn is_expected(error: &anyhow::Error) -> bool {
 impl World {
     /// Its addresses are watched, but no process runs yet.
     pub async fn new(seed: u64, kind: Kind, cluster: Cluster) -> Self {
-        let (mut rng, runtime) = (Rng::with_seed(seed), Runtime::simulated(seed));
-        let network = kind.start(&mut rng);
+        let mut rng = Rng::with_seed(seed);
+        Self::of(kind.start(&mut rng), kind, cluster, rng).await
+    }
+
+    /// The same, on a chain of that kind which is already there.
+    pub async fn of(network: Arc<dyn Network>, kind: Kind, cluster: Cluster, mut rng: Rng) -> Self {
+        let runtime = Runtime::simulated(rng.u64(..));
         let faults = Faults { latency: LATENCY, ..Faults::default() };
         let endpoints: Vec<_> = (0..cluster.endpoints).map(|_| network.clone().endpoint(faults, rng.u64(..))).collect();
         let transports = endpoints.iter().map(|endpoint| endpoint.clone() as Arc<dyn Transport>);

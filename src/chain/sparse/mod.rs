@@ -2,6 +2,7 @@
 //!
 //! Its heights are sparse, its hashes and addresses have case, and no hash covers its transfers.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -98,6 +99,8 @@ struct Block {
     parent: BlockHash,
     parent_height: Option<Height>,
     payments: Vec<Payment>,
+    /// The memory that it pretends to take.
+    bytes: usize,
 }
 
 #[derive(Deserialize)]
@@ -120,7 +123,35 @@ impl Block {
     }
 }
 
-impl Body for Block {
+thread_local! {
+    /// The bytes of the blocks that this thread has in memory, and the most that it ever had.
+    static IN_MEMORY: Cell<usize> = const { Cell::new(0) };
+    static PEAK: Cell<usize> = const { Cell::new(0) };
+}
+
+/// The most memory that this thread's blocks have taken at once.
+pub fn peak_bytes() -> usize {
+    PEAK.get()
+}
+
+/// A block that counts as in memory until it is dropped.
+struct Counted(Block);
+
+impl Counted {
+    fn new(block: Block) -> Self {
+        IN_MEMORY.set(IN_MEMORY.get() + block.bytes);
+        PEAK.set(PEAK.get().max(IN_MEMORY.get()));
+        Self(block)
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        IN_MEMORY.set(IN_MEMORY.get() - self.0.bytes);
+    }
+}
+
+impl Body for Counted {
     fn movements(&self, select: Select) -> Result<Movements, Fault> {
         let is_wanted = |paid: &&Payment| select.wants(paid.from.as_bytes()) || select.wants(paid.to.as_bytes());
         let transfer = |paid: &Payment| Transfer {
@@ -129,7 +160,7 @@ impl Body for Block {
             verified: false,
             ..Transfer::native(Some(paid.tx_hash.clone()), "0".to_owned(), U256::from(paid.amount))
         };
-        Ok(self.payments.iter().filter(is_wanted).map(transfer).collect::<Vec<_>>().into())
+        Ok(self.0.payments.iter().filter(is_wanted).map(transfer).collect::<Vec<_>>().into())
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {
@@ -137,7 +168,7 @@ impl Body for Block {
     }
 
     fn bytes(&self) -> usize {
-        size_of_val(&self.payments[..])
+        self.0.bytes
     }
 }
 
@@ -169,7 +200,8 @@ impl Chain for Client {
 
     async fn block(&self, height: Height, route: Route) -> Result<Lookup<Fetched>, Fault> {
         let Answer { value, endpoint: source } = self.ask("sparse_block", height, route).await?;
-        let fetched = |block: Block| Fetched { header: block.header(height), body: Box::new(block), source };
+        let fetched =
+            |block: Block| Fetched { header: block.header(height), body: Box::new(Counted::new(block)), source };
         Ok(value.map_or(Lookup::Skipped(source), |block| Lookup::Found(fetched(block))))
     }
 }

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use parking_lot::Mutex;
 
+pub use self::slots::Slots;
 use crate::chain::Options;
 use crate::demo::{Faults, Payment};
 use crate::model::{Hashes, Height};
@@ -37,7 +38,7 @@ impl Kind {
         match self {
             Self::Accounts => Arc::new(accounts::Accounts::new(rng.u64(10..60), rng.u64(..))),
             Self::Coins => Arc::new(coins::Coins::new(rng.u64(95..115), rng.fork())),
-            Self::Slots => Arc::new(slots::Slots::new(rng.u64(15..80), rng.fork())),
+            Self::Slots => Arc::new(Slots::new(rng.u64(15..80), rng.fork())),
         }
     }
 }

@@ -30,11 +30,14 @@ struct Block {
     parent: String,
     parent_height: Option<Height>,
     payments: Vec<Payment>,
+    bytes: usize,
 }
 
 struct State {
     blocks: BTreeMap<Height, Block>,
     poisoned: Vec<Height>,
+    /// Of each block that is mined from now on.
+    block_bytes: usize,
     rng: Rng,
 }
 
@@ -78,8 +81,9 @@ impl State {
             _ => 0,
         };
         let payments = waiting.into_iter().chain([self.random_payment()]).collect();
+        let bytes = self.block_bytes;
         let (hash, (parent_height, parent)) = (self.random_hash(), self.latest(above));
-        let block = Block { hash, parent: parent.hash.clone(), parent_height: Some(parent_height), payments };
+        let block = Block { hash, parent: parent.hash.clone(), parent_height: Some(parent_height), payments, bytes };
         self.blocks.insert(above + 1 + gap, block);
     }
 }
@@ -87,11 +91,17 @@ impl State {
 impl Slots {
     pub fn new(height: Height, rng: Rng) -> Self {
         let genesis = Block { hash: "genesis".to_owned(), ..Block::default() };
-        let slots = Self(Mutex::new(State { blocks: [(0, genesis)].into(), poisoned: Vec::new(), rng }));
+        let slots =
+            Self(Mutex::new(State { blocks: [(0, genesis)].into(), poisoned: Vec::new(), block_bytes: 1000, rng }));
         while slots.finalized() < height {
             slots.mine(1);
         }
         slots
+    }
+
+    /// The blocks that are mined from now on take this much memory.
+    pub fn set_block_bytes(&self, bytes: usize) {
+        self.0.lock().block_bytes = bytes;
     }
 }
 
