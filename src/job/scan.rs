@@ -221,7 +221,7 @@ impl Job for Scan {
 
     async fn read(self: Arc<Self>, span: Span) -> Result<()> {
         let urgency = if span.purpose == Purpose::Urgent { Urgency::NewlyFinal } else { Urgency::Backlog };
-        let Run { slots, failures, _reservation } =
+        let Run { slots, failures, _reservation, .. } =
             self.scanner.read(span.heights.clone(), Reading::Final(urgency)).await;
         let is_retry = span.attempts > 0;
         for failure in failures.iter().filter(|_| !is_retry) {

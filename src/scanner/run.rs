@@ -18,6 +18,8 @@ pub struct Run {
     /// In order. Consecutive ones are linked.
     pub slots: Vec<Slot>,
     pub failures: Vec<Failure>,
+    /// All of it has failed, only because it did not fit in memory. Its failures are then its two halves.
+    pub is_overdrawn: bool,
     /// Keep it for as long as the slots are in memory.
     pub _reservation: Reservation,
 }
@@ -42,17 +44,13 @@ impl Scanner {
         let reader = Reader { scanner: self, reading, top: *heights.end() };
         let lane = if matches!(reading, Reading::Final(Urgency::Backlog)) { Lane::Backlog } else { Lane::Ahead };
         let _reservation = self.window.reserve(lane, count(&heights));
-        let (slots, failures) = match reader.read(heights.clone(), &_reservation).await {
-            Ok(linker) => linker.finish(),
-            Err(Overdrawn) => {
-                let cause = "they are far larger than those before, and are read again a few at a time";
-                (Vec::new(), vec![Failure::new(heights, cause)])
-            }
-        };
+        let linked = reader.read(heights.clone(), &_reservation).await;
+        let is_overdrawn = linked.is_err();
+        let (slots, failures) = linked.map_or_else(|Overdrawn| (Vec::new(), halves(heights)), Linker::finish);
         if matches!(reading, Reading::Tip) {
             self.keep(&slots);
         }
-        Run { slots, failures, _reservation }
+        Run { slots, failures, is_overdrawn, _reservation }
     }
 }
 
@@ -152,6 +150,14 @@ impl Reader<'_> {
             linker.refute_empty();
         }
     }
+}
+
+/// Each is retried by itself, so a run gets shorter until it fits. There are two heights at least.
+fn halves(heights: Heights) -> Vec<Failure> {
+    let (first, last) = heights.into_inner();
+    let middle = first.midpoint(last);
+    let cause = "they are far larger than those before, and are read again a few at a time";
+    vec![Failure::new(middle + 1..=last, cause), Failure::new(first..=middle, cause)]
 }
 
 fn failed(height: Height, fault: Fault) -> Failure {

@@ -9,8 +9,8 @@ const USUAL_BYTES: usize = 16 << 20;
 /// Large blocks get room for so many, to keep a few calls going, but no more than these bytes.
 const LEAST_BLOCKS: usize = 8;
 const MOST_BYTES: usize = 64 << 20;
-/// The backlog, new final blocks and the tip each have the budget. Beyond this in all, blocks are far larger than expected.
-const OVERDRAWN_BYTES: usize = 3 * MOST_BYTES;
+/// A lane that has more than this has met blocks that are far larger than expected.
+const OVERDRAWN_BYTES: usize = 2 * MOST_BYTES;
 
 /// Learns how large a chain's blocks are, and counts what has been reserved for them.
 pub struct Window {
@@ -23,9 +23,8 @@ pub struct Window {
 struct State {
     /// A running mean, once a block has been seen.
     block_bytes: Option<usize>,
-    reserved: usize,
-    /// The part of that which the backlog has.
     for_backlog: usize,
+    for_ahead: usize,
 }
 
 /// Whose budget a run draws on. They are apart, so that a block that is stuck in one holds up no other.
@@ -37,10 +36,10 @@ pub enum Lane {
 }
 
 impl State {
-    fn change(&mut self, lane: Lane, before: usize, after: usize) {
-        self.reserved = self.reserved + after - before;
-        if lane == Lane::Backlog {
-            self.for_backlog = self.for_backlog + after - before;
+    fn reserved(&mut self, lane: Lane) -> &mut usize {
+        match lane {
+            Lane::Backlog => &mut self.for_backlog,
+            Lane::Ahead => &mut self.for_ahead,
         }
     }
 }
@@ -88,7 +87,7 @@ impl Window {
     /// It never waits, since a run that others wait for must not wait for them. Ask [`Self::free_blocks`] first.
     pub fn reserve(&self, lane: Lane, heights: u64) -> Reservation {
         let (estimate, heights) = (self.block_bytes(), heights as usize);
-        self.state.lock().change(lane, 0, estimate * heights);
+        *self.state.lock().reserved(lane) += estimate * heights;
         Reservation { state: self.state.clone(), lane, estimate, heights, bytes: Mutex::new(estimate * heights) }
     }
 
@@ -109,15 +108,16 @@ impl Reservation {
     pub fn settle(&self, bytes: usize) -> Result<(), Overdrawn> {
         let (mut own, mut state) = (self.bytes.lock(), self.state.lock());
         *own = *own + bytes - self.estimate;
-        state.change(self.lane, self.estimate, bytes);
+        let reserved = state.reserved(self.lane);
+        *reserved = *reserved + bytes - self.estimate;
         let is_to_blame = self.heights > 1 && *own > self.estimate * self.heights;
-        if is_to_blame && state.reserved > OVERDRAWN_BYTES { Err(Overdrawn) } else { Ok(()) }
+        if is_to_blame && *reserved > OVERDRAWN_BYTES { Err(Overdrawn) } else { Ok(()) }
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.state.lock().change(self.lane, *self.bytes.get_mut(), 0);
+        *self.state.lock().reserved(self.lane) -= *self.bytes.get_mut();
     }
 }
 
@@ -150,8 +150,9 @@ mod tests {
     #[test]
     fn a_run_of_blocks_far_larger_than_expected_is_given_up() {
         let window = Window::new(4096);
-        let (long, single) = (window.reserve(Lane::Backlog, 128), window.reserve(Lane::Ahead, 1));
+        let (long, single) = (window.reserve(Lane::Backlog, 128), window.reserve(Lane::Backlog, 1));
         assert_eq!((0..128).position(|_| long.settle(7 * MB).is_err()), Some(OVERDRAWN_BYTES / (7 * MB)));
         assert_eq!(single.settle(300 * MB), Ok(()));
+        assert_eq!(window.reserve(Lane::Ahead, 4).settle(7 * MB), Ok(()));
     }
 }

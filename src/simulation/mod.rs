@@ -4,6 +4,7 @@
 
 mod bill;
 mod isolation;
+mod memory;
 mod mischief;
 mod model;
 mod networks;

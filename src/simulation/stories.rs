@@ -1,16 +1,12 @@
 //! Schedules that are too particular to come by chance.
 
-use std::num::NonZeroU32;
-use std::sync::Arc;
 use std::time::Duration;
 
-use fastrand::Rng;
 use tokio::time::sleep;
 
-use super::networks::{FINALITY, Kind, Network, Slots};
+use super::networks::{FINALITY, Kind};
 use super::world::{Cluster, World};
 use super::{finish, on_paused_clock};
-use crate::chain::sparse;
 use crate::model::{Height, Stage};
 
 const SETTLED: Duration = Duration::from_secs(30);
@@ -183,37 +179,4 @@ fn a_last_height_that_is_empty_is_held_only_once_the_block_above_it_is_final() {
         let ended = world.status().await.unwrap();
         assert_eq!((ended.live_workers().count(), ended.covered), (0, vec![[1, last]]));
     });
-}
-
-/// The most megabytes that a catch-up has in memory, on a chain that has so many small blocks and then 100 large ones.
-fn peak_megabytes(small_blocks: u64, large_megabytes: usize) -> usize {
-    let catch_up = async move {
-        let network = Arc::new(Slots::new(0, Rng::with_seed(8)));
-        network.mine(small_blocks);
-        network.set_block_bytes(large_megabytes << 20);
-        network.mine(100);
-        let mut world = World::of(network, Kind::Slots, Cluster::SMALLEST, Rng::with_seed(8)).await;
-        // Real replies of that size would be held back by the pool's own budget.
-        world.source.nodes[0].caps.concurrency = NonZeroU32::new(2);
-        // With no tip, whose blocks would show at once how large the later ones are.
-        let last = world.network.finalized();
-        world.source.to = Some(last);
-        world.revive();
-        sleep(4 * SETTLED).await;
-        assert_eq!(world.status().await.unwrap().covered, [[1, last]]);
-    };
-    let on_a_new_thread = std::thread::spawn(|| {
-        on_paused_clock(catch_up);
-        sparse::peak_bytes() >> 20
-    });
-    on_a_new_thread.join().unwrap()
-}
-
-#[test]
-fn large_blocks_stay_within_the_window_even_after_small_ones() {
-    let large_throughout = peak_megabytes(0, 7);
-    assert!((14..=64).contains(&large_throughout), "{large_throughout} MB");
-    // A run that was cut for small blocks is given up, with the few that arrive together.
-    let large_all_at_once = peak_megabytes(100, 50);
-    assert!((192..=192 + 3 * 50).contains(&large_all_at_once), "{large_all_at_once} MB");
 }

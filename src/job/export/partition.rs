@@ -54,6 +54,7 @@ impl Drop for Share<'_> {
 
 /// A run that is being read. Dropping it cancels that.
 struct Started<'a> {
+    heights: Heights,
     reading: AbortOnDropHandle<Run>,
     _in_flight: Share<'a>,
 }
@@ -98,18 +99,20 @@ impl Export {
 
     fn start(&self, heights: Heights) -> Started<'_> {
         let (scanner, _in_flight) = (self.scanner.clone(), Share::of(&self.in_flight, count(&heights)));
-        let reading = async move { scanner.read(heights, Reading::Final(Urgency::Backlog)).await };
-        Started { reading: AbortOnDropHandle::new(tokio::spawn(reading.in_current_span())), _in_flight }
+        let to_read = heights.clone();
+        let reading = async move { scanner.read(to_read, Reading::Final(Urgency::Backlog)).await };
+        Started { heights, reading: AbortOnDropHandle::new(tokio::spawn(reading.in_current_span())), _in_flight }
     }
 
     /// The source: it keeps the window full of runs.
     async fn fetch(&self, mut needed: VecDeque<Heights>, channel: &Channel<Slot>) -> Result<()> {
         let mut starting = Some(Share::of(&self.starting, 1));
         let (mut runs, mut previous) = (VecDeque::new(), None);
+        let mut longest = u64::MAX;
         let has_room = |in_flight: &u64| self.scanner.room(*in_flight) > 0;
         loop {
             while (runs.is_empty() || has_room(&self.in_flight.get()))
-                && let Some(heights) = next_run(&mut needed, self.scanner.run_length())
+                && let Some(heights) = next_run(&mut needed, self.scanner.run_length().min(longest))
             {
                 runs.push_back(self.start(heights));
             }
@@ -122,6 +125,12 @@ impl Export {
                 run = &mut lowest.reading => run?,
                 () = self.in_flight.until(has_room), if !needed.is_empty() => continue,
             };
+            if run.is_overdrawn {
+                // To start the partition again would come to the same blocks with the same estimate.
+                longest = count(&lowest.heights) / 2;
+                runs.drain(..).rev().for_each(|started| needed.push_front(started.heights.clone()));
+                continue;
+            }
             put(run, &mut previous, channel).await?;
             runs.pop_front();
         }
