@@ -8,13 +8,14 @@ use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use tokio::time::timeout;
 
-use super::Scanner;
+use super::{QuorumHead, Scanner};
 use crate::chain::Lookup;
 use crate::model::{BlockHash, BlockId, Header, Height};
 use crate::pool::{EndpointId, Fault, FaultKind, Needs, Route};
 
 /// After so long without an answer one more endpoint is asked, or those that are left are given up on.
 const STAGGER: Duration = Duration::from_secs(1);
+const FINALITY_WAIT: Duration = Duration::from_secs(20);
 
 /// One endpoint's word on the latest block at or below a height.
 pub struct Ballot {
@@ -58,7 +59,10 @@ impl Scanner {
         {
             let is_child_final = || self.heads.pool.covering(Needs::Final(child.height)).contains(&endpoint);
             if block.height < height && matches!(route.needs, Needs::Final(_)) && !is_child_final() {
-                // A fork below the child could still put a block here.
+                // A fork below the child could still put a block here, so it is asked for again once it is final.
+                let is_final =
+                    |now: &Option<QuorumHead>| now.as_ref().is_some_and(|now| now.finalized >= Some(child.height));
+                let _ = timeout(FINALITY_WAIT, self.heads.quorum_head.until(is_final)).await;
                 return Err(FaultKind::WarmingUp.because(format!("block {} is not final yet", child.height)));
             }
             return Ok(Ballot { endpoint, block });

@@ -8,6 +8,7 @@ use super::networks::{FINALITY, Kind};
 use super::world::{Cluster, World};
 use super::{finish, on_paused_clock};
 use crate::model::{Height, Stage};
+use crate::status::ChainStatus;
 
 const SETTLED: Duration = Duration::from_secs(30);
 
@@ -170,6 +171,10 @@ fn a_last_height_that_is_empty_is_held_only_once_the_block_above_it_is_final() {
         world.revive();
         sleep(SETTLED).await;
         let waiting = world.status().await.unwrap();
+        sleep(SETTLED).await;
+        let calls = |status: &ChainStatus| status.workers[0].report.endpoints[0].calls;
+        let calls_meanwhile = calls(&world.status().await.unwrap()) - calls(&waiting);
+        assert!(calls_meanwhile < 20, "{calls_meanwhile} calls were made only to wait");
         assert!(
             waiting.finalized == Some(last) && waiting.checkpoint < Some(last) && waiting.failed.is_empty(),
             "{waiting:?}"
