@@ -83,7 +83,12 @@ impl Scanner {
             for copy in copies {
                 match copy {
                     Ok(Lookup::Found(copy)) => camps.add(copy, &self.extraction),
-                    Ok(Lookup::Skipped(endpoint)) => skipped_by = Some(endpoint),
+                    Ok(Lookup::Skipped(endpoint)) => {
+                        let label = pool.label(endpoint);
+                        fault = FaultKind::Unknown
+                            .because(format!("endpoint {label} says that there is no block {height}"));
+                        skipped_by = Some(endpoint);
+                    }
                     Err(failure) => fault = failure,
                 }
             }

@@ -146,7 +146,12 @@ impl Reader<'_> {
     async fn check_parent_below(&self, linker: &mut Linker) {
         let Some(parent) = linker.parent_of_empty() else { return };
         let header = self.scanner.heads.chain.header(parent.height, self.route(parent.height)).await;
-        if matches!(header, Ok(Lookup::Found(header)) if header.hash != parent.hash) {
+        let is_contradicted = match header {
+            Ok(Lookup::Found(header)) => header.hash != parent.hash,
+            Ok(Lookup::Skipped(_)) => true,
+            Err(_) => false,
+        };
+        if is_contradicted {
             linker.refute_empty();
         }
     }
