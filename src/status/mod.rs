@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
-pub use self::health::Diagnosis;
+pub use self::health::{Diagnosis, warnings};
 use crate::channel::Counters;
 use crate::pool::EndpointStatus;
 use crate::watch::Edition;
@@ -184,13 +184,5 @@ impl ChainStatus {
     /// Only their reports say how things stand now.
     pub fn live_workers(&self) -> impl Iterator<Item = &WorkerStatus> {
         self.workers.iter().filter(|worker| worker.state == WorkerState::Live)
-    }
-
-    /// Its warnings, with an edit of the assets file that its workers have not noticed yet. It reads that file.
-    pub fn warnings_now(mut self) -> Vec<Diagnosis> {
-        for WorkerStatus { report, .. } in &mut self.workers {
-            report.assets_file = report.assets_file.take().map(Edition::compared);
-        }
-        health::warnings(&self)
     }
 }

@@ -10,6 +10,7 @@ use super::{Store, coverage, events, incidents, jobs, relays};
 use crate::backlog::{JobState, Lease, WorkerId};
 use crate::model::{Heights, JobId, MAX_HEIGHT, count};
 use crate::status::{ChainStatus, Diagnosis, FailedBlocks, Range, RelayStatus, Status, WorkerState, WorkerStatus};
+use crate::watch::Edition;
 
 const MOST_FAILED_SHOWN: u64 = 1000;
 
@@ -25,8 +26,16 @@ impl Store {
     pub async fn warnings(&self, chain: Option<&str>) -> Result<Vec<Diagnosis>> {
         let mut chains = self.status().await?.chains;
         chains.retain(|status| chain.is_none_or(|wanted| wanted == status.chain));
-        Ok(self.runtime.blocking(|| chains.into_iter().flat_map(ChainStatus::warnings_now).collect()).await)
+        Ok(self.runtime.blocking(|| chains.into_iter().flat_map(warnings_now).collect()).await)
     }
+}
+
+/// It reads each worker's assets file, where this machine has that.
+fn warnings_now(mut chain: ChainStatus) -> Vec<Diagnosis> {
+    for WorkerStatus { report, .. } in &mut chain.workers {
+        report.assets_file = report.assets_file.take().map(Edition::compared);
+    }
+    crate::status::warnings(&chain)
 }
 
 fn load(tx: &mut Tx) -> Result<Status> {
