@@ -28,6 +28,8 @@ use crate::model::Event;
 const FAULTY_FOR: Duration = Duration::from_secs(10);
 /// Longer than any back-off, rest or freeze.
 const TIME_TO_FINISH: Duration = Duration::from_secs(120);
+/// Under a quorum an endpoint that has lied once is set aside for this long, and a dishonest one cannot stand in for it.
+const SET_ASIDE_FOR: Duration = Duration::from_secs(600);
 
 fn on_paused_clock<T>(story: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(story)
@@ -36,9 +38,11 @@ fn on_paused_clock<T>(story: impl Future<Output = T>) -> T {
 /// Keeps every worker running until all is done, and then checks the promises.
 async fn finish(world: &mut World) -> Vec<Event> {
     let calm_since = Instant::now();
+    let has_unchecked_lies = world.kind == Kind::Slots && world.source.quorum > 1;
+    let patience = TIME_TO_FINISH + if has_unchecked_lies { SET_ASIDE_FOR } else { Duration::ZERO };
     world.revive();
     while let Some(unfinished) = model::unfinished(world).await {
-        assert!(calm_since.elapsed() < TIME_TO_FINISH, "it does not finish: {unfinished}");
+        assert!(calm_since.elapsed() < patience, "it does not finish: {unfinished}");
         sleep(Duration::from_millis(500)).await;
         world.revive();
     }
