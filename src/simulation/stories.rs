@@ -6,8 +6,8 @@ use tokio::time::sleep;
 
 use super::networks::{FINALITY, Kind};
 use super::world::{Cluster, World};
-use super::{finish, on_paused_clock};
-use crate::model::{Height, Stage};
+use super::{finish, model, on_paused_clock};
+use crate::model::{Event, Height, Stage};
 use crate::status::ChainStatus;
 
 const SETTLED: Duration = Duration::from_secs(30);
@@ -37,6 +37,28 @@ fn a_deeper_reorg_is_undone_at_any_moment_of_undoing_another() {
             }
         });
     }
+}
+
+#[test]
+fn orphans_are_taken_back_even_while_the_blocks_in_their_place_cannot_be_read() {
+    on_paused_clock(async {
+        let mut world = caught_up(1, Kind::Coins).await;
+        let orphans = world.true_tip();
+        let standing = async |world: &World| {
+            let events = world.events().await;
+            let is_in_orphan = |event: &Event| orphans.get(&event.block_number) == Some(&event.block_hash);
+            let latest = model::latest(&events, &world.records);
+            latest.iter().filter(|event| is_in_orphan(event) && event.r#type.stage != Stage::Reverted).count()
+        };
+        assert!(standing(&world).await > 0);
+        // Its headers stay true, which is all that the search for the fork needs.
+        world.endpoints[0].faults().lock().lies = 1.0;
+        world.network.reorg(FINALITY);
+        sleep(SETTLED).await;
+        assert_eq!(standing(&world).await, 0);
+        world.calm_down();
+        finish(&mut world).await;
+    });
 }
 
 #[test]
@@ -144,7 +166,7 @@ fn a_block_that_a_node_calls_skipped_is_never_held_as_empty() {
             sleep(Duration::from_millis(100)).await;
             let (status, events) = (world.status().await.unwrap(), world.events().await);
             has_failed |= !status.failed.is_empty();
-            for one in super::model::expected(&world).iter().filter(|one| one.fact.payment.block_number > held) {
+            for one in model::expected(&world).iter().filter(|one| one.fact.payment.block_number > held) {
                 let is_held = status
                     .covered
                     .iter()
