@@ -39,7 +39,7 @@ pub fn transfer_rows(chain: &str, header: &Header, transfers: &[Transfer]) -> Ba
             transfer.to.as_ref().map(|address| &address.text).into(),
             transfer.amount.into(),
             transfer.token_id.into(),
-            transfer.memo_text().as_ref().into(),
+            transfer.memo.text().as_ref().into(),
             transfer.verified.into(),
         ]);
     }

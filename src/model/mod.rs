@@ -6,6 +6,7 @@ mod head;
 mod height;
 mod identity;
 mod job;
+mod memo;
 mod role;
 #[cfg(test)]
 pub mod sketch;
@@ -17,5 +18,6 @@ pub use head::ChainHead;
 pub use height::{Height, Heights, MAX_HEIGHT, count, describe, overlap};
 pub use identity::{Identity, StoredChain};
 pub use job::JobId;
+pub use memo::Memo;
 pub use role::Role;
 pub use transfer::{Address, Holding, HoldingId, Kind, NATIVE, Transfer};

@@ -2,7 +2,7 @@
 
 use alloy_primitives::U256;
 
-use super::{Height, Role};
+use super::{Height, Memo, Role};
 
 /// The asset name of a chain's own coin.
 pub const NATIVE: &str = "native";
@@ -57,7 +57,7 @@ pub struct Transfer {
     pub funded_by: Vec<Role>,
     pub amount: U256,
     pub token_id: Option<U256>,
-    pub memo: Option<Vec<u8>>,
+    pub memo: Memo,
     pub verified: bool,
     /// The transaction failed, so nothing moved.
     pub failed: bool,
@@ -81,7 +81,7 @@ impl Transfer {
             signers: Vec::new(),
             amount,
             token_id: None,
-            memo: None,
+            memo: Memo::Unsupported,
             verified: true,
             failed: false,
             is_conversion: false,
@@ -96,11 +96,6 @@ impl Transfer {
             Some(tx_hash) => format!("{chain}:{tx_hash}:{}", self.place),
             None => format!("{chain}:{}", self.place),
         }
-    }
-
-    /// The memo as text that every database takes. Labels are picked by its bytes, never by this.
-    pub fn memo_text(&self) -> Option<String> {
-        self.memo.as_ref().map(|bytes| String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}"))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Turns a block's transfers into the deposits and withdrawals of watched addresses.
 
 use super::Watchers;
-use crate::model::{Address, Direction, Event, EventType, Header, Height, Role, Stage, Transfer};
+use crate::model::{Address, Direction, Event, EventType, Header, Height, Memo, Role, Stage, Transfer};
 use crate::watch::{Assets, Listing};
 
 /// A block's word that a deposit or a withdrawal happened.
@@ -10,6 +10,8 @@ pub struct Claim {
     pub event: Event,
     /// The watched address's key.
     pub key: Vec<u8>,
+    /// Its chain has memos, whether or not the event has one.
+    pub takes_memo: bool,
     pub failed: bool,
     /// The address is no longer watched, so this only settles what was seen.
     pub lapsed: bool,
@@ -74,7 +76,7 @@ impl Claimant<'_> {
         let is_deposit = direction == Direction::Deposit;
         let address = if is_deposit { transfer.to.as_ref()? } else { transfer.from.as_ref()? };
         let watcher = self.watchers.get(&address.key)?;
-        let label = match (&watcher.memos, &transfer.memo) {
+        let label = match (&watcher.memos, transfer.memo.bytes()) {
             (Some(labels), Some(memo)) if is_deposit => labels.get(memo).cloned().flatten(),
             _ => watcher.label.clone(),
         };
@@ -97,7 +99,7 @@ impl Claimant<'_> {
             token_id: transfer.token_id.map(|id| id.to_string()),
             address: address.text.clone(),
             label,
-            memo: transfer.memo_text(),
+            memo: transfer.memo.text(),
             own_funds: self.own_funds(transfer, direction),
             verified: transfer.verified,
             role: watcher.role,
@@ -106,6 +108,7 @@ impl Claimant<'_> {
         Some(Claim {
             event,
             key: address.key.clone(),
+            takes_memo: transfer.memo != Memo::Unsupported,
             failed: transfer.failed,
             lapsed: watcher.removed,
             is_funded_by_us: !transfer.funded_by.is_empty(),

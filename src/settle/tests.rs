@@ -2,7 +2,7 @@ use alloy_primitives::U256;
 
 use super::*;
 use crate::model::sketch::link;
-use crate::model::{Address, BlockHash, Header, Role, Transfer};
+use crate::model::{Address, BlockHash, Header, Memo, Role, Transfer};
 use crate::watch::{Asset, Assets};
 
 const FINAL: Finality = Finality::Final { head: 50 };
@@ -120,7 +120,8 @@ fn own_funds_zero_amounts_and_removed_addresses() {
 #[test]
 fn a_memo_picks_the_label_by_its_bytes() {
     let mut ledger = Ledger::default();
-    let with_memo = |(tx, memo): (&str, &[u8])| Transfer { memo: Some(memo.to_vec()), ..pay(tx, "them", "shared", 1) };
+    let with_memo =
+        |(tx, memo): (&str, &[u8])| Transfer { memo: Memo::Given(memo.to_vec()), ..pay(tx, "them", "shared", 1) };
     apply(&mut ledger, "5a", FINAL, &[("t", &b"7"[..]), ("u", b"7\xff"), ("v", b"")].map(with_memo));
     let found: Vec<_> =
         ledger.events.iter().map(|event| (event.label.as_deref(), event.memo.as_deref().unwrap())).collect();

@@ -94,7 +94,8 @@ pub fn keep_requested(tx: &mut Tx, chain: &str, blocks: &mut [Vec<Claim>]) -> Re
 }
 
 /// The address's key, and on a chain with memos the one that a request may be for. A withdrawal is no customer's.
-fn subject(Claim { key, event, .. }: &Claim) -> (Vec<u8>, Option<String>) {
+fn subject(Claim { key, event, takes_memo, .. }: &Claim) -> (Vec<u8>, Option<String>) {
     let is_deposit = event.r#type.direction == Direction::Deposit;
-    (key.clone(), event.memo.as_ref().map(|memo| if is_deposit { memo.clone() } else { String::new() }))
+    let memo = event.memo.clone().filter(|_| is_deposit).unwrap_or_default();
+    (key.clone(), takes_memo.then_some(memo))
 }

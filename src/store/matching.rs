@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::Store;
 use super::sql::{Tx, from_row, list, values};
-use crate::model::{Address, Transfer};
+use crate::model::{Address, Memo, Transfer};
 use crate::settle::{self, WatchRow, Watcher, Watchers};
 use crate::watch::WatchVersion;
 use crate::watch::{AddressFilter, AddressFormat};
@@ -81,13 +81,13 @@ fn load_memos(tx: &mut Tx, chain: &str, key: &Vec<u8>, watcher: &mut Watcher, tr
     const ROWS: &str = "SELECT memo, label FROM watch WHERE key = $1 AND (chain = '' OR chain = $2) AND NOT removed";
     let Some(labels) = &mut watcher.memos else { return Ok(()) };
     let paid = transfers.iter().filter(|transfer| transfer.to.as_ref().is_some_and(|to| to.key == *key));
-    let memos = paid.filter_map(|transfer| std::str::from_utf8(transfer.memo.as_ref()?).ok());
+    let memos = paid.filter_map(|transfer| std::str::from_utf8(transfer.memo.bytes()?).ok());
     let memos: BTreeSet<_> = memos.filter(|memo| !memo.is_empty() && !memo.contains('\0')).collect();
     let statement = format!("{ROWS} AND memo = {}($3) ORDER BY chain", tx.syntax().any);
     let found: Vec<(String, Option<String>)> = tx.all(&statement, &values![key, chain, list(memos)])?;
     labels.extend(found.into_iter().map(|(memo, label)| (memo.into_bytes(), label)));
     // On a chain without memos, the column is only a note beside the label.
-    if watcher.label.is_none() && transfers.iter().all(|transfer| transfer.memo.is_none()) {
+    if watcher.label.is_none() && transfers.iter().all(|transfer| transfer.memo == Memo::Unsupported) {
         let found: Vec<(String, Option<String>)> =
             tx.all(&format!("{ROWS} AND memo > '' LIMIT 2"), &values![key, chain])?;
         watcher.label = if let [(_, label)] = &found[..] { label.clone() } else { None };

@@ -44,6 +44,7 @@ on_both_stores!(
     a_change_of_the_list_reaches_blocks_that_were_already_matched,
     history_reports_only_the_addresses_and_memos_that_it_was_asked_for,
     memos_pick_labels_and_the_list_pages,
+    a_deposit_that_lacks_its_memo_is_no_customers,
     one_key_is_watched_on_each_coin_that_it_was_added_for,
     an_address_that_two_coins_take_stays_one_of_both,
     blocks_with_state_are_confirmed_in_order_and_once_unlocked,

@@ -14,7 +14,7 @@ use crate::chain::reader::Reader;
 use crate::chain::{Body, Movements, Select};
 use crate::dataset::Type::{Bytes, Count, Flag, Text, Time};
 use crate::dataset::{Batch, Cell, Dataset};
-use crate::model::{Address, Kind, Transfer};
+use crate::model::{Address, Kind, Memo, Transfer};
 use crate::pool::{Fault, FaultKind};
 
 const TRANSFER: Name = Name::parse("transfer").expect("a name");
@@ -213,7 +213,7 @@ impl Body for Block {
                     from: Some(payment.from.address()),
                     to: Some(payment.to.address()),
                     signers: if let Select::Watched(_) = select { signers.clone() } else { Vec::new() },
-                    memo: Some(payment.memo.to_vec()),
+                    memo: Memo::Given(payment.memo.to_vec()),
                     verified: self.is_verified(action),
                     is_conversion: is_conversion(tx, action, &payment),
                     ..Transfer::native(

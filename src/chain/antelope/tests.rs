@@ -130,7 +130,7 @@ fn a_token_is_its_contract_symbol_and_precision() {
     let found = transfers(&[&receipt("executed", &actions).0], None).unwrap();
     let own = Assets::only([("eosio.token:EOS".to_owned(), Asset { decimals: Some(4), ..Asset::default() })]);
     assert_eq!(found.iter().map(|transfer| own.listing(transfer)).collect::<Vec<_>>(), [Excluded, Excluded, Accepted]);
-    assert_eq!(found[2].memo.as_deref(), Some(&b"\xff7"[..]));
+    assert_eq!(found[2].memo.bytes(), Some(&b"\xff7"[..]));
     let alarm = transfers(&[&receipt("executed", &[("eosio.token", vec![1; 20])]).0], None).unwrap_err();
     assert!(alarm.message.contains("listed contract eosio.token"), "{alarm}");
 }

@@ -8,7 +8,7 @@ use crate::backlog::commit::Conflict;
 use crate::backlog::{JobSpec, Member};
 use crate::chain::address_spellings;
 use crate::error::BadInput;
-use crate::model::{BlockHash, Event, Failure, Holding, Identity, JobId, Transfer};
+use crate::model::{BlockHash, Event, Failure, Holding, Identity, JobId, Memo, Transfer};
 use crate::runtime::Runtime;
 use crate::status::{IncidentKind, Report};
 use crate::store::*;
@@ -192,9 +192,12 @@ pub async fn history_reports_only_the_addresses_and_memos_that_it_was_asked_for(
     b.watch([["shared", "", "1"]], None).await;
     b.watch([["shared", "", "2"]], Some(1)).await;
     let paid = |height: u64| {
-        let to =
-            |to: &str, memo: &str| Transfer { memo: Some(memo.into()), ..pay(&format!("{to}{memo}:{height}"), to) };
-        at(height, [to("early", ""), to("ours", ""), to("shared", "1"), to("shared", "2")])
+        let to = |to: &str, memo: &str| Transfer {
+            memo: Memo::Given(memo.into()),
+            ..pay(&format!("{to}{memo}:{height}"), to)
+        };
+        let without_memo = Transfer { memo: Memo::LeftOut, ..to("shared", "") };
+        at(height, [to("early", ""), to("ours", ""), to("shared", "1"), to("shared", "2"), without_memo])
     };
     b.store.rescan(None, 7..=7).await.unwrap();
     while b.status().await.backlog > 0 {
@@ -202,7 +205,7 @@ pub async fn history_reports_only_the_addresses_and_memos_that_it_was_asked_for(
     }
     let mut reported: Vec<_> = b.events().await.into_iter().filter_map(|event| event.tx_hash).collect();
     reported.sort();
-    assert_eq!(reported.join(" "), "early:3 early:7 ours:7 shared1:7 shared2:2 shared2:3 shared2:7");
+    assert_eq!(reported.join(" "), "early:3 early:7 ours:7 shared1:7 shared2:2 shared2:3 shared2:7 shared:7");
     assert_eq!((b.status().await.covered, b.status().await.first_block), (vec![[7, 7]], 9));
 }
 
@@ -211,7 +214,8 @@ pub async fn memos_pick_labels_and_the_list_pages(b: Bench) {
     let list = [["shared", "alice", "1"], ["shared", "bob'; --", "2"], ["shared", "house", ""]];
     assert_eq!((b.watch(list, None).await, b.watch(list, None).await), (3, 0));
     b.store.unwatch(None, b.entries([["shared", "", "1"]])).await.unwrap();
-    let with_memo = |memo: &str| Transfer { memo: Some(memo.into()), ..pay(&format!("t{}", memo.len()), "shared") };
+    let with_memo =
+        |memo: &str| Transfer { memo: Memo::Given(memo.into()), ..pay(&format!("t{}", memo.len()), "shared") };
     b.read_next(&[
         at(1, [with_memo("2")]),
         at(2, [with_memo("2\0")]),
@@ -226,6 +230,13 @@ pub async fn memos_pick_labels_and_the_list_pages(b: Bench) {
     let pages = [first.clone(), b.store.watched(&first[1].cursor, 2).await.unwrap()].concat();
     let listed: Vec<_> = pages.iter().map(|entry| (&*entry.address, entry.memo.as_deref())).collect();
     assert_eq!(listed, [("ours", None), ("shared", None), ("shared", Some("2"))]);
+}
+
+pub async fn a_deposit_that_lacks_its_memo_is_no_customers(b: Bench) {
+    b.start(4, false).await;
+    b.watch([["shared", "alice", "1"]], None).await;
+    b.read_next(&[at(1, [Transfer { memo: Memo::LeftOut, ..pay("t", "shared") }])]).await;
+    assert_eq!(b.events().await.into_iter().map(|e| (e.label, e.memo)).collect::<Vec<_>>(), [(None, None)]);
 }
 
 pub async fn blocks_with_state_are_confirmed_in_order_and_once_unlocked(b: Bench) {
