@@ -16,6 +16,7 @@ pub mod sparse;
 mod spelling;
 mod state;
 mod traces;
+mod warnings;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,9 +30,10 @@ use self::spelling::hex_hash;
 pub use self::spelling::{address_format, address_spellings, portable_address_format, tx_hash_spellings};
 pub use self::state::{Dependent, Past, Seed, Seeder};
 use self::traces::{Tracer, traces_finding};
+use self::warnings::Warnings;
 use crate::dataset::Dataset;
 use crate::mention::Setting;
-use crate::model::{Address, ChainHead, Header, Height, Identity};
+use crate::model::{Address, ChainHead, Header, Height, Identity, Warning};
 use crate::pool::{EndpointId, Fault, FaultKind, Pool, Route};
 use crate::watch::Assets;
 
@@ -131,8 +133,8 @@ pub trait Chain: Send + Sync {
         Vec::new()
     }
 
-    /// What it has met on the way that leaves transfers unproved.
-    fn warnings(&self) -> Vec<String> {
+    /// What it has met on the way that leaves transfers unproved, or may hide some.
+    fn warnings(&self) -> Vec<Warning> {
         Vec::new()
     }
 

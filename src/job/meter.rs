@@ -53,8 +53,8 @@ impl Meter {
 
     /// What a scan and an export both report.
     pub fn report(&self, source: &Source) -> Report {
-        let (endpoints, unproved) = (source.heads.pool.status(), source.heads.chain.warnings());
-        Report { blocks_per_second: self.rate(), endpoints, unproved, ..Report::default() }
+        let (endpoints, warnings) = (source.heads.pool.status(), source.heads.chain.warnings());
+        Report { blocks_per_second: self.rate(), endpoints, warnings, ..Report::default() }
     }
 
     /// Runs for ever.

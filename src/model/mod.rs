@@ -11,6 +11,7 @@ mod role;
 #[cfg(test)]
 pub mod sketch;
 mod transfer;
+mod warning;
 
 pub use block::{BlockHash, BlockId, Failure, Hashes, Header, Link};
 pub use event::{Direction, Event, EventType, Stage};
@@ -21,3 +22,4 @@ pub use job::JobId;
 pub use memo::Memo;
 pub use role::Role;
 pub use transfer::{Address, Holding, HoldingId, Kind, NATIVE, Transfer};
+pub use warning::{Concern, Warning};

@@ -7,8 +7,8 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::{ChainStatus, RelayStatus};
-use crate::mention::{Command, Setting};
-use crate::model::describe;
+use crate::mention::Command;
+use crate::model::{Warning, describe};
 use crate::pool::EndpointStatus;
 
 /// The head is stale when it has stood still for a minute and for this many block times.
@@ -81,10 +81,9 @@ pub fn warnings(chain: &ChainStatus) -> Vec<Diagnosis> {
             warn("the assets file was edited", &cause, step);
         }
     }
-    let unproved: BTreeSet<_> = chain.live_workers().flat_map(|worker| &worker.report.unproved).collect();
-    for cause in unproved {
-        let step = format!("until then, use {} with nodes of different operators", Setting::Quorum);
-        warn("transfers are not proved", cause, &step);
+    let met: BTreeSet<_> = chain.live_workers().flat_map(|worker| &worker.report.warnings).collect();
+    for Warning { concern, cause, next_step } in met {
+        warn(concern.into(), cause, next_step);
     }
     // If none is in sync, that is a problem rather than a warning.
     if endpoints(chain).any(|endpoint| endpoint.head.is_some() && !endpoint.syncing) {

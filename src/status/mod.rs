@@ -10,6 +10,7 @@ use utoipa::ToSchema;
 
 pub use self::health::{Diagnosis, warnings};
 use crate::channel::Counters;
+use crate::model::Warning;
 use crate::pool::EndpointStatus;
 use crate::watch::Edition;
 
@@ -107,8 +108,8 @@ pub struct Report {
     /// Blocks of the tip that cannot be read. They reach the backlog when they are final.
     pub failed_at_tip: Vec<FailedBlocks>,
     pub assets_file: Option<Edition>,
-    /// What it has met in the chain's blocks and could not prove.
-    pub unproved: Vec<String>,
+    /// What it has met in the chain's blocks that leaves transfers unproved, or may hide some.
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Debug, Default, Serialize, ToSchema)]

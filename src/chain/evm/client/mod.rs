@@ -25,7 +25,7 @@ use super::rules::Rules;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::{Chain, ChainParams, Fetched, Finding, Lookup, Proof, Tracer, expect_height};
 use crate::mention::Setting;
-use crate::model::{self, ChainHead, Height};
+use crate::model::{self, ChainHead, Height, Warning};
 use crate::pool::{Answer, EndpointId, Fault, Pool, Reply, Route};
 
 const NEW_HEADS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["newHeads"]}"#;
@@ -121,7 +121,7 @@ impl Chain for Client {
         Ok(Lookup::Found(Fetched { header, body: Box::new(executed), source }))
     }
 
-    fn warnings(&self) -> Vec<String> {
+    fn warnings(&self) -> Vec<Warning> {
         self.novelties.warnings()
     }
 

@@ -2,10 +2,7 @@
 //!
 //! They stop no scan. But a node could make one up to be excused from a root, so such a block is read twice.
 
-use std::collections::BTreeMap;
-
 use alloy_primitives::keccak256;
-use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{Client, quantity};
@@ -15,12 +12,14 @@ use crate::chain::evm::check;
 use crate::chain::evm::dialect::Provable;
 use crate::chain::evm::hex::Hex;
 use crate::chain::jsonrpc::{self, request};
-use crate::chain::{Body, Proof, Select};
+use crate::chain::{Body, Proof, Select, Warnings};
+use crate::mention::Setting;
+use crate::model::{Concern, Warning};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Reply, Route};
 
 /// What has been said of each type, and of whether its blocks were proved.
 #[derive(Default)]
-pub struct Novelties(Mutex<BTreeMap<(u8, bool), String>>);
+pub struct Novelties(Warnings<(u8, bool)>);
 
 impl Novelties {
     /// Logs a warning for each type in this block that has not had one yet.
@@ -37,19 +36,19 @@ impl Novelties {
             };
             let cost = if is_whole { "its value says" } else { "all transfers of its blocks say" };
             let cure = if tx.layout.is_some() { "add a node that does" } else { "look for a newer chaintap" };
-            self.0.lock().entry((tx.kind, is_whole)).or_insert_with(|| {
+            self.0.raise((tx.kind, is_whole), || {
                 let (kind, height) = (tx.kind, block.header.number);
-                let warning =
+                let cause =
                     format!("transaction type {kind:#x} (in block {height}) {what}; {cost} verified: false; {cure}");
-                tracing::warn!("{warning}");
-                warning
+                let next_step = format!("until then, use {} with nodes of different operators", Setting::Quorum);
+                Warning { concern: Concern::Unproved, cause, next_step }
             });
         }
     }
 
     /// All that were logged so far, in the order of the types.
-    pub fn warnings(&self) -> Vec<String> {
-        self.0.lock().values().cloned().collect()
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.0.all()
     }
 }
 
