@@ -81,7 +81,7 @@ impl Method {
         }
     }
 
-    /// Whether only probes may make this call now.
+    /// Whether only a probe that has no substitute may make this call now.
     pub fn is_avoided(&self, now: Instant) -> bool {
         self.avoided_until.is_some_and(|until| until > now)
     }

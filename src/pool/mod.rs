@@ -110,7 +110,8 @@ impl Route {
         Self { attempts, ..self }
     }
 
-    /// Lets a call that keeps being throttled fail early, so that the caller can make another.
+    /// Lets a call that keeps being throttled, or a probe that the endpoint lacks, fail early, so that the caller can
+    /// make another.
     pub fn with_substitute(self) -> Self {
         Self { has_substitute: true, ..self }
     }

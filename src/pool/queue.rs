@@ -94,7 +94,8 @@ impl State {
                 None => Choice::Wait,
             };
         }
-        able.retain(|(_, endpoint)| is_probe || !endpoint.lacks(request.method, now));
+        let is_always_sent = is_probe && !request.route.has_substitute;
+        able.retain(|(_, endpoint)| is_always_sent || !endpoint.lacks(request.method, now));
         if able.is_empty() {
             return Choice::Never(FaultKind::Unsupported.because(format!("no endpoint offers {}", request.method)));
         }

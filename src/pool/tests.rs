@@ -278,3 +278,16 @@ async fn a_refusal_of_one_call_holds_up_no_other() {
     assert_eq!(call(&pool).await.unwrap_err().kind, FaultKind::Refused);
     assert!(call(&pool).await.is_ok() && started.elapsed() == 2 * MS);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_probe_that_an_endpoint_lacks_is_spared_only_if_it_has_a_substitute() {
+    for (route, sent) in [(Route::probe(0), 40), (Route::probe(0).with_substitute(), 3)] {
+        let node = Scripted::new(|_, _| (MS, Reply::new(404, "")));
+        let pool = pool(&[&node], Caps::default());
+        for _ in 0..10 {
+            let lacks = |_: &Reply| Err::<(), _>(FaultKind::Unsupported.because("no such call"));
+            assert!(pool.call(route, request(), lacks).await.is_err());
+        }
+        assert_eq!(node.counts().0, sent);
+    }
+}
