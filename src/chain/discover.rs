@@ -102,7 +102,7 @@ impl Inquiry<'_> {
         }
     }
 
-    /// Those that come in time, in the order of the endpoints. A node that is warming up is waited for if it is needed.
+    /// Those that come in time, in the order of the endpoints. One that is coming is waited for if it is needed.
     async fn answers(&self, needed: usize) -> Vec<Identified> {
         let mut asking: FuturesUnordered<_> = (0..self.pool.len()).map(|endpoint| self.ask(endpoint)).collect();
         let mut answers = Vec::new();
@@ -110,7 +110,7 @@ impl Inquiry<'_> {
         loop {
             match timeout_at(deadline, asking.next()).await {
                 Ok(Some(answer)) => answers.extend(answer),
-                Err(_) if answers.len() < needed && self.is_any_warming_up() => deadline += PATIENCE,
+                Err(_) if answers.len() < needed && self.is_any_coming() => deadline += PATIENCE,
                 Ok(None) | Err(_) => break,
             }
             if answers.len() >= needed {
@@ -121,8 +121,10 @@ impl Inquiry<'_> {
         answers
     }
 
-    fn is_any_warming_up(&self) -> bool {
-        self.faults.lock().iter().flatten().any(|fault| fault.kind == FaultKind::WarmingUp)
+    /// Whether a node is warming up, or has suspended us.
+    fn is_any_coming(&self) -> bool {
+        let is_warming_up = self.faults.lock().iter().flatten().any(|fault| fault.kind == FaultKind::WarmingUp);
+        is_warming_up || self.pool.was_suspended_within(PATIENCE)
     }
 
     /// Why an endpoint has not answered.

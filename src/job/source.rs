@@ -1,6 +1,7 @@
 //! A chain as a job reads it: found by asking the endpoints, and watched from then on.
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -185,8 +186,19 @@ impl Source {
     }
 }
 
+/// `None` if the time runs out. It starts afresh once an endpoint's suspension is over.
+async fn within<T>(patience: Duration, pool: &Pool, awaited: impl Future<Output = T>) -> Option<T> {
+    let mut awaited = pin!(awaited);
+    loop {
+        match timeout(patience, &mut awaited).await {
+            Err(_) if pool.was_suspended_within(patience) => {}
+            outcome => return outcome.ok(),
+        }
+    }
+}
+
 async fn first_head(heads: &Heads) -> Result<QuorumHead> {
-    let Ok(progress) = timeout(PATIENCE, heads.quorum_head.wait_for(Clone::clone)).await else {
+    let Some(progress) = within(PATIENCE, &heads.pool, heads.quorum_head.wait_for(Clone::clone)).await else {
         let errors = heads.pool.status().into_iter().filter_map(|e| Some(format!("{}: {}", e.label, e.last_error?)));
         return Err(NodesNotReady::NoHead { causes: errors.collect() }.into());
     };
@@ -194,7 +206,7 @@ async fn first_head(heads: &Heads) -> Result<QuorumHead> {
         return Ok(progress);
     }
     let with_finality = heads.quorum_head.wait_for(|progress| progress.clone().filter(|p| p.finalized.is_some()));
-    timeout(PATIENCE_FOR_FINALITY, with_finality).await.map_err(|_| {
+    within(PATIENCE_FOR_FINALITY, &heads.pool, with_finality).await.ok_or_else(|| {
         let failure = heads.pool.status().into_iter().find_map(|endpoint| endpoint.finality_failure);
         BadInput::NoFinality { cause: failure.map(|failure| failure.error) }.into()
     })

@@ -95,6 +95,8 @@ pub struct Endpoint {
     rested_until: Instant,
     /// It asked to be left alone, and gets no call at all.
     pub paused_until: Instant,
+    /// The end of the last pause that was a suspension.
+    pub suspended_until: Option<Instant>,
     /// It was outvoted, and gets only probes.
     pub aside_until: Instant,
     strikes: u32,
@@ -116,6 +118,7 @@ impl Endpoint {
             finality_failing_since: None,
             rested_until: now,
             paused_until: now,
+            suspended_until: None,
             aside_until: now,
             strikes: 0,
             rests: 0,
@@ -221,6 +224,12 @@ impl Endpoint {
         if let Some(pause) = fault.retry_after {
             self.paused_until = self.paused_until.max(now + pause.min(LONGEST_PAUSE));
         }
+        // The calls that were in flight all tell of the same suspension.
+        if let Some(suspension) = fault.suspension
+            && self.suspended_until.replace(self.paused_until).is_none_or(|end| end <= now)
+        {
+            self.limiter.pace.suspended(suspension, self.paused_until - now, now);
+        }
         if calls > 1 && fault.kind != FaultKind::Throttled {
             self.batch = self.batch.min((calls / 2).into());
         }
@@ -231,6 +240,10 @@ impl Endpoint {
             FaultKind::Throttled => {
                 self.tally.throttled += 1;
                 self.limiter.refused(calls, now);
+                // A stray refusal is no news, but these may be why the scan stands still.
+                if fault.retry_after.is_some() || self.method(method).keeps_failing(now) {
+                    self.set_last_error(fault.message.clone());
+                }
                 return;
             }
             FaultKind::TooLarge | FaultKind::Unsupported if calls > 1 => {

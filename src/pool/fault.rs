@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::io::{Cursor, Write};
 use std::time::Duration;
 
-use super::EndpointId;
 use super::budget::SMALL_REPLY_BYTES;
+use super::{EndpointId, Suspension};
 
 /// Decides whether a call is retried, and what is held against its endpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +40,8 @@ pub struct Fault {
     pub message: String,
     /// How long the node asked to be left alone.
     pub retry_after: Option<Duration>,
+    /// Set if that wait is a penalty, which the same rate of calls would earn again.
+    pub suspension: Option<Suspension>,
     /// Set once the fault has been counted against an endpoint and its message scrubbed.
     pub endpoint: Option<EndpointId>,
 }
@@ -52,7 +54,7 @@ impl FaultKind {
 
     /// A fault that counts against no endpoint yet. A long message is cut.
     pub fn because(self, message: impl Display) -> Fault {
-        Fault { kind: self, message: start_of(message), retry_after: None, endpoint: None }
+        Fault { kind: self, message: start_of(message), retry_after: None, suspension: None, endpoint: None }
     }
 }
 

@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::pace::Pace;
+
 const FIRST_LIMIT: f64 = 16.0;
 const HIGHEST_LIMIT: u32 = 512;
 const SHORTEST_ROUND: Duration = Duration::from_millis(25);
@@ -52,6 +54,7 @@ struct Cooldown {
 /// Admits calls to one endpoint. Each call of a batch counts as one.
 pub struct Limiter {
     caps: Caps,
+    pub pace: Pace,
     limit: f64,
     in_flight: u32,
     /// A refusal comes back at once. Its place stays taken for a round trip, or the next call would spin on it.
@@ -73,6 +76,7 @@ impl Limiter {
     pub fn new(caps: Caps, now: Instant) -> Self {
         let mut limiter = Self {
             caps,
+            pace: Pace::default(),
             limit: FIRST_LIMIT,
             in_flight: 0,
             cooling: VecDeque::new(),
@@ -141,10 +145,12 @@ impl Limiter {
     /// Takes places, which [`Self::end`] must give back.
     pub fn start(&mut self, calls: u32, now: Instant) {
         self.in_flight += calls;
-        if let Some(rate) = self.caps.rate {
+        let capped = self.caps.rate.map(|rate| Duration::from_secs(calls.into()) / rate.get());
+        let paced = self.pace.rate(now).map(|rate| Duration::from_secs(calls.into()).div_f64(rate));
+        if let Some(interval) = capped.max(paced) {
             // Timers fire late, so a start may make up for a little of the time since the last one was due.
             let due = self.next_start.max(now.checked_sub(Duration::from_millis(2)).unwrap_or(now));
-            self.next_start = due + Duration::from_secs(calls.into()) / rate.get();
+            self.next_start = due + interval;
         }
     }
 

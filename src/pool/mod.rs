@@ -10,6 +10,7 @@ mod fault;
 mod http;
 mod limiter;
 mod method;
+mod pace;
 mod queue;
 mod spec;
 #[cfg(test)]
@@ -28,6 +29,7 @@ pub use self::endpoint::EndpointStatus;
 pub use self::fault::{Fault, FaultKind};
 pub use self::http::{http_client, install_tls, retry_after, tls_provider};
 pub use self::limiter::Caps;
+pub use self::pace::Suspension;
 use self::queue::Queue;
 pub use self::spec::{EndpointOptions, nodes};
 pub use self::transport::{Reply, Request, Transport};
@@ -207,6 +209,12 @@ impl Pool {
     /// The endpoints that may be asked and have answered for their heads since `then`.
     pub fn heard_since(&self, needs: Needs, then: Instant) -> Vec<EndpointId> {
         self.ranked_where(|endpoint, now| endpoint.covers(needs, now) && endpoint.heard_at > Some(then))
+    }
+
+    /// Whether an endpoint is suspended, or has been within this time. One that gives no answer then is not down.
+    pub fn was_suspended_within(&self, time: Duration) -> bool {
+        let now = Instant::now();
+        self.queue.lock().endpoints.iter().any(|endpoint| endpoint.suspended_until.is_some_and(|end| end + time > now))
     }
 
     /// Whether fewer than `count` usable endpoints have a higher head, or the same head and an earlier place.

@@ -291,3 +291,30 @@ async fn a_probe_that_an_endpoint_lacks_is_spared_only_if_it_has_a_substitute() 
         assert_eq!(node.counts().0, sent);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_that_suspends_its_caller_does_so_once() {
+    let (recent, suspensions) = (parking_lot::Mutex::new(Vec::new()), Arc::new(parking_lot::Mutex::new(Vec::new())));
+    let noted = suspensions.clone();
+    let node = Scripted::new(move |_, _| {
+        let (now, mut recent, mut suspensions) = (Instant::now(), recent.lock(), noted.lock());
+        recent.retain(|at| now - *at < 1000 * MS);
+        let is_suspended = suspensions.last().is_some_and(|at| now - *at < 30_000 * MS);
+        if is_suspended || recent.len() == 15 {
+            suspensions.extend((!is_suspended).then_some(now));
+            return (MS, Reply::new(403, ""));
+        }
+        recent.push(now);
+        (MS, Reply::ok("true"))
+    });
+    let (pool, started) = (pool(&[&node], Caps::default()), Instant::now());
+    let check = |reply: &Reply| {
+        let (retry_after, suspension) = (Some(30_000 * MS), Some(Suspension { allowed_rate: Some(15) }));
+        let fault = Fault { retry_after, suspension, ..FaultKind::Throttled.because("suspended") };
+        if reply.status == 200 { Ok(()) } else { Err(fault) }
+    };
+    let route = Route::new(Needs::Final(1), Urgency::Backlog);
+    assert!(join_all((0..825).map(|_| pool.call(route, request(), check))).await.iter().all(Result::is_ok));
+    assert_eq!((suspensions.lock().len(), started.elapsed().as_secs()), (1, 30 + 60));
+    assert!(pool.was_suspended_within(61_000 * MS) && !pool.was_suspended_within(59_000 * MS));
+}

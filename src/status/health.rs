@@ -144,7 +144,7 @@ impl HealthCheck<'_> {
     fn stale(&self) -> Option<Diagnosis> {
         let still = age(self.chain.head_moved_at, self.now);
         (still > STALE_MILLIS.max(STALE_BLOCKS * self.chain.block_millis)).then(|| {
-            let cause = format!("no new block has come for {}", spelt(still));
+            let cause = format!("no new block has come for {}{}", spelt(still), self.last_error());
             self.found("the head is stale", cause, "check that the nodes are in sync, or add another")
         })
     }
