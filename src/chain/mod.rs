@@ -151,6 +151,8 @@ pub type Finding = (&'static str, Result<String, String>);
 pub struct ChainParams {
     pub native_symbol: &'static str,
     pub block_time: Duration,
+    /// The protocol gives each block a slot of exactly that length, so its next one is known to be due no sooner.
+    pub has_fixed_slots: bool,
     /// Looks at the head that come sooner than this gain nothing.
     pub least_poll: Duration,
     /// Well above the longest that the final height stands still while all is well.

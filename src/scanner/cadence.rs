@@ -1,6 +1,6 @@
 //! When a chain's next block is due. It is pure: the times of new heads go in, and the times to look come out.
 //!
-//! Only what has been seen counts. A chain that is mined on demand is looked at steadily, whatever its id promises.
+//! What has been seen counts for most. A chain that is mined on demand is looked at steadily, whatever it promises.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -56,6 +56,8 @@ impl Interval {
 pub struct Cadence {
     /// Between looks while there is no regular interval.
     steady_poll: Duration,
+    /// The interval that the protocol fixes, if it does.
+    slot: Option<Duration>,
     head: Option<Height>,
     /// `None` until the head has moved: the first that is seen came at any time before.
     moved_at: Option<Instant>,
@@ -78,9 +80,10 @@ fn retry_within(period: Duration) -> Duration {
 
 impl Cadence {
     /// `block_time` sets only how often to look until an interval has been seen.
-    pub fn new(block_time: Duration, now: Instant) -> Self {
+    pub fn new(block_time: Duration, has_fixed_slots: bool, now: Instant) -> Self {
         let steady_poll = (block_time / 2).clamp(QUICKEST_POLL, SLOWEST_POLL);
-        Self { steady_poll, head: None, moved_at: None, arrived_at: now, moves: VecDeque::new() }
+        let slot = has_fixed_slots.then_some(block_time);
+        Self { steady_poll, slot, head: None, moved_at: None, arrived_at: now, moves: VecDeque::new() }
     }
 
     /// `at` is when the look that showed this head began.
@@ -116,7 +119,8 @@ impl Cadence {
     /// `None` while the moves are too few or too uneven.
     fn interval(&self) -> Option<Interval> {
         if self.moves.len() < 2 {
-            return None;
+            let slot = self.slot.filter(|slot| *slot >= QUICK && self.moved_at.is_some());
+            return slot.map(|period| Interval::Regular { period, longest_sleep: period });
         }
         let blocks = self.moves.iter().fold(0_u32, |sum, moved| sum.saturating_add(moved.blocks));
         let mean = self.moves.iter().map(|moved| moved.took).sum::<Duration>() / blocks;
@@ -130,7 +134,8 @@ impl Cadence {
         let kept = intervals.len() as u32;
         let period = intervals.iter().sum::<Duration>() / kept;
         let is_regular = kept >= 2 && 4 * intervals.len() >= 3 * self.moves.len();
-        is_regular.then_some(Interval::Regular { period, longest_sleep: TRUST_PER_INTERVAL * kept })
+        let longest_sleep = (TRUST_PER_INTERVAL * kept).max(self.slot.unwrap_or_default());
+        is_regular.then_some(Interval::Regular { period, longest_sleep })
     }
 
     /// The interval, unless a block is overdue by it.
@@ -167,7 +172,8 @@ impl Cadence {
     pub fn is_finality_due(&self, lag: u64, blocks_since: u64, last: Instant, now: Instant) -> bool {
         let period = self.kept_interval(now).map(Interval::period);
         let sixteenth_of_lag = period.unwrap_or_default().mul_f64(lag.min(1 << 20) as f64 / 16.0);
-        let pause = sixteenth_of_lag.clamp(QUICKEST_FINALITY_POLL, SLOWEST_FINALITY_POLL);
+        let every_third_slot = self.slot.unwrap_or_default() * 5 / 2;
+        let pause = sixteenth_of_lag.max(every_third_slot).clamp(QUICKEST_FINALITY_POLL, SLOWEST_FINALITY_POLL);
         let may_have_moved = blocks_since > 0 && (lag == 0 || period.is_none());
         let has_leapt = period
             .is_some_and(|period| blocks_since > 8 + 2 * now.duration_since(last).div_duration_f64(period) as u64);
@@ -181,10 +187,13 @@ mod tests {
 
     const MS: Duration = Duration::from_millis(1);
 
-    /// Polls a chain whose blocks come at these milliseconds. Returns the looks a block, and the longest delay.
     fn follow(arrivals: &[u32]) -> (f64, u32) {
-        let start = Instant::now();
-        let (mut cadence, mut last, mut seen) = (Cadence::new(1000 * MS, start), 0, 0);
+        follow_with(Cadence::new(1000 * MS, false, Instant::now()), arrivals)
+    }
+
+    /// Polls a chain whose blocks come at these milliseconds. Returns the looks a block, and the longest delay.
+    fn follow_with(mut cadence: Cadence, arrivals: &[u32]) -> (f64, u32) {
+        let (start, mut last, mut seen) = (cadence.arrived_at, 0, 0);
         let (mut looks, mut longest) = (0, 0);
         cadence.saw(0, start);
         for now in (0..).step_by(5) {
@@ -218,6 +227,16 @@ mod tests {
             let (looks, delay) = follow(&arrivals);
             assert!(looks <= most_looks && delay <= longest_delay, "{period}: {looks} {delay}");
         }
+    }
+
+    #[test]
+    fn fixed_slots_need_no_learning_and_are_believed_only_while_they_hold() {
+        let with_slots = |arrivals: &[u32]| follow_with(Cadence::new(3000 * MS, true, Instant::now()), arrivals);
+        for first in [100, 1500, 2900] {
+            let (looks, delay) = with_slots(&(0..10).map(|slot| first + slot * 3000).collect::<Vec<_>>());
+            assert!(looks <= 1.5 && delay <= 1000, "{first}: {looks} {delay}");
+        }
+        assert!(with_slots(&[9000, 9400, 30_000, 31_000, 95_000, 95_001, 99_000, 400_000]).1 <= 3000);
     }
 
     #[test]

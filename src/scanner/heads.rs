@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::cadence::Cadence;
 use super::follow::Notice;
-use crate::chain::{Chain, Family};
+use crate::chain::{Chain, ChainParams, Family};
 use crate::model::{BlockHash, ChainHead, Height, Identity};
 use crate::pool::{EndpointId, FaultKind, Needs, Pool};
 use crate::signal::Signal;
@@ -70,7 +70,8 @@ pub struct Heads {
 impl Heads {
     /// For a job that follows one endpoint's word without end. Other settings are fields.
     pub fn new(pool: Arc<Pool>, family: &'static dyn Family, chain: Arc<dyn Chain>, identity: Identity) -> Self {
-        let cadence = Mutex::new(Cadence::new(chain.params().block_time, Instant::now()));
+        let &ChainParams { block_time, has_fixed_slots, .. } = chain.params();
+        let cadence = Mutex::new(Cadence::new(block_time, has_fixed_slots, Instant::now()));
         Self {
             pool,
             family,

@@ -111,6 +111,7 @@ impl Family for Antelope {
         let params = ChainParams {
             native_symbol: profile.tokens[0].asset.trim_start_matches("eosio.token:"),
             block_time: Duration::from_millis(500),
+            has_fixed_slots: false,
             least_poll: Duration::ZERO,
             stall_after: Duration::from_mins(5),
             typical_block_bytes: 1 << 20,

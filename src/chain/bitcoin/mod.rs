@@ -70,6 +70,7 @@ impl Family for Bitcoin {
         let params = ChainParams {
             native_symbol: symbol,
             block_time: Duration::from_secs(block_seconds),
+            has_fixed_slots: false,
             // Blocks come at no set time. Those of regtest come when a test asks, which then waits.
             least_poll: Duration::from_secs(if network.is_regtest() { 0 } else { (block_seconds / 30).min(5) }),
             stall_after: Duration::from_hours(6),

@@ -92,6 +92,7 @@ impl Family for Evm {
         let params = ChainParams {
             native_symbol: profile.native_symbol,
             block_time: Duration::from_millis(profile.block_millis),
+            has_fixed_slots: false,
             least_poll: Duration::ZERO,
             stall_after: Duration::from_mins(stall_minutes),
             typical_block_bytes: 1 << 20,

@@ -46,6 +46,7 @@ impl Family for Sparse {
         let params = ChainParams {
             native_symbol: "SLOT",
             block_time: Duration::from_millis(400),
+            has_fixed_slots: false,
             least_poll: Duration::ZERO,
             stall_after: Duration::from_mins(5),
             typical_block_bytes: 7 << 20,
