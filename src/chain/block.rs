@@ -1,9 +1,11 @@
 //! A verified block as its family hands it over.
 
+use async_trait::async_trait;
+
 use super::Dependent;
 use crate::dataset::{Batch, Dataset};
-use crate::model::{Header, Transfer};
-use crate::pool::{EndpointId, Fault};
+use crate::model::{Header, Height, Transfer};
+use crate::pool::{EndpointId, Fault, Route};
 use crate::watch::Snapshot;
 
 /// Whose transfers are wanted from a block.
@@ -93,4 +95,11 @@ pub enum Lookup<T> {
     Found(T),
     /// This endpoint says that the chain has no block there. That proves nothing, since it may have lost the block.
     Skipped(EndpointId),
+}
+
+/// The blocks of one run, on a chain whose nodes give several in one call. Dropping it frees those that are left.
+#[async_trait]
+pub trait Bundle: Send + Sync {
+    /// As [`Chain::block`](super::Chain::block). Asking for a block again must fetch it again.
+    async fn block(&self, height: Height, route: Route) -> Result<Lookup<Fetched>, Fault>;
 }

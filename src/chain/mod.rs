@@ -23,7 +23,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-pub use self::block::{Body, Fetched, Lookup, Movements, Proof, Select};
+pub use self::block::{Body, Bundle, Fetched, Lookup, Movements, Proof, Select};
 pub use self::check::{Check, Checks};
 pub use self::discover::{discover, identify};
 use self::spelling::hex_hash;
@@ -102,6 +102,11 @@ pub trait Chain: Send + Sync {
 
     /// Fetches and verifies the block at a height.
     async fn block(&self, height: Height, route: Route) -> Result<Lookup<Fetched>, Fault>;
+
+    /// `Some` if it saves calls to know that all these heights, which are in order, are about to be asked for.
+    fn bundle(&self, _heights: &[Height]) -> Option<Box<dyn Bundle + '_>> {
+        None
+    }
 
     /// Adds the final block, where that takes a call of its own.
     async fn with_finality(&self, _endpoint: EndpointId, chain_head: ChainHead) -> ChainHead {

@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::Scanner;
 use super::quorum::{Camps, Candidate};
-use crate::chain::{Lookup, Proof};
+use crate::chain::{Bundle, Lookup, Proof};
 use crate::model::{Failure, Height, Heights, describe};
 use crate::pool::{Fault, FaultKind, Needs, Route};
 
@@ -24,10 +24,23 @@ pub struct Missing {
     found_at: Instant,
 }
 
+/// One block, and the way to it.
+#[derive(Clone, Copy)]
+pub struct Wanted<'a> {
+    pub height: Height,
+    pub route: Route,
+    /// That of its run, if the chain has made one.
+    pub bundle: Option<&'a dyn Bundle>,
+}
+
 impl Scanner {
-    async fn decoded(&self, height: Height, route: Route) -> Result<Lookup<Candidate>, Fault> {
+    async fn decoded(&self, Wanted { height, route, bundle }: Wanted<'_>) -> Result<Lookup<Candidate>, Fault> {
         let (pool, extraction) = (&self.heads.pool, self.extraction.clone());
-        let fetched = match self.heads.chain.block(height, route).await? {
+        let found = match bundle {
+            Some(bundle) => bundle.block(height, route).await?,
+            None => self.heads.chain.block(height, route).await?,
+        };
+        let fetched = match found {
             Lookup::Found(fetched) => fetched,
             Lookup::Skipped(endpoint) => return Ok(Lookup::Skipped(endpoint)),
         };
@@ -44,36 +57,37 @@ impl Scanner {
     }
 
     /// Where no hash covers a transfer, a quorum of endpoints must give the same whole block.
-    async fn witnessed(&self, height: Height, route: Route) -> Result<Lookup<Candidate>, Fault> {
+    async fn witnessed(&self, wanted: Wanted<'_>) -> Result<Lookup<Candidate>, Fault> {
         let is_alone = self.heads.quorum == 1;
         if is_alone || !self.heads.chain.params().has_unproved_transfers {
-            match self.one_copy(height, route).await? {
+            match self.one_copy(wanted).await? {
                 Lookup::Found(copy) if !is_alone && !copy.follows_from_its_hash() => {}
                 enough => return Ok(enough),
             }
         }
-        self.agreed(height, route).await
+        self.agreed(wanted).await
     }
 
-    async fn one_copy(&self, height: Height, route: Route) -> Result<Lookup<Candidate>, Fault> {
-        let found = self.decoded(height, route).await?;
+    async fn one_copy(&self, wanted: Wanted<'_>) -> Result<Lookup<Candidate>, Fault> {
+        let (found, route) = (self.decoded(wanted).await?, wanted.route);
         // Such a block is held against the other endpoints, and the spare ones may not be known to have it yet.
         let is_partial = matches!(&found, Lookup::Found(copy) if copy.block.proof == Proof::Partial);
         if is_partial && matches!(route.needs, Needs::Final(_)) && self.has_endpoint_behind(route.needs) {
             self.heads.hear_all().await;
-            return self.decoded(height, route).await;
+            return self.decoded(wanted).await;
         }
         Ok(found)
     }
 
     /// Asks one endpoint after another until a quorum has given the same whole block.
-    async fn agreed(&self, height: Height, route: Route) -> Result<Lookup<Candidate>, Fault> {
-        let pool = &self.heads.pool;
+    async fn agreed(&self, wanted: Wanted<'_>) -> Result<Lookup<Candidate>, Fault> {
+        let (pool, Wanted { height, route, .. }) = (&self.heads.pool, wanted);
+        let copy_of = |endpoint| self.decoded(Wanted { route: route.only(endpoint), ..wanted });
         let (mut unasked, mut camps) = (pool.covering(route.needs).into_iter(), Camps::default());
         let mut fault = FaultKind::Unreachable.because("too few endpoints cover the block");
         let mut skipped_by = None;
         while let lacking @ 1.. = self.heads.quorum.saturating_sub(camps.largest()) {
-            let copies = join_all(unasked.by_ref().take(lacking).map(|id| self.decoded(height, route.only(id)))).await;
+            let copies = join_all(unasked.by_ref().take(lacking).map(copy_of)).await;
             if copies.is_empty() {
                 return match skipped_by {
                     Some(endpoint) if camps.largest() == 0 => Ok(Lookup::Skipped(endpoint)),
@@ -139,8 +153,9 @@ impl Scanner {
     }
 
     /// One height, as surely as the quorum asks. Its failure may cover all the history that is missing around it.
-    pub(super) async fn fetch(&self, height: Height, route: Route) -> Result<Lookup<Candidate>, Failure> {
-        let fault = match self.persist(route.needs, || self.witnessed(height, route)).await {
+    pub(super) async fn fetch(&self, wanted: Wanted<'_>) -> Result<Lookup<Candidate>, Failure> {
+        let Wanted { height, route, .. } = wanted;
+        let fault = match self.persist(route.needs, || self.witnessed(wanted)).await {
             Ok(Lookup::Found(copy)) => {
                 self.window.learn(copy.peak_bytes);
                 return Ok(Lookup::Found(copy));

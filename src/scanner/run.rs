@@ -1,15 +1,17 @@
 //! Reads one run, and makes the calls that linking it asks for.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::{OptionFuture, join, try_join_all};
 
 use super::Scanner;
+use super::fetch::Wanted;
 use super::link::{Found, Linker, Verdict};
 use super::vote::Voters;
 use super::window::{Lane, Overdrawn, Reservation};
-use crate::chain::Lookup;
-use crate::extract::Slot;
+use crate::chain::{Bundle, Lookup};
+use crate::extract::{Block, Slot};
 use crate::model::{BlockId, Failure, Height, Heights, count};
 use crate::pool::{Fault, FaultKind, Needs, Route, Urgency};
 
@@ -70,8 +72,7 @@ impl Reader<'_> {
     async fn read(&self, heights: Heights, reservation: &Reservation) -> Result<Linker, Overdrawn> {
         let needs_vote = self.is_final() || self.scanner.heads.quorum > 1;
         let anchoring = OptionFuture::from(needs_vote.then(|| self.scanner.anchor(self.top, self.route(self.top))));
-        let finding = try_join_all(heights.clone().map(|height| self.find(height, reservation)));
-        let (found, anchor) = join(finding, anchoring).await;
+        let (found, anchor) = join(self.find_all(heights.clone(), reservation), anchoring).await;
 
         let mut linker = Linker::new(anchor.and_then(Result::ok), needs_vote);
         for (height, found) in heights.rev().zip(found?.into_iter().rev()) {
@@ -84,21 +85,34 @@ impl Reader<'_> {
         Ok(linker)
     }
 
-    async fn find(&self, height: Height, reservation: &Reservation) -> Result<Found, Overdrawn> {
-        let kept = if self.is_final() { self.scanner.recent.lock().remove(&height) } else { None };
-        let found = match kept {
-            Some(block) => Found::Kept(block),
-            None => self.fetch(height, self.route(height)).await,
-        };
-        reservation.settle(match &found {
-            Found::Fetched { block, .. } | Found::Kept(block) => block.bytes(),
-            Found::Skipped { .. } | Found::Failed(_) => 0,
-        })?;
-        Ok(found)
+    /// Those that were read at the tip, if they are now wanted as final.
+    fn take_kept(&self, heights: Heights) -> BTreeMap<Height, Arc<Block>> {
+        let mut recent = self.scanner.recent.lock();
+        heights.filter(|_| self.is_final()).filter_map(|height| recent.remove_entry(&height)).collect()
     }
 
-    async fn fetch(&self, height: Height, route: Route) -> Found {
-        match self.scanner.fetch(height, route).await {
+    /// One for each height, in order.
+    async fn find_all(&self, heights: Heights, reservation: &Reservation) -> Result<Vec<Found>, Overdrawn> {
+        let kept = self.take_kept(heights.clone());
+        let unread: Vec<_> = heights.clone().filter(|height| !kept.contains_key(height)).collect();
+        let bundle = self.scanner.heads.chain.bundle(&unread);
+        let (kept, bundle) = (&kept, bundle.as_deref());
+        let find = |height| async move {
+            let found = match kept.get(&height) {
+                Some(block) => Found::Kept(block.clone()),
+                None => self.fetch(height, self.route(height), bundle).await,
+            };
+            reservation.settle(match &found {
+                Found::Fetched { block, .. } | Found::Kept(block) => block.bytes(),
+                Found::Skipped { .. } | Found::Failed(_) => 0,
+            })?;
+            Ok(found)
+        };
+        try_join_all(heights.map(find)).await
+    }
+
+    async fn fetch(&self, height: Height, route: Route, bundle: Option<&dyn Bundle>) -> Found {
+        match self.scanner.fetch(Wanted { height, route, bundle }).await {
             Ok(Lookup::Found(copy)) => Found::Fetched { block: Arc::new(copy.block), source: copy.source },
             Ok(Lookup::Skipped(source)) => Found::Skipped { source },
             Err(failure) => Found::Failed(failure),
@@ -120,7 +134,7 @@ impl Reader<'_> {
                 (Verdict::Accept(slot), _) => return Ok(slot),
                 (Verdict::Fail(failure), _) => return Err(failure),
                 (Verdict::Vote, _) => linker.voted(height, Some(self.vote(height, Voters::Enough).await?)),
-                (Verdict::Refetch, _) => found = self.fetch(height, route).await,
+                (Verdict::Refetch, _) => found = self.fetch(height, route, None).await,
                 (Verdict::Dispute { .. }, None) => {
                     let agreed = self.vote(height, Voters::All).await;
                     linker.voted(height, agreed.clone().ok());
@@ -133,7 +147,7 @@ impl Reader<'_> {
                         linker.give_up(&found);
                         return Err(failed(height, fault));
                     };
-                    match self.fetch(height, route.only(endpoint)).await {
+                    match self.fetch(height, route.only(endpoint), None).await {
                         Found::Failed(_) => {}
                         other => found = other,
                     }
