@@ -69,6 +69,14 @@ async fn try_each_family(
     Err(Fault { message: format!("{first} (it does not answer as a node of any known kind)"), ..first })
 }
 
+/// Fails if an endpoint only mimics the family that it has answered for. It says what to use instead.
+pub async fn refuse_guise(pool: &Pool, endpoint: EndpointId, identity: &Identity) -> Result<(), String> {
+    for family in FAMILIES.iter().filter(|family| family.name() != identity.family) {
+        family.refuse_guise(pool, endpoint, identity).await?;
+    }
+    Ok(())
+}
+
 /// An endpoint that has named its chain.
 struct Identified {
     endpoint: EndpointId,
@@ -142,8 +150,10 @@ pub async fn discover(pool: &Pool, needed: usize) -> Result<(&'static dyn Family
     let inquiry = Inquiry { pool, faults: Mutex::new(vec![None; pool.len()]) };
     let answers = inquiry.answers(needed).await;
     let mut identities = vec![None; pool.len()];
-    for answer in &answers {
-        identities[answer.endpoint] = Some(answer.identity.clone());
+    for Identified { endpoint, identity, .. } in &answers {
+        let unfit = |cause| BadInput::UnfitChain { cause: format!("endpoint {}: {cause}", pool.label(*endpoint)) };
+        refuse_guise(pool, *endpoint, identity).await.map_err(unfit)?;
+        identities[*endpoint] = Some(identity.clone());
     }
     let silent = (0..pool.len()).filter(|endpoint| identities[*endpoint].is_none());
     let causes = silent.map(|endpoint| inquiry.complaint(endpoint)).collect();

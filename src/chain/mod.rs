@@ -25,7 +25,7 @@ use async_trait::async_trait;
 
 pub use self::block::{Body, Bundle, Fetched, Lookup, Movements, Proof, Select};
 pub use self::check::{Check, Checks};
-pub use self::discover::{discover, identify};
+pub use self::discover::{discover, identify, refuse_guise};
 use self::spelling::hex_hash;
 pub use self::spelling::{address_format, address_spellings, portable_address_format, tx_hash_spellings};
 pub use self::state::{Dependent, Past, Seed, Seeder};
@@ -64,6 +64,11 @@ pub trait Family: Sync {
     ///
     /// Its first call is made once, as `jsonrpc::introduce` does, since every other family waits for it. The caller retries.
     async fn identify(&self, pool: &Pool, endpoint: EndpointId) -> Result<Identity, Fault>;
+
+    /// Fails, with what to use instead, if a node that has passed for another family's is one of its own.
+    async fn refuse_guise(&self, _pool: &Pool, _endpoint: EndpointId, _passed_for: &Identity) -> Result<(), String> {
+        Ok(())
+    }
 
     /// The name of the chain with this id, unless the user gives another.
     fn chain_name(&self, id: &str) -> String;

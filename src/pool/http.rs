@@ -135,6 +135,10 @@ impl Transport for Http {
         }
         self.read(post.send().await.map_err(broken)?, request).await
     }
+
+    fn url(&self) -> Option<&Url> {
+        Some(&self.url)
+    }
 }
 
 fn broken(error: reqwest::Error) -> Fault {

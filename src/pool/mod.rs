@@ -34,7 +34,7 @@ use self::queue::Queue;
 pub use self::spec::{EndpointOptions, nodes};
 pub use self::transport::{Reply, Request, Transport};
 use crate::model::{ChainHead, Height};
-use crate::redact::Secrets;
+use crate::redact::{Secrets, host_of};
 use crate::runtime::Runtime;
 
 const ASIDE_FOR: Duration = Duration::from_secs(600);
@@ -160,6 +160,15 @@ impl Pool {
     /// A name that holds no secret, for logs and messages.
     pub fn label(&self, endpoint: EndpointId) -> &str {
         &self.nodes[endpoint].label
+    }
+
+    /// An endpoint's URL without the end of its path, and with its keys masked. `None` if it ends otherwise.
+    pub fn url_before(&self, endpoint: EndpointId, end: &str) -> Option<String> {
+        let node = &self.nodes[endpoint];
+        let url = node.transport.url()?;
+        let path = node.secrets.scrub(url.path().trim_end_matches('/').strip_suffix(end)?);
+        let query = if url.query().is_some() { "?***" } else { "" };
+        Some(format!("{}://{}{path}{query}", url.scheme(), host_of(url)))
     }
 
     /// Passes each pushed message to `notice`, past the queue and its limits. It returns only if the endpoint has no

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use url::Url;
 
 use super::Fault;
 use super::budget::Share;
@@ -19,7 +20,7 @@ pub struct Request {
     pub name: &'static str,
     /// What latency and support are tracked by: its name, or one for a form of it that a node may lack.
     pub method: &'static str,
-    /// Added to the endpoint's URL; empty for JSON-RPC.
+    /// Added to the endpoint's URL, where `/..` takes a step back; empty for JSON-RPC.
     pub path: &'static str,
     pub body: Bytes,
     /// The number of calls in a batch, since providers count those.
@@ -57,6 +58,11 @@ impl Reply {
 pub trait Transport: Send + Sync {
     /// Dropping the future cancels the request.
     async fn send(&self, request: &Request) -> Result<Reply, Fault>;
+
+    /// What a request's path is added to, if it takes one. It may hold secrets.
+    fn url(&self) -> Option<&Url> {
+        None
+    }
 
     /// Sends `subscription` and calls `notice` with each message, for ever. It returns if the transport has no push.
     async fn subscribe(&self, _subscription: &str, _notice: &(dyn Fn(Vec<u8>) + Send + Sync)) {}

@@ -34,6 +34,9 @@ async fn endpoint(node: &Node, spec: &SourceSpec) -> (Option<Identity>, Vec<Find
         Err(fault) if fault.kind == FaultKind::Refused => return (None, vec![("chain", Err(fault.message))]),
         Err(fault) => return (None, vec![("chain", Err(format!("{fault}; check the URL and the credentials")))]),
     };
+    if let Err(problem) = chain::refuse_guise(&pool, 0, &identity).await {
+        return (None, vec![("chain", Err(problem))]);
+    }
     let mut findings = vec![("chain", Ok(format!("{}: {identity}", family.chain_name(&identity.id))))];
     let examined = async {
         examine(&pool, &family.open(&identity.id, pool.clone(), spec.options.clone())?, spec, &mut findings).await
