@@ -16,6 +16,7 @@ pub mod sparse;
 mod spelling;
 mod state;
 mod traces;
+mod tron;
 mod warnings;
 
 use std::sync::Arc;
@@ -42,6 +43,7 @@ static FAMILIES: &[&dyn Family] = &[
     &evm::Evm,
     &bitcoin::Bitcoin,
     &antelope::Antelope,
+    &tron::Tron,
     #[cfg(test)]
     &sparse::Sparse,
 ];

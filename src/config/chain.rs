@@ -61,7 +61,7 @@ pub struct ChainSettings {
     #[arg(long, num_args = 0, default_missing_value = "true", conflicts_with = "no_traces")]
     pub traces: Option<bool>,
 
-    /// Read no traces [default on EVM chains]
+    /// Read no traces [default on EVM chains and Tron]
     #[arg(long)]
     pub no_traces: bool,
 

@@ -3,6 +3,7 @@
 mod bitcoind;
 mod geth;
 mod http;
+pub mod java_tron;
 mod lotus;
 mod node;
 mod nodeos;

@@ -1,0 +1,62 @@
+//! The calls of a node. It serves all blocks under `/wallet`, and the final ones again under `/walletsolidity`, which
+//! may be all that a port has.
+
+use serde_json::Value;
+
+use crate::chain::tron::reply;
+use crate::pool::{Answer, Fault, FaultKind, Pool, Reply, Request, Route};
+
+/// One call by its two paths.
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub full: &'static str,
+    pub solid: &'static str,
+}
+
+macro_rules! call {
+    ($name:literal) => {
+        Call { full: concat!("/wallet/", $name), solid: concat!("/walletsolidity/", $name) }
+    };
+}
+
+/// The latest header, or with `id_or_num` that one. Nodes before 4.6 lack it.
+pub const HEADER: Call = call!("getblock");
+pub const LATEST_BLOCK: Call = call!("getnowblock");
+pub const BLOCK: Call = call!("getblockbynum");
+pub const RANGE: Call = call!("getblockbylimitnext");
+pub const INFOS: Call = call!("gettransactioninfobyblocknum");
+pub const NODE_INFO: Call = call!("getnodeinfo");
+
+/// `visible` is left unset, since it would turn addresses and names from hex into text.
+pub fn request(path: &'static str, body: &Value) -> Request {
+    Request {
+        name: path,
+        method: path,
+        path,
+        body: body.to_string().into(),
+        calls: 1,
+        timeout_factor: if path == RANGE.full || path == RANGE.solid { 3 } else { 1 },
+        opens_as_error: reply::opens_as_error,
+    }
+}
+
+/// Makes a call by its second path if the endpoints lack the first.
+pub async fn ask<T: Send + 'static>(
+    pool: &Pool,
+    route: Route,
+    call: Call,
+    body: Value,
+    check: impl Fn(&Reply) -> Result<T, Fault> + Clone + Send + Sync + 'static,
+) -> Result<Answer<T>, Fault> {
+    match pool.call(route, request(call.full, &body), check.clone()).await {
+        Err(lack) if lack.kind == FaultKind::Unsupported => {
+            pool.call(route, request(call.solid, &body), check).await.map_err(|fault| clearer(lack, fault))
+        }
+        outcome => outcome,
+    }
+}
+
+/// Of the faults of a call and of its substitute, the one that tells more.
+pub fn clearer(first: Fault, second: Fault) -> Fault {
+    if first.kind == FaultKind::Unsupported && second.kind != FaultKind::Unsupported { second } else { first }
+}
