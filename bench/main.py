@@ -19,6 +19,8 @@ import workloads
 from compare import compare
 from follow import follow_over
 from harness import CHAINTAP, Cost, chaintap, fetch, free_port, measure, node, running, status
+from tron import SLOT_SECONDS
+from tron import Node as TronNode
 from workloads import MAINNET_SIZED, Workload
 
 PEER = str(Path(__file__).resolve().parent / "peer.py")
@@ -83,6 +85,25 @@ def antelope() -> None:
     for _, cost in costs(workloads.antelope()):
         speed = workloads.ANTELOPE_BLOCKS / cost.seconds
         print(f"  {speed:.0f} blocks/s with the start, {status('chaintap.db')['last_seq']} deposits")
+
+
+def tron() -> None:
+    """1,000 Tron blocks of 300 transactions"""
+    for name, cost in costs(workloads.tron()):
+        print(f"  {name}: {cost}, {1000 * cost.cpu_seconds / workloads.TRON_BLOCKS:.1f} ms of CPU a block")
+
+
+def tron_follow() -> None:
+    """the calls for 40 Tron blocks, one every 3 s, once the scan has caught up"""
+    blocks = 40
+    workloads.watch_on_tron()
+    chain = TronNode(head=30, later=blocks)
+    with workloads.in_background(chain) as url, running(f"scan --rpc {url} --watch watch.csv"):
+        time.sleep(SLOT_SECONDS)
+        chain.calls, chain.started_at = 0, time.monotonic()
+        time.sleep(SLOT_SECONDS * blocks + 1)
+        calls, reached = chain.calls, status("chaintap.db")["chains"][0]
+    print(f"  {calls / blocks:.2f} calls a block; at the end {chain.head() - reached['checkpoint']} are not yet final")
 
 
 def errors() -> None:
@@ -181,7 +202,21 @@ def scale() -> None:
         serving(10_000_000)
 
 
-BENCHMARKS = [export, scan, quorum, catch_up, follow, antelope, errors, cluster, addresses, events, scale]
+BENCHMARKS = [
+    export,
+    scan,
+    quorum,
+    catch_up,
+    follow,
+    antelope,
+    tron,
+    tron_follow,
+    errors,
+    cluster,
+    addresses,
+    events,
+    scale,
+]
 BY_NAME = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
 
 

@@ -15,6 +15,9 @@ from pathlib import Path
 
 from antelope import Node as AntelopeNode
 from harness import Cost, chaintap, command, measure, node
+from tron import FINALITY as TRON_FINALITY
+from tron import WATCHED as TRON_WATCHED
+from tron import Node as TronNode
 from verbose import ERRORS, proxy
 
 # Is given the path of the program.
@@ -29,6 +32,7 @@ SCAN_BLOCKS = (300, 3000)
 QUORUM_BLOCKS = 300
 CATCH_UP_BLOCKS = 4000
 ANTELOPE_BLOCKS = 8000
+TRON_BLOCKS = 1000
 CLUSTER_BLOCKS = 20_000
 
 
@@ -87,6 +91,22 @@ def antelope() -> Iterator[Cases]:
         yield {f"{ANTELOPE_BLOCKS} blocks": scanning(url, ANTELOPE_BLOCKS)}
 
 
+def watch_on_tron() -> None:
+    Path("watch.csv").write_text("\n".join(address.hex() for address in TRON_WATCHED))
+
+
+@contextmanager
+def tron() -> Iterator[Cases]:
+    watch_on_tron()
+    with in_background(TronNode(TRON_BLOCKS + TRON_FINALITY)) as url:
+        yield {
+            "scan": scanning(url, TRON_BLOCKS),
+            "export of all four datasets": partial(
+                chaintap, f"export --rpc {url} --from 1 --to {TRON_BLOCKS} --out out"
+            ),
+        }
+
+
 @contextmanager
 def errors() -> Iterator[Cases]:
     with node(f"--blocks 510 {LIGHT}") as honest, in_background(proxy(honest)) as url:
@@ -123,5 +143,5 @@ def addresses(count: int = 1_000_000) -> Iterator[Cases]:
         }
 
 
-ALL: list[Callable[[], Workload]] = [export, scan, quorum, catch_up, antelope, errors, addresses, cluster]
+ALL: list[Callable[[], Workload]] = [export, scan, quorum, catch_up, antelope, tron, errors, addresses, cluster]
 BY_NAME = {workload.__name__: workload for workload in ALL}
