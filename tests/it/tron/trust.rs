@@ -135,6 +135,19 @@ fn what_no_hidden_field_explains_is_refused_however_often_it_is_read() {
 }
 
 #[test]
+fn a_stale_head_below_the_solid_block_is_not_final() {
+    let (stale, node) = (JavaTron::new(), JavaTron::with(&[]));
+    stale.mine(&[Tx::trx(STRANGER, CUSTOMER, 666)]);
+    node.finalize();
+    let url = node.endpoint(move |path, call, reply| {
+        if path.starts_with("/wallet/") {
+            *reply = stale.answer(path, call);
+        }
+    });
+    place().fails(&scan_to(1, &url), 2, "its solid block 3 lies above its head 1");
+}
+
+#[test]
 fn a_quorum_outvotes_forged_logs_in_events_and_in_rows() {
     let node = JavaTron::new();
     for amount in 1..=6 {

@@ -19,9 +19,6 @@ use crate::chain::{checked_height, confirmed_height, malformed};
 use crate::model::{BlockId, ChainHead, Height};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Reply, Route};
 
-/// How far the solid block can pass a head that was read a moment before, from another node behind the same URL.
-const FINALITY_LEAD: u64 = 64;
-
 /// The blocks that came with the latest looks. Each is handed out once, so that a retry reads afresh.
 #[derive(Default)]
 pub struct HeadBlocks {
@@ -135,19 +132,15 @@ impl Client {
             self.pool.avoid(endpoint, HEADER.solid);
             Ok(solid)
         };
-        let head = chain_head.head;
-        let fault = match or_else(self.latest_header(endpoint, HEADER.solid), named, |_| true).await {
-            Ok(BlockId { height, hash }) if height <= head + FINALITY_LEAD => {
-                let finalized_hash = (height <= head).then_some(hash);
-                return ChainHead { finalized: Some(height.min(head)), finalized_hash, ..chain_head };
+        let failure = match or_else(self.latest_header(endpoint, HEADER.solid), named, |_| true).await {
+            Ok(BlockId { height, hash }) if height <= chain_head.head => {
+                return ChainHead { finalized: Some(height), finalized_hash: Some(hash), ..chain_head };
             }
-            Ok(solid) => {
-                let lie = format!("it calls block {} final, far above its head", solid.height);
-                self.pool.blame(endpoint, FaultKind::False.because(lie))
-            }
-            Err(fault) => fault,
+            // The head may be that of a stale node behind the same URL, and an orphan.
+            Ok(solid) => format!("its solid block {} lies above its head {}", solid.height, chain_head.head),
+            Err(fault) => fault.message,
         };
-        ChainHead { finality_error: Some(fault.message), ..chain_head }
+        ChainHead { finality_error: Some(failure), ..chain_head }
     }
 }
 
