@@ -7,7 +7,7 @@ use alloy_primitives::U256;
 use super::account::Account;
 use super::body::Executed;
 use super::contract::amount;
-use super::wire::Outcome;
+use super::ret::Outcome;
 use crate::dataset::Type::{Amount, Bytes, Count, Flag, Text, Time};
 use crate::dataset::{Batch, Cell, Dataset};
 use crate::model::Memo;

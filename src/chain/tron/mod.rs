@@ -17,6 +17,7 @@ mod log;
 mod network;
 mod protobuf;
 mod reply;
+mod ret;
 #[cfg(test)]
 mod tests;
 mod token;

@@ -98,11 +98,12 @@ fn input_past_a_limit_is_refused_and_names_the_block() {
 
 #[test]
 fn nothing_that_a_sender_can_put_in_a_ret_fails_its_block() {
-    let odd = r#"[{"ret":"UNKNOWN_ENUM_VALUE_code_7","assetIssueID":"\ud800","fee":-1,"orderDetails":[{}]}]"#;
+    let odd = r#"[{"ret":"UNKNOWN_ENUM_VALUE_code_7","assetIssueID":"\ud800~","fee":-1,"orderDetails":[{}]}]"#;
     for rets in [odd.to_owned(), json!(vec![json!({}); 100_000]).to_string()] {
         let text =
             block_of(7, transaction(&[(1, b"")])).to_string().replace(r#""txID""#, &format!(r#""ret":{rets},"txID""#));
-        let block = Block::verified(&reply::parse(&Reply::ok(text)).unwrap(), &unchecked()).unwrap();
+        let no_utf8: Vec<_> = text.bytes().map(|byte| if byte == b'~' { 0xe9 } else { byte }).collect();
+        let block = Block::verified(&reply::parse(&Reply::ok(no_utf8)).unwrap(), &unchecked()).unwrap();
         assert!(block.transactions[0].has_succeeded());
     }
 }

@@ -1,13 +1,12 @@
 //! One transaction: its id, its leaf of the block's tree, and what its bytes say.
 
-use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use super::contract::{Contract, amount};
 use super::network::Rules;
 use super::protobuf::{self, Message, Writer};
-use super::wire::{self, Outcome, Ret};
-use super::{Hash, check};
+use super::ret::Outcome;
+use super::{Hash, check, wire};
 use crate::chain::malformed;
 use crate::model::Height;
 use crate::pool::Fault;
@@ -38,15 +37,14 @@ pub struct Decoder<'a> {
     height: Height,
     raw: Vec<u8>,
     signature: Vec<u8>,
-    ret: Writer,
     whole: Writer,
 }
 
 impl<'a> Decoder<'a> {
     /// For the block at this height.
     pub fn new(rules: &'a Rules, height: Height) -> Self {
-        let (raw, signature, ret, whole) = Default::default();
-        Self { rules, height, raw, signature, ret, whole }
+        let (raw, signature, whole) = Default::default();
+        Self { rules, height, raw, signature, whole }
     }
 
     /// The transaction, and its leaf as far as its JSON shows that.
@@ -66,14 +64,8 @@ impl<'a> Decoder<'a> {
             signature.decode_into(&mut self.signature)?;
             self.whole.item(2, &self.signature);
         }
-        let mut outcome = None;
-        for ret in tx.ret.iter() {
-            let ret: Ret = serde_json::from_str(ret.get()).map_err(malformed)?;
-            outcome.get_or_insert(ret.outcome);
-            encode_ret(&ret, &mut self.ret)?;
-            self.whole.item(5, &self.ret.0);
-        }
-        let decoded = Transaction { id, contract, memo, fee_limit, outcome: outcome.unwrap_or_default() };
+        self.whole.0.extend_from_slice(&tx.ret.encoded.0);
+        let decoded = Transaction { id, contract, memo, fee_limit, outcome: tx.ret.outcome.unwrap_or_default() };
         Ok((decoded, Sha256::digest(&self.whole.0).into()))
     }
 }
@@ -85,24 +77,4 @@ fn only_contract(raw: &[u8]) -> Result<&[u8], Fault> {
         Ok(())
     })?;
     if count == 1 { Ok(last) } else { Err(malformed(format!("it has {count} contracts, where nodes allow one"))) }
-}
-
-/// What cannot be written back is as good as hidden: the block then does not give its root.
-fn encode_ret(ret: &Ret, encoded: &mut Writer) -> Result<(), Fault> {
-    let text = |json: Option<&RawValue>| json.and_then(|json| serde_json::from_str::<String>(json.get()).ok());
-    encoded.0.clear();
-    encoded.number(1, ret.fee);
-    encoded.number(2, (text(ret.ret).as_deref() == Some("FAILED")).into());
-    encoded.number(3, ret.outcome as i64);
-    encoded.bytes(14, text(ret.asset_issue_id).unwrap_or_default().as_bytes());
-    encoded.number(15, ret.withdraw_amount);
-    encoded.number(16, ret.unfreeze_amount);
-    encoded.number(18, ret.exchange_received_amount);
-    encoded.number(19, ret.exchange_inject_another_amount);
-    encoded.number(20, ret.exchange_withdraw_another_amount);
-    encoded.number(21, ret.exchange_id);
-    encoded.number(22, ret.shielded_transaction_fee);
-    encoded.bytes(25, &ret.order_id.bytes()?);
-    encoded.number(27, ret.withdraw_expire_amount);
-    Ok(())
 }

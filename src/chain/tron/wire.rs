@@ -4,9 +4,9 @@ use std::fmt::{self, Formatter};
 
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, Visitor};
-use serde_json::value::RawValue;
 
 use super::Hash;
+use super::ret::{Outcome, Rets};
 use crate::chain::list::List;
 use crate::chain::malformed;
 use crate::pool::Fault;
@@ -103,60 +103,8 @@ pub struct Transaction<'a> {
     pub raw_data_hex: Hex<'a>,
     #[serde(default)]
     pub signature: List<Hex<'a>>,
-    /// Each is a [`Ret`]. A sender can add thousands of empty ones, which as such would pass the limit on memory.
     #[serde(default)]
-    pub ret: List<&'a RawValue>,
-}
-
-/// A transaction's result as the block holds it. All but `contractRet` is the sender's to fill, and counts only for the
-/// root, so no value of it may fail the block.
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct Ret<'a> {
-    pub fee: i64,
-    pub ret: Option<&'a RawValue>,
-    #[serde(rename = "contractRet")]
-    pub outcome: Outcome,
-    #[serde(rename = "assetIssueID")]
-    pub asset_issue_id: Option<&'a RawValue>,
-    pub withdraw_amount: i64,
-    pub unfreeze_amount: i64,
-    pub exchange_received_amount: i64,
-    pub exchange_inject_another_amount: i64,
-    pub exchange_withdraw_another_amount: i64,
-    pub exchange_id: i64,
-    pub shielded_transaction_fee: i64,
-    #[serde(rename = "orderId")]
-    pub order_id: Hex<'a>,
-    pub withdraw_expire_amount: i64,
-}
-
-/// How the virtual machine ended, in the order of the codes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, strum::IntoStaticStr)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
-pub enum Outcome {
-    /// None is given.
-    #[default]
-    Default,
-    Success,
-    Revert,
-    BadJumpDestination,
-    OutOfMemory,
-    PrecompiledContract,
-    StackTooSmall,
-    StackTooLarge,
-    IllegalOperation,
-    StackOverflow,
-    OutOfEnergy,
-    OutOfTime,
-    JvmStackOverFlow,
-    Unknown,
-    TransferFailed,
-    InvalidCode,
-    /// A name that is newer than this list.
-    #[serde(other)]
-    Other,
+    pub ret: Rets,
 }
 
 /// What came of one transaction.
