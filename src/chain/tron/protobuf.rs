@@ -25,14 +25,14 @@ enum Value<'a> {
     Bytes(&'a [u8]),
 }
 
-/// Up to ten bytes. It may be padded, and what passes 64 bits is dropped.
+/// Up to ten bytes. It may be padded, but to Java's library one of ten is negative whatever the last holds.
 fn varint(reader: &mut Reader) -> Result<u64, Fault> {
     let mut number = 0;
     for shift in (0..64).step_by(7) {
         let byte = reader.u8()?;
         number |= u64::from(byte & 0x7f) << shift;
         if byte < 0x80 {
-            return Ok(number);
+            return Ok(number | u64::from(shift == 63) << 63);
         }
     }
     Err(malformed("a protobuf number is longer than ten bytes"))
@@ -137,7 +137,7 @@ impl Writer {
         }
     }
 
-    /// No bytes are left out.
+    /// An empty value is left out.
     pub fn bytes(&mut self, field: u32, bytes: &[u8]) {
         if !bytes.is_empty() {
             self.item(field, bytes);
@@ -178,6 +178,7 @@ mod tests {
         ] {
             assert_eq!(Message::parse(&bytes(encoded)).unwrap().numbers[3], 7, "{spelling}");
         }
+        assert!(Message::parse(&bytes("18 87808080808080808000")).unwrap().numbers[3] < 0);
         let twice = bytes("1204 2807 3001 1202 3002");
         assert_eq!(Message::within(&twice, 2).unwrap().numbers[5..=6], [7, 2]);
     }
