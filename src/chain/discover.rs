@@ -132,7 +132,7 @@ impl Inquiry<'_> {
     /// Whether a node is warming up, or has suspended us.
     fn is_any_coming(&self) -> bool {
         let is_warming_up = self.faults.lock().iter().flatten().any(|fault| fault.kind == FaultKind::WarmingUp);
-        is_warming_up || self.pool.was_suspended_within(PATIENCE)
+        is_warming_up || self.pool.is_start_delayed(PATIENCE)
     }
 
     /// Why an endpoint has not answered.

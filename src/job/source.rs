@@ -191,7 +191,7 @@ async fn within<T>(patience: Duration, pool: &Pool, awaited: impl Future<Output 
     let mut awaited = pin!(awaited);
     loop {
         match timeout(patience, &mut awaited).await {
-            Err(_) if pool.was_suspended_within(patience) => {}
+            Err(_) if pool.is_start_delayed(patience) => {}
             outcome => return outcome.ok(),
         }
     }

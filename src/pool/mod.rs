@@ -38,6 +38,7 @@ use crate::redact::{Secrets, host_of};
 use crate::runtime::Runtime;
 
 const ASIDE_FOR: Duration = Duration::from_secs(600);
+const LONGEST_START: Duration = Duration::from_mins(3);
 const NOTABLE_PAUSE: Duration = Duration::from_secs(5);
 
 /// An endpoint's position among the nodes that the pool was made with.
@@ -131,6 +132,7 @@ pub struct Pool {
     queue: Arc<Queue>,
     request_timeout: Duration,
     runtime: Runtime,
+    made_at: Instant,
     _timer: AbortOnDropHandle<()>,
 }
 
@@ -139,7 +141,7 @@ impl Pool {
     pub fn new(nodes: Vec<Node>, request_timeout: Duration, runtime: Runtime) -> Arc<Self> {
         let queue = Queue::new(nodes.iter().map(|node| Endpoint::new(node.caps, Instant::now())).collect());
         let _timer = AbortOnDropHandle::new(tokio::spawn(queue.clone().run_timer()));
-        Arc::new(Self { nodes, queue, request_timeout, runtime, _timer })
+        Arc::new(Self { nodes, queue, request_timeout, runtime, made_at: Instant::now(), _timer })
     }
 
     /// Counts every endpoint, up or down. Each id is below it.
@@ -220,10 +222,11 @@ impl Pool {
         self.ranked_where(|endpoint, now| endpoint.covers(needs, now) && endpoint.heard_at > Some(then))
     }
 
-    /// Whether an endpoint is suspended, or has been within this time. One that gives no answer then is not down.
-    pub fn was_suspended_within(&self, time: Duration) -> bool {
+    /// Whether a start that has run out of this much `patience` should wait on, since a suspension took some of it.
+    pub fn is_start_delayed(&self, patience: Duration) -> bool {
         let now = Instant::now();
-        self.queue.lock().endpoints.iter().any(|endpoint| endpoint.suspended_until.is_some_and(|end| end + time > now))
+        let has_taken_some = |endpoint: &Endpoint| endpoint.suspended_until.is_some_and(|end| end + patience > now);
+        now < self.made_at + LONGEST_START && self.queue.lock().endpoints.iter().any(has_taken_some)
     }
 
     /// Whether fewer than `count` usable endpoints have a higher head, or the same head and an earlier place.

@@ -41,7 +41,8 @@ impl Pace {
         let named = suspension.allowed_rate.map(|rate| f64::from(rate) * SHARE_OF_LIMIT);
         let cut = self.rate(now).map(|rate| rate * CUT_AFTER_ANOTHER);
         let rate = named.into_iter().chain(cut).reduce(f64::min).unwrap_or(FIRST_GUESS);
-        self.0 = Some(Learnt { rate: rate.max(SLOWEST), until: now + length * KEPT_FOR });
+        let until = self.0.as_ref().map_or(now, |learnt| learnt.until).max(now + length * KEPT_FOR);
+        self.0 = Some(Learnt { rate: rate.max(SLOWEST), until });
     }
 }
 
@@ -57,6 +58,7 @@ mod tests {
             pace.rate(now).unwrap()
         });
         assert_eq!(rates, [10.0, 7.5, 4.5, 0.5]);
+        pace.suspended(Suspension { allowed_rate: None }, Duration::from_secs(1), now);
         assert_eq!([49, 50].map(|minutes| pace.rate(now + Duration::from_mins(minutes))), [Some(0.5), None]);
     }
 }

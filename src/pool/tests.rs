@@ -316,5 +316,7 @@ async fn an_endpoint_that_suspends_its_caller_does_so_once() {
     let route = Route::new(Needs::Final(1), Urgency::Backlog);
     assert!(join_all((0..825).map(|_| pool.call(route, request(), check))).await.iter().all(Result::is_ok));
     assert_eq!((suspensions.lock().len(), started.elapsed().as_secs()), (1, 30 + 60));
-    assert!(pool.was_suspended_within(61_000 * MS) && !pool.was_suspended_within(59_000 * MS));
+    assert!(pool.is_start_delayed(61_000 * MS) && !pool.is_start_delayed(59_000 * MS));
+    sleep(LONGEST_START).await;
+    assert!(!pool.is_start_delayed(LONGEST_START * 2));
 }

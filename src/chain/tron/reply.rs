@@ -54,8 +54,8 @@ fn fault(reply: &Reply) -> Fault {
         let seconds = number_after(&text, "suspended for ");
         let allowed_rate = number_after(&text, "limit(").or_else(|| number_after(&text, "allowed_rps("));
         Fault {
-            // The seconds that are left may be rounded down to none.
-            retry_after: Some(seconds.map_or(USUAL_SUSPENSION, |seconds| Duration::from_secs(seconds.max(1).into()))),
+            // The seconds that are left may be rounded down, and a call within them would pass for a second offence.
+            retry_after: Some(seconds.map_or(USUAL_SUSPENSION, |seconds| Duration::from_secs(u64::from(seconds) + 1))),
             suspension: Some(Suspension { allowed_rate }),
             ..FaultKind::Throttled.because(&text)
         }
@@ -119,8 +119,8 @@ mod tests {
     #[test]
     fn a_suspension_gives_its_length_and_its_rate() {
         for (status, text, seconds, allowed_rate) in [
-            (403, "The key exceeds the frequency limit(15), and the query server is suspended for 27 s", 27, Some(15)),
-            (429, "request rate exceeded the allowed_rps(3), and the query server is suspended for 5s", 5, Some(3)),
+            (403, "The key exceeds the frequency limit(15), and the query server is suspended for 27 s", 28, Some(15)),
+            (429, "request rate exceeded the allowed_rps(3), and the query server is suspended for 5s", 6, Some(3)),
             (503, "suspended for a while", 30, None),
         ] {
             let Fault { kind, retry_after, suspension, .. } =

@@ -127,7 +127,7 @@ fn trongrids_key_is_sent_and_kept_secret_and_its_403_is_waited_out() {
         }
     });
     let log = assert_finds_all(10, &format!("{url} --header TRON-PRO-API-KEY:{KEY}"));
-    assert!(log.contains("asks for a pause of 11 s") && !log.contains(KEY) && !log.contains("credentials"), "{log}");
+    assert!(log.contains("asks for a pause of 12 s") && !log.contains(KEY) && !log.contains("credentials"), "{log}");
     place().fails(&scan_to(10, &url), 1, "refused the credentials");
 }
 
