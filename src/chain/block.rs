@@ -31,6 +31,7 @@ pub enum Proof {
     Whole,
     /// The rest takes blocks that come later, so it is read again when it is final.
     Pending,
+    /// Another endpoint may give more, so it too is read again.
     Partial,
 }
 

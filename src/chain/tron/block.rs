@@ -44,6 +44,11 @@ impl Block {
         Ok(Self { header, transactions, stray_root })
     }
 
+    /// Whether a node is to be asked for them. Block 0 has none.
+    pub fn has_infos(&self) -> bool {
+        self.header.height > 0 && !self.transactions.is_empty()
+    }
+
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
         let of = |tx: &Transaction| size_of::<Transaction>() + tx.contract.input.len() + tx.memo.len();

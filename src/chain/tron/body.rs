@@ -8,7 +8,7 @@ use super::block::Block;
 use super::infos::Info;
 use super::network::Rules;
 use super::transaction::Transaction;
-use super::{datasets, transfers};
+use super::{datasets, transfers, usdt};
 use crate::chain::{Body, Movements, Proof, Select};
 use crate::dataset::{Batch, Dataset};
 use crate::pool::Fault;
@@ -30,6 +30,21 @@ impl Executed {
     /// Whether its id proves its transactions.
     pub fn is_verified(&self) -> bool {
         self.block.stray_root.is_none() && self.rules.checks.are_complete()
+    }
+
+    /// The first transaction whose transfer of USDT its info lacks.
+    pub fn unlogged_usdt(&self) -> Option<&Transaction> {
+        self.transactions().find(|(tx, info)| usdt::is_unlogged(tx, info)).map(|(tx, _)| tx)
+    }
+
+    /// Whether its infos are of a node that keeps internal transactions, as far as they show.
+    pub fn lists_internal(&self) -> bool {
+        self.infos.iter().any(|info| info.lists_internal)
+    }
+
+    /// Those that have run code and succeeded, each with its info.
+    pub fn calls(&self) -> impl Iterator<Item = (&Transaction, &Info)> {
+        self.transactions().filter(|(tx, _)| tx.contract.r#type.runs_code() && tx.has_succeeded())
     }
 
     /// Of the logs alone, since honest nodes differ in the rest of an info.
@@ -57,7 +72,7 @@ impl Body for Executed {
     }
 
     fn proof(&self) -> Proof {
-        if self.block.stray_root.is_some() { Proof::Partial } else { Proof::Whole }
+        if self.block.stray_root.is_some() || self.unlogged_usdt().is_some() { Proof::Partial } else { Proof::Whole }
     }
 
     fn premises(&self) -> Vec<u8> {

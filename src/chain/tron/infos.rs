@@ -46,11 +46,6 @@ impl Info {
     }
 }
 
-/// Whether a node is to be asked for them. Block 0 has none.
-pub fn are_needed(block: &Block) -> bool {
-    block.header.height > 0 && !block.transactions.is_empty()
-}
-
 /// One for each of the block's transactions.
 ///
 /// Without the check, one that runs no code may lack its info, as some early ones do. A call never may, since its

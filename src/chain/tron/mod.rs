@@ -23,6 +23,7 @@ mod tests;
 mod token;
 mod transaction;
 mod transfers;
+mod usdt;
 mod wire;
 
 use std::sync::Arc;

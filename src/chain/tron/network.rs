@@ -2,8 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use alloy_primitives::hex;
-
 use super::account::Account;
 use crate::chain::{Checks, Options};
 use crate::model::Height;
@@ -34,9 +32,6 @@ pub const NETWORKS: [Network; 3] = [
         token_ids_from: 0,
     },
 ];
-
-/// No other contract can come to have this address, on any network.
-pub const USDT: Account = Account::of_contract(hex!("a614f803b6fd780986a42c78ec9c7f77e6ded13c"));
 
 impl Network {
     /// `None` for a private one.

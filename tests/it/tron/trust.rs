@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use super::*;
+use crate::support::{free_port, pause, serve, try_request};
 
 fn header_of(node: &JavaTron) -> Value {
     node.answer("/wallet/getblockbynum", &json!({ "num": 1 })).1["block_header"]["raw_data"].clone()
@@ -51,7 +52,7 @@ fn a_block_that_hides_a_field_is_taken_on_two_readings_and_is_not_verified() {
     let node = hiding_node();
     assert_eq!(outcome(&node.url()), ["1 false"]);
     assert_eq!(node.calls("getblockbynum"), 3, "block 0, and block 1 twice");
-    let dead = format!("http://127.0.0.1:{}", crate::support::free_port());
+    let dead = format!("http://127.0.0.1:{}", free_port());
     for second in [node.url(), format!("{} --quorum 2", node.url()), dead] {
         assert_eq!(outcome(&format!("{} --rpc {second}", node.url())), ["1 false"]);
     }
@@ -87,12 +88,12 @@ fn one_endpoints_two_readings_count_for_nothing_where_there_is_another() {
         })
     };
     let place = place();
-    let honest_infos = node.endpoint(|path, call, (_, reply)| {
+    let unsigned = node.endpoint(|path, call, (_, reply)| {
         if path.ends_with("getblockbynum") && call["num"] == 1 {
             reply["transactions"][0]["signature"] = json!([]);
         }
     });
-    place.run(&scan_to(1, &format!("{honest_infos} --rpc {}", headless(&node))));
+    place.run(&scan_to(1, &format!("{unsigned} --rpc {}", headless(&node))));
     assert_eq!(told(&place.events(), "amount verified"), ["1 true"]);
 
     let node = hiding_node();
@@ -100,6 +101,47 @@ fn one_endpoints_two_readings_count_for_nothing_where_there_is_another() {
     assert!(refusal(&rpc).contains("no second reading"));
     assert_eq!(outcome(&format!("{rpc} --rpc {}", node.url())), ["1 false"]);
     assert_eq!(outcome(&format!("{rpc} --rpc {} --quorum 2", node.url())), ["1 false"]);
+}
+
+#[test]
+fn a_witness_that_lags_is_waited_for() {
+    let (node, asked) = (JavaTron::with(&[Tx::trx(STRANGER, CUSTOMER, 1)]), AtomicU64::new(0));
+    let lagging = node.endpoint(move |path, call, (_, reply)| {
+        if path.ends_with("getblockbynum") && call["num"] == 1 && asked.fetch_add(1, SeqCst) < 10 {
+            *reply = json!({});
+        }
+    });
+    // It is slower, so that the other has told its head before any block is read.
+    let liar = always_inventing(&node);
+    let liar = serve(move |path, _, body| {
+        tokio::task::block_in_place(|| {
+            pause(200);
+            let call = serde_json::from_slice(body).unwrap();
+            try_request("POST", &format!("{liar}{path}"), &[], &call, None).unwrap()
+        })
+    });
+    assert_eq!(outcome(&format!("{liar} --rpc {lagging}")), ["1 true"]);
+}
+
+#[test]
+fn transfers_that_one_node_leaves_out_are_taken_from_a_spare_one_while_following() {
+    for dropped in ["log", "internal_transactions"] {
+        let (place, node) = (place(), JavaTron::with(&[]));
+        let lossy = node.endpoint(move |path, _, (_, reply)| {
+            for info in reply.as_array_mut().into_iter().flatten().filter(|_| path == INFOS) {
+                info[dropped] = json!([]);
+            }
+        });
+        let _scan = place.start(&format!("scan --rpc {lossy} --rpc {} --watch watch.csv --traces", node.url()));
+        place.wait_for_checkpoint(1);
+        for amount in 1..=4 {
+            node.mine(&[Tx::trc20(USDT, STRANGER, CUSTOMER, amount).internal("call", CONTRACT, CUSTOMER, trx(amount))]);
+            wait_until("both to be seen", || stories(&place.events()).len() == 2 * amount as usize);
+        }
+        node.finalize();
+        place.wait_for_checkpoint(7);
+        assert!(stories(&place.events()).values().all(|story| *story == ["seen", "confirmed"]));
+    }
 }
 
 #[test]

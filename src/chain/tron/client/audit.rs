@@ -2,42 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use alloy_primitives::{U256, hex};
 use parking_lot::Mutex;
 
 use crate::chain::Warnings;
-use crate::chain::tron::Word;
 use crate::chain::tron::account::Account;
 use crate::chain::tron::body::Executed;
-use crate::chain::tron::infos::Info;
-use crate::chain::tron::network::USDT;
-use crate::chain::tron::transaction::Transaction;
 use crate::mention::Setting;
 use crate::model::{Concern, Warning};
 use crate::pool::EndpointId;
 
-/// Of `transfer(address,uint256)`.
-const TRANSFER: [u8; 4] = hex!("a9059cbb");
 pub const HOW_TO_KEEP_INTERNAL: &str = "use a node that has run with vm.saveInternalTx = true";
-
-/// Whether this is a successful call of USDT's `transfer` that has not logged what it must have.
-///
-/// Other tokens may decline without failing. USDT never does, though it returns false.
-fn is_unlogged(tx: &Transaction, info: &Info) -> bool {
-    let call = tx.contract.input.strip_prefix(&TRANSFER).map(|arguments| arguments.as_chunks::<32>().0);
-    let (Some([to, amount, ..]), Some(USDT), true) = (call, tx.contract.recipient, tx.has_succeeded()) else {
-        return false;
-    };
-    let (to, amount): (_, &Word) = (Account::from_word(to), amount);
-    let mut logged = info.logs.iter().filter(|log| log.emitter == USDT).filter_map(|log| log.token_transfer());
-    // Its issuer can switch on a fee, which would be taken from the amount.
-    !logged.any(|log| log.to == to && log.amount <= U256::from_be_bytes(*amount))
-}
-
-/// The first transaction of a block whose transfer of USDT its info lacks.
-pub fn unlogged_usdt(executed: &Executed) -> Option<&Transaction> {
-    executed.transactions().find(|(tx, info)| is_unlogged(tx, info)).map(|(tx, _)| tx)
-}
 
 /// What one endpoint's infos have shown of whether it keeps internal transactions.
 #[derive(Clone, Copy, Default)]
@@ -52,12 +26,11 @@ pub struct Evidence {
 impl Evidence {
     /// Takes in one block, in any order.
     pub fn add(&mut self, executed: &Executed) {
-        if executed.infos.iter().any(|info| info.lists_internal) {
+        if executed.lists_internal() {
             *self = Self { has_listed_any: true, ..Self::default() };
             return;
         }
-        for (tx, info) in executed.transactions().filter(|(tx, _)| tx.contract.r#type.runs_code() && tx.has_succeeded())
-        {
+        for (tx, info) in executed.calls() {
             let is_nested = info.logs.iter().any(|log| Some(log.emitter) != tx.contract.recipient);
             self.calls = self.calls.saturating_add(1);
             self.nested_calls = self.nested_calls.saturating_add(is_nested.into());
@@ -90,9 +63,6 @@ impl Audit {
     pub fn note(&self, executed: &Executed, endpoint: EndpointId, label: &str) {
         self.note_unlogged_usdt(executed, endpoint, label);
         self.note_odd_transfers(executed);
-        if executed.rules.reads_internal {
-            self.note_internal(executed, endpoint, label);
-        }
         if executed.block.stray_root.is_some() && !executed.rules.has_quorum {
             self.warnings.raise(Subject::StrayRoot, || Warning {
                 concern: Concern::Unproved,
@@ -112,7 +82,7 @@ impl Audit {
     }
 
     fn note_unlogged_usdt(&self, executed: &Executed, endpoint: EndpointId, label: &str) {
-        let Some(tx) = unlogged_usdt(executed) else { return };
+        let Some(tx) = executed.unlogged_usdt() else { return };
         let (height, id) = (executed.block.header.height, const_hex::encode(tx.id));
         tracing::error!(
             "block {height}: the USDT transfer {id} has succeeded, but endpoint {label} lacks its true log"
@@ -120,7 +90,8 @@ impl Audit {
         self.warnings.raise(Subject::UnloggedUsdt(endpoint), || Warning {
             concern: Concern::Missed,
             cause: format!("endpoint {label} lacks or has changed the logs of USDT transfers, as in block {height}"),
-            next_step: "replace that node, and rescan each block that the log names".to_owned(),
+            next_step: "replace that node, and unless a quorum has outvoted it rescan each block that the log names"
+                .to_owned(),
         });
     }
 
@@ -142,7 +113,13 @@ impl Audit {
         }
     }
 
-    fn note_internal(&self, executed: &Executed, endpoint: EndpointId, label: &str) {
+    /// What an endpoint has shown so far.
+    pub fn evidence_on(&self, endpoint: EndpointId) -> Evidence {
+        self.evidence.lock().get(&endpoint).copied().unwrap_or_default()
+    }
+
+    /// Looks at an endpoint's infos, whether or not they come to be used.
+    pub fn note_internal(&self, executed: &Executed, endpoint: EndpointId, label: &str) {
         let mut all = self.evidence.lock();
         let evidence = all.entry(endpoint).or_default();
         evidence.add(executed);

@@ -5,8 +5,10 @@ mod calls;
 mod examine;
 mod heads;
 mod identity;
+mod infos;
 mod ranges;
 mod readings;
+mod witness;
 
 use std::sync::Arc;
 
@@ -14,18 +16,17 @@ use async_trait::async_trait;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use self::audit::{Audit, HOW_TO_KEEP_INTERNAL, unlogged_usdt};
-use self::calls::{BLOCK, HEADER, INFOS, ask};
+use self::audit::{Audit, HOW_TO_KEEP_INTERNAL};
+use self::calls::{BLOCK, HEADER, ask};
 use self::heads::HeadBlocks;
 pub use self::identity::{network_id, refuse_json_rpc};
 use self::ranges::Ranges;
 use super::block::Block;
 use super::body::Executed;
 use super::header::Header;
-use super::infos::{self, Info};
+use super::infos::Info;
 use super::network::Rules;
 use super::{reply, wire};
-use crate::chain::list::List;
 use crate::chain::{Bundle, Chain, ChainParams, Fetched, Finding, Lookup, Tracer, expect_height};
 use crate::mention::Setting;
 use crate::model::{self, ChainHead, Height, Warning};
@@ -56,34 +57,6 @@ impl Client {
         ask(&self.pool, route, BLOCK, json!({ "num": height }), check).await
     }
 
-    /// The answer's endpoint is that of the infos.
-    async fn with_infos(&self, block: Arc<Block>, route: Route) -> Result<Answer<Executed>, Fault> {
-        let (rules, body) = (self.rules.clone(), json!({ "num": block.header.height }));
-        let check = move |reply: &Reply| {
-            let infos = infos::verified(&reply::parse::<List<_>>(reply)?, &block, &rules)?;
-            Ok(Executed { rules: rules.clone(), block: block.clone(), infos })
-        };
-        ask(&self.pool, route, INFOS, body, check).await
-    }
-
-    /// Infos that are shown to lack a transfer are used only if no other endpoint has better ones.
-    async fn with_best_infos(&self, block: Arc<Block>, route: Route) -> Result<Answer<Executed>, Fault> {
-        let first = self.with_infos(block.clone(), route).await?;
-        if unlogged_usdt(&first.value).is_none() {
-            return Ok(first);
-        }
-        for other in self.pool.endpoints_for(route).into_iter().filter(|other| *other != first.endpoint) {
-            if let Ok(better) = self.with_infos(block.clone(), route.only(other)).await
-                && unlogged_usdt(&better.value).is_none()
-            {
-                let lie = format!("its infos of block {} lack the true log of a USDT transfer", block.header.height);
-                self.pool.blame(first.endpoint, FaultKind::False.because(lie));
-                return Ok(better);
-            }
-        }
-        Ok(first)
-    }
-
     /// The whole block, from a first reading of it if there is one `at_hand`.
     async fn complete(
         &self,
@@ -101,10 +74,8 @@ impl Client {
         let Answer { value: block, endpoint: source } =
             if first.value.stray_root.is_some() { self.borne_out(first, route).await? } else { first };
         let (header, block) = (block.header.summary(), Arc::new(block));
-        let executed = if infos::are_needed(&block) {
-            let Answer { value: executed, endpoint } = self.with_best_infos(block, route).await?;
-            self.audit.note(&executed, endpoint, self.pool.label(endpoint));
-            executed
+        let executed = if block.has_infos() {
+            self.with_best_infos(block, route).await?
         } else {
             let infos = block.transactions.iter().map(|_| Info::default()).collect();
             Executed { rules: self.rules.clone(), block, infos }

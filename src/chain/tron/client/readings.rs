@@ -3,13 +3,11 @@
 //! Any sender can add a field that is hashed but not printed, so such a block must not stop a scan. But a false reply
 //! looks the same, so it is taken only once two readings agree: those of two endpoints, where two give one.
 
-use tokio::time::timeout;
-
 use super::Client;
 use crate::chain::tron::block::Block;
-use crate::chain::tron::check;
+use crate::chain::tron::{Hash, check};
 use crate::model::Height;
-use crate::pool::{Answer, EndpointId, Fault, FaultKind, Needs, Route};
+use crate::pool::{Answer, Fault, FaultKind, Route};
 
 /// How often each endpoint is asked before the block is left to a later try.
 const ROUNDS: usize = 3;
@@ -37,15 +35,13 @@ impl Client {
     /// A reading that gives the root, or else one that another agrees with.
     pub(super) async fn borne_out(&self, first: Answer<Block>, route: Route) -> Result<Answer<Block>, Fault> {
         let (height, id) = (first.value.header.height, first.value.header.id);
-        let witnesses = self.witnesses(height, first.endpoint);
+        let mut witnesses = self.witnesses_beside(first.endpoint, height, route.urgency);
+        witnesses.push(self.witness(first.endpoint, height, route.urgency));
         let mut readings = Readings { all: vec![first], passing_fault: None };
-        for &endpoint in witnesses.iter().cycle().take(ROUNDS * witnesses.len()) {
-            let has_block = self.pool.covering(Needs::Head(height)).contains(&endpoint);
-            match self.read_again(height, endpoint, has_block, route).await {
-                Ok(again) if again.value.header.id == id => readings.all.push(again),
-                Err(fault) if has_block && fault.kind.may_pass() => readings.passing_fault = Some(fault),
-                // It is down, lacks the block or is on another fork.
-                Ok(_) | Err(_) => {}
+        for witness in witnesses.iter().cycle().take(ROUNDS * witnesses.len()) {
+            match self.hear(*witness, |route| self.same_block(height, id, route)).await {
+                Ok(again) => readings.all.extend(again),
+                Err(fault) => readings.passing_fault = Some(fault),
             }
             if readings.is_settled() {
                 return Ok(self.take_latest(readings.all));
@@ -58,31 +54,9 @@ impl Client {
         }))
     }
 
-    /// The other endpoints, and last the source itself. A quorum compares the endpoints' blocks anyway.
-    ///
-    /// Even one that is not known to have the block is asked, since its head may not have been looked at lately.
-    fn witnesses(&self, height: Height, source: EndpointId) -> Vec<EndpointId> {
-        let covering = self.pool.covering(Needs::Head(height));
-        let rest = (0..self.pool.len()).filter(|endpoint| !covering.contains(endpoint));
-        let others = covering.iter().copied().chain(rest).filter(|other| *other != source && !self.rules.has_quorum);
-        others.chain([source]).collect()
-    }
-
-    async fn read_again(
-        &self,
-        height: Height,
-        endpoint: EndpointId,
-        has_block: bool,
-        route: Route,
-    ) -> Result<Answer<Block>, Fault> {
-        let route = match has_block {
-            true => Route::new(Needs::Head(height), route.urgency),
-            false => Route::new(Needs::Nothing, route.urgency).attempts(2),
-        };
-        // A call waits for as long as its one endpoint is paused.
-        let late =
-            || FaultKind::TimedOut.because(format!("endpoint {} gives no second reading", self.pool.label(endpoint)));
-        timeout(self.pool.request_timeout(), self.bare_block(height, route.only(endpoint))).await.map_err(|_| late())?
+    async fn same_block(&self, height: Height, id: Hash, route: Route) -> Result<Answer<Block>, Fault> {
+        let again = self.bare_block(height, route).await?;
+        if again.value.header.id == id { Ok(again) } else { Err(FaultKind::Absent.because("it is on another fork")) }
     }
 
     /// Counts every reading that differs from it against its endpoint.
