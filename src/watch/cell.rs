@@ -19,10 +19,16 @@ pub fn tidy(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|rest| could_be_formula(rest.trim_start_matches('\''))).unwrap_or(cell)
 }
 
+/// A long word with a digit, or with capitals strewn as in Base58, where one address in some hundreds has no digit.
+fn is_code(word: &str) -> bool {
+    let is_common = |case: fn(&u8) -> bool| word.bytes().filter(case).count() * 5 > word.len();
+    let is_strewn = || is_common(u8::is_ascii_uppercase) && is_common(u8::is_ascii_lowercase);
+    word.len() >= SHORTEST_CODE && (word.contains(|c: char| c.is_ascii_digit()) || is_strewn())
+}
+
 /// Whether a cell was meant as an address. Such a row is never passed over as a title, however wrong it is.
 pub fn resembles_address(cell: &str) -> bool {
     let is_number = || cell.contains(['e', 'E']) && cell.replace(',', ".").parse::<f64>().is_ok();
-    let is_code = |word: &str| word.len() >= SHORTEST_CODE && word.contains(|c: char| c.is_ascii_digit());
     let has_code = || cell.len() >= SHORTEST_CODE && cell.split(|c: char| !c.is_alphanumeric()).any(is_code);
     cell.starts_with("0x") || cell.starts_with("0X") || has_code() || is_number()
 }

@@ -164,6 +164,14 @@ fn a_title_or_a_total_is_not_taken_for_an_account() {
 }
 
 #[test]
+fn a_mistyped_address_without_a_digit_is_not_taken_for_a_title() {
+    let good = "TR7NHqjeKQxGTCi8q8ZY4pL8otSzgjLj6t";
+    let error = read("tron", format!("TXyZjVcYurrbEbbbbMfMtNbbuAbtJLbbzy\n{good}\n")).unwrap_err();
+    assert!(error.contains("line 1") && error.contains("checksum"), "{error}");
+    assert_eq!(read("tron", format!("CustomerDepositWalletAddress\n{good}\n")), Ok(vec![format!("{good}||")]));
+}
+
+#[test]
 fn a_label_that_looks_like_a_formula_is_written_as_text_and_read_back() {
     for label in ["=1+1", "'=1+1", "@x", "-2", "'plain"] {
         assert!(!as_text_cell(label).starts_with(['=', '@', '-']));
