@@ -164,6 +164,8 @@ fn a_node_that_is_set_up_wrongly_is_told_what_to_change() {
         }
     });
     place().fails(&scan_to(1, &lite), 1, "openHistoryQueryWhenLiteFN");
+    let url = node.url();
+    place().fails(&scan_to(1, &format!("{url}/wallet/")), 1, &format!("use {url} instead"));
     let closed = node.endpoint(|path, _, reply| {
         if path.ends_with("gettransactioninfobyblocknum") {
             *reply = (404, json!({ "Error": "this API is unavailable due to config" }));

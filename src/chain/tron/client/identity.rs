@@ -9,10 +9,11 @@ use crate::chain::tron::network::{NETWORKS, short_id};
 use crate::chain::tron::{reply, wire};
 use crate::chain::{Checks, expect_height};
 use crate::model::Identity;
-use crate::pool::{EndpointId, Fault, Pool, Reply, Route};
+use crate::pool::{EndpointId, Fault, FaultKind, Pool, Reply, Route};
 
 const JSON_RPC: &str = "/jsonrpc";
-const BLOCK_BESIDE_JSON_RPC: &str = "/../wallet/getblockbynum";
+/// For a URL whose path goes one step too far.
+const BLOCK_ONE_STEP_BACK: &str = "/../wallet/getblockbynum";
 
 fn id_of_block_0(reply: &Reply) -> Result<String, Fault> {
     let header = Header::verified(&reply::parse_unless_foreign::<wire::Block<IgnoredAny>>(reply)?, &Checks::default())?;
@@ -21,7 +22,20 @@ fn id_of_block_0(reply: &Reply) -> Result<String, Fault> {
 
 /// The id of block 0, which a pruned node keeps too.
 pub async fn network_id(pool: &Pool, endpoint: EndpointId) -> Result<String, Fault> {
-    Ok(ask(pool, Route::probe(endpoint).attempts(1), BLOCK, json!({ "num": 0 }), id_of_block_0).await?.value)
+    let answer = ask(pool, Route::probe(endpoint).attempts(1), BLOCK, json!({ "num": 0 }), id_of_block_0).await;
+    if answer.is_err()
+        && let Some(instead) = ["/wallet", "/walletsolidity"].iter().find_map(|end| pool.url_before(endpoint, end))
+        && network_id_one_step_back(pool, endpoint).await.is_some()
+    {
+        let advice = format!("its URL ends in a part of each call's path; use {instead} instead");
+        return Err(pool.blame(endpoint, FaultKind::Refused.because(advice)));
+    }
+    Ok(answer?.value)
+}
+
+async fn network_id_one_step_back(pool: &Pool, endpoint: EndpointId) -> Option<String> {
+    let request = request(BLOCK_ONE_STEP_BACK, &json!({ "num": 0 }));
+    Some(pool.call(Route::probe(endpoint), request, id_of_block_0).await.ok()?.value)
 }
 
 /// A node's JSON-RPC gives the end of its network's id as `eth_chainId`, and blocks that are not Ethereum's.
@@ -33,8 +47,7 @@ pub async fn refuse_json_rpc(pool: &Pool, endpoint: EndpointId, passed_for: &Ide
         _ if NETWORKS.iter().any(|network| is_its_network(network.id)) => true,
         Some(genesis) => is_its_network(genesis.trim_start_matches("0x")),
         None if instead.is_some() => {
-            let beside = request(BLOCK_BESIDE_JSON_RPC, &json!({ "num": 0 }));
-            pool.call(Route::probe(endpoint), beside, id_of_block_0).await.is_ok_and(|id| is_its_network(&id.value))
+            network_id_one_step_back(pool, endpoint).await.is_some_and(|id| is_its_network(&id))
         }
         None => false,
     };
