@@ -2,13 +2,15 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use alloy_primitives::keccak256;
+use alloy_primitives::{U256, keccak256};
 use bitcoin::base58;
+use sha2::{Digest, Sha256};
 
 use super::{Hash, Word};
 use crate::model::Address;
 
 const PREFIX: u8 = 0x41;
+const BASE58_DIGITS: &[u8; 58] = b"123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz";
 const BASE58_LENGTH: usize = 34;
 const HEX_LENGTH: usize = 42;
 
@@ -79,8 +81,20 @@ fn base58_mistake(text: &str, error: &base58::Error) -> String {
 }
 
 impl Display for Account {
+    /// Ten digits at a time, since the library's way of one byte at a time took a third of an export.
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        base58::encode_check_to_fmt(f, &self.0)
+        let checksum = Sha256::digest(Sha256::digest(self.0));
+        let mut rest = U256::from_be_slice(&self.0) << 32_usize | U256::from_be_slice(&checksum[..4]);
+        let mut text = [0; BASE58_LENGTH];
+        for ten_digits in text.rchunks_mut(10) {
+            let (above, low) = rest.div_rem(U256::from(58_u64.pow(10)));
+            let mut low: u64 = low.to();
+            for digit in ten_digits.iter_mut().rev() {
+                (*digit, low) = (BASE58_DIGITS[(low % 58) as usize], low / 58);
+            }
+            rest = above;
+        }
+        f.write_str(str::from_utf8(&text).expect("the digits are ASCII"))
     }
 }
 
@@ -95,6 +109,15 @@ mod tests {
     fn both_spellings_are_one_account() {
         for text in [USDT, USDT_HEX, &USDT_HEX.to_uppercase()] {
             assert_eq!(Account::parse(text).unwrap().to_string(), USDT);
+        }
+    }
+
+    #[test]
+    fn it_is_spelt_as_the_library_spells_it() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let random = (0..1000).map(|_| std::array::from_fn(|_| rng.u8(..)));
+        for account in random.chain([[0; 20], [0xff; 20]]).map(Account::of_contract) {
+            assert_eq!(account.to_string(), base58::encode_check(account.key()));
         }
     }
 
