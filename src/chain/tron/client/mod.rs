@@ -20,7 +20,7 @@ use self::audit::{Audit, HOW_TO_KEEP_INTERNAL};
 use self::calls::{BLOCK, HEADER, ask};
 use self::heads::HeadBlocks;
 pub use self::identity::{network_id, refuse_json_rpc};
-use self::ranges::Ranges;
+use self::ranges::{Ranges, Room};
 use super::block::Block;
 use super::body::Executed;
 use super::header::Header;
@@ -38,13 +38,15 @@ pub struct Client {
     rules: Arc<Rules>,
     params: ChainParams,
     head_blocks: HeadBlocks,
+    room: Room,
     audit: Audit,
 }
 
 impl Client {
     /// Makes no call.
     pub fn new(pool: Arc<Pool>, rules: Rules, params: ChainParams) -> Self {
-        Self { pool, rules: Arc::new(rules), params, head_blocks: HeadBlocks::default(), audit: Audit::default() }
+        let (head_blocks, room, audit) = Default::default();
+        Self { pool, rules: Arc::new(rules), params, head_blocks, room, audit }
     }
 
     /// One reading of the block with its transactions, but not of what came of them.

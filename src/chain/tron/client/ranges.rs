@@ -4,22 +4,48 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::sync::OnceCell;
+use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
 use super::Client;
 use super::calls::{RANGE, ask};
 use crate::chain::tron::block::Block;
 use crate::chain::tron::{reply, wire};
 use crate::chain::{Bundle, Fetched, Lookup};
-use crate::model::{Height, Heights};
-use crate::pool::{Answer, EndpointId, Fault, FaultKind, Needs, Reply, Route};
+use crate::model::{Height, Heights, count};
+use crate::pool::{Answer, EndpointId, Fault, FaultKind, Needs, Reply, Route, Urgency};
 
 /// Nodes give up to 100. So many busy blocks already make 10 MB, and save 95% of the calls that any range can.
 const LONGEST: usize = 20;
+
+/// The replies of a backlog's ranges at one time. Without this, those of a whole window would come at once.
+const ROOM_BYTES: usize = 16 << 20;
+const BUSY_BLOCK_BYTES: usize = 400 << 10;
+
+/// Keeps the backlog's ranges within their memory, by the size of the last one's blocks.
+pub struct Room {
+    bytes: Semaphore,
+    block_bytes: AtomicUsize,
+}
+
+impl Default for Room {
+    fn default() -> Self {
+        Self { bytes: Semaphore::new(ROOM_BYTES), block_bytes: BUSY_BLOCK_BYTES.into() }
+    }
+}
+
+impl Room {
+    /// New blocks take none, so that they never wait for old ones.
+    async fn reserve(&self, heights: &Heights, urgency: Urgency) -> Option<SemaphorePermit<'_>> {
+        let expected = self.block_bytes.load(Ordering::Relaxed).saturating_mul(count(heights) as usize);
+        let bytes = if urgency == Urgency::Backlog { expected.min(ROOM_BYTES) } else { return None };
+        self.bytes.acquire_many(bytes as u32).await.ok()
+    }
+}
 
 /// The blocks of one reply that have not been handed out.
 type Unclaimed = Mutex<BTreeMap<Height, Answer<Block>>>;
@@ -68,13 +94,16 @@ impl Client {
         let (first, last) = (*heights.start(), *heights.end());
         let needs = if let Needs::Final(_) = route.needs { Needs::Final(last) } else { route.needs };
         let route = Route { needs, ..route.attempts(2).with_substitute() };
-        let rules = self.rules.clone();
+        let (rules, _room) = (self.rules.clone(), self.room.reserve(&heights, route.urgency).await);
         let check = move |reply: &Reply| {
             let wire::Range { block: blocks } = reply::parse(reply)?;
-            Ok(blocks.iter().take(LONGEST).map(|block| Block::verified(block, &rules)).collect::<Vec<_>>())
+            let verified: Vec<_> = blocks.iter().take(LONGEST).map(|block| Block::verified(block, &rules)).collect();
+            Ok((verified, reply.body.len() / blocks.len().max(1)))
         };
         let asked = ask(&self.pool, route, RANGE, json!({ "startNum": first, "endNum": last + 1 }), check).await;
-        let Answer { value: blocks, endpoint } = asked.inspect_err(|fault| self.do_without_ranges(fault))?;
+        let Answer { value: (blocks, block_bytes), endpoint } =
+            asked.inspect_err(|fault| self.do_without_ranges(fault))?;
+        self.room.block_bytes.store(block_bytes, Ordering::Relaxed);
         let mut passed = BTreeMap::new();
         for block in blocks {
             match block {
@@ -98,6 +127,8 @@ impl Client {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+
     use super::*;
 
     #[test]
@@ -105,5 +136,16 @@ mod tests {
         assert_eq!(cut(&[1, 2, 3, 5, 7, 8]), [1..=3, 7..=8]);
         assert_eq!(cut(&(1..=21).collect::<Vec<_>>()), [1..=11, 12..=21]);
         assert_eq!(cut(&[]), []);
+    }
+
+    #[test]
+    fn only_the_backlog_waits_for_room_and_a_range_of_any_size_gets_it_in_turn() {
+        let room = Room::default();
+        let reserve = |urgency| room.reserve(&(1..=20), urgency).now_or_never();
+        let held: Vec<_> = std::iter::from_fn(|| reserve(Urgency::Backlog)).take(9).collect();
+        assert!(held.len() == 2 && reserve(Urgency::Tip).is_some());
+        drop(held);
+        room.block_bytes.store(usize::MAX, Ordering::Relaxed);
+        assert!(reserve(Urgency::Backlog).is_some());
     }
 }
