@@ -31,11 +31,15 @@ impl Block {
             return Err(malformed(format!("the transactions of block {height} pass {} MB", MAX_BYTES >> 20)));
         }
         let mut decoder = Decoder::new(rules, height);
-        let decode = |(index, tx)| decoder.decode(tx).map_err(|fault| within(&header, index, fault));
-        let (transactions, leaves): (Vec<_>, _) =
-            block.transactions.iter().enumerate().map(decode).collect::<Result<_, _>>()?;
+        let count = block.transactions.len();
+        let (mut transactions, mut leaves) = (Vec::with_capacity(count), Vec::with_capacity(count));
+        for (index, tx) in block.transactions.iter().enumerate() {
+            let (decoded, leaf) = decoder.decode(tx).map_err(|fault| within(&header, index, fault))?;
+            transactions.push(decoded);
+            leaves.push(leaf);
+        }
 
-        let distinct: HashSet<_> = transactions.iter().map(|tx: &Transaction| &tx.id).collect();
+        let distinct: HashSet<_> = transactions.iter().map(|tx| &tx.id).collect();
         // Block 0 is written by hand, and pays nobody.
         if distinct.len() < transactions.len() && height > 0 {
             return Err(malformed(format!("block {height} has a transaction twice")));

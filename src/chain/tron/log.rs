@@ -37,11 +37,11 @@ impl Log {
         if log.topics.len() > MAX_TOPICS {
             return Err(malformed(format!("a log has more than {MAX_TOPICS} topics")));
         }
-        Ok(Self {
-            emitter: Account::of_contract(address),
-            topics: log.topics.iter().map(|topic| topic.hash()).collect::<Result<_, _>>()?,
-            data: log.data.bytes()?.into(),
-        })
+        let mut topics = Vec::with_capacity(log.topics.len());
+        for topic in log.topics.iter() {
+            topics.push(topic.hash()?);
+        }
+        Ok(Self { emitter: Account::of_contract(address), topics: topics.into(), data: log.data.bytes()?.into() })
     }
 
     /// `None` unless it is exactly a transfer of TRC-20 or TRC-721.
