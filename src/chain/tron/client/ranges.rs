@@ -19,11 +19,11 @@ use crate::chain::{Bundle, Fetched, Lookup};
 use crate::model::{Height, Heights, count};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Needs, Reply, Route, Urgency};
 
-/// Nodes give up to 100. So many busy blocks already make 10 MB, and save 95% of the calls that any range can.
-const LONGEST: usize = 20;
+/// Nodes give up to 100. So many busy blocks already make 4 MB, and save 90% of the calls that any range can.
+const LONGEST: usize = 10;
 
 /// The replies of a backlog's ranges at one time. Without this, those of a whole window would come at once.
-const ROOM_BYTES: usize = 16 << 20;
+const ROOM_BYTES: usize = 12 << 20;
 const BUSY_BLOCK_BYTES: usize = 400 << 10;
 
 /// Keeps the backlog's ranges within their memory, by the size of the last one's blocks.
@@ -134,16 +134,16 @@ mod tests {
     #[test]
     fn ranges_are_unbroken_and_even() {
         assert_eq!(cut(&[1, 2, 3, 5, 7, 8]), [1..=3, 7..=8]);
-        assert_eq!(cut(&(1..=21).collect::<Vec<_>>()), [1..=11, 12..=21]);
+        assert_eq!(cut(&(1..=11).collect::<Vec<_>>()), [1..=6, 7..=11]);
         assert_eq!(cut(&[]), []);
     }
 
     #[test]
     fn only_the_backlog_waits_for_room_and_a_range_of_any_size_gets_it_in_turn() {
         let room = Room::default();
-        let reserve = |urgency| room.reserve(&(1..=20), urgency).now_or_never();
+        let reserve = |urgency| room.reserve(&(1..=10), urgency).now_or_never();
         let held: Vec<_> = std::iter::from_fn(|| reserve(Urgency::Backlog)).take(9).collect();
-        assert!(held.len() == 2 && reserve(Urgency::Tip).is_some());
+        assert!(held.len() == 3 && reserve(Urgency::Tip).is_some());
         drop(held);
         room.block_bytes.store(usize::MAX, Ordering::Relaxed);
         assert!(reserve(Urgency::Backlog).is_some());
