@@ -31,6 +31,13 @@ pub struct Request {
     pub opens_as_error: fn(&[u8]) -> bool,
 }
 
+impl Request {
+    /// One call of an API that names each by its path.
+    pub fn at_path(path: &'static str, body: impl Into<Bytes>, opens_as_error: fn(&[u8]) -> bool) -> Self {
+        Self { name: path, method: path, path, body: body.into(), calls: 1, timeout_factor: 1, opens_as_error }
+    }
+}
+
 /// What came back, unchecked and with any status. It holds a share of the memory budget until it is dropped.
 pub struct Reply {
     pub status: u16,

@@ -27,15 +27,7 @@ pub struct Client {
 }
 
 fn request(path: &'static str, body: Value) -> Request {
-    Request {
-        name: path,
-        method: path,
-        path,
-        body: body.to_string().into(),
-        calls: 1,
-        timeout_factor: 1,
-        opens_as_error: jsonrpc::opens_as_error,
-    }
+    Request::at_path(path, body.to_string(), jsonrpc::opens_as_error)
 }
 
 fn trace_request(height: Height) -> Request {

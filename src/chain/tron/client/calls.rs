@@ -29,15 +29,8 @@ pub const NODE_INFO: Call = call!("getnodeinfo");
 
 /// `visible` is left unset, since it would turn addresses and names from hex into text.
 pub fn request(path: &'static str, body: &Value) -> Request {
-    Request {
-        name: path,
-        method: path,
-        path,
-        body: body.to_string().into(),
-        calls: 1,
-        timeout_factor: if path == RANGE.full || path == RANGE.solid { 3 } else { 1 },
-        opens_as_error: reply::opens_as_error,
-    }
+    let timeout_factor = if path == RANGE.full || path == RANGE.solid { 3 } else { 1 };
+    Request { timeout_factor, ..Request::at_path(path, body.to_string(), reply::opens_as_error) }
 }
 
 /// Makes a call by its second path if the endpoints lack the first.
