@@ -41,15 +41,24 @@ pub async fn ask<T: Send + 'static>(
     body: Value,
     check: impl Fn(&Reply) -> Result<T, Fault> + Clone + Send + Sync + 'static,
 ) -> Result<Answer<T>, Fault> {
-    match pool.call(route, request(call.full, &body), check.clone()).await {
-        Err(lack) if lack.kind == FaultKind::Unsupported => {
-            pool.call(route, request(call.solid, &body), check).await.map_err(|fault| clearer(lack, fault))
-        }
+    let full = pool.call(route, request(call.full, &body), check.clone());
+    let solid = async { pool.call(route, request(call.solid, &body), check).await };
+    or_else(full, solid, |kind| kind == FaultKind::Unsupported).await
+}
+
+/// Makes the second call only if the first fails in a way that it `may_mend`.
+pub async fn or_else<T>(
+    first: impl Future<Output = Result<T, Fault>>,
+    second: impl Future<Output = Result<T, Fault>>,
+    may_mend: impl Fn(FaultKind) -> bool,
+) -> Result<T, Fault> {
+    match first.await {
+        Err(fault) if may_mend(fault.kind) => second.await.map_err(|later| clearer(fault, later)),
         outcome => outcome,
     }
 }
 
 /// Of the faults of a call and of its substitute, the one that tells more.
-pub fn clearer(first: Fault, second: Fault) -> Fault {
+fn clearer(first: Fault, second: Fault) -> Fault {
     if first.kind == FaultKind::Unsupported && second.kind != FaultKind::Unsupported { second } else { first }
 }

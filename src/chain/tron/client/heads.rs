@@ -10,7 +10,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::Client;
-use super::calls::{HEADER, LATEST_BLOCK, NODE_INFO, clearer, request};
+use super::calls::{HEADER, LATEST_BLOCK, NODE_INFO, or_else, request};
 use crate::chain::tron::block::Block;
 use crate::chain::tron::header::{Header, block_hash, height_in};
 use crate::chain::tron::wire::{self, Hex};
@@ -141,17 +141,5 @@ impl Client {
             Err(fault) => fault.message,
         };
         ChainHead { finality_error: Some(failure), ..chain_head }
-    }
-}
-
-/// Makes the second call only if the first fails in a way that it `may_mend`.
-async fn or_else<T>(
-    first: impl Future<Output = Result<T, Fault>>,
-    second: impl Future<Output = Result<T, Fault>>,
-    may_mend: impl Fn(FaultKind) -> bool,
-) -> Result<T, Fault> {
-    match first.await {
-        Err(fault) if may_mend(fault.kind) => second.await.map_err(|later| clearer(fault, later)),
-        outcome => outcome,
     }
 }
