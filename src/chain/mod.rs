@@ -220,6 +220,16 @@ pub fn confirmed_height(head: Height, confirmations: u64) -> Option<Height> {
     head.checked_sub(confirmations.saturating_sub(1))
 }
 
+/// For a chain on which every token is reported until some are listed.
+fn unlisted_tokens_caution(assets: &Assets) -> Option<String> {
+    assets.reports_all().then(|| {
+        format!(
+            "every token is reported, but none is creditable, since anyone can make a token; list yours with {}",
+            Setting::Assets
+        )
+    })
+}
+
 fn malformed(what: impl std::fmt::Display) -> Fault {
     FaultKind::Unknown.because(format_args!("malformed reply: {what}"))
 }

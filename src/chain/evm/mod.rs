@@ -156,12 +156,7 @@ fn cautions(rules: &Rules, traces: bool, assets: &Assets) -> Vec<String> {
         let give = Setting::Traces.give();
         cautions.push(format!("internal transfers (coins sent by contracts) are not covered; {give} to include them"));
     }
-    if assets.reports_all() {
-        cautions.push(format!(
-            "every token is reported, but none is creditable, since anyone can make a token; list yours with {}",
-            Setting::Assets
-        ));
-    }
+    cautions.extend(super::unlisted_tokens_caution(assets));
     cautions.extend(rules.dialect.caution.map(str::to_owned));
     if rules.dialect.provable != Provable::Everything {
         cautions.push(format!(

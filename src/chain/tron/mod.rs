@@ -125,12 +125,7 @@ fn cautions(rules: &Rules, assets: &Assets) -> Vec<String> {
         let give = Setting::Traces.give();
         cautions.push(format!("internal transfers (TRX and TRC-10 sent by contracts) are not covered; {give}"));
     }
-    if assets.reports_all() {
-        cautions.push(format!(
-            "every token is reported, but none is creditable, since anyone can make a token; list yours with {}",
-            Setting::Assets
-        ));
-    }
+    cautions.extend(super::unlisted_tokens_caution(assets));
     if !rules.has_quorum {
         cautions.push(format!(
             "no hash covers a TRC-20 transfer, so its events say verified: false; use {} with nodes of different \
