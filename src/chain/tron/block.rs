@@ -55,7 +55,8 @@ impl Block {
 
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
-        let of = |tx: &Transaction| size_of::<Transaction>() + tx.contract.input.len() + tx.memo.len();
+        let memo = |tx: &Transaction| tx.memo.bytes().unwrap_or_default().len();
+        let of = |tx: &Transaction| size_of::<Transaction>() + tx.contract.input.len() + memo(tx);
         size_of::<Self>() + self.transactions.iter().map(of).sum::<usize>()
     }
 }

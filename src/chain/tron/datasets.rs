@@ -10,7 +10,6 @@ use super::contract::amount;
 use super::ret::Outcome;
 use crate::dataset::Type::{Amount, Bytes, Count, Flag, Text, Time};
 use crate::dataset::{Batch, Cell, Dataset};
-use crate::model::Memo;
 
 /// The rows of one of the three below.
 pub fn rows(executed: &Executed, dataset: &'static Dataset) -> Batch {
@@ -89,7 +88,6 @@ fn transactions(executed: &Executed) -> Batch {
     let mut batch = Batch::new(&TRANSACTIONS, executed.infos.len());
     for (index, (tx, info)) in executed.transactions().enumerate() {
         let contract = &tx.contract;
-        let memo = (!tx.memo.is_empty()).then(|| Memo::Given(tx.memo.to_vec()));
         batch.push(&[
             executed.block.header.height.into(),
             time(executed),
@@ -102,7 +100,7 @@ fn transactions(executed: &Executed) -> Batch {
             contract.tokens.as_ref().map(|(token, _)| token.to_string()).as_ref().into(),
             contract.tokens.as_ref().map(|(_, amount)| U256::from(*amount)).into(),
             (&contract.input).into(),
-            memo.and_then(|memo| memo.text()).as_ref().into(),
+            tx.memo.text().as_ref().into(),
             (tx.outcome != Outcome::Default).then(|| <&str>::from(tx.outcome)).into(),
             tx.has_succeeded().into(),
             U256::from(tx.fee_limit).into(),

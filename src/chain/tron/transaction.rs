@@ -8,7 +8,7 @@ use super::protobuf::{self, Message, Writer};
 use super::ret::Outcome;
 use super::{Hash, check, wire};
 use crate::chain::malformed;
-use crate::model::Height;
+use crate::model::{Height, Memo};
 use crate::pool::Fault;
 
 const MEMO: usize = 10;
@@ -19,7 +19,7 @@ const FEE_LIMIT: usize = 18;
 pub struct Transaction {
     pub id: Hash,
     pub contract: Contract,
-    pub memo: Box<[u8]>,
+    pub memo: Memo,
     pub fee_limit: u64,
     pub outcome: Outcome,
 }
@@ -56,7 +56,8 @@ impl<'a> Decoder<'a> {
         }
         let Message { numbers, bytes } = Message::parse(&self.raw)?;
         let contract = Contract::decode(only_contract(&self.raw)?, &id, self.height >= self.rules.token_ids_from)?;
-        let (memo, fee_limit) = (bytes[MEMO].into(), amount(numbers[FEE_LIMIT]));
+        let memo = if bytes[MEMO].is_empty() { Memo::LeftOut } else { Memo::Given(bytes[MEMO].to_vec()) };
+        let fee_limit = amount(numbers[FEE_LIMIT]);
 
         self.whole.0.clear();
         self.whole.item(1, &self.raw);

@@ -8,7 +8,7 @@ use super::infos::Info;
 use super::token::Token;
 use super::transaction::Transaction;
 use crate::chain::Select;
-use crate::model::{Kind, Memo, NATIVE, Transfer};
+use crate::model::{Kind, NATIVE, Transfer};
 
 const TRC10: Kind = Kind::new("trc10");
 const TRC20: Kind = Kind::new("trc20");
@@ -54,7 +54,7 @@ impl Finder<'_> {
             from: from.map(Account::address),
             to: to.map(Account::address),
             signers: signer.into_iter().map(Account::address).collect(),
-            memo: if self.tx.memo.is_empty() { Memo::LeftOut } else { Memo::Given(self.tx.memo.to_vec()) },
+            memo: self.tx.memo.clone(),
             verified: false,
             ..Transfer::native(Some(const_hex::encode(self.tx.id)), place(), amount)
         })
