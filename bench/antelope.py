@@ -5,8 +5,9 @@ import struct
 import time
 from datetime import UTC, datetime
 from hashlib import sha256
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+
+from server import Server
 
 EPOCH = 946_684_800
 ZERO = bytes(32)
@@ -45,11 +46,9 @@ def mine(number: int, previous: bytes) -> tuple[dict[str, Any], dict[str, Any]]:
     return block, {"id": block_id, "transactions": [traced]}
 
 
-class Node(ThreadingHTTPServer):
-    request_queue_size = 1024
-
+class Node(Server):
     def __init__(self, blocks: int) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
+        super().__init__()
         self.chain = [mine(1, ZERO)]
         for number in range(2, blocks + 1):
             self.chain.append(mine(number, bytes.fromhex(self.chain[-1][0]["id"])))
@@ -66,23 +65,7 @@ class Node(ThreadingHTTPServer):
                 return self.chain[int(body["block_num"]) - 1][1]
         return None
 
-    def handle_error(self, *_: Any) -> None:
-        """The client hangs up on calls that it has cancelled."""
-
-
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    server: Node
-
-    def do_POST(self) -> None:
-        answer = self.server.answer(self.path, json.loads(self.rfile.read(int(self.headers["content-length"]))))
-        body = json.dumps(answer or {"message": "Not Found"}).encode()
+    def reply(self, path: str, call: bytes) -> tuple[int, bytes]:
+        answer = self.answer(path, json.loads(call))
         time.sleep(1)
-        self.send_response(200 if answer else 404)
-        self.send_header("content-length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_: Any) -> None:
-        pass
+        return 200 if answer else 404, json.dumps(answer or {"message": "Not Found"}).encode()

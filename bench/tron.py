@@ -5,8 +5,9 @@ import random
 import time
 from dataclasses import dataclass
 from hashlib import sha256
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+
+from server import Server
 
 TRANSACTIONS = 300
 SLOT_SECONDS = 3
@@ -114,13 +115,11 @@ def mine(number: int, parent: bytes) -> Block:
     return Block(block_id, compact(header), compact(header | {"transactions": txs}), compact(infos))
 
 
-class Node(ThreadingHTTPServer):
+class Node(Server):
     """Its head stands at `head`, and once it is started rises by a block in each slot, `later` times."""
 
-    request_queue_size = 1024
-
     def __init__(self, head: int, later: int = 0) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
+        super().__init__()
         random.seed(1)
         self.chain = [mine(0, bytes(32))]
         for number in range(1, head + later + 1):
@@ -151,21 +150,6 @@ class Node(ThreadingHTTPServer):
                 return self.chain[body["num"]].infos
         return None
 
-    def handle_error(self, *_: Any) -> None:
-        """The client hangs up on calls that it has cancelled."""
-
-
-class Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    server: Node
-
-    def do_POST(self) -> None:
-        body = self.server.answer(self.path, json.loads(self.rfile.read(int(self.headers["content-length"]))))
-        self.send_response(200 if body else 404)
-        self.send_header("content-length", str(len(body or b"")))
-        self.end_headers()
-        self.wfile.write(body or b"")
-
-    def log_message(self, *_: Any) -> None:
-        pass
+    def reply(self, path: str, call: bytes) -> tuple[int, bytes]:
+        answer = self.answer(path, json.loads(call))
+        return (200, answer) if answer else (404, b"")

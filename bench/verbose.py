@@ -3,8 +3,8 @@
 import json
 import random
 import urllib.request
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from server import Server
 
 FILLER = "x" * (16 << 20)
 SHARE = 0.3
@@ -16,32 +16,13 @@ ERRORS = {
 }
 
 
-def proxy(node: str) -> ThreadingHTTPServer:
-    class Handler(BaseHTTPRequestHandler):
-        protocol_version = "HTTP/1.1"
-        disable_nagle_algorithm = True
+class Proxy(Server):
+    def __init__(self, node: str) -> None:
+        super().__init__()
+        self.node = node
 
-        def do_POST(self) -> None:
-            call = self.rfile.read(int(self.headers["content-length"]))
-            if b'"0x' in call and random.random() < SHARE:
-                status, body = ERRORS[self.path]
-            else:
-                with urllib.request.urlopen(node, call) as reply:
-                    status, body = 200, reply.read()
-            self.send_response(status)
-            self.send_header("content-length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def handle(self) -> None:
-            # The scan hangs up on an error once it has its start.
-            with suppress(ConnectionError):
-                super().handle()
-
-        def log_message(self, format: str, *args: object) -> None:
-            pass
-
-    class Server(ThreadingHTTPServer):
-        request_queue_size = 1024
-
-    return Server(("127.0.0.1", 0), Handler)
+    def reply(self, path: str, call: bytes) -> tuple[int, bytes]:
+        if b'"0x' in call and random.random() < SHARE:
+            return ERRORS[path]
+        with urllib.request.urlopen(self.node, call) as reply:
+            return 200, reply.read()

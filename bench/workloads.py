@@ -18,7 +18,7 @@ from harness import Cost, chaintap, command, measure, node
 from tron import FINALITY as TRON_FINALITY
 from tron import WATCHED as TRON_WATCHED
 from tron import Node as TronNode
-from verbose import ERRORS, proxy
+from verbose import ERRORS, Proxy
 
 # Is given the path of the program.
 Case = Callable[[str], Cost]
@@ -109,7 +109,7 @@ def tron() -> Iterator[Cases]:
 
 @contextmanager
 def errors() -> Iterator[Cases]:
-    with node(f"--blocks 510 {LIGHT}") as honest, in_background(proxy(honest)) as url:
+    with node(f"--blocks 510 {LIGHT}") as honest, in_background(Proxy(honest)) as url:
         yield {path[1:]: scanning(f"{url}{path}", 500, f"--store {path[1:]}.db") for path in ERRORS}
 
 
