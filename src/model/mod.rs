@@ -21,5 +21,5 @@ pub use identity::{Identity, StoredChain};
 pub use job::JobId;
 pub use memo::Memo;
 pub use role::Role;
-pub use transfer::{Address, Holding, HoldingId, Kind, NATIVE, Transfer};
+pub use transfer::{Address, Counterparty, Holding, HoldingId, Kind, NATIVE, Transfer};
 pub use warning::{Concern, Warning};

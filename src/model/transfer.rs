@@ -39,6 +39,14 @@ impl Kind {
     }
 }
 
+/// An address whose balance has moved against that of a transfer's one end.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Counterparty {
+    pub address: Address,
+    /// Whose money it held, if it is an account that is kept for another address.
+    pub owner: Option<Address>,
+}
+
 /// One movement of one asset, whether or not it concerns a watched address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Transfer {
@@ -51,6 +59,9 @@ pub struct Transfer {
     pub decimals: Option<u8>,
     pub from: Option<Address>,
     pub to: Option<Address>,
+    /// Where only each address's net change is known, a transfer has one end, and these stand for the other. Each of
+    /// them has a transfer of its own.
+    pub counterparties: Vec<Counterparty>,
     /// Who signed its transaction, where the chain names them.
     pub signers: Vec<Address>,
     /// Where it has no one sender, the roles of our addresses that it draws on.
@@ -78,6 +89,7 @@ impl Transfer {
             decimals: None,
             from: None,
             to: None,
+            counterparties: Vec::new(),
             signers: Vec::new(),
             amount,
             token_id: None,
@@ -88,6 +100,16 @@ impl Transfer {
             locked_until: None,
             funded_by: Vec::new(),
         }
+    }
+
+    /// Its counterparties, and the owners of those that have one.
+    pub fn other_side(&self) -> impl Iterator<Item = &Address> {
+        self.counterparties.iter().flat_map(|party| std::iter::once(&party.address).chain(&party.owner))
+    }
+
+    /// Every address whose role may bear on its events.
+    pub fn parties(&self) -> impl Iterator<Item = &Address> {
+        self.from.iter().chain(&self.to).chain(&self.signers).chain(self.other_side())
     }
 
     /// The same if its transaction is mined again in another block.

@@ -49,13 +49,14 @@ impl Claimant<'_> {
         self.watchers.get(&address.key).filter(|watcher| !watcher.removed).map(|watcher| watcher.role)
     }
 
-    fn is_watched(&self, address: &Option<Address>) -> bool {
-        address.as_ref().is_some_and(|address| self.role(address).is_some())
+    fn is_watched(&self, address: &Address) -> bool {
+        self.role(address).is_some()
     }
 
     /// Whether we sent it or signed for it, other than to pay a customer out.
     fn is_own_money(&self, transfer: &Transfer) -> bool {
-        let named = transfer.from.iter().chain(&transfer.signers).filter_map(|address| self.role(address));
+        let senders = transfer.from.iter().chain(transfer.other_side());
+        let named = senders.chain(&transfer.signers).filter_map(|address| self.role(address));
         let mut roles = named.chain(transfer.funded_by.iter().copied());
         transfer.is_conversion || roles.any(|role| role != Role::Payout)
     }
@@ -65,9 +66,13 @@ impl Claimant<'_> {
             _ if transfer.is_conversion => true,
             Direction::Deposit => {
                 let has_signed = transfer.to.as_ref().is_some_and(|to| transfer.signers.contains(to));
-                has_signed || self.is_watched(&transfer.from) || !transfer.funded_by.is_empty()
+                let mut senders = transfer.from.iter().chain(transfer.other_side());
+                has_signed || senders.any(|sender| self.is_watched(sender)) || !transfer.funded_by.is_empty()
             }
-            Direction::Withdrawal => self.is_watched(&transfer.to),
+            Direction::Withdrawal => {
+                let mut recipients = transfer.to.iter().chain(transfer.other_side()).peekable();
+                recipients.peek().is_some() && recipients.all(|recipient| self.is_watched(recipient))
+            }
         }
     }
 
@@ -81,6 +86,8 @@ impl Claimant<'_> {
             _ => watcher.label.clone(),
         };
         let is_for_a_customer = is_deposit && watcher.role == Role::Deposit && listing == Listing::Accepted;
+        let sole_counterparty = if let [only] = &transfer.counterparties[..] { Some(&only.address) } else { None };
+        let name = |end: &Option<Address>| end.as_ref().or(sole_counterparty).map(|address| address.text.clone());
         let event = Event {
             seq: 0,
             id: String::new(),
@@ -93,8 +100,8 @@ impl Claimant<'_> {
             tx_hash: transfer.tx_hash.clone(),
             kind: transfer.kind.name().to_owned(),
             asset: transfer.asset.clone(),
-            from: transfer.from.as_ref().map(|from| from.text.clone()),
-            to: transfer.to.as_ref().map(|to| to.text.clone()),
+            from: name(&transfer.from),
+            to: name(&transfer.to),
             amount: transfer.amount.to_string(),
             token_id: transfer.token_id.map(|id| id.to_string()),
             address: address.text.clone(),

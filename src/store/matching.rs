@@ -58,8 +58,7 @@ pub fn watchers<'a>(
     transfers: &[&'a Transfer],
     others: impl Iterator<Item = &'a Address>,
 ) -> Result<Watchers> {
-    let parties =
-        transfers.iter().flat_map(|transfer| transfer.from.iter().chain(&transfer.to).chain(&transfer.signers));
+    let parties = transfers.iter().flat_map(|transfer| transfer.parties());
     let keys: BTreeSet<_> = parties.chain(others).map(|address| &address.key).collect();
     if keys.is_empty() {
         return Ok(Watchers::new());
