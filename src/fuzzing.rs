@@ -17,7 +17,7 @@ pub fn watch_file(data: &[u8]) {
     if let Ok(entries) = Entries::from_file(file.path(), address_format(&[]), None) {
         assert_eq!(entries.iter().count(), entries.len());
     }
-    for family in ["evm", "antelope", "tron"].into_iter().filter_map(family) {
+    for family in ["evm", "antelope", "tron", "solana"].into_iter().filter_map(family) {
         let _ = Assets::from_file(file.path(), &|contract, symbol| family.asset(contract, symbol));
     }
 }

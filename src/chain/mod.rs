@@ -11,6 +11,7 @@ mod evm;
 mod jsonrpc;
 mod list;
 mod reader;
+mod solana;
 #[cfg(test)]
 pub mod sparse;
 mod spelling;
@@ -44,6 +45,7 @@ static FAMILIES: &[&dyn Family] = &[
     &bitcoin::Bitcoin,
     &antelope::Antelope,
     &tron::Tron,
+    &solana::Solana,
     #[cfg(test)]
     &sparse::Sparse,
 ];

@@ -57,7 +57,7 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Antelope's LEB128. Like its nodes, this takes padded forms and drops what passes 32 bits.
+    /// LEB128. Like Antelope's nodes, this takes padded forms and drops what passes 32 bits.
     pub fn varuint(&mut self) -> Result<usize, Fault> {
         let mut number = 0_u32;
         for shift in (0..32).step_by(7) {

@@ -13,7 +13,7 @@ use crate::files::Format;
 use crate::model::{Height, Role};
 use crate::store::Location;
 
-/// Reports every deposit and withdrawal on EVM, Bitcoin-family, Antelope and Tron chains exactly once.
+/// Reports every deposit and withdrawal on EVM, Bitcoin-family, Antelope, Tron and Solana chains exactly once.
 #[derive(Parser)]
 #[command(version, after_help = "Start with `chaintap demo`, which needs no node.")]
 pub struct Cli {
@@ -274,7 +274,7 @@ pub enum WatchCommand {
         /// Comes with each of their events
         #[arg(long)]
         label: Option<String>,
-        /// Antelope and Tron: the label is for deposits with this memo
+        /// Antelope, Tron and Solana: the label is for deposits with this memo
         #[arg(long)]
         memo: Option<String>,
         /// What they are for [default: the role that they have, or deposit]

@@ -81,7 +81,7 @@ pub struct Event {
     /// The block's time, in Unix seconds.
     pub timestamp: i64,
     pub tx_hash: Option<String>,
-    /// `native`, `internal`, `erc20`, `erc721`, `erc1155`, `stake` or `token`.
+    /// `native`, `internal`, `erc20`, `erc721`, `erc1155`, `stake`, `token`, `trc10`, `trc20`, `trc721` or `spl`.
     pub kind: String,
     /// `native`, a contract address, or `contract:SYMBOL`.
     pub asset: String,

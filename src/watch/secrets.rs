@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use bitcoin::base58;
 use bitcoin::hashes::{Hash, hash160};
 use bitcoin::secp256k1::{Secp256k1, SecretKey, SignOnly};
 
@@ -30,10 +31,28 @@ fn hex_keys(text: &str) -> impl Iterator<Item = [u8; 32]> {
     long_words(text).filter_map(|word| const_hex::decode_to_array(word).ok())
 }
 
-/// A wallet import format, an extended private key, or Antelope's.
+/// Solana's wallets write a private key followed by its public one, which tells it from a signature.
+fn is_key_pair(bytes: &[u8]) -> bool {
+    let ([private, public], []) = bytes.as_chunks() else { return false };
+    ed25519_public_key(private) == *public
+}
+
+fn ed25519_public_key(private: &[u8; 32]) -> [u8; 32] {
+    ed25519_zebra::SigningKey::from_bytes(private).verification_key().into()
+}
+
+/// A wallet import format, an extended private key, Antelope's, or Solana's.
 fn is_encoded_key(word: &str) -> bool {
     let is_private = |bytes: Vec<u8>| matches!(bytes.len(), 33 | 34) || (bytes.len() == 78 && bytes[45] == 0);
-    word.starts_with("PVT_") || (word.len() < 120 && bitcoin::base58::decode_check(word).is_ok_and(is_private))
+    let is_base58_key = || {
+        base58::decode_check(word).is_ok_and(is_private) || base58::decode(word).is_ok_and(|bytes| is_key_pair(&bytes))
+    };
+    word.starts_with("PVT_") || (word.len() < 120 && is_base58_key())
+}
+
+/// As Solana's command line saves it.
+fn is_key_file(text: &str) -> bool {
+    text.starts_with('[') && serde_json::from_str::<Vec<u8>>(text).is_ok_and(|bytes| is_key_pair(&bytes))
 }
 
 fn is_seed_phrase(text: &str) -> bool {
@@ -45,7 +64,7 @@ fn is_seed_phrase(text: &str) -> bool {
 
 /// Whether the text is a seed phrase, or holds a key in an encoding that is used for nothing else.
 pub fn is_secret(text: &str) -> bool {
-    is_seed_phrase(text) || long_words(text).any(is_encoded_key)
+    is_seed_phrase(text) || is_key_file(text) || long_words(text).any(is_encoded_key)
 }
 
 /// 64 hex digits are a private key as well as a hash or a customer's id.
@@ -55,17 +74,19 @@ pub fn may_be_secret(text: &str) -> bool {
 
 /// Whether the text holds the address's own private key in hex.
 pub fn unlocks(text: &str, address: &Address) -> bool {
-    hex_keys(text).filter_map(|bytes| SecretKey::from_slice(&bytes).ok()).any(|key| {
-        let public = key.public_key(&CURVE);
-        let account = alloy_primitives::Address::from_raw_public_key(&public.serialize_uncompressed()[1..]);
-        let key_hash = hash160::Hash::hash(&public.serialize()).to_byte_array();
-        address.key.windows(20).any(|part| account == part || part == key_hash)
-    })
+    let is_of_ed25519 = hex_keys(text).any(|private| address.key == ed25519_public_key(&private));
+    is_of_ed25519
+        || hex_keys(text).filter_map(|bytes| SecretKey::from_slice(&bytes).ok()).any(|key| {
+            let public = key.public_key(&CURVE);
+            let account = alloy_primitives::Address::from_raw_public_key(&public.serialize_uncompressed()[1..]);
+            let key_hash = hash160::Hash::hash(&public.serialize()).to_byte_array();
+            address.key.windows(20).any(|part| account == part || part == key_hash)
+        })
 }
 
 /// A cell as a message may show it. A long word is left out, since it could be a mistyped key.
 pub fn quoted(cell: &str) -> String {
-    if is_seed_phrase(cell) {
+    if is_seed_phrase(cell) || is_key_file(cell) {
         return "\"…\"".to_owned();
     }
     let masked = long_words(cell).fold(cell.to_owned(), |text, word| text.replace(word, "…"));

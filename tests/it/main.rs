@@ -21,6 +21,7 @@ mod restore;
 mod scan;
 mod seeding;
 mod servers;
+mod solana;
 mod stalls;
 mod support;
 mod tip;

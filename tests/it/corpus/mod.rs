@@ -4,6 +4,7 @@ mod antelope;
 mod bitcoin;
 mod evm;
 mod networks;
+mod solana;
 mod tron;
 
 use std::io::Read;

@@ -7,6 +7,7 @@ pub mod java_tron;
 mod lotus;
 mod node;
 mod nodeos;
+pub mod validator;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -204,6 +205,21 @@ impl Place {
         names.sort();
         names
     }
+}
+
+/// Each event or row as these of its fields, with spaces between them, and with `names` in place of the addresses that
+/// have one. The field `place` is the end of `transfer_id`.
+pub fn lines(events: &[Value], fields: &str, names: &[(String, &str)]) -> Vec<String> {
+    let spelt = |event: &Value, field: &str| match &event[field] {
+        _ if field == "place" => text(&event["transfer_id"]).splitn(3, ':').last().unwrap().to_owned(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    let line = |event| fields.split(' ').map(|field| spelt(event, field)).collect::<Vec<_>>().join(" ");
+    events
+        .iter()
+        .map(|event| names.iter().fold(line(event), |line, (address, name)| line.replace(address, name)))
+        .collect()
 }
 
 /// The stages that each deposit and withdrawal has gone through.

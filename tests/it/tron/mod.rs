@@ -7,7 +7,7 @@ mod trust;
 use serde_json::{Value, json};
 
 use crate::support::java_tron::{Account, JavaTron, TRANSFER, Tx, USDT, account, base58, bytes, number, word};
-use crate::support::{Place, get, post, stories, text, wait_until};
+use crate::support::{Place, get, lines, post, stories, text, wait_until};
 
 const CUSTOMER: Account = account(1);
 const HOT: Account = account(2);
@@ -38,19 +38,10 @@ fn events_of(txs: &[Tx], flags: &str) -> Vec<Value> {
     place.events()
 }
 
-/// Each event as these of its fields, with spaces between them. Known accounts go by their names, and `place` is the
-/// end of `transfer_id`.
+/// Known accounts go by their names.
 fn told(events: &[Value], fields: &str) -> Vec<String> {
     let names = [(USDT, "USDT"), (FAKE, "FAKE"), (CUSTOMER, "customer"), (HOT, "hot"), (CONTRACT, "contract")];
-    let spelt = |event: &Value, field: &str| match &event[field] {
-        _ if field == "place" => text(&event["transfer_id"]).splitn(3, ':').last().unwrap().to_owned(),
-        Value::String(text) => names.iter().find(|(known, _)| base58(*known) == *text).map_or(&**text, |n| n.1).into(),
-        other => other.to_string(),
-    };
-    events
-        .iter()
-        .map(|event| fields.split(' ').map(|field| spelt(event, field)).collect::<Vec<_>>().join(" "))
-        .collect()
+    lines(events, fields, &names.map(|(account, name)| (base58(account), name)))
 }
 
 fn trx(amount: u64) -> Value {

@@ -1,0 +1,79 @@
+//! A block as the engine holds it.
+
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use super::audit::Audit;
+use super::block::Block;
+use super::changes::{Asset, Change, TokenAccount};
+use super::network::Rules;
+use super::transaction::Effects;
+use super::{datasets, transfers};
+use crate::chain::{Body, Movements, Proof, Select};
+use crate::dataset::{Batch, Dataset};
+use crate::pool::Fault;
+
+/// One endpoint's copy of a block.
+pub struct Reading {
+    pub block: Block,
+    pub rules: Arc<Rules>,
+    pub audit: Arc<Audit>,
+}
+
+impl Reading {
+    fn effects(&self) -> impl Iterator<Item = &Effects> {
+        self.block.transactions.iter().filter_map(|transaction| transaction.effects.as_deref())
+    }
+
+    /// Of every transaction's changes, so that a quorum finds a liar out before it comes to a watched address.
+    fn digest(&self) -> Vec<u8> {
+        let mut digest = Sha256::new();
+        for transaction in &self.block.transactions {
+            let changes = transaction.effects.as_ref().map_or(&[][..], |effects| &effects.changes);
+            digest.update(transaction.signature.0);
+            digest.update(changes.len().to_le_bytes());
+            for Change { asset, address, amount } in changes {
+                let mint = if let Asset::Token { mint } = asset { &mint.0[..] } else { &[] };
+                for part in [&[mint.len() as u8], mint, &address.0, &amount.to_le_bytes()] {
+                    digest.update(part);
+                }
+            }
+        }
+        digest.finalize().to_vec()
+    }
+}
+
+impl Body for Reading {
+    fn movements(&self, select: Select) -> Result<Movements, Fault> {
+        let (slot, mut found) = (self.block.header.slot, Vec::new());
+        for effects in self.effects() {
+            found.extend(transfers::of_transaction(effects, select, &self.rules.checks)?);
+            let is_mistaken = |account: &&TokenAccount| select.wants(&account.key.0) && !select.wants(&account.owner.0);
+            if let Some(account) = effects.token_accounts.iter().find(is_mistaken) {
+                self.audit.watched_token_account(account, slot);
+            }
+        }
+        let rewards = self.block.rewards.iter().filter(|reward| select.wants(&reward.address.0));
+        found.extend(rewards.map(|reward| transfers::of_reward(slot, reward)));
+        Ok(found.into())
+    }
+
+    fn rows(&self, dataset: &'static Dataset) -> Batch {
+        datasets::rows(&self.block, dataset)
+    }
+
+    fn proof(&self) -> Proof {
+        let may_be_incomplete = self.block.has_excess_fees || self.block.header.time.is_none();
+        if may_be_incomplete { Proof::Pending } else { Proof::Whole }
+    }
+
+    fn premises(&self) -> Vec<u8> {
+        // Only a quorum compares them.
+        if self.rules.has_quorum { self.digest() } else { Vec::new() }
+    }
+
+    fn bytes(&self) -> usize {
+        self.block.bytes()
+    }
+}

@@ -1,0 +1,64 @@
+//! A transaction's memo, which is that of all its transfers.
+
+use super::execution::Execution;
+use super::json::Json;
+use super::programs::MEMOS;
+use super::wire::InnerInstructions;
+use crate::chain::malformed;
+use crate::model::Memo;
+use crate::pool::Fault;
+
+/// About 1,200 bytes. The time to decode Base58 grows with the square of its length.
+const LONGEST_INNER: usize = 1700;
+
+/// What a transaction has given to a memo program, not yet decoded or compared.
+#[derive(Default)]
+pub struct Memos {
+    own: Vec<Vec<u8>>,
+    /// In Base58, from the programs that it has called.
+    inner: Vec<String>,
+}
+
+impl Memos {
+    /// An empty one counts for nothing.
+    pub fn of(execution: &Execution) -> Result<Self, Fault> {
+        let mut memos = Self::default();
+        if !execution.accounts.iter().any(|account| MEMOS.contains(&account.key)) {
+            return Ok(memos);
+        }
+        for (program, instruction) in execution.signed.instructions() {
+            if MEMOS.contains(&program) && !instruction.data.is_empty() {
+                memos.own.push(instruction.data.to_vec());
+            }
+        }
+        let inner: Vec<InnerInstructions> = Json::new(execution.meta.inner_instructions.unwrap_or(b"[]")).parse()?;
+        for instruction in inner.iter().flat_map(|inner| inner.instructions.iter()) {
+            let program = execution.key(instruction.program_id_index);
+            if program.is_some_and(|program| MEMOS.contains(&program)) && !instruction.data.is_empty() {
+                memos.inner.push(instruction.data.to_owned());
+            }
+        }
+        memos.own.dedup();
+        memos.inner.dedup();
+        Ok(memos)
+    }
+
+    /// Memos that differ are left out, since nothing says which of them a payment goes with.
+    pub fn only_one(&self) -> Result<Memo, Fault> {
+        let inner = match &self.inner[..] {
+            [] => None,
+            [only] if only.len() <= LONGEST_INNER => Some(bitcoin::base58::decode(only).map_err(malformed)?),
+            _ => return Ok(Memo::LeftOut),
+        };
+        Ok(match (&self.own[..], inner) {
+            ([own], None) => Memo::Given(own.clone()),
+            (own, Some(inner)) if own.iter().all(|own| *own == inner) => Memo::Given(inner),
+            _ => Memo::LeftOut,
+        })
+    }
+
+    /// The memory that they take.
+    pub fn bytes(&self) -> usize {
+        self.own.iter().map(Vec::len).chain(self.inner.iter().map(String::len)).sum()
+    }
+}
