@@ -117,6 +117,11 @@ pub trait Chain: Send + Sync {
         None
     }
 
+    /// Where to look for a block above a height that an endpoint calls empty. It is a hint, and proves nothing.
+    async fn next_height(&self, height: Height, _route: Route) -> Option<Height> {
+        Some(height + 1)
+    }
+
     /// Adds the final block, where that takes a call of its own.
     async fn with_finality(&self, _endpoint: EndpointId, chain_head: ChainHead) -> ChainHead {
         chain_head

@@ -16,6 +16,15 @@ use crate::pool::{EndpointId, Fault, FaultKind, Needs, Route};
 /// After so long without an answer one more endpoint is asked, or those that are left are given up on.
 const STAGGER: Duration = Duration::from_secs(1);
 const FINALITY_WAIT: Duration = Duration::from_secs(20);
+/// So many heights that are called empty are tried one by one. After them the endpoint is asked where to look.
+const HEIGHTS_WALKED: u64 = 5;
+
+/// The first block above a height.
+struct Child {
+    header: Header,
+    /// It was final when it was asked for.
+    is_final: bool,
+}
 
 /// One endpoint's word on the latest block at or below a height.
 pub struct Ballot {
@@ -38,31 +47,35 @@ fn leader(ballots: &[Ballot]) -> Option<(&BlockId, usize)> {
 }
 
 impl Scanner {
-    /// The first header above a height, if the route's one endpoint gives it.
-    async fn next_header(&self, height: Height, route: Route) -> Option<Header> {
-        let mut above = height;
+    /// The first header above a height, if this endpoint gives it.
+    async fn child(&self, height: Height, route: Route, endpoint: EndpointId) -> Option<Child> {
+        let (pool, chain) = (&self.heads.pool, &self.heads.chain);
+        let mut above = height + 1;
         // It ends at the endpoint's head, above which the pool asks for nothing.
         loop {
-            above += 1;
-            let route = Route { needs: Needs::Head(route.needs.height().max(above)), ..route.attempts(2) };
-            if let Lookup::Found(header) = self.heads.chain.header(above, route).await.ok()? {
-                return Some(header);
-            }
+            let is_final =
+                matches!(route.needs, Needs::Final(_)) && pool.covering(Needs::Final(above)).contains(&endpoint);
+            let needs = if is_final { Needs::Final(above) } else { Needs::Head(route.needs.height().max(above)) };
+            let route = Route { needs, ..route.only(endpoint).attempts(2) };
+            above = match chain.header(above, route).await.ok()? {
+                Lookup::Found(header) => return Some(Child { header, is_final }),
+                Lookup::Skipped(_) if above < height + HEIGHTS_WALKED => above + 1,
+                Lookup::Skipped(_) => chain.next_height(above, route).await?.max(above + 1),
+            };
         }
     }
 
     /// A block's child vouches for it where there is one, so that a node has to lie twice.
     async fn vouch(&self, height: Height, route: Route, endpoint: EndpointId) -> Result<Ballot, Fault> {
         let route = route.only(endpoint);
-        if let Some(child) = self.next_header(height, route).await
+        if let Some(Child { header: child, is_final }) = self.child(height, route, endpoint).await
             && let Some(block) = child.parent_id().filter(|parent| parent.height <= height)
         {
-            let is_child_final = || self.heads.pool.covering(Needs::Final(child.height)).contains(&endpoint);
-            if block.height < height && matches!(route.needs, Needs::Final(_)) && !is_child_final() {
+            if block.height < height && matches!(route.needs, Needs::Final(_)) && !is_final {
                 // A fork below the child could still put a block here, so it is asked for again once it is final.
-                let is_final =
+                let has_become_final =
                     |now: &Option<QuorumHead>| now.as_ref().is_some_and(|now| now.finalized >= Some(child.height));
-                let _ = timeout(FINALITY_WAIT, self.heads.quorum_head.until(is_final)).await;
+                let _ = timeout(FINALITY_WAIT, self.heads.quorum_head.until(has_become_final)).await;
                 return Err(FaultKind::WarmingUp.because(format!("block {} is not final yet", child.height)));
             }
             return Ok(Ballot { endpoint, block });
