@@ -59,8 +59,8 @@ pub struct Transfer {
     pub decimals: Option<u8>,
     pub from: Option<Address>,
     pub to: Option<Address>,
-    /// Where only each address's net change is known, a transfer has one end, and these stand for the other. Each of
-    /// them has a transfer of its own.
+    /// Where only each address's net change is known, a transfer has one end, and these stand for the other. They
+    /// get no event by it.
     pub counterparties: Vec<Counterparty>,
     /// Who signed its transaction, where the chain names them.
     pub signers: Vec<Address>,

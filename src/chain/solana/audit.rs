@@ -6,9 +6,12 @@ use crate::mention::Setting;
 use crate::model::{Concern, Height, Warning};
 use crate::pool::{EndpointId, Pool};
 
+pub const HOW_TO_SHOW_MEMOS: &str = "use a node that has the flag enable-extended-tx-metadata-storage";
+
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Subject {
     ExcessFees(EndpointId),
+    HiddenMemos,
     OwnerlessTokens,
     WatchedTokenAccount,
 }
@@ -34,6 +37,17 @@ impl Audit {
         });
     }
 
+    pub fn hidden_memos(&self, slot: Height) {
+        self.0.raise(Subject::HiddenMemos, || Warning {
+            concern: Concern::Missed,
+            cause: format!(
+                "an endpoint records no inner instructions, so a memo that a program has written does not show, and \
+                 from slot {slot} on a deposit may lack its label"
+            ),
+            next_step: HOW_TO_SHOW_MEMOS.to_owned(),
+        });
+    }
+
     pub fn ownerless_tokens(&self, slot: Height) {
         self.0.raise(Subject::OwnerlessTokens, || Warning {
             concern: Concern::Missed,
@@ -49,7 +63,9 @@ impl Audit {
         self.0.raise(Subject::WatchedTokenAccount, || Warning {
             concern: Concern::Missed,
             cause: format!("the watched address {key} is a token account, whose tokens count for its owner {owner}"),
-            next_step: format!("watch its owner since slot {slot} or before, and do so for any other token account"),
+            next_step: format!(
+                "watch its owner instead, since slot {slot} or before, and so for any other token account"
+            ),
         });
     }
 

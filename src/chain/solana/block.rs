@@ -1,13 +1,16 @@
-//! A whole block that has passed every check which needs no watch list.
+//! Reads a whole block in one pass, and makes every check that needs no watch list.
 
-use super::execution::unrecorded;
+use super::continuity::Continuity;
+use super::execution::{Execution, unrecorded};
 use super::header::{Header, HeaderFields};
 use super::json::Json;
+use super::key::KnownKeys;
 use super::network::Rules;
 use super::rewards::{self, Reward};
+use super::signed::Signed;
 use super::transaction::Transaction;
-use super::transactions::Transactions;
-use super::wire;
+use super::{changes, check, wire};
+use crate::chain::Checks;
 use crate::model::Height;
 use crate::pool::Fault;
 
@@ -15,37 +18,71 @@ pub struct Block {
     pub header: Header,
     pub transactions: Vec<Transaction>,
     pub rewards: Vec<Reward>,
-    /// Its leader got more in fees than its transactions can have paid, as if some were left out.
-    pub has_excess_fees: bool,
-    /// The node does not record inner instructions, so a memo may not show.
+    pub tally: Tally,
+}
+
+/// What a block's transactions show together.
+#[derive(Default)]
+pub struct Tally {
+    /// The most that their fees can have given the leader.
+    leaders_share: u128,
+    /// The node does not record them.
     pub lacks_inner_instructions: bool,
-    /// It is so old that its token balances name no owner, and are left out.
+    /// Some token balances do not say whose they are, and are left out.
     pub lacks_owners: bool,
 }
 
+/// Only one is ever in memory as the node gave it.
+fn transactions(json: &mut Json, checks: &Checks) -> Result<(Vec<Transaction>, Tally), Fault> {
+    let (mut transactions, mut tally, mut known_keys) = (Vec::new(), Tally::default(), KnownKeys::default());
+    let mut continuity = checks.include(check::CONTINUITY).then(Continuity::default);
+    json.array(|json| {
+        let wire::Transaction { signed: bytes, meta } = wire::Transaction::read(json)?;
+        let signed = Signed::read(&bytes)?;
+        let meta = meta.ok_or_else(|| unrecorded(format_args!("transaction {} has no meta", signed.signature())))?;
+        let execution = Execution::new(signed, &meta, &mut known_keys)?;
+        let changes = changes::changes(&execution)?;
+        if checks.include(check::BALANCES) {
+            changes::check_sums(&execution, &changes)?;
+        }
+        if let Some(continuity) = &mut continuity {
+            continuity.follow(&execution)?;
+        }
+        tally.leaders_share += u128::from(rewards::leaders_share(&execution));
+        tally.lacks_inner_instructions |= !execution.has_failed() && meta.inner_instructions.is_none();
+        tally.lacks_owners |= execution.lacks_owners;
+        transactions.push(Transaction::new(&execution, changes, &bytes)?);
+        Ok(())
+    })?;
+    transactions.shrink_to_fit();
+    Ok((transactions, tally))
+}
+
 impl Block {
-    /// From the result of `getBlock` for this slot, in one pass.
+    /// From the result of `getBlock` for this slot.
     pub fn read(json: &mut Json, slot: Height, rules: &Rules) -> Result<Self, Fault> {
-        let (mut header, mut transactions, mut rewards) = (HeaderFields::default(), None, None);
+        let (mut header, mut listed, mut rewards) = (HeaderFields::default(), None, None);
         json.object(|json, name| {
             match name {
-                b"transactions" => transactions = json.nullable(|json| Transactions::read(json, &rules.checks))?,
+                b"transactions" => listed = json.nullable(|json| transactions(json, &rules.checks))?,
                 b"rewards" => rewards = json.nullable(Json::parse::<Vec<wire::Reward>>)?,
                 _ => header.read(json, name)?,
             }
             Ok(())
         })?;
         let header = header.of_slot(slot)?;
-        let (Some(transactions), Some(rewards)) = (transactions, rewards) else {
+        let (Some((transactions, tally)), Some(rewards)) = (listed, rewards) else {
             return Err(unrecorded("the block has no list of transactions, or none of rewards"));
         };
-        let Transactions { list: transactions, leaders_share, lacks_inner_instructions, lacks_owners } = transactions;
-        if lacks_owners && slot >= rules.needs_owners_from {
+        if tally.lacks_owners && slot >= rules.needs_owners_from {
             return Err(unrecorded("a token balance of the block names no owner"));
         }
-        let rewards = rewards::rewards(&rewards)?;
-        let has_excess_fees = rewards::fee_rewards(&rewards) > leaders_share;
-        Ok(Self { header, transactions, rewards, has_excess_fees, lacks_inner_instructions, lacks_owners })
+        Ok(Self { header, transactions, rewards: rewards::rewards(&rewards)?, tally })
+    }
+
+    /// Whether its leader got more in fees than its transactions can have paid, as if some were left out.
+    pub fn has_excess_fees(&self) -> bool {
+        rewards::fee_rewards(&self.rewards) > self.tally.leaders_share
     }
 
     /// The memory that it takes.

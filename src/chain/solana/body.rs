@@ -15,13 +15,13 @@ use crate::dataset::{Batch, Dataset};
 use crate::pool::Fault;
 
 /// One endpoint's copy of a block.
-pub struct Reading {
+pub struct Served {
     pub block: Block,
     pub rules: Arc<Rules>,
     pub audit: Arc<Audit>,
 }
 
-impl Reading {
+impl Served {
     fn effects(&self) -> impl Iterator<Item = &Effects> {
         self.block.transactions.iter().filter_map(|transaction| transaction.effects.as_deref())
     }
@@ -44,15 +44,20 @@ impl Reading {
     }
 }
 
-impl Body for Reading {
+impl Body for Served {
     fn movements(&self, select: Select) -> Result<Movements, Fault> {
         let (slot, mut found) = (self.block.header.slot, Vec::new());
         for effects in self.effects() {
-            found.extend(transfers::of_transaction(effects, select, &self.rules.checks)?);
+            let transfers = transfers::of_transaction(effects, select, &self.rules.checks)?;
+            if effects.memos.may_be_incomplete && !transfers.is_empty() {
+                self.audit.hidden_memos(slot);
+            }
+            // An address stays selected once it is removed, so only its owner's arrival can end this warning.
             let is_mistaken = |account: &&TokenAccount| select.wants(&account.key.0) && !select.wants(&account.owner.0);
             if let Some(account) = effects.token_accounts.iter().find(is_mistaken) {
                 self.audit.watched_token_account(account, slot);
             }
+            found.extend(transfers);
         }
         let rewards = self.block.rewards.iter().filter(|reward| select.wants(&reward.address.0));
         found.extend(rewards.map(|reward| transfers::of_reward(slot, reward)));
@@ -64,7 +69,7 @@ impl Body for Reading {
     }
 
     fn proof(&self) -> Proof {
-        let may_be_incomplete = self.block.has_excess_fees || self.block.header.time.is_none();
+        let may_be_incomplete = self.block.has_excess_fees() || self.block.header.time.is_none();
         if may_be_incomplete { Proof::Pending } else { Proof::Whole }
     }
 

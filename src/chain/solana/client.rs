@@ -1,19 +1,20 @@
-//! The calls to a Solana node: `getSlot` for how far it has come, and `getBlock` for a header or a whole block.
+//! The calls to a Solana node: for how far it has come, for a header, and for a whole block.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde_json::json;
 
-use super::audit::Audit;
+use super::audit::{Audit, HOW_TO_SHOW_MEMOS};
 use super::block::Block;
-use super::body::Reading;
+use super::body::Served;
 use super::check;
 use super::header::Header;
 use super::network::Rules;
 use super::reply::{self, Commitment};
 use super::signed::NEWEST_VERSION;
 use crate::chain::jsonrpc::{self, request};
+use crate::chain::list::List;
 use crate::chain::{Chain, ChainParams, Fetched, Finding, Lookup, checked_height, confirmed_height};
 use crate::model::{self, ChainHead, Height, Warning};
 use crate::pool::{Answer, EndpointId, Fault, Needs, Pool, Reply, Request, Route, Urgency};
@@ -127,15 +128,23 @@ impl Chain for Client {
         let Answer { value, endpoint: source } = self.ask_for_block(slot, route).await?;
         let Some(block) = value else { return Ok(Lookup::Skipped(source)) };
         self.check_gap(&block.header, source, route).await?;
-        if block.has_excess_fees {
+        if block.has_excess_fees() {
             self.audit.excess_fees(&self.pool, source, slot);
         }
-        if block.lacks_owners {
+        if block.tally.lacks_owners {
             self.audit.ownerless_tokens(slot);
         }
         let header = block.header.summary();
-        let body = Box::new(Reading { block, rules: self.rules.clone(), audit: self.audit.clone() });
+        let body = Box::new(Served { block, rules: self.rules.clone(), audit: self.audit.clone() });
         Ok(Lookup::Found(Fetched { header, body, source }))
+    }
+
+    /// The list leaves out what the node has lost, and may be all that ends a hole of thousands of slots.
+    async fn next_height(&self, slot: Height, route: Route) -> Option<Height> {
+        let request = request("getBlocksWithLimit", json!([slot + 1, 1, { "commitment": Commitment::Confirmed }]));
+        let check =
+            |reply: &Reply| jsonrpc::result::<List<Height>>(reply)?.first().copied().map(checked_height).transpose();
+        self.pool.call(route, request, check).await.map_or(Some(slot + 1), |answer| answer.value)
     }
 
     fn warnings(&self) -> Vec<Warning> {
@@ -146,8 +155,8 @@ impl Chain for Client {
         let slot = chain_head.finalized.unwrap_or(chain_head.head);
         let route = Route::new(Needs::Head(slot), Urgency::Backlog).only(endpoint).attempts(3);
         let memos = match self.ask_for_block(slot, route).await.map(|answer| answer.value) {
-            Ok(Some(block)) if block.lacks_inner_instructions => {
-                "those that programs write do not show; start the node with --enable-extended-tx-metadata-storage"
+            Ok(Some(block)) if block.tally.lacks_inner_instructions => {
+                &format!("those that programs write do not show; {HOW_TO_SHOW_MEMOS}")
             }
             Ok(Some(block)) if !block.transactions.is_empty() => "those that programs write show too",
             _ => "not known, since its final block shows no transaction",

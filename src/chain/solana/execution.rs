@@ -72,7 +72,7 @@ fn accounts<'a>(signed: &Signed, meta: &Meta<'a>, known: &mut KnownKeys<'a>) -> 
     for debit in meta.rewards.iter().filter(|reward| reward.lamports < 0) {
         let key = Key::from_reply(debit.pubkey.as_bytes())?;
         let payer = accounts.iter_mut().find(|account| account.key == key).ok_or_else(|| misfit("rents", signed))?;
-        payer.rent = debit.lamports.unsigned_abs();
+        payer.rent = payer.rent.saturating_add(debit.lamports.unsigned_abs());
     }
     Ok(accounts)
 }

@@ -8,8 +8,10 @@ use crate::chain::malformed;
 use crate::model::Memo;
 use crate::pool::Fault;
 
-/// About 1,200 bytes. The time to decode Base58 grows with the square of its length.
-const LONGEST_INNER: usize = 1700;
+/// More than a watch file can hold. Each transfer of a transaction gets a copy.
+const MOST_BYTES: usize = 1200;
+/// Enough for that. The time to decode Base58 grows with the square of its length.
+const MOST_DIGITS: usize = 1700;
 
 /// What a transaction has given to a memo program, not yet decoded or compared.
 #[derive(Default)]
@@ -17,6 +19,8 @@ pub struct Memos {
     own: Vec<Vec<u8>>,
     /// In Base58, from the programs that it has called.
     inner: Vec<String>,
+    /// Those programs may have written one, and the node does not record what they do.
+    pub may_be_incomplete: bool,
 }
 
 impl Memos {
@@ -38,23 +42,25 @@ impl Memos {
                 memos.inner.push(instruction.data.to_owned());
             }
         }
+        memos.may_be_incomplete = !execution.has_failed() && execution.meta.inner_instructions.is_none();
         memos.own.dedup();
         memos.inner.dedup();
         Ok(memos)
     }
 
-    /// Memos that differ are left out, since nothing says which of them a payment goes with.
+    /// Memos that differ are left out, since nothing says which of them a payment goes with. So is a long one.
     pub fn only_one(&self) -> Result<Memo, Fault> {
         let inner = match &self.inner[..] {
             [] => None,
-            [only] if only.len() <= LONGEST_INNER => Some(bitcoin::base58::decode(only).map_err(malformed)?),
+            [only] if only.len() <= MOST_DIGITS => Some(bitcoin::base58::decode(only).map_err(malformed)?),
             _ => return Ok(Memo::LeftOut),
         };
-        Ok(match (&self.own[..], inner) {
-            ([own], None) => Memo::Given(own.clone()),
-            (own, Some(inner)) if own.iter().all(|own| *own == inner) => Memo::Given(inner),
-            _ => Memo::LeftOut,
-        })
+        let only = match (&self.own[..], &inner) {
+            ([own], None) => Some(own),
+            (own, Some(inner)) if own.iter().all(|own| own == inner) => Some(inner),
+            _ => None,
+        };
+        Ok(only.filter(|memo| memo.len() <= MOST_BYTES).cloned().map_or(Memo::LeftOut, Memo::Given))
     }
 
     /// The memory that they take.

@@ -25,7 +25,6 @@ mod signed;
 #[cfg(test)]
 mod tests;
 mod transaction;
-mod transactions;
 mod transfers;
 mod wire;
 
@@ -139,7 +138,7 @@ fn read_anything(data: &[u8]) {
         let rules = Arc::new(Rules { checks, has_quorum: true, ..Rules::default() });
         let read = |json: &mut json::Json| block::Block::read(json, crate::model::MAX_HEIGHT, &rules);
         let Ok(Some(block)) = reply::open(&Reply::ok(data), reply::Commitment::Confirmed, read) else { continue };
-        let body = body::Reading { block, rules, audit: Arc::default() };
+        let body = body::Served { block, rules, audit: Arc::default() };
         let _ = [&datasets::BLOCKS, &datasets::TRANSACTIONS].map(|dataset| body.rows(dataset));
         let _ = (body.premises(), body.movements(Select::Everything));
     }

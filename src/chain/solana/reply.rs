@@ -74,7 +74,7 @@ pub fn open<T>(
         CLEANED_UP if says("cleaned up") => Fault { kind: FaultKind::Absent, ..fault },
         UNHEALTHY if says("behind") || says("unhealthy") => Fault { kind: FaultKind::Unknown, ..fault },
         NO_HISTORY if says("history") => FaultKind::Unprovable
-            .because("the node keeps no blocks; start it with --enable-rpc-transaction-history, or use another"),
+            .because("the node keeps no blocks; give it the flag enable-rpc-transaction-history, or use another"),
         NEWER_VERSION if says("version") => newer_version(format_args!("error {code} {message}")),
         _ => fault,
     })

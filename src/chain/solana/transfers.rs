@@ -3,7 +3,7 @@
 use alloy_primitives::U256;
 
 use super::attempts::Attempt;
-use super::changes::{Asset, Change};
+use super::changes::{Asset, Change, TokenAccount};
 use super::check;
 use super::key::Key;
 use super::rewards::Reward;
@@ -35,17 +35,27 @@ fn of_attempt(tx_hash: &str, &Attempt { asset, from, to, amount }: &Attempt) -> 
     Transfer { from, to, failed: true, ..transfer }
 }
 
-/// Those whose balance of the same asset has moved the other way.
-fn counterparties(effects: &Effects, own: &Change) -> Vec<Counterparty> {
+/// Whose token account it is whose lamports have changed, if it is one.
+fn owner_of_lamports(effects: &Effects, change: &Change) -> Option<Key> {
+    let is_that_account = |account: &&TokenAccount| change.asset == Asset::Sol && account.key == change.address;
+    effects.token_accounts.iter().find(is_that_account).map(|account| account.owner)
+}
+
+/// With what decides whose money it is, which only an event needs.
+fn for_event(transfer: Transfer, own: &Change, effects: &Effects, signed: &Signed, select: Select) -> Transfer {
     let is_opposite = |other: &&Change| other.asset == own.asset && other.amount.signum() != own.amount.signum();
-    let counterparty = |other: &Change| {
+    let counterparty = |other: &Change| Counterparty {
+        address: other.address.address(),
         // Lamports that leave a token account are its owner's. Those that enter one are only its rent.
-        let gives_lamports = other.asset == Asset::Sol && other.amount < 0;
-        let token_account =
-            effects.token_accounts.iter().find(|account| gives_lamports && account.key == other.address);
-        Counterparty { address: other.address.address(), owner: token_account.map(|account| account.owner.address()) }
+        owner: owner_of_lamports(effects, other).filter(|_| other.amount < 0).map(Key::address),
     };
-    effects.changes.iter().filter(is_opposite).map(counterparty).collect()
+    Transfer {
+        counterparties: effects.changes.iter().filter(is_opposite).map(counterparty).collect(),
+        signers: signed.signers().map(Key::address).collect(),
+        // If both are watched, wrapped SOL would otherwise be credited to the account and again to its owner.
+        is_conversion: owner_of_lamports(effects, own).is_some_and(|owner| select.wants(&owner.0)),
+        ..transfer
+    }
 }
 
 /// Those that are selected, of one transaction. It fails if one would make an event and a signature is wrong.
@@ -56,21 +66,17 @@ pub fn of_transaction(effects: &Effects, select: Select, checks: &Checks) -> Res
         return Ok(Vec::new());
     }
     let (signed, memo) = (Signed::read(&effects.signed)?, effects.memos.only_one()?);
-    let tx_hash = signed.signature().to_string();
-    let mut transfers: Vec<_> = changes.iter().map(|change| of_change(&tx_hash, change)).collect();
-    transfers.extend(attempts.iter().map(|attempt| of_attempt(&tx_hash, attempt)));
-    transfers.iter_mut().for_each(|transfer| transfer.memo = memo.clone());
-    // The rest is only for events.
-    if let Select::Watched(_) = select {
-        if checks.include(check::SIGNATURES) {
-            signed.verify()?;
-        }
-        for (transfer, change) in transfers.iter_mut().zip(changes) {
-            transfer.counterparties = counterparties(effects, change);
-            transfer.signers = signed.signers().map(Key::address).collect();
-        }
+    let makes_events = matches!(select, Select::Watched(_));
+    if makes_events && checks.include(check::SIGNATURES) {
+        signed.verify()?;
     }
-    Ok(transfers)
+    let tx_hash = signed.signature().to_string();
+    let moved = changes.into_iter().map(|change| match of_change(&tx_hash, change) {
+        bare if makes_events => for_event(bare, change, effects, &signed, select),
+        bare => bare,
+    });
+    let attempted = attempts.into_iter().map(|attempt| of_attempt(&tx_hash, attempt));
+    Ok(moved.chain(attempted).map(|transfer| Transfer { memo: memo.clone(), ..transfer }).collect())
 }
 
 pub fn of_reward(slot: Height, Reward { address, r#type, lamports }: &Reward) -> Transfer {

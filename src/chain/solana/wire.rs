@@ -84,10 +84,10 @@ pub fn required<T>(name: &str, field: Option<T>) -> Result<T, Fault> {
     field.ok_or_else(|| malformed(format_args!("`{name}` is missing")))
 }
 
-/// A list with at most one item for each of a transaction's keys. `read` is also given the item's position.
+/// A list with at most one item for each of a transaction's keys.
 fn by_key<'a, T>(
     json: &mut Json<'a>,
-    mut read: impl FnMut(&mut Json<'a>, usize) -> Result<T, Fault>,
+    mut read: impl FnMut(&mut Json<'a>) -> Result<T, Fault>,
 ) -> Result<Vec<T>, Fault> {
     let mut items = Vec::new();
     json.array(|json| {
@@ -96,7 +96,7 @@ fn by_key<'a, T>(
             MOST_KEYS => return Err(malformed("a list is longer than a transaction's keys can be")),
             _ => {}
         }
-        items.push(read(json, items.len())?);
+        items.push(read(json)?);
         Ok(())
     })?;
     Ok(items)
@@ -145,8 +145,8 @@ impl<'a> Meta<'a> {
                 b"err" => error = Some(json.nullable(Json::source)?),
                 b"fee" => fee = Some(json.unsigned()?),
                 b"computeUnitsConsumed" => meta.compute_units = json.nullable(Json::unsigned)?,
-                b"preBalances" => meta.pre_balances = by_key(json, |json, _| json.unsigned())?,
-                b"postBalances" => meta.post_balances = by_key(json, |json, _| json.unsigned())?,
+                b"preBalances" => meta.pre_balances = by_key(json, Json::unsigned)?,
+                b"postBalances" => meta.post_balances = by_key(json, Json::unsigned)?,
                 b"preTokenBalances" => meta.pre_token_balances = json.nullable(Json::source_of_flat_list)?,
                 b"postTokenBalances" => meta.post_token_balances = json.nullable(Json::source_of_flat_list)?,
                 b"loadedAddresses" => drop(json.nullable(|json| meta.read_loaded_addresses(json))?),
@@ -162,8 +162,8 @@ impl<'a> Meta<'a> {
     fn read_loaded_addresses(&mut self, json: &mut Json<'a>) -> Result<(), Fault> {
         json.object(|json, name| {
             match name {
-                b"writable" => self.loaded_writable = by_key(json, |json, _| json.word())?,
-                b"readonly" => self.loaded_readonly = by_key(json, |json, _| json.word())?,
+                b"writable" => self.loaded_writable = by_key(json, Json::word)?,
+                b"readonly" => self.loaded_readonly = by_key(json, Json::word)?,
                 _ => json.skip()?,
             }
             Ok(())
@@ -173,7 +173,8 @@ impl<'a> Meta<'a> {
 
 /// Parses one of a transaction's two lists. What it repeats of the `other` is only compared.
 pub fn token_balances<'a>(list: &'a [u8], other: &[TokenBalance<'a>]) -> Result<Vec<TokenBalance<'a>>, Fault> {
-    by_key(&mut Json::new(list), |json, position| match other.get(position) {
+    let mut other = other.iter();
+    by_key(&mut Json::new(list), |json| match other.next() {
         Some(same) if json.takes(same.source) => Ok(*same),
         _ => TokenBalance::read(json),
     })

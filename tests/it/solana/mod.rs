@@ -261,10 +261,12 @@ fn an_export_has_the_three_datasets_and_its_transfers_add_up_to_each_balance() {
 }
 
 #[test]
-fn the_doctor_tells_whether_the_memos_of_programs_show() {
-    let node = Validator::with(&[Tx::sol(STRANGER, OTHER, 1)]);
+fn the_doctor_and_a_scan_tell_whether_the_memos_of_programs_show() {
+    const CURE: &str = "enable-extended-tx-metadata-storage";
+    let node = Validator::with(&[Tx::sol(STRANGER, CUSTOMER, 1).memo("7")]);
+    let log = || place().log_of(&scan_to(1, &node.url()));
     let report = || Place::new().run(&format!("doctor --rpc {}", node.url()));
-    assert!(report().contains("block 1 passes") && report().contains("show too"));
+    assert!(report().contains("block 1 passes") && report().contains("show too") && !log().contains(CURE));
     node.edit(1, |block| block["transactions"][0]["meta"]["innerInstructions"] = Value::Null);
-    assert!(report().contains("--enable-extended-tx-metadata-storage"));
+    assert!(report().contains(CURE) && log().contains(CURE));
 }

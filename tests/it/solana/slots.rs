@@ -115,3 +115,16 @@ fn a_count_of_confirmations_counts_slots_that_the_node_has_not_finalized() {
     place.run(&format!("{} --confirmations 4", scan_to(5, &node.url())));
     assert_eq!(told(&place.events(), "type amount"), ["deposit.confirmed 3"]);
 }
+
+#[test]
+fn a_long_gap_is_not_walked_slot_by_slot_whether_it_is_empty_or_a_hole() {
+    let node = paid_in(&[2, 900_000, 900_001]);
+    let url = node.url_where(|slot, reply| {
+        if (100..900_000).contains(&slot) {
+            *reply = rpc_error(-32603, "asked for too much");
+        }
+    });
+    place().run(&scan_to(5, &url));
+    node.orphan(900_000);
+    assert_eq!(stuck(&url, 1, 5), (vec![3, 4, 5], json!(2)));
+}

@@ -150,6 +150,11 @@ fn wrapped_sol_is_a_token_of_its_own_and_arrives_when_it_is_synced() {
     ];
     let expected = [format!("spl {WRAPPED} customer 3"), format!("spl {WRAPPED} customer 500")];
     assert_eq!(told(&events_of(&txs, ""), "kind asset address amount"), expected);
+
+    let place = Place::new();
+    place.write("watch.csv", format!("{}\n{}", address(CUSTOMER), address(OURS)));
+    place.run(&scan_to(1, &Validator::with(&txs[..1]).url()));
+    assert_eq!(told(&place.events(), "kind address creditable")[0], "native ours false");
 }
 
 #[test]
@@ -198,13 +203,14 @@ fn a_memo_picks_a_label_wherever_it_stands_unless_there_are_two_that_differ() {
         paid().memo("17").memo("18"),
         paid().memo("17").calls_inside(MEMO, &[], b"18"),
         paid().calls_inside(MEMO, &[], &[b'7'; 1300]),
+        paid().memo(&"7".repeat(1201)),
     ];
     let (place, customer) = (Place::new(), address(CUSTOMER));
     place.write("watch.csv", format!("address,memo,label\n{customer},17,ann\n{customer},18,bob\n"));
     place.run(&scan_to(1, &Validator::with(&txs).url()));
     let found = told(&place.events(), "memo label");
     assert_eq!(found[..6], ["17 ann", "18 bob", "18 bob", "17 ann", "18 bob", "19 null"]);
-    assert_eq!(found[6..], ["null null"; 5]);
+    assert_eq!(found[6..], ["null null"; 6]);
 }
 
 #[test]

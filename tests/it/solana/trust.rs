@@ -112,7 +112,7 @@ fn a_node_without_history_or_without_a_parents_hash_is_named_as_such() {
     let node = Validator::with(&[]);
     let url =
         node.url_where(|_, reply| *reply = rpc_error(-32011, "Transaction history is not available from this node"));
-    assert!(refusal(&url).contains("--enable-rpc-transaction-history"));
+    assert!(refusal(&url).contains("enable-rpc-transaction-history"));
     node.edit(1, |block| block["previousBlockhash"] = json!(SYSTEM));
     assert!(refusal(&node.url()).contains("does not give its parent's hash"));
 }

@@ -321,7 +321,7 @@ impl Validator {
         self
     }
 
-    /// The next block then makes that slot empty.
+    /// A block that is then put above it makes that slot empty, and one that is there already makes it a hole.
     pub fn orphan(&self, slot: u64) -> &Self {
         self.ledger.lock().unwrap().blocks.remove(&slot);
         self
@@ -357,6 +357,10 @@ impl Validator {
                 _ if path != "/" => return (404, String::new()),
                 ("getGenesisHash", _) => json!({ "result": node.genesis }),
                 ("getSlot", params) => json!({ "result": ledger.slot(&params[0]) }),
+                ("getBlocksWithLimit", params) => {
+                    let held = ledger.blocks.range(params[0].as_u64().unwrap()..).map(|(slot, _)| *slot);
+                    json!({ "result": held.take(params[1].as_u64().unwrap() as usize).collect::<Value>() })
+                }
                 ("getBlock", params) => {
                     let slot = params[0].as_u64().unwrap();
                     let mut reply = ledger.block(slot, &params[1]);
