@@ -30,6 +30,9 @@ use crate::pool::{Fault, Needs, Route, Urgency};
 
 /// The memory for blocks of the tip, which need not be fetched again when they become final.
 const RECENT_BYTES: usize = 32 << 20;
+/// Large blocks get room for so many, but no more than these bytes. With too few, each is gone just before it is wanted.
+const LEAST_RECENT_BLOCKS: usize = 64;
+const MOST_RECENT_BYTES: usize = 128 << 20;
 const RUNS_IN_WINDOW: u64 = 6;
 const LONGEST_RUN: u64 = 128;
 /// Each run costs one more call and a commit.
@@ -84,7 +87,8 @@ impl Scanner {
                 recent.insert(block.header.height, block.clone());
             }
         }
-        let most = RECENT_BYTES / self.window.block_bytes().max(4096);
+        let block_bytes = self.window.block_bytes().max(4096);
+        let most = (LEAST_RECENT_BLOCKS * block_bytes).clamp(RECENT_BYTES, MOST_RECENT_BYTES) / block_bytes;
         while recent.len() > most {
             recent.pop_first();
         }
