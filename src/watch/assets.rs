@@ -14,7 +14,7 @@ use crate::error::bad_input;
 use crate::model::{NATIVE, Transfer};
 
 const COLUMNS: &[&[&str]] = &[
-    &["contract", "contractaddress", "tokenaddress", "address", "asset", "token"],
+    &["contract", "contractaddress", "tokenaddress", "address", "asset", "token", "mint", "mintaddress"],
     &["symbol", "ticker"],
     &["decimals", "precision"],
     &["minimum", "min", "minimumamount"],

@@ -27,7 +27,7 @@ fn place() -> Place {
     let place = Place::new();
     let [customer, hot, cold] = [CUSTOMER, HOT, COLD].map(address);
     place.write("watch.csv", format!("address,role\n{customer},deposit\n{hot},payout\n{cold},treasury\n"));
-    place.write("assets.csv", format!("contract,symbol,decimals\n{},USDC,6\n", address(USDC)));
+    place.write("assets.csv", format!("symbol,decimals,mint\nUSDC,6,{}\n", address(USDC)));
     place
 }
 
