@@ -19,6 +19,7 @@ import workloads
 from compare import compare
 from follow import follow_over
 from harness import CHAINTAP, Cost, chaintap, fetch, free_port, measure, node, running, status
+from solana import Node as SolanaNode
 from tron import SLOT_SECONDS
 from tron import Node as TronNode
 from workloads import MAINNET_SIZED, Workload
@@ -104,6 +105,24 @@ def tron_follow() -> None:
         time.sleep(SLOT_SECONDS * blocks + 1)
         calls, reached = chain.calls, status("chaintap.db")["chains"][0]
     print(f"  {calls / blocks:.2f} calls a block; at the end {chain.head() - reached['checkpoint']} are not yet final")
+
+
+def solana() -> None:
+    """300 Solana blocks of 1,800 transactions and 7 MB"""
+    for name, cost in costs(workloads.solana()):
+        print(f"  {name}: {cost}, {1000 * cost.cpu_seconds / workloads.SOLANA_BLOCKS:.1f} ms of CPU a block")
+
+
+def solana_follow() -> None:
+    """the calls for a minute of such blocks, one every 400 ms, once the scan has caught up"""
+    workloads.watch_on_solana()
+    chain = SolanaNode(head=100)
+    with workloads.in_background(chain) as url, running(f"scan --rpc {url} --watch watch.csv"):
+        time.sleep(5)
+        chain.calls, chain.blocks_sent, chain.started_at = 0, 0, time.monotonic()
+        time.sleep(60)
+        blocks = chain.head() - chain.first_head
+        print(f"  {chain.calls / blocks:.2f} calls a block, {chain.blocks_sent / blocks:.2f} of them for a whole one")
 
 
 def errors() -> None:
@@ -211,6 +230,8 @@ BENCHMARKS = [
     antelope,
     tron,
     tron_follow,
+    solana,
+    solana_follow,
     errors,
     cluster,
     addresses,

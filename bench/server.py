@@ -1,8 +1,19 @@
-"""The HTTP server under each made-up node."""
+"""The HTTP server under each made-up node, and the encodings that they share."""
 
+import json
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+def compact(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
 class Server(ThreadingHTTPServer, ABC):
@@ -15,7 +26,7 @@ class Server(ThreadingHTTPServer, ABC):
 
     @abstractmethod
     def reply(self, path: str, call: bytes) -> tuple[int, bytes]:
-        """Returns the status and the body."""
+        """Returns the status and the body, which may be compressed with gzip."""
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -27,6 +38,8 @@ class Handler(BaseHTTPRequestHandler):
         status, body = self.server.reply(self.path, self.rfile.read(int(self.headers["content-length"])))
         self.send_response(status)
         self.send_header("content-length", str(len(body)))
+        if body.startswith(GZIP_MAGIC):
+            self.send_header("content-encoding", "gzip")
         self.end_headers()
         self.wfile.write(body)
 

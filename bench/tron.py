@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from typing import Any
 
-from server import Server
+from server import Server, compact, varint
 
 TRANSACTIONS = 300
 SLOT_SECONDS = 3
@@ -22,10 +22,6 @@ Json = dict[str, Any]
 Fields = list[tuple[int, str, int | bytes]]
 
 
-def varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
 def field(number: int, value: int | bytes) -> bytes:
     if isinstance(value, int):
         return varint(number << 3) + varint(value) if value else b""
@@ -38,10 +34,6 @@ def encoded(fields: Fields) -> bytes:
 
 def printed(fields: Fields) -> Json:
     return {name: value if isinstance(value, int) else value.hex() for _, name, value in fields if value}
-
-
-def compact(value: object) -> bytes:
-    return json.dumps(value, separators=(",", ":")).encode()
 
 
 def contract() -> tuple[int, str, Fields, Json]:

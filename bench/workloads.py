@@ -15,6 +15,9 @@ from pathlib import Path
 
 from antelope import Node as AntelopeNode
 from harness import Cost, chaintap, command, measure, node
+from solana import FINALITY as SOLANA_FINALITY
+from solana import WATCHED_IN_BASE58 as SOLANA_WATCHED
+from solana import Node as SolanaNode
 from tron import FINALITY as TRON_FINALITY
 from tron import WATCHED as TRON_WATCHED
 from tron import Node as TronNode
@@ -33,6 +36,7 @@ QUORUM_BLOCKS = 300
 CATCH_UP_BLOCKS = 4000
 ANTELOPE_BLOCKS = 8000
 TRON_BLOCKS = 1000
+SOLANA_BLOCKS = 300
 CLUSTER_BLOCKS = 20_000
 
 
@@ -107,6 +111,23 @@ def tron() -> Iterator[Cases]:
         }
 
 
+def watch_on_solana() -> None:
+    Path("watch.csv").write_text("\n".join(SOLANA_WATCHED))
+
+
+@contextmanager
+def solana() -> Iterator[Cases]:
+    watch_on_solana()
+    with in_background(SolanaNode(SOLANA_BLOCKS + SOLANA_FINALITY)) as url:
+        yield {
+            "scan": scanning(url, SOLANA_BLOCKS),
+            "scan of compressed replies": scanning(f"{url}/gzip", SOLANA_BLOCKS, "--store gzip.db"),
+            "export of all three datasets": partial(
+                chaintap, f"export --rpc {url} --from 1 --to {SOLANA_BLOCKS} --out out"
+            ),
+        }
+
+
 @contextmanager
 def errors() -> Iterator[Cases]:
     with node(f"--blocks 510 {LIGHT}") as honest, in_background(Proxy(honest)) as url:
@@ -143,5 +164,5 @@ def addresses(count: int = 1_000_000) -> Iterator[Cases]:
         }
 
 
-ALL: list[Callable[[], Workload]] = [export, scan, quorum, catch_up, antelope, tron, errors, addresses, cluster]
+ALL: list[Callable[[], Workload]] = [export, scan, quorum, catch_up, antelope, tron, solana, errors, addresses, cluster]
 BY_NAME = {workload.__name__: workload for workload in ALL}
