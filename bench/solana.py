@@ -10,6 +10,7 @@ from hashlib import sha256
 from typing import Any, NamedTuple
 
 from nacl.signing import SigningKey
+
 from server import Server, compact, varint
 
 SLOT_SECONDS = 0.4
