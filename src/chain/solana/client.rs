@@ -99,6 +99,7 @@ impl Chain for Client {
         Ok(ChainHead {
             head,
             head_hash: header.map(|header| header.summary().hash),
+            // No hash covers a slot, but asking for its block again would show no more.
             is_height_proved: header.is_some(),
             finalized: self.params.confirmations.and_then(|count| confirmed_height(head, count)),
             ..ChainHead::default()
@@ -139,7 +140,7 @@ impl Chain for Client {
         Ok(Lookup::Found(Fetched { header, body, source }))
     }
 
-    /// The list leaves out what the node has lost, and may be all that ends a hole of thousands of slots.
+    /// The first slot above that the node holds. Where it does not say, that is taken to be the next.
     async fn next_height(&self, slot: Height, route: Route) -> Option<Height> {
         let request = request("getBlocksWithLimit", json!([slot + 1, 1, { "commitment": Commitment::Confirmed }]));
         let check =

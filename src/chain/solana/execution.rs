@@ -103,6 +103,7 @@ fn tokens<'a>(signed: &Signed, meta: &Meta<'a>) -> Result<Vec<Tokens<'a>>, Fault
 }
 
 impl<'a> Execution<'a> {
+    /// It fails if the node's lists do not fit the transaction's keys.
     pub fn new<'reply: 'a>(
         signed: Signed<'a>,
         meta: &'a Meta<'reply>,

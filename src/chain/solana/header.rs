@@ -43,6 +43,7 @@ impl HeaderFields {
         Ok(())
     }
 
+    /// It fails if they cannot be those of a block in this slot.
     pub fn of_slot(self, slot: Height) -> Result<Header, Fault> {
         let (hash, parent) = (required("blockhash", self.hash)?, required("previousBlockhash", self.parent)?);
         let parent_slot = match required("parentSlot", self.parent_slot)? {

@@ -79,6 +79,7 @@ pub fn of_transaction(effects: &Effects, select: Select, checks: &Checks) -> Res
     Ok(moved.chain(attempted).map(|transfer| Transfer { memo: memo.clone(), ..transfer }).collect())
 }
 
+/// Another fork's reward in the same slot has the same place, and replaces it.
 pub fn of_reward(slot: Height, Reward { address, r#type, lamports }: &Reward) -> Transfer {
     Transfer {
         kind: Kind::STAKE,

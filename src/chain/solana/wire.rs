@@ -1,10 +1,6 @@
 //! What is read of one transaction's JSON. Text is borrowed from the reply, and logs are passed over.
 
-use std::sync::LazyLock;
-
 use base64::Engine;
-use base64::engine::Simd;
-use base64::engine::general_purpose::PAD;
 use serde::Deserialize;
 
 use super::json::Json;
@@ -12,10 +8,17 @@ use super::signed::{MOST_KEYS, NEWEST_VERSION, newer_version};
 use crate::chain::malformed;
 use crate::pool::Fault;
 
-static BASE64: LazyLock<Simd> = LazyLock::new(|| Simd::standard(PAD));
+/// The library has its quicker engine only for these processors.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+static BASE64: std::sync::LazyLock<base64::engine::Simd> =
+    std::sync::LazyLock::new(|| base64::engine::Simd::standard(base64::engine::general_purpose::PAD));
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+static BASE64: base64::engine::GeneralPurpose = base64::prelude::BASE64_STANDARD;
+
 /// Few lists have to grow beyond this.
 const USUAL_KEYS: usize = 32;
 
+/// One item of a block's list.
 #[derive(Default)]
 pub struct Transaction<'a> {
     /// Its own bytes.
