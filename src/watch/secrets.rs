@@ -13,6 +13,7 @@ pub const REFUSAL: &str = "this holds a private key or a seed phrase, which chai
 const SHORTEST_KEY: usize = 49;
 /// Twelve words of three letters, and the spaces between them.
 const SHORTEST_PHRASE: usize = 47;
+const KEY_PAIR_BYTES: usize = 64;
 const LONGEST_QUOTE: usize = 100;
 
 static CURVE: LazyLock<Secp256k1<SignOnly>> = LazyLock::new(Secp256k1::signing_only);
@@ -50,9 +51,16 @@ fn is_encoded_key(word: &str) -> bool {
     word.starts_with("PVT_") || (word.len() < 120 && is_base58_key())
 }
 
-/// As Solana's command line saves it.
-fn is_key_file(text: &str) -> bool {
-    text.starts_with('[') && serde_json::from_str::<Vec<u8>>(text).is_ok_and(|bytes| is_key_pair(&bytes))
+/// Solana's command line saves a pair as a list of its bytes.
+fn holds_key_file(text: &str) -> bool {
+    let bytes = |list: &str| list.split(',').map(|byte| byte.trim().parse()).collect::<Result<Vec<u8>, _>>();
+    text.len() > 2 * KEY_PAIR_BYTES
+        && text.split(['[', ']']).any(|list| bytes(list).is_ok_and(|bytes| is_key_pair(&bytes)))
+}
+
+/// Whether a row holds such a list, whose commas have cut it into cells.
+pub fn is_spread_over(cells: &[&str]) -> bool {
+    cells.len() >= KEY_PAIR_BYTES && holds_key_file(&cells.join(","))
 }
 
 fn is_seed_phrase(text: &str) -> bool {
@@ -64,7 +72,7 @@ fn is_seed_phrase(text: &str) -> bool {
 
 /// Whether the text is a seed phrase, or holds a key in an encoding that is used for nothing else.
 pub fn is_secret(text: &str) -> bool {
-    is_seed_phrase(text) || is_key_file(text) || long_words(text).any(is_encoded_key)
+    is_seed_phrase(text) || holds_key_file(text) || long_words(text).any(is_encoded_key)
 }
 
 /// 64 hex digits are a private key as well as a hash or a customer's id.
@@ -86,7 +94,7 @@ pub fn unlocks(text: &str, address: &Address) -> bool {
 
 /// A cell as a message may show it. A long word is left out, since it could be a mistyped key.
 pub fn quoted(cell: &str) -> String {
-    if is_seed_phrase(cell) || is_key_file(cell) {
+    if is_seed_phrase(cell) || holds_key_file(cell) {
         return "\"…\"".to_owned();
     }
     let masked = long_words(cell).fold(cell.to_owned(), |text, word| text.replace(word, "…"));

@@ -118,6 +118,9 @@ impl<'a> Sheet<'a> {
         if is_comment || cells.iter().all(|cell| cell.is_empty()) {
             return Ok(());
         }
+        if secrets::is_spread_over(&cells) {
+            return Err(secrets::REFUSAL.to_owned());
+        }
         if !resembles_address(key) {
             self.refuse_stray_words(&cells, key)?;
         }
