@@ -30,7 +30,11 @@ pub async fn identify(pool: &Pool, endpoint: EndpointId) -> Result<(&'static dyn
     let mut round = 1;
     loop {
         let fault = match try_each_family(pool, endpoint, &mut faults).await {
-            Ok(found) => return Ok(found),
+            Ok(found) => {
+                // That it has turned away the calls of other families is no fault.
+                pool.acquit(endpoint);
+                return Ok(found);
+            }
             Err(fault) => fault,
         };
         // The pool has waited long enough for these.

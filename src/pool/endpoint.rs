@@ -205,6 +205,11 @@ impl Endpoint {
         }
     }
 
+    /// Its tally stays.
+    pub fn acquit(&mut self) {
+        (self.strikes, self.last_error) = (0, None);
+    }
+
     /// Enough strikes in a row rest it, for twice as long each time up to a limit.
     pub fn strike(&mut self, strikes: u32, now: Instant) {
         self.strikes += strikes;

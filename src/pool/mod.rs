@@ -286,6 +286,11 @@ impl Pool {
         fault
     }
 
+    /// Forgets an endpoint's strikes and its last error.
+    pub fn acquit(&self, endpoint: EndpointId) {
+        self.queue.lock().endpoints[endpoint].acquit();
+    }
+
     /// Stops using an endpoint for a while, because it serves another chain than the others.
     pub fn set_aside(&self, endpoint: EndpointId, reason: &str) {
         let is_news = self.queue.update(|state, now| {

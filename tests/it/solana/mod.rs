@@ -8,7 +8,7 @@ use bitcoin::base58;
 use serde_json::{Value, json};
 
 use crate::support::validator::{Account, FEE, Holding, MAINNET, Tx, Validator, address, key, private_key};
-use crate::support::{Place, get, lines, post, stories, wait_until};
+use crate::support::{Place, get, lines, post, stories, wait_for, wait_until};
 
 const CUSTOMER: Account = "customer";
 const HOT: Account = "hot";
@@ -182,11 +182,14 @@ fn an_address_that_has_lost_its_capitals_or_a_private_key_is_refused_with_its_li
         (format!("{customer},{}", secrets[0]), "private key"),
         (format!("{customer},{}", secrets[1]), "private key"),
         (format!("{customer},\"{}\"", secrets[2]), "private key"),
+        (format!("{customer},{}", secrets[2]), "private key"),
     ] {
         place.write("watch.csv", format!("address,label\n{}\n{row}\n", address(HOT)));
         let log = place.fails(&scan_to(1, &url), 2, cause);
         assert!(log.contains("line 3") && secrets.iter().all(|secret| !log.contains(&secret[..20])), "{log}");
     }
+    place.write("id.json", &secrets[2]);
+    place.fails("watch import id.json --store new.db", 2, "private key");
     place.write("watch.csv", format!("address,label\n{customer},{}\n", Tx::sol(HOT, COLD, 1).signature()));
     place.run("watch import watch.csv");
     assert!(place.run("watch list").contains(&customer));
@@ -269,4 +272,12 @@ fn the_doctor_and_a_scan_tell_whether_the_memos_of_programs_show() {
     assert!(report().contains("block 1 passes") && report().contains("show too") && !log().contains(CURE));
     node.edit(1, |block| block["transactions"][0]["meta"]["innerInstructions"] = Value::Null);
     assert!(report().contains(CURE) && log().contains(CURE));
+}
+
+#[test]
+fn the_calls_of_other_families_leave_no_error_on_an_endpoint() {
+    let place = place();
+    let _scan = place.start(&format!("scan --rpc {}", Validator::with(&[]).url()));
+    let endpoint = wait_for("an endpoint", || place.status()["workers"][0]["endpoints"].get(0).cloned());
+    assert_eq!((&endpoint["state"], &endpoint["last_error"]), (&json!("up"), &Value::Null));
 }

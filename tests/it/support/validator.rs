@@ -350,11 +350,11 @@ impl Validator {
     /// `tamper` is given the slot and the whole reply of each `getBlock`.
     pub fn url_where(&self, tamper: impl Fn(u64, &mut Value) + Send + Sync + 'static) -> String {
         let node = self.clone();
-        serve(move |path, headers, body| {
+        serve(move |_, headers, body| {
             assert!(headers["accept-encoding"].to_str().unwrap().contains("gzip"));
             let (call, ledger): (Value, _) = (serde_json::from_slice(body).unwrap(), node.ledger.lock().unwrap());
             let reply = match (text(&call["method"]), &call["params"]) {
-                _ if path != "/" => return (404, String::new()),
+                ("", _) => rpc_error(-32600, "Invalid request"),
                 ("getGenesisHash", _) => json!({ "result": node.genesis }),
                 ("getSlot", params) => json!({ "result": ledger.slot(&params[0]) }),
                 ("getBlocksWithLimit", params) => {
