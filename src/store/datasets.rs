@@ -73,6 +73,37 @@ fn value((kind, cell): (Type, Cell)) -> Value {
         (_, Cell::Amount(amount)) => Value::Text(amount.to_string()),
         (Type::Id, Cell::Bytes(bytes)) => Value::Text(const_hex::encode_prefixed(bytes)),
         (Type::Bytes, Cell::Bytes(bytes)) => Value::Bytes(bytes.to_vec()),
-        (_, Cell::Bytes(text)) => Value::Text(String::from_utf8_lossy(text).into_owned()),
+        // PostgreSQL takes no NUL, and a node may put one in any text.
+        (_, Cell::Bytes(text)) => Value::Text(String::from_utf8_lossy(text).replace('\0', "\u{fffd}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::chain::{Options, family};
+    use crate::pool::Pool;
+    use crate::runtime::Runtime;
+
+    #[tokio::test]
+    async fn families_that_share_a_column_agree_on_its_type() {
+        let (pool, mut types) = (Pool::new(Vec::new(), Duration::ZERO, Runtime::real()), BTreeMap::new());
+        for (name, id) in [("evm", "1"), ("bitcoin", "bitcoin"), ("antelope", ""), ("tron", ""), ("solana", "")] {
+            let chain = family(name).unwrap().open(id, pool.clone(), Options::default()).unwrap();
+            for dataset in &chain.params().datasets {
+                for &(column, kind) in dataset.columns {
+                    let stored = if kind == Type::Id { Type::Text } else { kind };
+                    assert_eq!(*types.entry((dataset.name, column)).or_insert(stored), stored, "{name}: {column}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_nul_never_reaches_a_column_of_text() {
+        assert!(matches!(value((Type::Text, Cell::Bytes(b"a\0"))), Value::Text(text) if text == "a\u{fffd}"));
     }
 }

@@ -56,7 +56,7 @@ pub static TRANSACTIONS: Dataset = Dataset {
         ("timestamp", Time),
         ("transaction_index", Count),
         ("transaction_hash", Text),
-        ("version", Text),
+        ("message_version", Text),
         ("fee_payer", Text),
         ("fee", Amount),
         ("compute_units", Count),

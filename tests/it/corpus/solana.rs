@@ -119,7 +119,7 @@ fn check_rows(place: &Place, summary: &Value, expected: &Changes) {
 
     let (mut versions, mut failed, mut fees) = (BTreeMap::new(), 0, 0);
     for row in place.rows("transactions") {
-        *versions.entry(text(&row["version"]).to_owned()).or_insert(0) += 1;
+        *versions.entry(text(&row["message_version"]).to_owned()).or_insert(0) += 1;
         failed += u64::from(row["success"] == false);
         fees += text(&row["fee"]).parse::<u64>().unwrap();
     }

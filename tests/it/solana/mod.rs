@@ -250,7 +250,7 @@ fn an_export_has_the_three_datasets_and_its_transfers_add_up_to_each_balance() {
         format!("1 1 1 hot {FEE} 150 false \"AccountInUse\""),
         format!("4 0 0 hot {FEE} 150 true null"),
     ];
-    let fields = "block_number transaction_index version fee_payer fee compute_units success error";
+    let fields = "block_number transaction_index message_version fee_payer fee compute_units success error";
     assert_eq!(told(&place.rows("transactions"), fields), transactions);
     let transfers =
         ["native null customer 3 =7", "native stranger null 3 =7", "spl hot null 9 null", "spl null other 9 null"];
