@@ -49,7 +49,7 @@ fn transactions(json: &mut Json, checks: &Checks) -> Result<(Vec<Transaction>, T
             continuity.follow(&execution)?;
         }
         tally.leaders_share += u128::from(rewards::leaders_share(&execution));
-        tally.lacks_inner_instructions |= !execution.has_failed() && meta.inner_instructions.is_none();
+        tally.lacks_inner_instructions |= execution.lacks_inner_instructions();
         tally.lacks_owners |= execution.lacks_owners;
         transactions.push(Transaction::new(&execution, changes, &bytes)?);
         Ok(())

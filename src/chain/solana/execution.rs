@@ -121,6 +121,11 @@ impl<'a> Execution<'a> {
         self.meta.error.is_some()
     }
 
+    /// Whether the node has not recorded them. A transaction that failed before it ran has none either way.
+    pub fn lacks_inner_instructions(&self) -> bool {
+        !self.has_failed() && self.meta.inner_instructions.is_none()
+    }
+
     /// At a position that an instruction gives.
     pub fn key(&self, position: u8) -> Option<Key> {
         self.accounts.get(usize::from(position)).map(|account| account.key)

@@ -1,7 +1,6 @@
 //! A transaction's memo, which is that of all its transfers.
 
 use super::execution::Execution;
-use super::json::Json;
 use super::programs::MEMOS;
 use super::wire::InnerInstructions;
 use crate::chain::malformed;
@@ -35,14 +34,15 @@ impl Memos {
                 memos.own.push(instruction.data.to_vec());
             }
         }
-        let inner: Vec<InnerInstructions> = Json::new(execution.meta.inner_instructions.unwrap_or(b"[]")).parse()?;
+        let inner: Vec<InnerInstructions> =
+            serde_json::from_slice(execution.meta.inner_instructions.unwrap_or(b"[]")).map_err(malformed)?;
         for instruction in inner.iter().flat_map(|inner| inner.instructions.iter()) {
             let program = execution.key(instruction.program_id_index);
             if program.is_some_and(|program| MEMOS.contains(&program)) && !instruction.data.is_empty() {
                 memos.inner.push(instruction.data.to_owned());
             }
         }
-        memos.may_be_incomplete = !execution.has_failed() && execution.meta.inner_instructions.is_none();
+        memos.may_be_incomplete = execution.lacks_inner_instructions();
         memos.own.dedup();
         memos.inner.dedup();
         Ok(memos)

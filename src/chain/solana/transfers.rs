@@ -10,29 +10,31 @@ use super::rewards::Reward;
 use super::signed::Signed;
 use super::transaction::Effects;
 use crate::chain::{Checks, Select};
-use crate::model::{Counterparty, Height, Kind, Memo, NATIVE, Transfer};
+use crate::model::{Address, Counterparty, Height, Kind, Memo, NATIVE, Transfer};
 use crate::pool::Fault;
 
 const SPL: Kind = Kind::new("spl");
 
 /// The place says nothing of the block or the amount, either of which may differ on another fork.
-fn unproved(tx_hash: &str, address: Key, asset: Asset, amount: u128) -> Transfer {
+fn unproved(tx_hash: &str, address: &Address, asset: Asset, amount: u128) -> Transfer {
     let (kind, asset) = match asset {
         Asset::Sol => (Kind::NATIVE, NATIVE.to_owned()),
         Asset::Token { mint } => (SPL, mint.to_string()),
     };
-    let bare = Transfer::native(Some(tx_hash.to_owned()), format!("{address}:{asset}"), U256::from(amount));
+    let bare = Transfer::native(Some(tx_hash.to_owned()), format!("{}:{asset}", address.text), U256::from(amount));
     Transfer { kind, asset, verified: false, ..bare }
 }
 
 fn of_change(tx_hash: &str, &Change { asset, address, amount }: &Change) -> Transfer {
-    let (end, transfer) = (Some(address.address()), unproved(tx_hash, address, asset, amount.unsigned_abs()));
-    if amount > 0 { Transfer { to: end, ..transfer } } else { Transfer { from: end, ..transfer } }
+    let address = address.address();
+    let transfer = unproved(tx_hash, &address, asset, amount.unsigned_abs());
+    if amount > 0 { Transfer { to: Some(address), ..transfer } } else { Transfer { from: Some(address), ..transfer } }
 }
 
 fn of_attempt(tx_hash: &str, &Attempt { asset, from, to, amount }: &Attempt) -> Transfer {
-    let (from, to, transfer) = (Some(from.address()), to.map(Key::address), unproved(tx_hash, from, asset, amount));
-    Transfer { from, to, failed: true, ..transfer }
+    let from = from.address();
+    let transfer = unproved(tx_hash, &from, asset, amount);
+    Transfer { from: Some(from), to: to.map(Key::address), failed: true, ..transfer }
 }
 
 /// Whose token account it is whose lamports have changed, if it is one.
