@@ -1,5 +1,7 @@
 //! The note by which a sender tells apart the customers of one address.
 
+use super::storable_text;
+
 /// A transfer's memo, as far as its chain has such a thing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Memo {
@@ -23,6 +25,6 @@ impl Memo {
     /// As text that every database takes. Labels are never picked by this.
     pub fn text(&self) -> Option<String> {
         let Self::Given(bytes) = self else { return None };
-        Some(String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}"))
+        Some(storable_text(bytes))
     }
 }

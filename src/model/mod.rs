@@ -10,6 +10,7 @@ mod memo;
 mod role;
 #[cfg(test)]
 pub mod sketch;
+mod text;
 mod transfer;
 mod warning;
 
@@ -21,5 +22,6 @@ pub use identity::{Identity, StoredChain};
 pub use job::JobId;
 pub use memo::Memo;
 pub use role::Role;
+pub use text::storable_text;
 pub use transfer::{Address, Counterparty, Holding, HoldingId, Kind, NATIVE, Transfer};
 pub use warning::{Concern, Warning};

@@ -6,7 +6,7 @@ use super::Store;
 use super::sql::{Access, Syntax, Tx, Value, values};
 use crate::dataset::{Batch, Cell, Dataset, Type};
 use crate::extract::Segment;
-use crate::model::Heights;
+use crate::model::{Heights, storable_text};
 
 impl Store {
     /// Creates their tables, or adds the columns that those lack.
@@ -73,8 +73,7 @@ fn value((kind, cell): (Type, Cell)) -> Value {
         (_, Cell::Amount(amount)) => Value::Text(amount.to_string()),
         (Type::Id, Cell::Bytes(bytes)) => Value::Text(const_hex::encode_prefixed(bytes)),
         (Type::Bytes, Cell::Bytes(bytes)) => Value::Bytes(bytes.to_vec()),
-        // PostgreSQL takes no NUL, and a node may put one in any text.
-        (_, Cell::Bytes(text)) => Value::Text(String::from_utf8_lossy(text).replace('\0', "\u{fffd}")),
+        (_, Cell::Bytes(text)) => Value::Text(storable_text(text)),
     }
 }
 
