@@ -27,6 +27,11 @@ pub struct Claimant<'a> {
     pub assets: &'a Assets,
 }
 
+/// Whom a deposit comes from.
+fn senders(transfer: &Transfer) -> impl Iterator<Item = &Address> {
+    transfer.from.iter().chain(transfer.other_side())
+}
+
 impl Claimant<'_> {
     /// The deposits and withdrawals that a block's transfers make, in their order.
     pub fn claims(&self, header: &Header, transfers: &[Transfer]) -> Vec<Claim> {
@@ -55,8 +60,7 @@ impl Claimant<'_> {
 
     /// Whether we sent it or signed for it, other than to pay a customer out.
     fn is_own_money(&self, transfer: &Transfer) -> bool {
-        let senders = transfer.from.iter().chain(transfer.other_side());
-        let named = senders.chain(&transfer.signers).filter_map(|address| self.role(address));
+        let named = senders(transfer).chain(&transfer.signers).filter_map(|address| self.role(address));
         let mut roles = named.chain(transfer.funded_by.iter().copied());
         transfer.is_conversion || roles.any(|role| role != Role::Payout)
     }
@@ -66,8 +70,7 @@ impl Claimant<'_> {
             _ if transfer.is_conversion => true,
             Direction::Deposit => {
                 let has_signed = transfer.to.as_ref().is_some_and(|to| transfer.signers.contains(to));
-                let mut senders = transfer.from.iter().chain(transfer.other_side());
-                has_signed || senders.any(|sender| self.is_watched(sender)) || !transfer.funded_by.is_empty()
+                has_signed || senders(transfer).any(|sender| self.is_watched(sender)) || !transfer.funded_by.is_empty()
             }
             Direction::Withdrawal => {
                 let mut recipients = transfer.to.iter().chain(transfer.other_side()).peekable();
