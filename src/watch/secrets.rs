@@ -80,16 +80,19 @@ pub fn may_be_secret(text: &str) -> bool {
     hex_keys(text).next().is_some() || is_secret(text)
 }
 
+fn unlocks_on_secp256k1(private: &[u8; 32], address: &Address) -> bool {
+    let Ok(key) = SecretKey::from_slice(private) else { return false };
+    let public = key.public_key(&CURVE);
+    let account = alloy_primitives::Address::from_raw_public_key(&public.serialize_uncompressed()[1..]);
+    let key_hash = hash160::Hash::hash(&public.serialize()).to_byte_array();
+    address.key.windows(20).any(|part| account == part || part == key_hash)
+}
+
 /// Whether the text holds the address's own private key in hex.
 pub fn unlocks(text: &str, address: &Address) -> bool {
-    let is_of_ed25519 = hex_keys(text).any(|private| address.key == ed25519_public_key(&private));
-    is_of_ed25519
-        || hex_keys(text).filter_map(|bytes| SecretKey::from_slice(&bytes).ok()).any(|key| {
-            let public = key.public_key(&CURVE);
-            let account = alloy_primitives::Address::from_raw_public_key(&public.serialize_uncompressed()[1..]);
-            let key_hash = hash160::Hash::hash(&public.serialize()).to_byte_array();
-            address.key.windows(20).any(|part| account == part || part == key_hash)
-        })
+    // Working out a public key is slow, and a label of 64 hex digits may stand on every row.
+    let unlocks_on_ed25519 = |private: &[u8; 32]| address.key.len() == 32 && address.key == ed25519_public_key(private);
+    hex_keys(text).any(|private| unlocks_on_secp256k1(&private, address) || unlocks_on_ed25519(&private))
 }
 
 /// A cell as a message may show it. A long word is left out, since it could be a mistyped key.
