@@ -117,6 +117,9 @@ fn check_rows(place: &Place, summary: &Value, expected: &Changes) {
     let block = &place.rows("blocks")[0];
     assert_eq!(columns.map(|column| &block[column]), fields.map(|field| &summary[field]));
 
+    let time = jiff::Timestamp::from_second(summary["block_time"].as_i64().unwrap()).unwrap();
+    assert_eq!(block["timestamp"], time.to_string());
+
     let (mut versions, mut failed, mut fees) = (BTreeMap::new(), 0, 0);
     for row in place.rows("transactions") {
         *versions.entry(text(&row["message_version"]).to_owned()).or_insert(0) += 1;
