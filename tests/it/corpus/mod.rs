@@ -59,8 +59,5 @@ fn refusal(arguments: &str) -> String {
 }
 
 fn refusal_in(place: &Place, arguments: &str) -> String {
-    let _scan = place.start(&format!("scan {arguments}"));
-    let error = place.wait_for_failure();
-    assert!(place.events().is_empty() && place.status()["covered"] == serde_json::json!([]));
-    error
+    place.refusal(&format!("scan {arguments}"))
 }

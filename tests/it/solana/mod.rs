@@ -8,7 +8,7 @@ use bitcoin::base58;
 use serde_json::{Value, json};
 
 use crate::support::validator::{Account, FEE, Holding, MAINNET, Tx, Validator, address, key, private_key};
-use crate::support::{Place, get, lines, post, stories, wait_for, wait_until};
+use crate::support::{Place, get, lines, post, scan_to, stories, wait_for, wait_until};
 
 const CUSTOMER: Account = "customer";
 const HOT: Account = "hot";
@@ -31,10 +31,6 @@ fn place() -> Place {
     place
 }
 
-fn scan_to(last: u64, url: &str) -> String {
-    format!("scan --rpc {url} --from 1 --to {last} --watch watch.csv")
-}
-
 /// The events of a final block with these transactions.
 fn events_of(txs: &[Tx], flags: &str) -> Vec<Value> {
     events_from(&Validator::with(txs).url(), flags)
@@ -46,13 +42,9 @@ fn events_from(url: &str, flags: &str) -> Vec<Value> {
     place.events()
 }
 
-/// Why slot 1 fails, which must leave no event.
+/// Why slot 1 fails.
 fn refusal(url: &str) -> String {
-    let place = place();
-    let _scan = place.start(&scan_to(1, url));
-    let error = place.wait_for_failure();
-    assert!(place.events().is_empty() && place.status()["covered"] == json!([]), "{error}");
-    error
+    place().refusal(&scan_to(1, url))
 }
 
 /// Known accounts go by their names.

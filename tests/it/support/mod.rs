@@ -53,6 +53,11 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// The line that scans from block 1 for the addresses of `watch.csv`.
+pub fn scan_to(last: u64, url: &str) -> String {
+    format!("scan --rpc {url} --from 1 --to {last} --watch watch.csv")
+}
+
 pub fn json_lines(text: &str) -> Vec<Value> {
     text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -185,6 +190,15 @@ impl Place {
     #[track_caller]
     pub fn wait_for_failure(&self) -> String {
         wait_for("a failed block", || self.status()["failed"][0]["error"].as_str().map(str::to_owned))
+    }
+
+    /// Why a scan refuses its block, which must leave no event and hold nothing.
+    #[track_caller]
+    pub fn refusal(&self, line: &str) -> String {
+        let _scan = self.start(line);
+        let error = self.wait_for_failure();
+        assert!(self.events().is_empty() && self.status()["covered"] == serde_json::json!([]), "{error}");
+        error
     }
 
     #[track_caller]

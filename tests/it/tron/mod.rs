@@ -7,7 +7,7 @@ mod trust;
 use serde_json::{Value, json};
 
 use crate::support::java_tron::{Account, JavaTron, TRANSFER, Tx, USDT, account, base58, bytes, number, word};
-use crate::support::{Place, get, lines, post, stories, text, wait_until};
+use crate::support::{Place, get, lines, post, scan_to, stories, text, wait_until};
 
 const CUSTOMER: Account = account(1);
 const HOT: Account = account(2);
@@ -25,10 +25,6 @@ fn place() -> Place {
     place.write("watch.csv", format!("address,role\n{customer},deposit\n{hot},payout\n{cold},treasury\n"));
     place.write("assets.csv", format!("contract,symbol,decimals,minimum\n{},USDT,6,\n1002000,BTT,6,\n", base58(USDT)));
     place
-}
-
-fn scan_to(last: u64, url: &str) -> String {
-    format!("scan --rpc {url} --from 1 --to {last} --watch watch.csv")
 }
 
 /// The events of a final block with these transactions.

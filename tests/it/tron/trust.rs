@@ -40,10 +40,8 @@ fn outcome(rpc: &str) -> Vec<String> {
 }
 
 fn refusal(rpc: &str) -> String {
-    let place = place();
-    let _scan = place.start(&scan_to(1, rpc));
-    let error = place.wait_for_failure();
-    assert!(place.events().is_empty() && error.contains("block 1"), "{error}");
+    let error = place().refusal(&scan_to(1, rpc));
+    assert!(error.contains("block 1"), "{error}");
     error
 }
 
