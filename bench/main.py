@@ -62,6 +62,11 @@ def print_costs(workload: Workload) -> None:
         print(f"  {name}: {cost}")
 
 
+def print_costs_a_block(workload: Workload, blocks: int) -> None:
+    for name, cost in costs(workload):
+        print(f"  {name}: {cost}, {1000 * cost.cpu_seconds / blocks:.1f} ms of CPU a block")
+
+
 def scan() -> None:
     """the cost of scanning mainnet-sized blocks"""
     for (name, cost), blocks in zip(costs(workloads.scan()), workloads.SCAN_BLOCKS, strict=True):
@@ -70,8 +75,7 @@ def scan() -> None:
 
 def quorum() -> None:
     """the cost of proving every sender of mainnet-sized blocks"""
-    for name, cost in costs(workloads.quorum()):
-        print(f"  {name}: {cost}, {1000 * cost.cpu_seconds / workloads.QUORUM_BLOCKS:.1f} ms of CPU a block")
+    print_costs_a_block(workloads.quorum(), workloads.QUORUM_BLOCKS)
 
 
 def catch_up() -> None:
@@ -90,8 +94,7 @@ def antelope() -> None:
 
 def tron() -> None:
     """1,000 Tron blocks of 300 transactions"""
-    for name, cost in costs(workloads.tron()):
-        print(f"  {name}: {cost}, {1000 * cost.cpu_seconds / workloads.TRON_BLOCKS:.1f} ms of CPU a block")
+    print_costs_a_block(workloads.tron(), workloads.TRON_BLOCKS)
 
 
 def tron_follow() -> None:
@@ -109,8 +112,7 @@ def tron_follow() -> None:
 
 def solana() -> None:
     """300 Solana blocks of 1,800 transactions and 7 MB"""
-    for name, cost in costs(workloads.solana()):
-        print(f"  {name}: {cost}, {1000 * cost.cpu_seconds / workloads.SOLANA_BLOCKS:.1f} ms of CPU a block")
+    print_costs_a_block(workloads.solana(), workloads.SOLANA_BLOCKS)
 
 
 def solana_follow() -> None:

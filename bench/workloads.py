@@ -48,6 +48,10 @@ def scanning(rpc: str, blocks: int, flags: str = "") -> Case:
     return partial(chaintap, f"{scan_line(rpc, blocks)} {flags}")
 
 
+def exporting(rpc: str, blocks: int) -> Case:
+    return partial(chaintap, f"export --rpc {rpc} --from 1 --to {blocks} --out out")
+
+
 @contextmanager
 def in_background(server: ThreadingHTTPServer) -> Iterator[str]:
     threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -105,9 +109,7 @@ def tron() -> Iterator[Cases]:
     with in_background(TronNode(TRON_BLOCKS + TRON_FINALITY)) as url:
         yield {
             "scan": scanning(url, TRON_BLOCKS),
-            "export of all four datasets": partial(
-                chaintap, f"export --rpc {url} --from 1 --to {TRON_BLOCKS} --out out"
-            ),
+            "export of all four datasets": exporting(url, TRON_BLOCKS),
         }
 
 
@@ -122,9 +124,7 @@ def solana() -> Iterator[Cases]:
         yield {
             "scan": scanning(url, SOLANA_BLOCKS),
             "scan of compressed replies": scanning(f"{url}/gzip", SOLANA_BLOCKS, "--store gzip.db"),
-            "export of all three datasets": partial(
-                chaintap, f"export --rpc {url} --from 1 --to {SOLANA_BLOCKS} --out out"
-            ),
+            "export of all three datasets": exporting(url, SOLANA_BLOCKS),
         }
 
 
