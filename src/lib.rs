@@ -28,6 +28,7 @@ mod settle;
 mod signal;
 #[cfg(test)]
 mod simulation;
+mod statement;
 mod status;
 mod store;
 mod terminal;

@@ -13,8 +13,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::reply::{Problem, Reply, page_size};
-use crate::chain::{address_spellings, tx_hash_spellings};
-use crate::model::{Event, Identity};
+use crate::model::Event;
+use crate::statement::Filter;
 use crate::store::{EventQuery, Store};
 
 #[derive(Deserialize, IntoParams)]
@@ -27,40 +27,40 @@ pub struct Search {
     after_id: Option<String>,
     /// 100 by default. A page holds at most 1,000.
     limit: Option<u64>,
+    /// Only events of this chain.
+    chain: Option<String>,
     /// Only events of this watched address.
     address: Option<String>,
     /// Only events of this transaction, with or without `0x`.
     #[serde(alias = "tx")]
     tx_hash: Option<String>,
+    /// Only events of this asset: `native`, a token's contract, or the symbol of a listed one.
+    asset: Option<String>,
+    /// Only these types, with commas between them, such as `deposit.confirmed`. `deposit` stands for all of its types.
+    r#type: Option<String>,
+    /// Only blocks of this time or later: RFC 3339, a day, or Unix seconds. It is UTC unless it names an offset.
+    from_time: Option<String>,
+    /// Only blocks of this time or earlier. A day counts to its end.
+    to_time: Option<String>,
     /// Gives the latest events, the newest first. The stream ignores it.
     newest_first: Option<bool>,
+    /// Only events with a lower `seq`, which with `newest_first` gives the next page. The stream ignores it.
+    before: Option<u64>,
 }
 
 impl Search {
     async fn query(self, store: &Store) -> Result<EventQuery, Problem> {
-        let mut address = Vec::new();
-        if let Some(text) = &self.address {
-            let spellings = address_spellings(&identities(store).await?, text.trim());
-            address = spellings.map_err(|cause| Problem::bad_request(format!("address is not valid: {cause}")))?;
-        }
-        let mut tx_hash = Vec::new();
-        if let Some(text) = &self.tx_hash {
-            let spellings = tx_hash_spellings(&identities(store).await?, text.trim());
-            tx_hash = spellings.map_err(|cause| Problem::bad_request(format!("tx_hash is {cause}")))?;
-        }
+        let Self { chain, address, tx_hash, asset, r#type, from_time, to_time, .. } = self;
+        let filter = Filter { chain, address, tx_hash, asset, r#type, from_time, to_time };
         Ok(EventQuery {
             after: self.after.unwrap_or(0),
             after_id: self.after_id.filter(|id| !id.is_empty()),
+            before: self.before,
             limit: page_size(self.limit)?,
-            address,
-            tx_hash,
             newest_first: self.newest_first == Some(true),
+            ..filter.query(store).await?
         })
     }
-}
-
-async fn identities(store: &Store) -> Result<Vec<Identity>, Problem> {
-    Ok(store.chains().await?.into_iter().map(|stored| stored.identity).collect())
 }
 
 /// The next page that is not empty. `None` if the store fails or refuses the cursor.
@@ -101,7 +101,7 @@ pub async fn stream(
     headers: HeaderMap,
     search: Result<Query<Search>, QueryRejection>,
 ) -> Result<impl IntoResponse, Problem> {
-    let mut query = EventQuery { newest_first: false, limit: 1000, ..search?.0.query(&store).await? };
+    let mut query = EventQuery { newest_first: false, before: None, limit: 1000, ..search?.0.query(&store).await? };
     if let Some(id) = headers.get("last-event-id") {
         let seq = id.to_str().ok().and_then(|text| text.trim().parse().ok());
         query.after = seq.ok_or_else(|| Problem::bad_request("Last-Event-ID is not the seq of an event"))?;

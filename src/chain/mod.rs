@@ -29,13 +29,15 @@ pub use self::block::{Body, Bundle, Fetched, Lookup, Movements, Proof, Select};
 pub use self::check::{Check, Checks};
 pub use self::discover::{discover, identify, refuse_guise};
 use self::spelling::hex_hash;
-pub use self::spelling::{address_format, address_spellings, portable_address_format, tx_hash_spellings};
+pub use self::spelling::{
+    address_format, address_spellings, asset_spellings, portable_address_format, tx_hash_spellings,
+};
 pub use self::state::{Dependent, Past, Seed, Seeder};
 use self::traces::{Tracer, traces_finding};
 use self::warnings::Warnings;
 use crate::dataset::Dataset;
 use crate::mention::Setting;
-use crate::model::{Address, ChainHead, Header, Height, Identity, Warning};
+use crate::model::{Address, ChainHead, Denomination, Header, Height, Identity, Warning};
 use crate::pool::{EndpointId, Fault, FaultKind, Pool, Route};
 use crate::watch::Assets;
 
@@ -76,6 +78,9 @@ pub trait Family: Sync {
 
     /// The name of the chain with this id, unless the user gives another.
     fn chain_name(&self, id: &str) -> String;
+
+    /// The own coin of the chain with this id. `None` where that is a token like any other.
+    fn coin(&self, id: &str) -> Option<Denomination>;
 
     /// Makes no call. It fails with the reason if the chain cannot be read with these options.
     fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String>;
@@ -168,7 +173,6 @@ pub type Finding = (&'static str, Result<String, String>);
 
 /// What the engine needs to know of every chain. What only some families have is a method of [`Chain`].
 pub struct ChainParams {
-    pub native_symbol: &'static str,
     pub block_time: Duration,
     /// The protocol gives each block a slot of exactly that length, so its next one is known to be due no sooner.
     pub has_fixed_slots: bool,

@@ -63,6 +63,11 @@ pub fn tx_hash_spellings(chains: &[Identity], text: &str) -> Result<Vec<String>,
     }
 }
 
+/// The ways in which the events of these chains spell a token that is given by its contract.
+pub fn asset_spellings(chains: &[Identity], text: &str) -> Vec<String> {
+    readers(chains).into_iter().filter_map(|(family, _)| family.asset(text, "").ok()).collect()
+}
+
 /// Hex in either case, with or without `0x`, as bare digits in lower case.
 pub(super) fn hex_hash(text: &str) -> Result<String, String> {
     const_hex::decode(text.to_ascii_lowercase()).map(const_hex::encode).map_err(|_| "not hex".to_owned())

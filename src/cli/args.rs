@@ -1,6 +1,6 @@
 //! The commands and their flags. The flags of a chain, a relay and a process are in `config`.
 
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -50,7 +50,7 @@ pub enum Command {
         #[arg(long, value_name = "FILE", default_value = DEFAULT_CONFIG)]
         config: PathBuf,
     },
-    /// Print events as JSON lines
+    /// Print events as JSON lines, or as CSV for a spreadsheet
     Events(EventsArgs),
     /// Show progress, failed blocks, workers and relays
     Status {
@@ -254,6 +254,53 @@ pub struct EventsArgs {
     /// Keep printing new events
     #[arg(long)]
     pub follow: bool,
+
+    /// CSV also has the symbol, the amount in whole units and the time in UTC
+    #[arg(long, default_value = "json", ignore_case = true)]
+    pub format: EventFormat,
+
+    /// Start with the latest event
+    #[arg(long, conflicts_with = "follow")]
+    pub newest_first: bool,
+
+    /// Print no more than so many
+    #[arg(long, value_name = "N")]
+    pub limit: Option<NonZeroU64>,
+
+    /// Only this chain
+    #[arg(long, alias = "name", help_heading = "Filters")]
+    pub chain: Option<String>,
+
+    /// Only this watched address
+    #[arg(long, help_heading = "Filters")]
+    pub address: Option<String>,
+
+    /// Only this transaction
+    #[arg(long, value_name = "HASH", alias = "tx-hash", help_heading = "Filters")]
+    pub tx: Option<String>,
+
+    /// Only this asset: native, a token's contract, or the symbol of a listed one
+    #[arg(long, help_heading = "Filters")]
+    pub asset: Option<String>,
+
+    /// Only these types, such as deposit.confirmed; deposit stands for all of its types
+    #[arg(long = "type", value_name = "LIST", help_heading = "Filters")]
+    pub types: Vec<String>,
+
+    /// Only blocks of this time or later: 2026-12-01, 2026-12-01T10:00 or Unix seconds; UTC unless it has an offset
+    #[arg(long, value_name = "TIME", help_heading = "Filters")]
+    pub from_time: Option<String>,
+
+    /// Only blocks of this time or earlier; a day counts to its end
+    #[arg(long, value_name = "TIME", help_heading = "Filters")]
+    pub to_time: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum EventFormat {
+    #[value(alias = "jsonl")]
+    Json,
+    Csv,
 }
 
 #[derive(Args)]

@@ -4,6 +4,7 @@ mod advice;
 mod args;
 mod demo;
 mod doctor;
+mod events;
 mod operate;
 mod serve;
 mod status;
@@ -78,7 +79,7 @@ async fn run(command: Command) -> Result<()> {
         }
         Command::Export(args) => serve::export(args).await,
         Command::Doctor(args) => doctor::doctor(args).await,
-        Command::Events(args) => operate::events(args).await,
+        Command::Events(args) => events::events(args).await,
         Command::Status { store, json } => status::status(store, json).await,
         Command::Watch { target, command } => operate::watch(target, command).await,
         Command::Rescan { target, from, to } => operate::rescan(target, from, to).await,

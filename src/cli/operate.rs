@@ -1,18 +1,18 @@
 //! The commands that read or change the store and then end.
 
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::args::{EventsArgs, RelayCommand, Target, WatchCommand};
+use super::args::{RelayCommand, Target, WatchCommand};
 use super::say;
 use crate::config::StoreChoice;
 use crate::error::bad_input;
 use crate::model::Height;
 use crate::runtime::Runtime;
-use crate::store::{EventQuery, Location, Removed, Rewound, Store};
+use crate::store::{Location, Removed, Rewound, Store};
 use crate::watch::{Entries, Row, as_text_cell};
 
 const PAGE: u64 = 5000;
@@ -27,30 +27,6 @@ pub async fn open(location: Location) -> Result<Store> {
 /// The store that a command means, which must be there.
 pub async fn existing(store: &StoreChoice) -> Result<Store> {
     open(store.for_operating()?.existing()?).await
-}
-
-/// Prints one JSON object a line.
-pub async fn events(EventsArgs { store, after, after_id, follow }: EventsArgs) -> Result<()> {
-    let mut store = existing(&store).await?;
-    if follow {
-        store = store.with_patience(Duration::MAX);
-    }
-    let after_id = after_id.filter(|id| !id.is_empty());
-    let mut query = EventQuery { after, after_id, limit: PAGE, ..EventQuery::default() };
-    loop {
-        let events = store.events(query.clone()).await?;
-        let mut out = BufWriter::new(std::io::stdout());
-        events.iter().try_for_each(|event| writeln!(out, "{}", event.to_json()))?;
-        out.flush()?;
-        if let Some(last) = events.last() {
-            query.continue_after(last);
-        }
-        match (events.len() as u64) < PAGE {
-            true if follow => store.news().await,
-            true => return Ok(()),
-            false => {}
-        }
-    }
 }
 
 /// Only adding creates a store.

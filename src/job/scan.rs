@@ -61,6 +61,7 @@ impl Scan {
         if let Some((path, entries)) = spec.watch.as_deref().zip(entries) {
             lists::import(store, name, path, entries).await?;
         }
+        store.record_assets(name, params.assets.clone()).await?;
         // Only now, or workers that are running would read these blocks without the new addresses.
         store.widen(&worker.member.job, first).await?;
         let filter = Arc::new(AddressFilter::default());
@@ -70,7 +71,9 @@ impl Scan {
         }
         params.cautions.iter().for_each(|caution| tracing::warn!("{caution}"));
         let range = to.map_or(format!("from block {first}"), |to| describe(&(from.unwrap_or(first)..=to)));
-        tracing::info!("scanning {name} ({}), {range}; the head is {}", params.native_symbol, source.start.head);
+        let coin = source.heads.family.coin(&source.heads.identity.id).and_then(|coin| coin.symbol);
+        let coin = coin.map_or(String::new(), |symbol| format!(" ({symbol})"));
+        tracing::info!("scanning {name}{coin}, {range}; the head is {}", source.start.head);
 
         let extraction = Extraction { chain: name.clone(), watch: Some(filter.clone()), datasets };
         let (member, assets) = (worker.member.clone(), params.assets.clone());

@@ -1,12 +1,14 @@
 //! The plain values that pass between modules.
 
 mod block;
+mod denomination;
 mod event;
 mod head;
 mod height;
 mod identity;
 mod job;
 mod memo;
+mod moment;
 mod role;
 #[cfg(test)]
 pub mod sketch;
@@ -15,12 +17,14 @@ mod transfer;
 mod warning;
 
 pub use block::{BlockHash, BlockId, Failure, Hashes, Header, Link};
+pub use denomination::Denomination;
 pub use event::{Direction, Event, EventType, Stage};
 pub use head::ChainHead;
 pub use height::{Height, Heights, MAX_HEIGHT, count, describe, overlap};
 pub use identity::{Identity, StoredChain};
 pub use job::JobId;
 pub use memo::Memo;
+pub use moment::Moment;
 pub use role::Role;
 pub use text::storable_text;
 pub use transfer::{Address, Counterparty, Holding, HoldingId, Kind, NATIVE, Transfer};

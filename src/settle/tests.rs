@@ -182,7 +182,7 @@ fn a_transfer_without_a_sender_goes_by_the_roles_that_fund_it() {
 #[test]
 fn a_token_is_creditable_only_if_listed_and_a_minimum_hides_only_deposits() {
     let token = |from, amount| Transfer { asset: "usdc".to_owned(), ..pay("t", from, "ours", amount) };
-    let listed = Assets::only([("usdc".to_owned(), Asset { decimals: None, minimum: U256::from(10) })]);
+    let listed = Assets::only([("usdc".to_owned(), Asset { minimum: U256::from(10), ..Asset::default() })]);
     assert_eq!([&Assets::default(), &listed].map(|assets| verdict(token("them", 10), assets).0), [false, true]);
     let dust = claims_in("5a", &[token("hot", 9)], &listed);
     assert_eq!(dust.iter().map(|claim| claim.event.r#type.direction).collect::<Vec<_>>(), [Direction::Withdrawal]);

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow};
 
 use super::Store;
-use super::sql::{FromRow, Row, ToValue, Tx, from_row, named_column, values};
+use super::sql::{FromRow, Row, Tx, from_row, named_column, values};
 use crate::model::{Event, EventType, Role};
 
 const WRITTEN: &str = "seq, id, type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, asset, \
@@ -23,27 +23,6 @@ impl FromRow for EventType {
 }
 
 named_column!(Role);
-
-/// Which events to read.
-#[derive(Clone, Default)]
-pub struct EventQuery {
-    pub after: u64,
-    /// The id that the reader knows the event `after` by.
-    pub after_id: Option<String>,
-    pub limit: u64,
-    /// The spellings of one address, or none for all addresses.
-    pub address: Vec<String>,
-    /// The same, of one transaction's hash.
-    pub tx_hash: Vec<String>,
-    pub newest_first: bool,
-}
-
-impl EventQuery {
-    /// Moves the cursor, so that a restore between two pages is noticed.
-    pub fn continue_after(&mut self, event: &Event) {
-        (self.after, self.after_id) = (event.seq, Some(event.id.clone()));
-    }
-}
 
 /// A reader has come further than this log, or through another: the store was restored or rebuilt.
 #[derive(Debug, thiserror::Error)]
@@ -101,36 +80,7 @@ pub fn next_committed_at(tx: &mut Tx, seq: u64) -> Result<Option<i64>> {
     tx.first("SELECT at FROM commits WHERE last_seq > $1 ORDER BY last_seq LIMIT 1", &values![seq])
 }
 
-/// It does not check the cursor.
-pub fn select(tx: &mut Tx, query: &EventQuery) -> Result<Vec<Event>> {
-    let (mut conditions, mut params) = (String::new(), Vec::from(values![query.after, query.limit]));
-    for (column, spellings) in [("tx_hash", &query.tx_hash), ("address", &query.address)] {
-        // Not as a list, for which SQLite runs the statement once an item, each with its own order and limit.
-        let marks: Vec<_> = (params.len() + 1..).take(spellings.len()).map(|number| format!("${number}")).collect();
-        if !marks.is_empty() {
-            params.extend(spellings.iter().map(ToValue::to_value));
-            conditions += &format!(" AND e.{column} IN ({})", marks.join(", "));
-        }
-    }
-    // A transaction has few events. Hiding seq from the planner keeps it from walking the whole log in that order.
-    let seq = if query.tx_hash.is_empty() { "e.seq" } else { "e.seq + 0" };
-    let order = if query.newest_first { "DESC" } else { "ASC" };
-    tx.all(
-        &format!("SELECT {SELECTED} FROM events e WHERE {seq} > $1{conditions} ORDER BY {seq} {order} LIMIT $2"),
-        &params,
-    )
-}
-
 impl Store {
-    /// It fails with [`StrayCursor`] if the cursor is not of this log.
-    pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>> {
-        self.read(move |tx| {
-            check_cursor(tx, query.after, query.after_id.as_deref())?;
-            select(tx, &query)
-        })
-        .await
-    }
-
     /// 0 while there is no event.
     pub async fn last_seq(&self) -> Result<u64> {
         self.read(last_seq).await

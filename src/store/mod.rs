@@ -4,6 +4,7 @@
 //! Each operation is one transaction, and may be repeated if the reply to its commit is lost. On PostgreSQL, locks are
 //! taken in this order: the watch list's import, the job, its spans, the counters.
 
+mod assets;
 mod backlog;
 mod claims;
 mod commit;
@@ -26,6 +27,7 @@ mod postgres;
 mod relays;
 mod schema;
 mod scratch;
+mod search;
 mod settlements;
 mod sql;
 mod sqlite;
@@ -42,16 +44,18 @@ use anyhow::{Context, Result};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
+pub use self::assets::Denominations;
 pub use self::claims::Scope;
 pub use self::commit::{Committed, Outcome, Work, WorkOf};
 pub use self::coverage::StoredTip;
-pub use self::events::{EventQuery, StrayCursor};
+pub use self::events::StrayCursor;
 #[cfg(test)]
 pub use self::faulty::StoreFaults;
 pub use self::jobs::Progress;
 pub use self::leases::{Heartbeat, HeartbeatReply};
 pub use self::location::Location;
 pub use self::operator::Rewound;
+pub use self::search::EventQuery;
 use self::sql::{Access, Driver, Transient, Tx};
 pub use self::watch::{Removed, Watched};
 use crate::error::BadInput;

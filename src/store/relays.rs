@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
-use super::events::{self, EventQuery, StrayCursor};
+use super::events::{self, StrayCursor};
 use super::jobs::{self, Lock};
+use super::search::{self, EventQuery};
 use super::sql::{Tx, values};
 use super::workers::{self, IS_LIVE};
 use super::{Store, backlog, incidents};
@@ -67,7 +68,7 @@ impl Store {
         let relay = relay.to_owned();
         self.read(move |tx| {
             let after = cursor(tx, &relay)?;
-            events::select(tx, &EventQuery { after, limit, ..EventQuery::default() })
+            search::select(tx, &EventQuery { after, limit, ..EventQuery::default() })
         })
         .await
     }

@@ -2,6 +2,7 @@
 
 mod bench;
 mod cases;
+mod search;
 
 use std::time::Duration;
 
@@ -10,46 +11,49 @@ use super::{Location, Store};
 use crate::runtime::Runtime;
 
 macro_rules! on_both_stores {
-    ($($case:ident),* $(,)?) => {
+    ($($file:ident: [$($case:ident),* $(,)?])*) => {
         mod on_sqlite {
-            $(#[tokio::test(flavor = "multi_thread")]
+            $($(#[tokio::test(flavor = "multi_thread")]
             async fn $case() {
                 let folder = tempfile::tempdir().unwrap();
                 let location = super::Location::File(folder.path().join("store.db"));
-                super::cases::$case(super::Bench::new(location).await).await;
-            })*
+                super::$file::$case(super::Bench::new(location).await).await;
+            })*)*
         }
 
         mod on_postgres {
-            $(#[tokio::test(flavor = "multi_thread")]
+            $($(#[tokio::test(flavor = "multi_thread")]
             #[ignore = "needs PostgreSQL"]
             async fn $case() {
-                super::cases::$case(super::Bench::new(super::new_schema()).await).await;
-            })*
+                super::$file::$case(super::Bench::new(super::new_schema()).await).await;
+            })*)*
         }
     };
 }
 
 on_both_stores!(
-    events_and_coverage_commit_together_and_once,
-    a_failed_block_becomes_a_span_of_its_own_and_heals,
-    the_failed_block_that_has_waited_longest_is_retried_first,
-    missing_history_is_one_range_until_it_is_skipped,
-    a_plan_past_every_head_is_taken_back,
-    stale_work_passes_to_another_and_the_old_token_is_refused,
-    a_namesake_takes_the_work_back_at_once_and_then_both_share_it,
-    workers_with_other_settings_and_other_chains_are_refused,
-    a_reorg_takes_back_events_and_rows,
-    a_block_that_does_not_link_is_refused_until_a_rewind,
-    a_change_of_the_list_reaches_blocks_that_were_already_matched,
-    history_reports_only_the_addresses_and_memos_that_it_was_asked_for,
-    memos_pick_labels_and_the_list_pages,
-    a_deposit_that_lacks_its_memo_is_no_customers,
-    one_key_is_watched_on_each_coin_that_it_was_added_for,
-    an_address_that_two_coins_take_stays_one_of_both,
-    blocks_with_state_are_confirmed_in_order_and_once_unlocked,
-    a_relay_moves_its_cursor_only_under_its_token,
-    a_store_from_a_newer_version_is_refused,
+    cases: [
+        events_and_coverage_commit_together_and_once,
+        a_failed_block_becomes_a_span_of_its_own_and_heals,
+        the_failed_block_that_has_waited_longest_is_retried_first,
+        missing_history_is_one_range_until_it_is_skipped,
+        a_plan_past_every_head_is_taken_back,
+        stale_work_passes_to_another_and_the_old_token_is_refused,
+        a_namesake_takes_the_work_back_at_once_and_then_both_share_it,
+        workers_with_other_settings_and_other_chains_are_refused,
+        a_reorg_takes_back_events_and_rows,
+        a_block_that_does_not_link_is_refused_until_a_rewind,
+        a_change_of_the_list_reaches_blocks_that_were_already_matched,
+        history_reports_only_the_addresses_and_memos_that_it_was_asked_for,
+        memos_pick_labels_and_the_list_pages,
+        a_deposit_that_lacks_its_memo_is_no_customers,
+        one_key_is_watched_on_each_coin_that_it_was_added_for,
+        an_address_that_two_coins_take_stays_one_of_both,
+        blocks_with_state_are_confirmed_in_order_and_once_unlocked,
+        a_relay_moves_its_cursor_only_under_its_token,
+        a_store_from_a_newer_version_is_refused,
+    ]
+    search: [every_search_finds_what_a_walk_of_the_log_does]
 );
 
 fn new_schema() -> Location {

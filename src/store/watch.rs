@@ -75,12 +75,12 @@ impl Position {
 }
 
 /// Takes the lock that orders changes of the list, and returns the next version.
-fn begin_change(tx: &mut Tx) -> Result<WatchVersion> {
+pub fn begin_change(tx: &mut Tx) -> Result<WatchVersion> {
     tx.one("UPDATE counters SET value = value + 1 WHERE name = 'import' RETURNING value", &[])
 }
 
 /// Waits for the commits that matched against the old list. This comes last, so a long import holds none up.
-fn publish(tx: &mut Tx, version: WatchVersion) -> Result<()> {
+pub fn publish(tx: &mut Tx, version: WatchVersion) -> Result<()> {
     tx.one::<i64>(&format!("SELECT value FROM counters WHERE name = 'watch' {}", tx.syntax().for_update), &[])?;
     tx.execute("UPDATE counters SET value = $1 WHERE name = 'watch'", &values![version]).map(drop)
 }

@@ -11,7 +11,7 @@ use super::entries::explain;
 use super::secrets::quoted;
 use super::sheet;
 use crate::error::bad_input;
-use crate::model::{NATIVE, Transfer};
+use crate::model::{NATIVE, Transfer, storable_text};
 
 const COLUMNS: &[&[&str]] = &[
     &["contract", "contractaddress", "tokenaddress", "address", "asset", "token", "mint", "mintaddress"],
@@ -26,6 +26,8 @@ pub type AssetFormat<'a> = &'a dyn Fn(&str, &str) -> Result<String, String>;
 /// What the list says of one token. If `decimals` is given, a transfer that names others is of another token.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Asset {
+    /// Only for showing, since anyone can give a token any symbol.
+    pub symbol: Option<String>,
     pub decimals: Option<u8>,
     /// In the asset's smallest unit.
     pub minimum: U256,
@@ -64,9 +66,12 @@ impl Assets {
         sheet::read(path, &Layout { names: COLUMNS, unnamed: COLUMNS.len(), is_key: &is_key }, |_, cells| {
             let &[contract, symbol, decimals, minimum] = cells else { unreachable!("a cell for each of the columns") };
             let name = name_of(contract, symbol)?;
-            let asset = Asset { decimals: decimals_in(decimals)?, minimum: minimum_in(minimum)? };
+            let symbol = (!symbol.is_empty()).then(|| storable_text(symbol.as_bytes()));
+            let asset = Asset { symbol, decimals: decimals_in(decimals)?, minimum: minimum_in(minimum)? };
             match listed.insert(name.clone(), asset.clone()) {
-                Some(earlier) if earlier != asset => Err(format!("{name} is listed above with other values")),
+                Some(earlier) if (earlier.decimals, earlier.minimum) != (asset.decimals, asset.minimum) => {
+                    Err(format!("{name} is listed above with other values"))
+                }
                 _ => Ok(()),
             }
         })?;

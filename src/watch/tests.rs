@@ -194,9 +194,9 @@ fn assets_admit_only_what_is_listed_from_its_minimum_on() {
         [Listing::Accepted, Listing::BelowMinimum, Listing::Excluded, Listing::Accepted]
     );
     let by_content = load(format!("Token,Mainnet,Minimum\nUSDC,{A},1000\n")).unwrap();
-    assert_eq!(by_content, assets);
+    assert_eq!(by_content.summary(), assets.summary());
     let with_coin = load(format!("Native,ETH,18,5\n{A}\n")).unwrap();
-    let coin = Asset { decimals: Some(18), minimum: U256::from(5) };
+    let coin = Asset { symbol: Some("ETH".to_owned()), decimals: Some(18), minimum: U256::from(5) };
     assert_eq!(with_coin, Assets::only([("native".to_owned(), coin), (A.to_owned(), Asset::default())]));
     assert_eq!(listing(&Assets::default(), A, 1000), Listing::Unlisted);
     for (content, cause) in [

@@ -23,6 +23,7 @@ mod seeding;
 mod servers;
 mod solana;
 mod stalls;
+mod statements;
 mod support;
 mod tip;
 mod tron;

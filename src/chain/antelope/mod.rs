@@ -21,7 +21,7 @@ use self::name::Name;
 use super::{Chain, ChainParams, Check, Checks, Family, Options, hex_hash};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
-use crate::model::{Address, Identity};
+use crate::model::{Address, Denomination, Identity};
 use crate::pool::{EndpointId, Fault, Pool, Route};
 use crate::watch::{Asset, Assets};
 
@@ -31,7 +31,7 @@ struct Profile {
     id_prefix: &'static str,
     /// `None` for a chain that is not known.
     name: Option<&'static str>,
-    /// Its own tokens, of which the first counts as its coin.
+    /// Its own tokens.
     tokens: &'static [Token],
 }
 
@@ -63,7 +63,11 @@ impl Profile {
 
     /// What is reported when the user lists no assets.
     fn own_assets(&self) -> Assets {
-        let listing = |token: &Token| Asset { decimals: Some(token.precision), ..Asset::default() };
+        let listing = |token: &Token| Asset {
+            symbol: token.asset.split_once(':').map(|(_, symbol)| symbol.to_owned()),
+            decimals: Some(token.precision),
+            ..Asset::default()
+        };
         Assets::only(self.tokens.iter().map(|token| (token.asset.to_owned(), listing(token))))
     }
 }
@@ -101,6 +105,10 @@ impl Family for Antelope {
         Profile::of(id).name.map_or_else(|| format!("antelope-{id:.8}"), str::to_owned)
     }
 
+    fn coin(&self, _id: &str) -> Option<Denomination> {
+        None
+    }
+
     fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
         options.refuse_dialect()?;
         let profile = Profile::of(id);
@@ -109,7 +117,6 @@ impl Family for Antelope {
         let assets = if options.assets.reports_all() { profile.own_assets() } else { options.assets };
         let contracts = assets.iter().filter_map(|(asset, _)| Name::parse(asset.split_once(':')?.0)).collect();
         let params = ChainParams {
-            native_symbol: profile.tokens[0].asset.trim_start_matches("eosio.token:"),
             block_time: Duration::from_millis(500),
             has_fixed_slots: false,
             least_poll: Duration::ZERO,

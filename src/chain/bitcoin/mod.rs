@@ -26,7 +26,7 @@ use self::network::{Coin, NETWORKS, Network};
 use super::{Chain, ChainParams, Check, Family, Options, hex_hash, jsonrpc};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
-use crate::model::{Address, Identity};
+use crate::model::{Address, Denomination, Identity};
 use crate::pool::{EndpointId, Fault, Pool};
 
 /// The family whose nodes take Bitcoin Core's calls. A chain's id is the name of its network.
@@ -57,6 +57,10 @@ impl Family for Bitcoin {
         id.to_owned()
     }
 
+    fn coin(&self, id: &str) -> Option<Denomination> {
+        Some(Denomination::new(Network::named(id)?.flavour.coin().symbol, 8))
+    }
+
     fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
         let network = Network::named(id).ok_or_else(|| match id.strip_suffix("-fork") {
             Some(name) => format!("the node follows a fork that has parted from {name}; use a node of {name} itself"),
@@ -66,9 +70,8 @@ impl Family for Bitcoin {
         if options.traces == Some(true) {
             return Err(format!("{id} has no traces, and needs none; leave out {}", Setting::Traces));
         }
-        let Coin { symbol, block_seconds, confirmations } = network.flavour.coin();
+        let Coin { block_seconds, confirmations, .. } = network.flavour.coin();
         let params = ChainParams {
-            native_symbol: symbol,
             block_time: Duration::from_secs(block_seconds),
             has_fixed_slots: false,
             // Blocks come at no set time. Those of regtest come when a test asks, which then waits.

@@ -41,7 +41,7 @@ use self::rules::Rules;
 use super::{Chain, ChainParams, Check, Family, Options, hex_hash, jsonrpc, malformed};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
-use crate::model::{Address, Identity};
+use crate::model::{Address, Denomination, Identity};
 use crate::pool::{EndpointId, Fault, Pool, Route};
 use crate::watch::Assets;
 
@@ -75,6 +75,10 @@ impl Family for Evm {
         built_in.map_or(format!("evm-{id}"), str::to_owned)
     }
 
+    fn coin(&self, id: &str) -> Option<Denomination> {
+        Some(Denomination::new(Profile::of(id.parse().ok()?).native_symbol, 18))
+    }
+
     fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
         let rules = Arc::new(Rules::new(id.parse().map_err(|_| format!("{id} is no chain id"))?, &options)?);
         let Rules { profile, dialect, .. } = *rules;
@@ -90,7 +94,6 @@ impl Family for Evm {
         let has_unrooted = matches!(dialect.unsigned, Unsigned::StateSync | Unsigned::System)
             || dialect.header == HeaderForm::Avalanche;
         let params = ChainParams {
-            native_symbol: profile.native_symbol,
             block_time: Duration::from_millis(profile.block_millis),
             has_fixed_slots: false,
             least_poll: Duration::ZERO,

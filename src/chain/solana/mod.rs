@@ -40,7 +40,7 @@ use self::network::Rules;
 use super::{Chain, ChainParams, Check, Family, Options, jsonrpc, unlisted_tokens_caution};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
-use crate::model::{Address, Identity};
+use crate::model::{Address, Denomination, Identity};
 use crate::pool::{EndpointId, Fault, Pool};
 
 /// The family whose nodes answer `getGenesisHash`. That hash is a chain's id.
@@ -66,6 +66,10 @@ impl Family for Solana {
         network::name(id)
     }
 
+    fn coin(&self, _id: &str) -> Option<Denomination> {
+        Some(Denomination::new("SOL", 9))
+    }
+
     fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
         options.refuse_dialect()?;
         if options.traces == Some(true) {
@@ -76,7 +80,6 @@ impl Family for Solana {
         }
         let rules = Rules::new(id, &options);
         let params = ChainParams {
-            native_symbol: "SOL",
             block_time: Duration::from_millis(400),
             has_fixed_slots: false,
             least_poll: Duration::ZERO,

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::jsonrpc::{self, request};
 use super::{Body, Chain, ChainParams, Check, Family, Fetched, Lookup, Movements, Options, Select, confirmed_height};
 use crate::dataset::{Batch, Dataset, TRANSFERS};
-use crate::model::{Address, BlockHash, ChainHead, Header, Height, Identity, Transfer};
+use crate::model::{Address, BlockHash, ChainHead, Denomination, Header, Height, Identity, Transfer};
 use crate::pool::{Answer, EndpointId, Fault, Pool, Reply, Route};
 
 pub struct Sparse;
@@ -42,9 +42,12 @@ impl Family for Sparse {
         id.to_owned()
     }
 
+    fn coin(&self, _id: &str) -> Option<Denomination> {
+        None
+    }
+
     fn open(&self, _id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
         let params = ChainParams {
-            native_symbol: "SLOT",
             block_time: Duration::from_millis(400),
             has_fixed_slots: false,
             least_poll: Duration::ZERO,

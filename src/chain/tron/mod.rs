@@ -38,7 +38,7 @@ use self::token::Token;
 use super::{Chain, ChainParams, Check, Family, Options, hex_hash};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
-use crate::model::{Address, Identity};
+use crate::model::{Address, Denomination, Identity};
 use crate::pool::{EndpointId, Fault, Pool};
 use crate::watch::Assets;
 
@@ -72,11 +72,14 @@ impl Family for Tron {
         Network::of(id).map_or_else(|| format!("tron-{}", short_id(id)), |network| network.name.to_owned())
     }
 
+    fn coin(&self, _id: &str) -> Option<Denomination> {
+        Some(Denomination::new("TRX", 6))
+    }
+
     fn open(&self, id: &str, pool: Arc<Pool>, options: Options) -> Result<Arc<dyn Chain>, String> {
         options.refuse_dialect()?;
         let rules = Rules::new(id, &options);
         let params = ChainParams {
-            native_symbol: "TRX",
             block_time: Duration::from_secs(3),
             has_fixed_slots: true,
             least_poll: Duration::ZERO,

@@ -56,3 +56,21 @@ ALTER TABLE jobs ADD COLUMN dialect TEXT;
 ALTER TABLE jobs ADD COLUMN blind_through {integer};
 -- The address had never been paid when it was added, so seeding need not search for it.
 ALTER TABLE watch ADD COLUMN unused BOOLEAN NOT NULL DEFAULT FALSE;
+
+-- Searches of the log. Times are in no order there, so they are indexed within zones of it.
+CREATE INDEX events_by_chain ON events (chain, seq);
+CREATE INDEX events_by_asset ON events (asset, seq);
+CREATE INDEX events_by_type ON events (type, seq);
+CREATE INDEX events_by_time ON events ((seq / 16384), timestamp, seq);
+
+-- The assets file of each chain's latest scan. A token that has left it stays, with no version, for its statements.
+-- From the watch list's version listed_version on, commits have had it on their list.
+CREATE TABLE assets (
+    chain TEXT NOT NULL,
+    asset TEXT NOT NULL,
+    symbol TEXT,
+    decimals {integer},
+    minimum TEXT NOT NULL,
+    listed_version {integer},
+    PRIMARY KEY (chain, asset)
+);

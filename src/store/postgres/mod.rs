@@ -31,6 +31,8 @@ use crate::redact::with_causes;
 const MOST_CONNECTIONS: usize = 8;
 /// A server that is silent for this long is taken to be gone.
 const SILENCE: Duration = Duration::from_secs(120);
+/// A migration may have to index every event.
+const LONGEST_SCRIPT: Duration = Duration::from_hours(2);
 const ROWS_PER_INSERT: usize = 10_000;
 const NOW_AND_MARK: &str =
     "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint, current_setting('chaintap.mark', TRUE)";
@@ -165,10 +167,19 @@ fn may_be_about_tls(error: &Error) -> bool {
 }
 
 fn wait<T>(handle: &Handle, server: &Server, call: impl Future<Output = Result<T, Error>>) -> Result<T> {
-    let error = match handle.block_on(async { tokio::time::timeout(SILENCE, call).await }) {
+    wait_up_to(SILENCE, handle, server, call)
+}
+
+fn wait_up_to<T>(
+    limit: Duration,
+    handle: &Handle,
+    server: &Server,
+    call: impl Future<Output = Result<T, Error>>,
+) -> Result<T> {
+    let error = match handle.block_on(async { tokio::time::timeout(limit, call).await }) {
         Ok(Ok(value)) => return Ok(value),
         Ok(Err(error)) => error,
-        Err(_) => return Err(Transient(format!("PostgreSQL has not answered for {SILENCE:?}")).into()),
+        Err(_) => return Err(Transient(format!("PostgreSQL has not answered for {limit:?}")).into()),
     };
     let message = format!("PostgreSQL: {}", server.secrets.scrub(&with_causes(&error)));
     // Lost connections, ended transactions, spent resources, locks, shutdowns, I/O errors, and a standby's refusals.
@@ -254,7 +265,7 @@ impl Sql for Connection {
     }
 
     fn define(&mut self, script: &str) -> Result<()> {
-        self.batch(script)
+        wait_up_to(LONGEST_SCRIPT, &self.handle, &self.server, self.client.batch_execute(script))
     }
 
     fn columns(&mut self, table: &str) -> Result<Vec<String>> {

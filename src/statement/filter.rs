@@ -1,0 +1,107 @@
+//! Reads a search as a user has typed it. What could match no event, such as an unknown chain, is refused.
+
+use std::ops::RangeInclusive;
+
+use anyhow::Result;
+
+use crate::chain::{address_spellings, asset_spellings, tx_hash_spellings};
+use crate::error::{BadInput, bad_input};
+use crate::model::{EventType, Identity, Moment, NATIVE, StoredChain};
+use crate::store::{EventQuery, Store};
+
+/// An event must pass every part that is given.
+#[derive(Default, PartialEq)]
+pub struct Filter {
+    pub chain: Option<String>,
+    pub address: Option<String>,
+    pub tx_hash: Option<String>,
+    pub asset: Option<String>,
+    /// With commas between them.
+    pub r#type: Option<String>,
+    pub from_time: Option<String>,
+    pub to_time: Option<String>,
+}
+
+impl Filter {
+    /// The query for all of its events, which still lacks its limit.
+    pub async fn query(self, store: &Store) -> Result<EventQuery> {
+        let mut query = EventQuery { times: self.times()?, ..EventQuery::default() };
+        if self == Self::default() {
+            return Ok(query);
+        }
+        let mut chains = store.chains().await?;
+        if let Some(name) = self.chain {
+            let known = chains.iter().map(|stored| stored.name.clone()).collect();
+            chains.retain(|stored| stored.name == name.trim());
+            query.chain = vec![chains.first().ok_or(BadInput::UnknownChain { name, known })?.name.clone()];
+        }
+        let identities = identities(&chains);
+        if let Some(text) = self.address {
+            let spellings = address_spellings(&identities, text.trim());
+            query.address = spellings.map_err(|cause| bad_input!("address is not valid: {cause}"))?;
+        }
+        if let Some(text) = self.tx_hash {
+            let spellings = tx_hash_spellings(&identities, text.trim());
+            query.tx_hash = spellings.map_err(|cause| bad_input!("tx_hash is {cause}"))?;
+        }
+        if let Some(text) = self.asset {
+            query.asset = assets_named(store, &chains, &text).await?;
+        }
+        if let Some(text) = self.r#type {
+            query.r#type = types(&text)?;
+        }
+        Ok(query)
+    }
+
+    fn times(&self) -> Result<Option<RangeInclusive<i64>>> {
+        let read = |text: &Option<String>| text.as_deref().map(str::parse::<Moment>).transpose();
+        let [from, to] = [&self.from_time, &self.to_time].map(|text| read(text).map_err(|cause| bad_input!("{cause}")));
+        let (from, to) = (from?, to?);
+        let times = from.map_or(i64::MIN, |from| from.first)..=to.map_or(i64::MAX, |to| to.last);
+        if times.is_empty() {
+            return Err(bad_input!("the first time lies after the last"));
+        }
+        Ok(from.or(to).map(|_| times))
+    }
+}
+
+fn identities(chains: &[StoredChain]) -> Vec<Identity> {
+    chains.iter().map(|stored| stored.identity.clone()).collect()
+}
+
+/// The assets that a text stands for on these chains. A symbol is only ever that of a coin or of a listed token.
+pub async fn assets_named(store: &Store, chains: &[StoredChain], text: &str) -> Result<Vec<String>> {
+    let text = text.trim();
+    if text.eq_ignore_ascii_case(NATIVE) {
+        return Ok(vec![NATIVE.to_owned()]);
+    }
+    let mut assets = asset_spellings(&identities(chains), text);
+    for ((chain, asset), denomination) in store.denominations().await? {
+        let has_symbol = denomination.symbol.is_some_and(|symbol| symbol.eq_ignore_ascii_case(text));
+        if has_symbol && chains.iter().any(|stored| stored.name == chain) {
+            // Every chain calls its coin the same, so this would give other coins too.
+            if asset == NATIVE && chains.len() > 1 {
+                return Err(bad_input!("{text} is the coin of {chain}; name that chain too"));
+            }
+            assets.push(asset);
+        }
+    }
+    if assets.is_empty() {
+        return Err(bad_input!("an asset is `{NATIVE}`, a token's contract, or the symbol of a listed token"));
+    }
+    Ok(assets)
+}
+
+fn types(text: &str) -> Result<Vec<String>> {
+    let mut types = Vec::new();
+    for name in text.to_ascii_lowercase().split(',').map(str::trim) {
+        let direction = name.trim_end_matches(".*");
+        let stages = ["seen", "confirmed", "reverted", "failed"].map(|stage| format!("{direction}.{stage}").parse());
+        let of_direction: Vec<EventType> = stages.into_iter().flatten().collect();
+        match of_direction.is_empty() {
+            true => types.push(name.parse().map_err(|cause| bad_input!("{cause}"))?),
+            false => types.extend(of_direction),
+        }
+    }
+    Ok(types.into_iter().map(String::from).collect())
+}

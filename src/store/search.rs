@@ -1,0 +1,128 @@
+//! Searches of the event log. Each goes by one index, which is chosen here, since a planner knows no rare value.
+
+use std::ops::RangeInclusive;
+
+use anyhow::Result;
+
+use super::Store;
+use super::events::{SELECTED, check_cursor, last_seq};
+use super::sql::{ToValue, Tx, list, values};
+use crate::model::Event;
+
+/// The events in one zone of the index `events_by_time`.
+const ZONE: u64 = 16_384;
+
+type Seqs = RangeInclusive<u64>;
+
+/// Which events to read. A filter lists the values that pass, as events spell them. An empty one lets all pass.
+#[derive(Clone, Default)]
+pub struct EventQuery {
+    pub after: u64,
+    /// The id that the reader knows the event `after` by.
+    pub after_id: Option<String>,
+    pub before: Option<u64>,
+    pub limit: u64,
+    pub newest_first: bool,
+    pub tx_hash: Vec<String>,
+    pub address: Vec<String>,
+    pub asset: Vec<String>,
+    pub r#type: Vec<String>,
+    pub chain: Vec<String>,
+    /// Of their blocks, in Unix seconds.
+    pub times: Option<RangeInclusive<i64>>,
+}
+
+impl EventQuery {
+    /// Moves on to the next page. In the log's own order, a restore between two pages is then noticed.
+    pub fn continue_after(&mut self, event: &Event) {
+        match self.newest_first {
+            true => self.before = Some(event.seq),
+            false => (self.after, self.after_id) = (event.seq, Some(event.id.clone())),
+        }
+    }
+
+    /// Those that are set, each with its column. The one that is likely to leave the fewest events comes first.
+    fn filters(&self) -> impl Iterator<Item = (&'static str, &Vec<String>)> {
+        let Self { tx_hash, address, asset, r#type, chain, .. } = self;
+        let all = [("tx_hash", tx_hash), ("address", address), ("asset", asset), ("type", r#type), ("chain", chain)];
+        all.into_iter().filter(|(_, values)| !values.is_empty())
+    }
+}
+
+/// It does not check the cursor.
+pub fn select(tx: &mut Tx, query: &EventQuery) -> Result<Vec<Event>> {
+    let seqs = query.after.saturating_add(1)..=query.before.unwrap_or(u64::MAX).saturating_sub(1);
+    let Some(times) = query.times.as_ref().filter(|_| query.tx_hash.is_empty()) else {
+        return select_among(tx, query, &seqs, query.limit);
+    };
+    let mut zones: Vec<_> = (seqs.start() / ZONE..=last_seq(tx)?.min(*seqs.end()) / ZONE).collect();
+    if query.newest_first {
+        zones.reverse();
+    }
+    let mut events = Vec::new();
+    for zone in zones {
+        let room = query.limit - events.len() as u64;
+        if room == 0 {
+            break;
+        }
+        if let Some(timely) = timely_part(tx, zone, times)? {
+            events.extend(select_among(tx, query, &crate::model::overlap(&timely, &seqs), room)?);
+        }
+    }
+    Ok(events)
+}
+
+/// From the first event of a zone that has one of these times to the last.
+fn timely_part(tx: &mut Tx, zone: u64, times: &RangeInclusive<i64>) -> Result<Option<Seqs>> {
+    // With a bare `seq`, PostgreSQL would walk the whole log in its order.
+    let statement = format!(
+        "SELECT MIN(seq + 0), MAX(seq + 0) FROM events WHERE seq / {ZONE} = $1 AND timestamp BETWEEN $2 AND $3"
+    );
+    let (first, last): (Option<u64>, Option<u64>) = tx.one(&statement, &values![zone, times.start(), times.end()])?;
+    Ok(first.zip(last).map(|(first, last)| first..=last))
+}
+
+fn select_among(tx: &mut Tx, query: &EventQuery, seqs: &Seqs, limit: u64) -> Result<Vec<Event>> {
+    let times = query.times.clone().unwrap_or(i64::MIN..=i64::MAX);
+    let mut params = Vec::from(values![seqs.start(), seqs.end(), times.start(), times.end(), limit]);
+    let mut conditions = "e.seq BETWEEN $1 AND $2 AND e.timestamp + 0 BETWEEN $3 AND $4".to_owned();
+    let mut filters = query.filters();
+    let indexed = filters.next();
+    for (column, values) in filters {
+        let marks: Vec<_> = (params.len() + 1..).take(values.len()).map(|number| format!("${number}")).collect();
+        params.extend(values.iter().map(ToValue::to_value));
+        // An expression, so that its index is not used.
+        conditions += &format!(" AND e.{column} || '' IN ({})", marks.join(", "));
+    }
+
+    let (search, order) = (
+        format!("SELECT {SELECTED} FROM events e WHERE {conditions}"),
+        if query.newest_first { "DESC" } else { "ASC" },
+    );
+    let Some((column, values)) = indexed else {
+        return tx.all(&format!("{search} ORDER BY e.seq {order} LIMIT $5"), &params);
+    };
+    // To PostgreSQL a list is no constant, so only the column's index gives this order.
+    let (any, mark) = (tx.syntax().any, params.len() + 1);
+    let statement =
+        format!("{search} AND e.{column} = {any}(${mark}) ORDER BY e.{column} {order}, e.seq {order} LIMIT $5");
+    let mut events: Vec<Event> = Vec::new();
+    for value in values {
+        events.extend(tx.all(&statement, &[&params[..], &[list([value])]].concat())?);
+    }
+    events.sort_by_key(|event| if query.newest_first { u64::MAX - event.seq } else { event.seq });
+    events.dedup_by_key(|event| event.seq);
+    events.truncate(limit.try_into().unwrap_or(usize::MAX));
+    Ok(events)
+}
+
+impl Store {
+    /// It fails with [`StrayCursor`](super::StrayCursor) if the cursor is not of this log.
+    pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>> {
+        self.read(move |tx| {
+            check_cursor(tx, query.after, query.after_id.as_deref())?;
+            select(tx, &query)
+        })
+        .await
+    }
+}
