@@ -4,7 +4,7 @@ use async_trait::async_trait;
 
 use super::Dependent;
 use crate::dataset::{Batch, Dataset};
-use crate::model::{Header, Height, Transfer};
+use crate::model::{Header, Height, Holding, Movement, Transfer};
 use crate::pool::{EndpointId, Fault, Route};
 use crate::watch::Snapshot;
 
@@ -23,6 +23,11 @@ impl Select<'_> {
             Self::Everything => true,
         }
     }
+
+    /// Whether transfers need what only an event has, such as signers, failures and fees.
+    pub fn is_for_events(self) -> bool {
+        !matches!(self, Self::Everything)
+    }
 }
 
 /// How far the checks that are on could be made on a block.
@@ -39,6 +44,8 @@ pub enum Proof {
 #[derive(Default)]
 pub struct Movements {
     pub transfers: Vec<Transfer>,
+    /// Every other change of a watched address's balance that the block shows.
+    pub others: Vec<Movement>,
     /// `Some` on a chain that carries state from block to block.
     pub dependent: Option<Box<dyn Dependent>>,
 }
@@ -46,14 +53,24 @@ pub struct Movements {
 impl Movements {
     /// Whether two copies of one block have the same transfers where its hash does not cover them.
     pub fn agrees_with(&self, other: &Self) -> bool {
-        let is_unproved = |transfer: &&Transfer| !transfer.verified;
-        self.transfers.iter().filter(is_unproved).eq(other.transfers.iter().filter(is_unproved))
+        self.unproved().eq(other.unproved())
+    }
+
+    /// Without their fees, which honest nodes may word differently, and which must hold up no deposit.
+    fn unproved(&self) -> impl Iterator<Item = Transfer> {
+        let unproved = self.transfers.iter().filter(|transfer| !transfer.verified);
+        unproved.map(|transfer| Transfer { tx_fee: None, ..transfer.clone() })
+    }
+
+    /// The holdings that the block gives to watched addresses.
+    pub fn created(&self) -> &[Holding] {
+        self.dependent.as_ref().map_or(&[], |part| part.creates())
     }
 }
 
 impl From<Vec<Transfer>> for Movements {
     fn from(transfers: Vec<Transfer>) -> Self {
-        Self { transfers, dependent: None }
+        Self { transfers, ..Self::default() }
     }
 }
 

@@ -102,6 +102,13 @@ pub struct Event {
     pub role: Role,
     /// It is a customer's money. Credit it on `deposit.confirmed`.
     pub creditable: bool,
+    /// On a withdrawal, what the whole transaction cost its payer, in the smallest unit of the chain's own coin. Each
+    /// withdrawal of one transaction repeats it. `verified` does not cover it.
+    pub tx_fee: Option<String>,
+    /// That of the transaction, on an EVM chain.
+    pub nonce: Option<u64>,
+    /// The log that tells of the transfer: on an EVM chain its index in the block, on Tron in the transaction.
+    pub log_index: Option<u64>,
 }
 
 impl Event {

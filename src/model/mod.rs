@@ -9,6 +9,7 @@ mod identity;
 mod job;
 mod memo;
 mod moment;
+mod movement;
 mod role;
 #[cfg(test)]
 pub mod sketch;
@@ -25,6 +26,7 @@ pub use identity::{Identity, StoredChain};
 pub use job::JobId;
 pub use memo::Memo;
 pub use moment::Moment;
+pub use movement::{Movement, Net, gain};
 pub use role::Role;
 pub use text::storable_text;
 pub use transfer::{Address, Counterparty, Holding, HoldingId, Kind, NATIVE, Transfer};

@@ -76,6 +76,13 @@ pub struct Transfer {
     pub is_conversion: bool,
     /// The funds cannot be moved before the head is this high, and are not confirmed until then.
     pub locked_until: Option<Height>,
+    /// Only a trace shows it.
+    pub is_traced: bool,
+    /// What the whole transaction cost its payer, in the chain's own coin. It is set only for events.
+    pub tx_fee: Option<U256>,
+    pub nonce: Option<u64>,
+    /// The log that tells of it, by the number that the chain's nodes give that.
+    pub log_index: Option<u64>,
 }
 
 impl Transfer {
@@ -99,6 +106,10 @@ impl Transfer {
             is_conversion: false,
             locked_until: None,
             funded_by: Vec::new(),
+            is_traced: false,
+            tx_fee: None,
+            nonce: None,
+            log_index: None,
         }
     }
 

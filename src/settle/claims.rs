@@ -1,6 +1,6 @@
 //! Turns a block's transfers into the deposits and withdrawals of watched addresses.
 
-use super::Watchers;
+use super::watchers::{self, Watchers};
 use crate::model::{Address, Direction, Event, EventType, Header, Height, Memo, Role, Stage, Transfer};
 use crate::watch::{Assets, Listing};
 
@@ -49,9 +49,8 @@ impl Claimant<'_> {
         claims
     }
 
-    /// `None` unless the address is watched now.
-    pub fn role(&self, address: &Address) -> Option<Role> {
-        self.watchers.get(&address.key).filter(|watcher| !watcher.removed).map(|watcher| watcher.role)
+    fn role(&self, address: &Address) -> Option<Role> {
+        watchers::role(self.watchers, address)
     }
 
     fn is_watched(&self, address: &Address) -> bool {
@@ -114,6 +113,9 @@ impl Claimant<'_> {
             verified: transfer.verified,
             role: watcher.role,
             creditable: is_for_a_customer && !self.is_own_money(transfer),
+            tx_fee: transfer.tx_fee.filter(|_| !is_deposit).map(|fee| fee.to_string()),
+            nonce: transfer.nonce,
+            log_index: transfer.log_index,
         };
         Some(Claim {
             event,

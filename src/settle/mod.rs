@@ -2,6 +2,8 @@
 
 mod claims;
 mod id;
+mod known;
+mod movements;
 #[cfg(test)]
 mod tests;
 mod watchers;
@@ -12,6 +14,8 @@ use strum::{EnumString, IntoStaticStr};
 
 pub use self::claims::{Claim, Claimant};
 pub use self::id::Tag;
+pub use self::known::Known;
+pub use self::movements::{Entries, Entry};
 pub use self::watchers::{WatchRow, Watcher, Watchers, watchers};
 use crate::model::{Direction, Event, EventType, Height, Link, Stage};
 

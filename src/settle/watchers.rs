@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::Role;
+use crate::model::{Address, Role};
 use crate::watch::AddressFormat;
 
 /// What the watch list says of one address.
@@ -18,6 +18,11 @@ pub struct Watcher {
 
 /// By the address's key.
 pub type Watchers = BTreeMap<Vec<u8>, Watcher>;
+
+/// `None` unless the address is watched now.
+pub fn role(watchers: &Watchers, address: &Address) -> Option<Role> {
+    watchers.get(&address.key).filter(|watcher| !watcher.removed).map(|watcher| watcher.role)
+}
 
 /// The row of one address, for one chain or for all.
 pub struct WatchRow {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::sql::Tx;
-use super::{holdings, matching};
+use super::{holdings, matching, movements};
 use crate::backlog::{JobState, Member};
-use crate::chain::{Movements, Past};
+use crate::chain::Movements;
 use crate::extract::{Segment, Slot};
-use crate::settle::{Claim, Claimant};
-use crate::watch::{AddressFilter, AddressFormat, Assets};
+use crate::model::Heights;
+use crate::settle::{Claim, Claimant, Entries, Known};
+use crate::watch::{AddressFilter, AddressFormat, Assets, WatchVersion};
 
 /// Who commits, and what makes an event.
 pub struct Scope {
@@ -42,25 +43,51 @@ pub fn await_seeding(tx: &mut Tx, scope: &Scope, slots: &[Slot]) -> Result<bool>
     holdings::is_any_unseeded(tx, scope.member.job.name(), keys)
 }
 
-/// The claims of each slot. It saves on the way the holdings that their blocks create.
-pub fn of(tx: &mut Tx, scope: &Scope, job: &JobState, segment: Segment) -> Result<Vec<Vec<Claim>>> {
+/// What the store knows of the parties to these movements, and of the holdings that they refer to.
+fn known(tx: &mut Tx, job: &JobState, format: &AddressFormat, movements: &[Arc<Movements>]) -> Result<Known> {
+    let dependents = || movements.iter().filter_map(|found| found.dependent.as_ref());
+    let holdings = holdings::find(tx, job.id.name(), dependents().flat_map(|part| part.refers_to()).collect())?;
+    let transfers: Vec<_> = movements.iter().flat_map(|found| &found.transfers).collect();
+    let moved = movements.iter().flat_map(|found| &found.others).map(|movement| &movement.address);
+    let others = dependents().flat_map(|part| part.parties()).chain(holdings.values().map(|held| &held.owner));
+    let watchers = matching::watchers(tx, job.id.name(), format, &transfers, others.chain(moved))?;
+    Ok(Known { watchers, holdings, blind_through: job.blind_through })
+}
+
+/// What a segment's blocks mean to the watch list.
+pub struct Matched {
+    /// For each slot.
+    pub claims: Vec<Vec<Claim>>,
+    entries: Vec<Entries>,
+    movements: Vec<Arc<Movements>>,
+    known: Known,
+}
+
+/// It saves on the way the holdings that the blocks create.
+pub fn of(tx: &mut Tx, scope: &Scope, job: &JobState, segment: Segment) -> Result<Matched> {
     let chain = job.id.name();
     let movements = segment.slots().iter().map(|slot| scope.movements(slot)).collect::<Result<Vec<_>>>()?;
-    let dependents = || movements.iter().filter_map(|found| found.dependent.as_ref());
-    holdings::add(tx, chain, dependents().flat_map(|part| part.creates()))?;
-    let holdings = holdings::find(tx, chain, dependents().flat_map(|part| part.refers_to()).collect())?;
+    holdings::add(tx, chain, movements.iter().flat_map(|found| found.created()))?;
+    let known = known(tx, job, &scope.format, &movements)?;
 
-    let transfers: Vec<_> = movements.iter().flat_map(|found| &found.transfers).collect();
-    let others = dependents().flat_map(|part| part.parties()).chain(holdings.values().map(|held| &held.owner));
-    let watchers = matching::watchers(tx, chain, &scope.format, &transfers, others)?;
-    let claimant = Claimant { chain, watchers: &watchers, assets: &scope.assets };
-
-    let claims_of = |(slot, found): (&Slot, &Arc<Movements>)| {
-        let Some(block) = slot.block() else { return Vec::new() };
-        let may_lack_holdings = Some(block.header.height) <= job.blind_through;
-        let past = Past { holdings: &holdings, role_of: &|address| claimant.role(address), may_lack_holdings };
-        let resolved = found.dependent.as_ref().map(|part| part.resolve(&found.transfers, &past));
-        claimant.claims(&block.header, resolved.as_ref().unwrap_or(&found.transfers))
+    let claimant = Claimant { chain, watchers: &known.watchers, assets: &scope.assets };
+    let judge = |(slot, found): (&Slot, &Arc<Movements>)| {
+        let Some(block) = slot.block() else { return Default::default() };
+        let transfers = known.transfers(slot.height(), found);
+        (claimant.claims(&block.header, &transfers), claimant.entries(&transfers, &found.others))
     };
-    Ok(segment.slots().iter().zip(&movements).map(claims_of).collect())
+    let (claims, entries) = segment.slots().iter().zip(&movements).map(judge).unzip();
+    Ok(Matched { claims, entries, movements, known })
+}
+
+impl Matched {
+    /// Enters the segment in the books. Its heights are final, and were matched against this version of the list.
+    pub fn book(&self, tx: &mut Tx, chain: &str, heights: Heights, version: WatchVersion) -> Result<()> {
+        movements::keep(tx, chain, heights.clone().zip(&self.entries))?;
+        for (height, found) in heights.clone().zip(&self.movements) {
+            let created = found.created().iter().map(|holding| &holding.id).collect();
+            holdings::date(tx, chain, height, created, self.known.spent(found).map(|holding| &holding.id).collect())?;
+        }
+        movements::book(tx, chain, heights, version)
+    }
 }

@@ -15,6 +15,7 @@ use crate::backlog::{Fence, HeldRange, JobState, Member, Purpose, Span};
 use crate::extract::{Segment, Slot};
 use crate::model::{Failure, Height, MAX_HEIGHT, count};
 use crate::settle::{Claim, Finality};
+use crate::watch::WatchVersion;
 
 /// What one worker has read under one lease.
 pub struct Work {
@@ -60,8 +61,14 @@ impl Store {
             let job = jobs::lock(tx, &scope.member.job, Lock::Commit)?;
             let (chain, version) = (job.id.name(), matching::hold_version(tx)?);
             matching::refresh(tx, chain, &scope.filter, version)?;
-            let mut commit =
-                Commit { tx: &mut *tx, scope: &scope, job: &job, settlements: Settlements::new(chain), blocks: 0 };
+            let mut commit = Commit {
+                tx: &mut *tx,
+                scope: &scope,
+                job: &job,
+                version,
+                settlements: Settlements::new(chain),
+                blocks: 0,
+            };
             let outcomes = works.iter().map(|work| commit.work(work)).collect::<Result<_>>()?;
             let Commit { settlements, blocks, .. } = commit;
             workers::count_blocks(tx, &scope.member, blocks)?;
@@ -112,6 +119,8 @@ struct Commit<'a, 'b, 'tx> {
     tx: &'b mut Tx<'tx>,
     scope: &'a Scope,
     job: &'a JobState,
+    /// That of the watch list, which stays until the transaction ends.
+    version: WatchVersion,
     settlements: Settlements<'a>,
     blocks: u64,
 }
@@ -185,7 +194,7 @@ impl Commit<'_, '_, '_> {
                 backlog::add(self.tx, job, Purpose::Parked, &heights)?;
             }
             Disposition::ReportHistory => {
-                let mut claims = claims::of(self.tx, self.scope, self.job, segment)?;
+                let mut claims = self.claims(segment, finality)?;
                 history::keep_requested(self.tx, job.name(), &mut claims)?;
                 self.apply(segment, finality, claims)?;
                 self.blocks += count(&heights);
@@ -245,8 +254,17 @@ impl Commit<'_, '_, '_> {
             self.undo(commit::orphans(&open, &segment.links()))?;
             coverage::forget_kept(self.tx, &self.job.id, &segment.heights(), Kept::Open)?;
         }
-        let claims = claims::of(self.tx, self.scope, self.job, segment)?;
+        let claims = self.claims(segment, finality)?;
         self.apply(segment, finality, claims)
+    }
+
+    /// Those of each slot. Final ones are entered in the books on the way.
+    fn claims(&mut self, segment: Segment, finality: Finality) -> Result<Vec<Vec<Claim>>> {
+        let matched = claims::of(self.tx, self.scope, self.job, segment)?;
+        if let Finality::Final { .. } = finality {
+            matched.book(self.tx, self.job.id.name(), segment.heights(), self.version)?;
+        }
+        Ok(matched.claims)
     }
 
     fn apply(&mut self, segment: Segment, finality: Finality, claims: Vec<Vec<Claim>>) -> Result<()> {

@@ -44,6 +44,26 @@ pub fn find(tx: &mut Tx, chain: &str, ids: Vec<&HoldingId>) -> Result<BTreeMap<H
     Ok(found.into_iter().map(|holding| (holding.id.clone(), holding)).collect())
 }
 
+/// Records which of the known holdings a final block has made, and which it has used up.
+pub fn date(tx: &mut Tx, chain: &str, height: Height, created: Vec<&HoldingId>, spent: Vec<&HoldingId>) -> Result<()> {
+    for (column, ids) in [("created_at", created), ("spent_at", spent)] {
+        if !ids.is_empty() {
+            let statement = format!("UPDATE coins SET {column} = $2 WHERE chain = $1 AND id = {}($3)", tx.syntax().any);
+            tx.execute(&statement, &values![chain, height, list(ids)])?;
+        }
+    }
+    Ok(())
+}
+
+/// Forgets what the blocks above a height have done to holdings, which themselves stay.
+pub fn undate_above(tx: &mut Tx, chain: &str, height: Height) -> Result<()> {
+    for column in ["created_at", "spent_at"] {
+        let statement = format!("UPDATE coins SET {column} = NULL WHERE chain = $1 AND {column} > $2");
+        tx.execute(&statement, &values![chain, height])?;
+    }
+    Ok(())
+}
+
 /// Whether any of the addresses with these keys is watched and still to be seeded.
 pub fn is_any_unseeded(tx: &mut Tx, chain: &str, keys: Vec<Vec<u8>>) -> Result<bool> {
     let statement = format!("{UNSEEDED} AND key = {}($2) LIMIT 1", tx.syntax().any);

@@ -21,6 +21,7 @@ mod jobs;
 mod leases;
 mod location;
 mod matching;
+mod movements;
 mod operator;
 mod plan;
 mod postgres;

@@ -10,8 +10,8 @@ use crate::error::BadInput;
 const MIGRATIONS: &[fn(&Syntax) -> String] = &[format1::script, format_2];
 pub const LATEST: usize = MIGRATIONS.len();
 
-fn format_2(Syntax { integer, bytes, clustered, .. }: &Syntax) -> String {
-    format!(include_str!("migrations/2.sql"), integer = integer, bytes = bytes, clustered = clustered)
+fn format_2(Syntax { integer, bytes, amount, clustered, .. }: &Syntax) -> String {
+    format!(include_str!("migrations/2.sql"), integer = integer, bytes = bytes, amount = amount, clustered = clustered)
 }
 
 /// How many migrations the store has had.

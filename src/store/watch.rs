@@ -15,7 +15,7 @@ use crate::error::{BadInput, bad_input};
 use crate::model::{Height, Role};
 use crate::watch::{AddressFormat, Entries, Entry, WatchVersion};
 
-const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version, role, unused";
+const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version, role, unused, added_version";
 /// A row that says nothing new keeps its version, so importing a file again costs running scans nothing.
 const MERGE: &str = "ON CONFLICT (key, memo, chain, address) DO UPDATE SET removed = FALSE, \
     version = excluded.version, unused = excluded.unused, \
@@ -101,7 +101,8 @@ fn are_synonyms(formats: &[(String, AddressFormat)], ours: &str, theirs: &str) -
 fn insert(tx: &mut Tx, scope: &str, entries: &Entries, version: WatchVersion) -> Result<u64> {
     let (removed, unused) = (false, entries.are_unused);
     let row = |Entry { address, role, .. }: &Entry, memo: &str, label: &Option<String>, has_memos: bool| {
-        values![address.key, memo, scope, address.text, label, has_memos, removed, version, role, unused].into()
+        values![address.key, memo, scope, address.text, label, has_memos, removed, version, role, unused, version]
+            .into()
     };
     let mut with_memos: Vec<Entry> = Vec::new();
     let mut rows = entries.iter().map(|entry| {

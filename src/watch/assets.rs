@@ -95,6 +95,11 @@ impl Assets {
         self.0.iter().flatten()
     }
 
+    /// Whether it is the chain's own coin or a listed token.
+    pub fn lists(&self, asset: &str) -> bool {
+        asset == NATIVE || self.0.as_ref().is_some_and(|listed| listed.contains_key(asset))
+    }
+
     /// A token with a listed name and other decimals counts as not on the list.
     pub fn listing(&self, transfer: &Transfer) -> Listing {
         let is_same_token =

@@ -10,14 +10,13 @@ use super::Rules;
 use super::block::{Action, Receipt, Transaction};
 use super::header::Header;
 use super::name::Name;
-use crate::chain::reader::Reader;
+use super::token::{Payment, TRANSFER, payment, supply_change};
 use crate::chain::{Body, Movements, Select};
 use crate::dataset::Type::{Bytes, Count, Flag, Text, Time};
 use crate::dataset::{Batch, Cell, Dataset};
 use crate::model::{Address, Kind, Memo, Transfer};
 use crate::pool::{Fault, FaultKind};
 
-const TRANSFER: Name = Name::parse("transfer").expect("a name");
 /// It pays back EOS for A and A for EOS, one for one.
 const SWAPPER: Name = Name::parse("core.vaulta").expect("a name");
 const SYSTEM_TOKEN: Name = Name::parse("eosio.token").expect("a name");
@@ -72,32 +71,6 @@ pub struct Block {
     pub rules: Arc<Rules>,
     pub header: Arc<Header>,
     pub transactions: Vec<Transaction>,
-}
-
-/// The arguments of a standard token's `transfer`. The amount is in its smallest unit.
-struct Payment<'a> {
-    from: Name,
-    to: Name,
-    amount: u64,
-    precision: u8,
-    symbol: &'a str,
-    memo: &'a [u8],
-    has_trailing_bytes: bool,
-}
-
-/// Reads the standard token's layout from the bytes, since a node decodes with whatever ABI the contract has today.
-fn payment(data: &[u8]) -> Option<Payment<'_>> {
-    let mut reader = Reader::new(data);
-    let from = Name(reader.u64().ok()?);
-    let to = Name(reader.u64().ok()?);
-    let amount = reader.u64().ok()?;
-    let precision = reader.u8().ok()?;
-    let symbol = std::str::from_utf8(reader.take(7).ok()?).ok()?.trim_end_matches('\0');
-    let memo_length = reader.varuint().ok()?;
-    let memo = reader.take(memo_length).ok()?;
-    let has_trailing_bytes = !reader.rest().is_empty();
-    let is_sane = amount < 1 << 62 && precision <= 18 && super::is_symbol(symbol);
-    is_sane.then_some(Payment { from, to, amount, precision, symbol, memo, has_trailing_bytes })
 }
 
 impl Block {
@@ -208,23 +181,31 @@ impl Body for Block {
 
                 transfers.push(Transfer {
                     kind: Kind::new("token"),
-                    asset: format!("{}:{}", action.account, payment.symbol),
-                    decimals: Some(payment.precision),
+                    asset: payment.quantity.asset(action.account),
+                    decimals: Some(payment.quantity.precision),
                     from: Some(payment.from.address()),
                     to: Some(payment.to.address()),
-                    signers: if let Select::Watched(_) = select { signers.clone() } else { Vec::new() },
+                    signers: if select.is_for_events() { signers.clone() } else { Vec::new() },
                     memo: Memo::Given(payment.memo.to_vec()),
                     verified: self.is_verified(action),
+                    is_traced: !action.is_proved,
                     is_conversion: is_conversion(tx, action, &payment),
                     ..Transfer::native(
                         Some(const_hex::encode(tx.id)),
                         format!("action:{index}"),
-                        U256::from(payment.amount),
+                        U256::from(payment.quantity.amount),
                     )
                 });
             }
         }
-        Ok(transfers.into())
+        let mut movements = Movements::from(transfers);
+        if let Select::Watched(watched) = select {
+            let actions = self.transactions.iter().flat_map(|tx| &tx.actions);
+            let issued =
+                actions.filter(|action| self.rules.contracts.contains(&action.account)).filter_map(supply_change);
+            movements.others = issued.filter(|movement| watched.may_hold(&movement.address.key)).collect();
+        }
+        Ok(movements)
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

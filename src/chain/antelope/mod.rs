@@ -8,6 +8,7 @@ mod header;
 mod name;
 #[cfg(test)]
 mod tests;
+mod token;
 mod wire;
 
 use std::collections::BTreeSet;

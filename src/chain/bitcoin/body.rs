@@ -169,6 +169,7 @@ impl Block {
             signers: if pays_us { self.signers(tx, select) } else { Vec::new() },
             hides_an_owner: pays_us && self.unlockings(tx).any(|unlocking| unlocking.hides_its_owner()),
             payees: self.outputs(tx).filter(|output| output.value > 0).count(),
+            paid_out: self.outputs(tx).map(|output| u128::from(output.value)).sum(),
             verified: self.is_verified,
         }
     }
@@ -261,7 +262,7 @@ impl Body for Block {
         }
         let mut transfers = Vec::new();
         let mut spends = Spends::default();
-        let is_watching = matches!(select, Select::Watched(_));
+        let is_watching = select.is_for_events();
         let verified = self.is_verified;
         for (position, tx) in self.transactions.list.iter().enumerate() {
             let tx_hash = show(&tx.id);
@@ -282,7 +283,7 @@ impl Body for Block {
                 spends.spenders.push(self.spender(tx, tx_hash, first_output..transfers.len(), select));
             }
         }
-        Ok(Movements { transfers, dependent: Some(Box::new(spends)) })
+        Ok(Movements { dependent: Some(Box::new(spends)), ..transfers.into() })
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

@@ -28,6 +28,8 @@ pub struct Spender {
     pub hides_an_owner: bool,
     /// How many of its outputs carry value, whoever they pay.
     pub payees: usize,
+    /// The sum of those.
+    pub paid_out: u128,
     pub verified: bool,
 }
 
@@ -52,13 +54,20 @@ impl Spender {
         self.payees > 0 && self.payees == outputs.iter().filter(is_ours).count()
     }
 
+    /// `None` unless every coin that it spends is known.
+    fn fee(&self, past: &Past) -> Option<U256> {
+        let amounts = self.inputs.iter().map(|id| Some(u128::from(past.holdings.get(id)?.amount)));
+        amounts.sum::<Option<u128>>()?.checked_sub(self.paid_out).map(U256::from)
+    }
+
     /// One for each known coin. A transaction has no one recipient, so `to` is empty.
     fn withdrawals(&self, outputs: &[Transfer], past: &Past) -> Vec<Transfer> {
-        let stays_ours = self.pays_only_us(outputs, past);
+        let (stays_ours, tx_fee) = (self.pays_only_us(outputs, past), self.fee(past));
         let withdrawal = |(index, coin): (usize, &Holding)| Transfer {
             from: Some(coin.owner.clone()),
             verified: self.verified && coin.verified,
             is_conversion: stays_ours,
+            tx_fee,
             ..Transfer::native(Some(self.tx_hash.clone()), format!("in:{index}"), U256::from(coin.amount))
         };
         self.spent(past).map(withdrawal).collect()

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use alloy_primitives::B256;
+use alloy_primitives::{Address, B256};
 
 use super::block::Block;
 use super::receipts::{Receipt, Receipts, Root};
 use super::rules::Rules;
 use super::traces::Traces;
 use super::transaction::Transaction;
-use super::{datasets, transfers};
+use super::{datasets, movements, transfers};
 use crate::chain::{Body, Movements, Proof, Select};
 use crate::dataset::{Batch, Dataset};
 use crate::pool::Fault;
@@ -55,6 +55,11 @@ impl Executed {
         self.block.transactions.iter().chain(&self.unlisted).zip(&self.receipts.list)
     }
 
+    /// The contracts that are known to hold the chain's coin and give a token for it.
+    pub fn wrapped_coins(&self) -> [&'static [Address]; 2] {
+        [self.rules.profile.wrapped_coins, self.block.dialect.wrapped_coins]
+    }
+
     /// `None` if neither the receipt nor a trace tells.
     pub fn succeeded(&self, index: usize) -> Option<bool> {
         self.receipts.list[index].succeeded.or_else(|| Some(!self.traces.frames.get(index)?.first()?.reverted))
@@ -63,7 +68,11 @@ impl Executed {
 
 impl Body for Executed {
     fn movements(&self, select: Select) -> Result<Movements, Fault> {
-        Ok(transfers::transfers(self, select)?.into())
+        let mut movements = Movements::from(transfers::transfers(self, select)?);
+        if let Select::Watched(watched) = select {
+            movements.others = movements::movements(self, watched)?;
+        }
+        Ok(movements)
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

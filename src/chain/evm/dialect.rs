@@ -31,6 +31,8 @@ pub struct Dialect {
     pub wrapped_coins: &'static [Address],
     /// Its tracer shows the system's own payments as frames of the type `INVALID`.
     pub pays_in_invalid_frames: bool,
+    /// Its early receipts name a fee for layer 1 that is already part of their gas.
+    pub prices_l1_in_gas: bool,
     /// What a scan does not cover, to be said at start.
     pub caution: Option<&'static str>,
 }

@@ -40,6 +40,7 @@ pub const ETHEREUM: Dialect = Dialect {
     contracts: &[],
     wrapped_coins: &[],
     pays_in_invalid_frames: false,
+    prices_l1_in_gas: false,
     caution: None,
 };
 
@@ -71,6 +72,7 @@ pub const MANTLE: Dialect = Dialect {
         Layout::list(0x7e, Stated, &[SourceHash, From, To, Mint, Value, Gas, IsSystemTx, EthValue, Input, EthTxValue]),
     ],
     contracts: &[(address!("deaddeaddeaddeaddeaddeaddeaddeaddead1111"), Contract::BridgedToken)],
+    prices_l1_in_gas: true,
     ..OP_STACK
 };
 

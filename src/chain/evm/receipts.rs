@@ -6,6 +6,8 @@ use alloy_primitives::{Address, B256, Bloom, U256};
 
 use super::block::Block;
 use super::check;
+use super::dialect::Dialect;
+use super::fees::surcharge;
 use super::hex::Hex;
 use super::layout::ReceiptTail;
 use super::rlp::Rlp;
@@ -51,6 +53,8 @@ pub struct Receipt {
     pub gas_used: u64,
     pub cumulative_gas_used: u64,
     pub effective_gas_price: Option<U256>,
+    /// What it cost beside its gas.
+    pub surcharge: U256,
     pub contract_address: Option<Address>,
     /// The block and the receipt name different senders, so the signature must decide.
     pub disputes_sender: bool,
@@ -120,7 +124,7 @@ impl Receipts {
                 Some(before) => receipts.list[before].cumulative_gas_used,
                 None => 0,
             };
-            receipts.read(receipt, rooted, era, is_checked.then_some(gas_before))?;
+            receipts.read(receipt, rooted, block.dialect, era, is_checked.then_some(gas_before))?;
         }
         if is_checked {
             receipts.root = receipts.check_root(era, listed, block, rules)?;
@@ -133,6 +137,7 @@ impl Receipts {
         &mut self,
         receipt: &wire::Receipt,
         tx: Option<&Transaction>,
+        dialect: &Dialect,
         era: Era,
         gas_before: Option<u64>,
     ) -> Result<(), Fault> {
@@ -156,6 +161,8 @@ impl Receipts {
             gas_used,
             cumulative_gas_used,
             effective_gas_price: receipt.effective_gas_price.optional(Hex::amount)?,
+            // A fee that cannot be read must hold up no deposit. The books will differ by it.
+            surcharge: tx.and_then(|tx| surcharge(receipt, tx, gas_used, dialect).ok()).unwrap_or_default(),
             contract_address: receipt.contract_address.if_fixed::<20, Address>().filter(|address| !address.is_zero()),
             disputes_sender: named_sender.zip(tx).is_some_and(|(named, tx)| named != tx.from),
             logs: first_log..self.logs.len(),

@@ -33,6 +33,8 @@ pub struct Transaction {
     pub gas_price: Option<U256>,
     pub max_fee: Option<U256>,
     pub max_priority_fee: Option<U256>,
+    /// Its fee is a transfer of some token, which that token logs.
+    pub pays_fee_in_token: bool,
     pub input: Range<usize>,
     /// Empty where it cannot be rebuilt from the fields.
     pub encoded: Range<usize>,
@@ -47,6 +49,11 @@ impl Transaction {
     /// The account on this chain that it acts for, if there is one.
     pub fn sender(&self) -> Option<Address> {
         matches!(self.role, Role::Signed | Role::Stated | Role::Unproved).then_some(self.from)
+    }
+
+    /// `None` for one that comes from layer 1 or from the system, which no nonce orders.
+    pub fn signed_nonce(&self) -> Option<u64> {
+        matches!(self.role, Role::Signed | Role::Unproved).then_some(self.nonce)
     }
 
     /// Appends the call data to `inputs` and the consensus encoding to `rlp`.
@@ -81,6 +88,7 @@ impl Transaction {
             gas_price: tx.gas_price.optional(Hex::amount)?,
             max_fee: tx.max_fee_per_gas.optional(Hex::amount)?,
             max_priority_fee: tx.max_priority_fee_per_gas.optional(Hex::amount)?,
+            pays_fee_in_token: counts(Field::FeeCurrency) && tx.fee_currency.if_fixed::<20, Address>().is_some(),
             input,
             encoded: encoded.transpose()?.unwrap_or_default(),
         })

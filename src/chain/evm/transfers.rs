@@ -18,9 +18,9 @@ use crate::model::{self, Kind, Transfer};
 use crate::pool::{Fault, FaultKind};
 
 /// Logs every native payment since EIP-7708.
-const PAYMENT_LOGGER: Address = address!("fffffffffffffffffffffffffffffffffffffffe");
+pub const PAYMENT_LOGGER: Address = address!("fffffffffffffffffffffffffffffffffffffffe");
 /// Takes and refunds fees on zkSync.
-const BOOTLOADER: Address = address!("0000000000000000000000000000000000008001");
+pub const BOOTLOADER: Address = address!("0000000000000000000000000000000000008001");
 const WEI_PER_GWEI: u64 = 1_000_000_000;
 
 /// In lower case, which is how every event and row spells an address.
@@ -38,6 +38,9 @@ pub fn transfers(executed: &Executed, select: Select) -> Result<Vec<Transfer>, F
         // Even a log under a root that holds takes its transfer's id from a transaction, which must be proved too.
         finder.is_proved = is_checked && executed.proof == Proof::Whole && executed.block.rooted.contains(&index);
         finder.transaction(index, tx, receipt)?;
+        for transfer in finder.found[before..].iter_mut().filter(|_| select.is_for_events()) {
+            (transfer.tx_fee, transfer.nonce) = (executed.fee(tx, receipt), tx.signed_nonce());
+        }
         let must_prove_sender = match select {
             Select::Watched(_) => finder.found.len() > before,
             Select::Everything => finder.found[before..].iter().any(|found| found.kind == Kind::NATIVE),
@@ -73,7 +76,7 @@ impl<'a> Finder<'a> {
     ) -> Option<&mut Transfer> {
         [from, to].iter().flatten().find(|end| self.select.wants(&end[..]))?;
         // Rows of a dataset name no signer, and so need not prove one.
-        let signer = tx.and_then(Transaction::sender).filter(|_| matches!(self.select, Select::Watched(_)));
+        let signer = tx.and_then(Transaction::sender).filter(|_| self.select.is_for_events());
         self.found.push(Transfer {
             from: from.map(canonical),
             to: to.map(canonical),
@@ -98,12 +101,11 @@ impl<'a> Finder<'a> {
         }
         self.refund(tx, receipt);
         let logs = &executed.receipts.logs[receipt.logs.clone()];
-        self.bridged_token(tx, logs);
+        self.bridged_token(tx, receipt, logs);
         if succeeded == Some(false) {
             return Ok(());
         }
-        let wrapped_coins = [executed.rules.profile.wrapped_coins, executed.block.dialect.wrapped_coins];
-        let wrapping = Wrapping::of(&wrapped_coins, logs, &executed.receipts.data);
+        let wrapping = Wrapping::of(&executed.wrapped_coins(), logs, &executed.receipts.data);
         for (position, log) in logs.iter().enumerate() {
             let token = match wrapping.counts(position) {
                 true => TokenLog::decode_wrap(log.topics(), self.data(log)),
@@ -111,7 +113,10 @@ impl<'a> Finder<'a> {
             };
             let before = self.found.len();
             self.log(tx, position, log, token);
-            self.found[before..].iter_mut().for_each(|found| found.is_conversion = wrapping.is_wrap(position));
+            for found in &mut self.found[before..] {
+                found.is_conversion = wrapping.is_wrap(position);
+                found.log_index = Some((receipt.logs.start + position) as u64);
+            }
         }
         if !has_native_ledger && tx.role != Role::Ticket {
             self.internal(index, tx, logs, &wrapping);
@@ -137,7 +142,7 @@ impl<'a> Finder<'a> {
     fn value(&mut self, tx: &Transaction, receipt: &Receipt, succeeded: Option<bool>) -> Result<(), Fault> {
         let from = tx.sender();
         let created = if tx.role == Role::Signed { Some(tx.from.create(tx.nonce)) } else { receipt.contract_address };
-        let is_watching = matches!(self.select, Select::Watched(_));
+        let is_watching = self.select.is_for_events();
         if succeeded == Some(false) && !(is_watching && from.is_some_and(|from| self.select.wants(&from[..]))) {
             return Ok(());
         }
@@ -174,11 +179,13 @@ impl<'a> Finder<'a> {
     }
 
     /// The node logs this before it runs a deposit from layer 1, and the tokens stay even if that fails.
-    fn bridged_token(&mut self, tx: &Transaction, logs: &'a [Log]) {
+    fn bridged_token(&mut self, tx: &Transaction, receipt: &Receipt, logs: &'a [Log]) {
         if let (Role::Stated, Some(log)) = (tx.role, logs.first())
             && self.executed.block.dialect.contract(log.address) == Some(Contract::BridgedToken)
         {
+            let before = self.found.len();
             self.token(tx, 0, Some(log.address), TokenLog::decode_mint(log.topics(), self.data(log)));
+            self.found[before..].iter_mut().for_each(|found| found.log_index = Some(receipt.logs.start as u64));
         }
     }
 
@@ -265,6 +272,7 @@ impl<'a> Finder<'a> {
             if let Some(transfer) = self.add(Some(tx), || format!("call:{number}"), Some(from), Some(to), amount) {
                 transfer.kind = Kind::INTERNAL;
                 transfer.verified &= is_logged;
+                transfer.is_traced = !is_logged;
                 transfer.is_conversion = wrapping.is_unwrap(payment);
             }
         }

@@ -152,6 +152,13 @@ pub struct Receipt<'a> {
     pub deposit_nonce: Hex<'a>,
     pub deposit_receipt_version: Hex<'a>,
     pub base_fee: Hex<'a>,
+    pub blob_gas_used: Hex<'a>,
+    pub blob_gas_price: Hex<'a>,
+    // Rollups.
+    pub l1_fee: Hex<'a>,
+    pub operator_fee_scalar: Hex<'a>,
+    pub operator_fee_constant: Hex<'a>,
+    pub da_footprint_gas_scalar: Hex<'a>,
 }
 
 #[derive(Default, Deserialize)]

@@ -4,7 +4,7 @@ use super::continuity::Continuity;
 use super::execution::{Execution, unrecorded};
 use super::header::{Header, HeaderFields};
 use super::json::Json;
-use super::key::KnownKeys;
+use super::key::{Key, KnownKeys};
 use super::network::Rules;
 use super::rewards::{self, Reward};
 use super::signed::Signed;
@@ -18,6 +18,8 @@ pub struct Block {
     pub header: Header,
     pub transactions: Vec<Transaction>,
     pub rewards: Vec<Reward>,
+    /// What accounts have lost outside its transactions.
+    pub debits: Vec<(Key, u64)>,
     pub tally: Tally,
 }
 
@@ -77,7 +79,13 @@ impl Block {
         if tally.lacks_owners && slot >= rules.needs_owners_from {
             return Err(unrecorded("a token balance of the block names no owner"));
         }
-        Ok(Self { header, transactions, rewards: rewards::rewards(&rewards)?, tally })
+        Ok(Self {
+            header,
+            transactions,
+            rewards: rewards::rewards(&rewards)?,
+            debits: rewards::debits(&rewards)?,
+            tally,
+        })
     }
 
     /// Whether its leader got more in fees than its transactions can have paid, as if some were left out.
@@ -85,9 +93,16 @@ impl Block {
         rewards::fee_rewards(&self.rewards) > self.tally.leaders_share
     }
 
+    /// Who has paid how many lamports in fees and rent, which no change holds.
+    pub fn charges(&self) -> impl Iterator<Item = (Key, u64)> {
+        let of_transactions =
+            self.transactions.iter().flat_map(|tx| tx.rents.iter().copied().chain([(tx.payer, tx.fee)]));
+        of_transactions.chain(self.debits.iter().copied())
+    }
+
     /// The memory that it takes.
     pub fn bytes(&self) -> usize {
         let rewards = self.rewards.iter().map(|reward| size_of::<Reward>() + reward.r#type.len());
-        self.transactions.iter().map(Transaction::bytes).chain(rewards).sum()
+        self.transactions.iter().map(Transaction::bytes).chain(rewards).sum::<usize>() + size_of_val(&self.debits[..])
     }
 }

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 
+use alloy_primitives::U256;
 use sha2::{Digest, Sha256};
 
 use super::audit::Audit;
 use super::block::Block;
 use super::changes::{Asset, Change, TokenAccount};
+use super::key::Key;
 use super::network::Rules;
-use super::transaction::Effects;
 use super::{datasets, transfers};
 use crate::chain::{Body, Movements, Proof, Select};
 use crate::dataset::{Batch, Dataset};
+use crate::model::{Movement, Transfer, gain};
 use crate::pool::Fault;
 
 /// One endpoint's copy of a block.
@@ -22,10 +24,6 @@ pub struct Served {
 }
 
 impl Served {
-    fn effects(&self) -> impl Iterator<Item = &Effects> {
-        self.block.transactions.iter().filter_map(|transaction| transaction.effects.as_deref())
-    }
-
     /// Of every transaction's changes, so that a quorum finds a liar out before it comes to a watched address.
     fn digest(&self) -> Vec<u8> {
         let mut digest = Sha256::new();
@@ -47,7 +45,8 @@ impl Served {
 impl Body for Served {
     fn movements(&self, select: Select) -> Result<Movements, Fault> {
         let (slot, mut found) = (self.block.header.slot, Vec::new());
-        for effects in self.effects() {
+        for transaction in &self.block.transactions {
+            let Some(effects) = &transaction.effects else { continue };
             let transfers = transfers::of_transaction(effects, select, &self.rules.checks)?;
             if effects.memos.may_be_incomplete && !transfers.is_empty() {
                 self.audit.hidden_memos(slot);
@@ -57,11 +56,18 @@ impl Body for Served {
             if let Some(account) = effects.token_accounts.iter().find(is_mistaken) {
                 self.audit.watched_token_account(account, slot);
             }
-            found.extend(transfers);
+            let tx_fee = select.is_for_events().then_some(U256::from(transaction.fee));
+            found.extend(transfers.into_iter().map(|transfer| Transfer { tx_fee, ..transfer }));
         }
         let rewards = self.block.rewards.iter().filter(|reward| select.wants(&reward.address.0));
         found.extend(rewards.map(|reward| transfers::of_reward(slot, reward)));
-        Ok(found.into())
+        let mut movements = Movements::from(found);
+        if let Select::Watched(watched) = select {
+            let ours = self.block.charges().filter(|(payer, _)| watched.may_hold(&payer.0));
+            let loss = |(payer, lamports): (Key, u64)| Movement::native(payer.address(), -gain(U256::from(lamports)));
+            movements.others = ours.map(loss).collect();
+        }
+        Ok(movements)
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

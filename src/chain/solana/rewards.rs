@@ -43,6 +43,12 @@ pub fn rewards(listed: &[wire::Reward]) -> Result<Vec<Reward>, Fault> {
     Ok(sums.into_iter().map(|((address, r#type), lamports)| Reward { address, r#type, lamports }).collect())
 }
 
+/// The negative ones, such as the rent of old: who has lost how many lamports.
+pub fn debits(listed: &[wire::Reward]) -> Result<Vec<(Key, u64)>, Fault> {
+    let negative = listed.iter().filter(|reward| reward.lamports < 0);
+    negative.map(|debit| Ok((Key::from_reply(debit.pubkey.as_bytes())?, debit.lamports.unsigned_abs()))).collect()
+}
+
 /// What the block's leader has got of its fees.
 pub fn fee_rewards(rewards: &[Reward]) -> u128 {
     rewards.iter().filter(|reward| reward.r#type == FEE).map(|reward| reward.lamports).sum()

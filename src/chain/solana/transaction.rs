@@ -13,6 +13,8 @@ pub struct Transaction {
     pub version: Version,
     pub payer: Key,
     pub fee: u64,
+    /// What accounts paid on the side, in an old block.
+    pub rents: Box<[(Key, u64)]>,
     pub compute_units: Option<u64>,
     /// The node's JSON. `None` for a success.
     pub error: Option<Box<str>>,
@@ -50,6 +52,7 @@ impl Transaction {
             version: execution.signed.version,
             payer: execution.accounts[0].key,
             fee: execution.fee,
+            rents: execution.accounts.iter().filter(|paid| paid.rent > 0).map(|paid| (paid.key, paid.rent)).collect(),
             compute_units: execution.meta.compute_units,
             error: execution.meta.error.map(|json| String::from_utf8_lossy(json).into()),
             effects,
@@ -64,6 +67,6 @@ impl Transaction {
                 + size_of_val(&*effects.token_accounts);
             size_of::<Effects>() + lists + effects.memos.bytes() + effects.signed.len()
         });
-        size_of::<Self>() + self.error.as_deref().map_or(0, str::len) + effects
+        size_of::<Self>() + size_of_val(&*self.rents) + self.error.as_deref().map_or(0, str::len) + effects
     }
 }

@@ -68,7 +68,7 @@ pub fn of_transaction(effects: &Effects, select: Select, checks: &Checks) -> Res
         return Ok(Vec::new());
     }
     let (signed, memo) = (Signed::read(&effects.signed)?, effects.memos.only_one()?);
-    let makes_events = matches!(select, Select::Watched(_));
+    let makes_events = select.is_for_events();
     if makes_events && checks.include(check::SIGNATURES) {
         signed.verify()?;
     }

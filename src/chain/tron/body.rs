@@ -64,7 +64,11 @@ impl Executed {
 
 impl Body for Executed {
     fn movements(&self, select: Select) -> Result<Movements, Fault> {
-        Ok(transfers::transfers(self, select).into())
+        let mut movements = Movements::from(transfers::transfers(self, select));
+        if let Select::Watched(watched) = select {
+            movements.others = transfers::movements(self, watched);
+        }
+        Ok(movements)
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

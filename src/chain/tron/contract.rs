@@ -16,9 +16,11 @@ const TRANSFER: ContractType = ContractType(1);
 const TRANSFER_ASSET: ContractType = ContractType(2);
 const PARTICIPATE_ASSET_ISSUE: ContractType = ContractType(9);
 const ACCOUNT_UPDATE: ContractType = ContractType(10);
+const FREEZE_BALANCE: ContractType = ContractType(11);
 const SET_ACCOUNT_ID: ContractType = ContractType(19);
 const CREATE_SMART_CONTRACT: ContractType = ContractType(30);
 const TRIGGER_SMART_CONTRACT: ContractType = ContractType(31);
+const FREEZE_BALANCE_V2: ContractType = ContractType(54);
 
 /// Without the `Contract` in which each ends.
 const NAMES: &[(i32, &str)] = &[
@@ -92,6 +94,8 @@ pub struct Contract {
     pub recipient: Option<Account>,
     /// In sun.
     pub trx: u64,
+    /// The sun that leave its owner's balance for its stake.
+    pub staked: u64,
     /// Its amount is above zero.
     pub tokens: Option<(Token, u64)>,
     /// A call's data.
@@ -114,7 +118,7 @@ impl Contract {
         let numbered = |id: i64, value| tokens(Token::Id(amount(id)), value);
 
         let owner = account(if matches!(r#type, TRANSFER_ASSET | ACCOUNT_UPDATE | SET_ACCOUNT_ID) { 2 } else { 1 });
-        let idle = Self { r#type, owner, recipient: None, trx: 0, tokens: None, input: Box::default() };
+        let idle = Self { r#type, owner, recipient: None, trx: 0, staked: 0, tokens: None, input: Box::default() };
         Ok(match r#type {
             TRANSFER => Self { recipient: account(2), trx: amount(numbers[3]), ..idle },
             TRANSFER_ASSET => {
@@ -134,6 +138,7 @@ impl Contract {
                 input: bytes[4].into(),
                 ..idle
             },
+            FREEZE_BALANCE | FREEZE_BALANCE_V2 => Self { staked: amount(numbers[2]), ..idle },
             _ => idle,
         })
     }

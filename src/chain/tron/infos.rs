@@ -1,6 +1,7 @@
 //! What came of a block's transactions. Infos name no block hash and are under no root, so they are only held against it.
 
 use super::block::{Block, within};
+use super::contract::amount;
 use super::internal::{self, Payment};
 use super::log::Log;
 use super::network::Rules;
@@ -14,6 +15,8 @@ pub struct Info {
     /// In sun. `None` only where there is no info.
     pub fee: Option<u64>,
     pub energy_used: u64,
+    /// The sun that its owner gets of rewards and of stake.
+    pub paid_back: u64,
     pub logs: Vec<Log>,
     /// Empty unless they are read.
     pub payments: Vec<Payment>,
@@ -24,8 +27,10 @@ pub struct Info {
 impl Info {
     /// What it says of this transaction, which is not checked here to be the one that it names.
     pub fn decode(info: &wire::Info, has_succeeded: bool, has_token_ids: bool, rules: &Rules) -> Result<Self, Fault> {
+        let paid_back = [info.withdraw_amount, info.unfreeze_amount, info.withdraw_expire_amount].map(amount);
         let mut decoded = Self {
             fee: Some(info.fee),
+            paid_back: paid_back.into_iter().fold(0, u64::saturating_add),
             energy_used: info.receipt.energy_usage_total,
             lists_internal: !info.internal_transactions.is_empty(),
             ..Self::default()

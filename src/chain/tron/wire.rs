@@ -118,6 +118,14 @@ pub struct Info<'a> {
     pub timestamp: i64,
     #[serde(default)]
     pub fee: u64,
+    /// Rewards that are claimed.
+    #[serde(default)]
+    pub withdraw_amount: i64,
+    /// Stake that comes back, by the first rules and by the second.
+    #[serde(default)]
+    pub unfreeze_amount: i64,
+    #[serde(default)]
+    pub withdraw_expire_amount: i64,
     #[serde(default)]
     pub receipt: Receipt,
     #[serde(default)]

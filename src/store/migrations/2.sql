@@ -74,3 +74,34 @@ CREATE TABLE assets (
     listed_version {integer},
     PRIMARY KEY (chain, asset)
 );
+
+ALTER TABLE events ADD COLUMN tx_fee {amount};
+ALTER TABLE events ADD COLUMN nonce {integer};
+ALTER TABLE events ADD COLUMN log_index {integer};
+
+-- The net change of a watched address's balance of a listed asset in one final block, as a signed decimal number.
+-- The part that traces show has a row of its own.
+CREATE TABLE movements (
+    chain TEXT NOT NULL,
+    key {bytes} NOT NULL,
+    asset TEXT NOT NULL,
+    block_number {integer} NOT NULL,
+    traced BOOLEAN NOT NULL,
+    amount TEXT NOT NULL,
+    PRIMARY KEY (chain, key, asset, block_number, traced)
+) {clustered};
+
+-- The blocks whose movements are kept: those of every address and asset that this version of the list had.
+CREATE TABLE booked (
+    chain TEXT NOT NULL,
+    first_block {integer} NOT NULL,
+    last_block {integer} NOT NULL,
+    version {integer} NOT NULL,
+    PRIMARY KEY (chain, first_block)
+) {clustered};
+ALTER TABLE watch ADD COLUMN added_version {integer} NOT NULL DEFAULT 0;
+
+-- The final blocks that made and spent a coin, as far as they are booked.
+ALTER TABLE coins ADD COLUMN created_at {integer};
+ALTER TABLE coins ADD COLUMN spent_at {integer};
+CREATE INDEX coins_spent ON coins (chain, owner_key, spent_at) WHERE spent_at IS NOT NULL;

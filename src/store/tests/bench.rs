@@ -61,7 +61,7 @@ impl Body for Made {
     fn movements(&self, select: Select) -> Result<Movements, Fault> {
         let mut transfers = self.transfers.clone();
         transfers.retain(|transfer| transfer.to.as_ref().is_some_and(|to| select.wants(&to.key)));
-        Ok(Movements { transfers, dependent: Some(Box::new(self.clone())) })
+        Ok(Movements { dependent: Some(Box::new(self.clone())), ..transfers.into() })
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

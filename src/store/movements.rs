@@ -1,0 +1,71 @@
+//! The books: what final blocks have moved, and under which version of the watch list each was read.
+//!
+//! Blocks commit in any order while the list grows, so only that version tells whose movements a block has left.
+
+use anyhow::Result;
+use rangemap::RangeInclusiveMap;
+
+use super::sql::{FromRow, Row, ToValue, Tx, Value, values};
+use crate::model::{Height, Heights, MAX_HEIGHT, Net};
+use crate::settle::{Entries, Entry};
+use crate::watch::WatchVersion;
+
+/// By height, the version of the list whose addresses and assets all have their movements there.
+pub type Booked = RangeInclusiveMap<Height, WatchVersion>;
+
+impl ToValue for Net {
+    fn to_value(&self) -> Value {
+        Value::Text(self.to_string())
+    }
+}
+
+impl FromRow for Net {
+    fn from_row(row: &mut Row) -> Result<Self> {
+        Ok(row.get::<String>()?.parse()?)
+    }
+}
+
+/// A block that is read again replaces its amounts.
+pub fn keep<'a>(tx: &mut Tx, chain: &str, blocks: impl Iterator<Item = (Height, &'a Entries)>) -> Result<()> {
+    let row = |height: Height, (Entry { key, asset, is_traced }, amount): (&Entry, &Net)| {
+        values![chain, key, asset, height, is_traced, amount].into()
+    };
+    let mut rows = blocks.flat_map(|(height, entries)| entries.iter().map(move |entry| row(height, entry))).peekable();
+    if rows.peek().is_some() {
+        let replace = "ON CONFLICT (chain, key, asset, block_number, traced) DO UPDATE SET amount = excluded.amount";
+        tx.insert("movements", "chain, key, asset, block_number, traced, amount", &mut rows, replace)?;
+    }
+    Ok(())
+}
+
+/// The ranges that overlap or touch these heights, and perhaps the one below.
+pub fn booked(tx: &mut Tx, chain: &str, heights: &Heights) -> Result<Booked> {
+    let statement = "SELECT first_block, last_block, version FROM booked WHERE chain = $1 AND first_block <= $3 \
+         AND first_block >= (SELECT COALESCE(MAX(first_block), 0) FROM booked WHERE chain = $1 AND first_block < $2)";
+    let params = values![chain, heights.start(), heights.end() + 1];
+    Ok(tx.all::<(Heights, WatchVersion)>(statement, &params)?.into_iter().collect())
+}
+
+fn change_booked(tx: &mut Tx, chain: &str, heights: &Heights, change: impl FnOnce(&mut Booked)) -> Result<()> {
+    let mut ranges = booked(tx, chain, heights)?;
+    if let Some(((lowest, _), (highest, _))) = ranges.first_range_value().zip(ranges.last_range_value()) {
+        let statement = "DELETE FROM booked WHERE chain = $1 AND first_block BETWEEN $2 AND $3";
+        tx.execute(statement, &values![chain, lowest.start(), highest.end()])?;
+    }
+    change(&mut ranges);
+    let mut rows =
+        ranges.iter().map(|(heights, version)| values![chain, heights.start(), heights.end(), version].into());
+    tx.insert("booked", "chain, first_block, last_block, version", &mut rows, "").map(drop)
+}
+
+/// Records that the movements of these heights have been kept for this version of the list.
+pub fn book(tx: &mut Tx, chain: &str, heights: Heights, version: WatchVersion) -> Result<()> {
+    change_booked(tx, chain, &heights.clone(), |ranges| ranges.insert(heights, version))
+}
+
+/// Forgets the books above a height.
+pub fn drop_above(tx: &mut Tx, chain: &str, height: Height) -> Result<()> {
+    let above = height + 1..=MAX_HEIGHT;
+    change_booked(tx, chain, &above.clone(), |ranges| ranges.remove(above))?;
+    tx.execute("DELETE FROM movements WHERE chain = $1 AND block_number > $2", &values![chain, height]).map(drop)
+}
