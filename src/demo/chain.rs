@@ -58,7 +58,8 @@ impl Block {
         GAS_USED * self.transactions.len() as u64
     }
 
-    fn sealed(mut self) -> Self {
+    /// With the roots and the hash that its content gives.
+    pub fn sealed(mut self) -> Self {
         let receipt = |(tx, count): (&Transaction, u64)| {
             [vec![2], list(&[&tx.succeeded, &(GAS_USED * count), &tx.bloom, &tx.logs])].concat()
         };

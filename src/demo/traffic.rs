@@ -27,7 +27,8 @@ static SENDERS: LazyLock<Vec<(SecretKey, Address)>> = LazyLock::new(|| {
     (0..200).map(account).collect()
 });
 
-fn account(number: u64) -> Address {
+/// The first few are the customers'.
+pub fn account(number: u64) -> Address {
     Address::from_word(keccak256(number.to_be_bytes()))
 }
 

@@ -4,4 +4,5 @@ pub mod provider;
 pub mod server;
 #[cfg(test)]
 mod simulated;
+mod state;
 pub mod view;

@@ -32,6 +32,9 @@ pub struct NodeArgs {
     /// The share of recipients that are watched
     #[arg(long, default_value_t = 0.2)]
     watched_share: f64,
+    /// Give the blocks the true state root of so many accounts, which /accounts.csv lists
+    #[arg(long, default_value_t = 0)]
+    accounts: u64,
     #[arg(long, default_value_t = 1)]
     seed: u64,
     #[arg(long, default_value_t = 0)]
@@ -53,10 +56,15 @@ impl Providers {
 
 /// Serves `/watched.csv`, `/truth` and `/control`, and at every other path JSON-RPC with the [`Faults`] that it names.
 pub async fn serve_for_tests(args: NodeArgs) -> std::io::Result<Server<Providers>> {
-    let NodeArgs { blocks, txs, finality, watched_share, seed, port } = args;
+    let NodeArgs { blocks, txs, finality, watched_share, accounts, seed, port } = args;
     let node = Node::new(Shape { blocks, txs, finality, watched_share, seed });
+    if accounts > 0 {
+        node.prove(accounts);
+    }
+    let listed: String = super::state::accounts(accounts).map(|address| format!("{address:#x}\n")).collect();
     let routes = Router::new()
         .route("/watched.csv", get(watch_file))
+        .route("/accounts.csv", get(listed))
         .route("/truth", get(truth))
         .route("/control", post(control))
         .fallback(call);

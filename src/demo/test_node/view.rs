@@ -7,6 +7,7 @@ use alloy_primitives::{B256, U256};
 use fastrand::Rng;
 use serde_json::Value;
 
+use super::state::{self, State};
 use crate::demo::chain::{Block, Chain};
 use crate::demo::json;
 use crate::demo::mishaps::setting;
@@ -14,11 +15,16 @@ use crate::demo::node::{Answer, Found, Node, Query, Tamper, UNKNOWN_METHOD};
 
 /// The blocks that the forged chain shares with the true one.
 const SHARED_BLOCKS: usize = 3;
+const STATES_KEPT: usize = 4;
 
-/// What a node holds only to mislead.
+/// What a node holds only for the tests.
 pub struct Sabotage {
     forged: Chain,
     poisoned: BTreeSet<u64>,
+    /// How many accounts the state roots cover.
+    proved: u64,
+    /// The latest that were asked for.
+    states: Vec<Arc<State>>,
 }
 
 impl Sabotage {
@@ -27,7 +33,7 @@ impl Sabotage {
         let blocks: Vec<_> = chain.blocks.iter().take(SHARED_BLOCKS).cloned().collect();
         let by_hash = blocks.iter().map(|block| (block.hash, block.clone())).collect();
         let forged = Chain { blocks, by_hash, shape: chain.shape, rng: Rng::with_seed(!chain.shape.seed) };
-        Self { forged, poisoned: BTreeSet::new() }
+        Self { forged, poisoned: BTreeSet::new(), proved: 0, states: Vec::new() }
     }
 }
 
@@ -35,6 +41,24 @@ impl Node {
     /// The height of the last block.
     pub fn head(&self) -> u64 {
         self.chain.lock().head()
+    }
+
+    /// Gives the blocks so far the true state root of so many accounts.
+    pub fn prove(&self, accounts: u64) {
+        state::prove(&mut self.chain.lock(), accounts);
+        self.sabotage.lock().proved = accounts;
+    }
+
+    fn state(&self, height: usize) -> Option<Arc<State>> {
+        let (chain, mut kept) = (self.chain.lock(), self.sabotage.lock());
+        let hash = chain.blocks.get(height)?.hash;
+        if let Some(state) = kept.states.iter().find(|state| state.block == hash) {
+            return Some(state.clone());
+        }
+        let state = Arc::new(State::after(&chain.blocks[..=height], kept.proved));
+        kept.states.insert(0, state.clone());
+        kept.states.truncate(STATES_KEPT);
+        Some(state)
     }
 
     /// Makes these blocks, and no others, fail on every endpoint.
@@ -50,6 +74,8 @@ pub struct View {
     pub behind: u64,
     /// It holds no block below this one.
     pub pruned: u64,
+    /// It has the state of no block below this one.
+    pub stateless: u64,
     /// It has neither `eth_getBlockReceipts` nor traces.
     pub is_old: bool,
     pub has_no_finality: bool,
@@ -66,6 +92,7 @@ impl View {
         Self {
             behind: setting(path, "behind") as u64,
             pruned: setting(path, "pruned") as u64,
+            stateless: setting(path, "stateless") as u64,
             is_old: is_set("old"),
             has_no_finality: is_set("untagged"),
             is_forged: is_set("forged"),
@@ -73,10 +100,11 @@ impl View {
         }
     }
 
-    /// Answers one call. It knows two more than the demo's node, for other tools that the benchmarks run.
+    /// Answers one call. It knows more than the demo's node: balances, and what other tools ask in the benchmarks.
     pub fn answer(&self, node: &Node, query: &Query, tamper: Tamper) -> Answer {
         match query.method {
             "eth_getBlockByHash" => self.answer(node, &Query { method: "eth_getBlockByNumber", ..*query }, tamper),
+            "eth_getBalance" | "eth_getProof" | "eth_call" => self.balance(node, query),
             "eth_getLogs" => Ok(logs(node, &query.params[0])),
             "eth_getBlockReceipts" | "debug_traceBlockByHash" if self.is_old => Err(UNKNOWN_METHOD),
             "debug_traceBlockByHash" if self.inflates_traces => {
@@ -87,12 +115,30 @@ impl View {
         }
     }
 
+    fn balance(&self, node: &Node, Query { method, params, which }: &Query) -> Answer {
+        let height = params
+            .as_array()
+            .and_then(|params| height_in(params.last()?))
+            .filter(|height| *height as u64 >= self.stateless);
+        let state = node.state(height.ok_or((-32000, "missing trie node"))?).ok_or((-32000, "header not found"))?;
+        let called = params[0]["data"].as_str().and_then(|data| data.get(data.len().checked_sub(40)?..));
+        let address = called.unwrap_or(which).parse().map_err(|_| (-32602, "invalid address"))?;
+        match *method {
+            "eth_getBalance" => Ok(format!(r#""{:#x}""#, state.balance(address, "native"))),
+            "eth_call" => {
+                Ok(format!(r#""0x{:064x}""#, state.balance(address, params[0]["to"].as_str().unwrap_or_default())))
+            }
+            _ if node.sabotage.lock().proved > 0 => Ok(state.proof(address).to_string()),
+            _ => Err(UNKNOWN_METHOD),
+        }
+    }
+
     fn find(&self, node: &Node, query: &Query) -> Found {
         if self.has_no_finality && query.which == "finalized" {
             return Err((-32602, "invalid block tag"));
         }
         let (honest, mut sabotage) = (node.chain.lock(), node.sabotage.lock());
-        let Sabotage { forged, poisoned } = &mut *sabotage;
+        let Sabotage { forged, poisoned, .. } = &mut *sabotage;
         if self.is_forged {
             forged.mine(honest.head().saturating_sub(forged.head()));
         }
@@ -116,9 +162,13 @@ fn inflated(mut block: Arc<Block>) -> Arc<Block> {
     block
 }
 
+fn height_in(quantity: &Value) -> Option<usize> {
+    usize::from_str_radix(quantity.as_str()?.trim_start_matches("0x"), 16).ok()
+}
+
 /// Every log of the filter's range, whatever else it asks for.
 fn logs(node: &Node, filter: &Value) -> String {
-    let height = |name: &str| usize::from_str_radix(filter[name].as_str()?.trim_start_matches("0x"), 16).ok();
+    let height = |name: &str| height_in(&filter[name]);
     let range = height("fromBlock").unwrap_or(0)..=height("toBlock").unwrap_or(0);
     let blocks = node.chain.lock().blocks.get(range).unwrap_or_default().to_vec();
     let transactions = blocks.iter().flat_map(|block| (0..block.transactions.len()).map(move |index| (block, index)));
