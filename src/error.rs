@@ -54,6 +54,12 @@ pub enum BadInput {
     ChainNotNamed { known: Vec<String> },
     #[error("the store has no chain {name:?} (it has: {}); scan it first, or name no chain", .known.join(", "))]
     UnknownChain { name: String, known: Vec<String> },
+    #[error("the scan of {chain} holds no block yet")]
+    NoCheckpoint { chain: String },
+    #[error("block {at} lies above the checkpoint, which is {checkpoint}")]
+    AboveCheckpoint { at: Height, checkpoint: Height },
+    #[error("the store has not scanned {served}, which the node serves")]
+    UnscannedChain { served: Identity },
     #[error("from must not lie above to, nor to above {MAX_HEIGHT}")]
     ImpossibleRange,
     #[error("cannot skip {}: only what is final and not yet held can be skipped", describe(.heights))]
@@ -109,6 +115,8 @@ pub enum Unfinished {
     Halted { reason: String },
     #[error("stopped before the last block")]
     Stopped,
+    #[error("{count} balances differ from the books")]
+    BooksDiffer { count: u64 },
     #[error("relay {relay} has stopped at {cause}")]
     RelayStopped { relay: String, cause: String },
 }

@@ -3,6 +3,7 @@
 
 mod api;
 mod backlog;
+mod books;
 mod chain;
 mod channel;
 mod cli;

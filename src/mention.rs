@@ -6,7 +6,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::OnceLock;
 
-use crate::model::Height;
+use crate::model::{Height, Heights};
 
 /// Displays as the user would write it.
 #[derive(Clone, Debug)]
@@ -29,12 +29,16 @@ pub enum Setting {
     Worker,
     WebhookUnsigned,
     PartitionSize,
+    ReconcileEvery,
 }
 
 /// An operator's command. It displays as a line to run, with a placeholder for what is not known.
 #[derive(Clone, Debug)]
 pub enum Command {
     Rewind { chain: Option<String>, to: Option<Height> },
+    Rescan { chain: String, heights: Heights },
+    Watch { chain: String, address: String, since: Height },
+    Accept { chain: String, address: String, asset: String },
     Replay { relay: String, from: u64 },
 }
 

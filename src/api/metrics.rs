@@ -79,6 +79,8 @@ impl Snapshot {
         let skipped = |c: &ChainStatus| number(c.skipped.iter().map(|[first, last]| last - first + 1).sum::<u64>());
         let workers = |c: &ChainStatus| Some(c.live_workers().count() as f64);
         let head_age = |c: &ChainStatus| c.head_moved_at.map(|then| self.seconds_since(then));
+        let unknown = |c: &ChainStatus| number(c.books.last_run.as_ref()?.unknown);
+        let reconcile_age = |c: &ChainStatus| Some(self.seconds_since(c.books.last_run.as_ref()?.at));
         encode::<ChainStatus>(encoder, &rows, &[
             ("head", Gauge, "The chain's highest block.", &|c| number(c.head)),
             ("finalized", Gauge, "The highest final block.", &|c| number(c.finalized)),
@@ -91,6 +93,9 @@ impl Snapshot {
             ("unfinalized_seconds", Gauge, "How long only the head has moved.", &|c| self.wait(c.unfinalized_since)),
             ("halted", Gauge, "1 while the chain waits for a rewind.", &|c| Some(c.halted.is_some().into())),
             ("healthy", Gauge, "0 while the chain makes /healthz fail.", &|c| Some(c.problem.is_none().into())),
+            ("balance_differences", Gauge, "Balances that differ from the books.", &|c| number(c.books.differences)),
+            ("balances_unknown", Gauge, "Balances that the last run could not compare.", &unknown),
+            ("reconcile_age_seconds", Gauge, "The time since the last run over all balances.", &reconcile_age),
             ("live_workers", Gauge, "Workers whose heartbeat is within their lease.", &workers),
             ("reassignments", Counter, "Leases that passed on for being stale.", &|c| number(c.reassignments)),
         ])

@@ -1,6 +1,7 @@
-//! The HTTP API, the metrics and the status page. All of them are views of the store.
+//! The HTTP API, the metrics and the status page. All but `explain` are views of the store.
 
 mod events;
+mod explain;
 mod guard;
 mod health;
 mod metrics;
@@ -9,6 +10,7 @@ mod reply;
 mod watch;
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -23,6 +25,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
+pub use self::explain::Desk;
 use self::guard::Guard;
 pub use self::health::Starting;
 use self::reply::{MAX_BODY_BYTES, Problem};
@@ -53,13 +56,16 @@ impl Api {
     }
 
     /// Returns only if it fails.
-    pub async fn serve(self, store: Store, starting: Starting) -> anyhow::Error {
+    pub async fn serve(self, store: Store, starting: Starting, desk: Arc<Desk>) -> anyhow::Error {
         if let Ok(address) = self.listener.local_addr() {
             tracing::info!("the status page and the API are at http://{address}/");
         }
         let listener = self.listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let served =
-            axum::serve(listener, router(store.with_patience(PATIENCE), self.guard).layer(Extension(starting))).await;
+        let served = axum::serve(
+            listener,
+            router(store.with_patience(PATIENCE), self.guard).layer(Extension(starting)).layer(Extension(desk)),
+        )
+        .await;
         served.err().map_or_else(|| anyhow::anyhow!("the API has stopped"), Into::into)
     }
 }
@@ -68,6 +74,7 @@ fn router(store: Store, guard: Guard) -> Router {
     let (routes, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(events::events))
         .routes(routes!(events::stream))
+        .routes(routes!(explain::explain))
         .routes(routes!(watch::list, watch::add, watch::remove))
         .routes(routes!(watch::rescan))
         .routes(routes!(health::status))

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use super::Dependent;
+use super::{Dependent, Fate};
 use crate::dataset::{Batch, Dataset};
 use crate::model::{Header, Height, Holding, Movement, Transfer};
 use crate::pool::{EndpointId, Fault, Route};
@@ -12,6 +12,9 @@ use crate::watch::Snapshot;
 #[derive(Clone, Copy)]
 pub enum Select<'a> {
     Watched(&'a Snapshot),
+    /// Everyone's, as though they were watched.
+    Anyone,
+    /// Everyone's, as rows of a dataset.
     Everything,
 }
 
@@ -20,7 +23,7 @@ impl Select<'_> {
     pub fn wants(self, key: &[u8]) -> bool {
         match self {
             Self::Watched(snapshot) => snapshot.may_hold(key),
-            Self::Everything => true,
+            Self::Anyone | Self::Everything => true,
         }
     }
 
@@ -78,6 +81,11 @@ impl From<Vec<Transfer>> for Movements {
 pub trait Body: Send + Sync {
     /// It fails if a transfer that is wanted cannot be worked out or proved.
     fn movements(&self, select: Select) -> Result<Movements, Fault>;
+
+    /// `None` if the block has no such transaction.
+    fn fate(&self, _tx_hash: &str) -> Option<Fate> {
+        None
+    }
 
     /// The rows of one of the family's own datasets.
     fn rows(&self, dataset: &'static Dataset) -> Batch;

@@ -16,6 +16,8 @@ const EXCERPT_BYTES: usize = 8192;
 /// Enough for an envelope's keys before its result or error.
 const OPENING_BYTES: usize = 256;
 
+pub const ANSWERED_NULL: &str = "the node answered null";
+
 /// Tried in order, since one code can mean several things and the text decides.
 const PHRASES: &[(FaultKind, &[&str])] = &[
     (
@@ -146,7 +148,7 @@ impl<T> Envelope<'_, T> {
     }
 
     fn open(self, status: u16) -> Result<T, Fault> {
-        self.open_optional(status)?.ok_or_else(|| FaultKind::Absent.because("the node answered null"))
+        self.open_optional(status)?.ok_or_else(|| FaultKind::Absent.because(ANSWERED_NULL))
     }
 }
 
@@ -170,23 +172,35 @@ pub fn deep_result<'a, T: Deserialize<'a>>(reply: &'a Reply) -> Result<T, Fault>
     parse::<Envelope<T>>(reply, from_str)?.open(reply.status)
 }
 
-/// The results of a batch in the order of its calls, with `None` where one is missing or failed.
-pub fn batch_results(reply: &Reply, calls: usize) -> Result<Vec<Option<Box<RawValue>>>, Fault> {
+/// What came of one call of a batch. `None` if the reply leaves it out.
+pub type Outcome<'a> = Option<Result<&'a RawValue, Fault>>;
+
+/// One for each call, in their order. It fails if the reply has none.
+pub fn batch_outcomes(reply: &Reply, calls: usize) -> Result<Vec<Outcome<'_>>, Fault> {
     if !reply.body.trim_ascii_start().starts_with(b"[") {
         let only = result(reply)?;
-        return if calls == 1 { Ok(vec![Some(only)]) } else { Err(malformed("one result for a whole batch")) };
+        return if calls == 1 { Ok(vec![Some(Ok(only))]) } else { Err(malformed("one result for a whole batch")) };
     }
-    let mut results = vec![None; calls];
+    let mut outcomes = vec![None; calls];
     let mut fault = FaultKind::Absent.because("the node answered none of the batch");
-    for item in parse::<List<Envelope<Box<RawValue>>>>(reply, serde_json::from_str)?.0 {
+    for item in parse::<List<Envelope<&RawValue>>>(reply, serde_json::from_str)?.0 {
         let id = item.id.and_then(|id| id.get().parse::<usize>().ok());
-        match (id.and_then(|id| results.get_mut(id)), item.open(reply.status)) {
-            (Some(unanswered @ None), Ok(result)) => *unanswered = Some(result),
+        match (id.and_then(|id| outcomes.get_mut(id)), item.open(reply.status)) {
+            (Some(unanswered @ None), outcome) => *unanswered = Some(outcome),
             (_, Ok(_)) => return Err(malformed("a batch holds an unknown or repeated id")),
             (_, Err(failure)) => fault = failure,
         }
     }
-    if results.iter().any(Option::is_some) { Ok(results) } else { Err(fault) }
+    if outcomes.iter().any(Option::is_some) { Ok(outcomes) } else { Err(fault) }
+}
+
+/// The results of a batch in the order of its calls, with `None` where one is missing or failed. It fails if all are.
+pub fn batch_results(reply: &Reply, calls: usize) -> Result<Vec<Option<Box<RawValue>>>, Fault> {
+    let outcomes = batch_outcomes(reply, calls)?;
+    match outcomes.iter().flatten().last() {
+        Some(Err(fault)) if outcomes.iter().flatten().all(Result::is_err) => Err(fault.clone()),
+        _ => Ok(outcomes.into_iter().map(|outcome| Some(outcome?.ok()?.to_owned())).collect()),
+    }
 }
 
 fn parse<'a, T>(reply: &'a Reply, from_str: impl FnOnce(&'a str) -> serde_json::Result<T>) -> Result<T, Fault> {

@@ -1,6 +1,8 @@
 //! What the rest of chaintap asks of a chain. Each family is one folder that alone knows its calls and encodings.
 
 mod antelope;
+mod balances;
+mod batches;
 mod bitcoin;
 mod block;
 mod check;
@@ -10,6 +12,7 @@ mod discover;
 mod evm;
 mod jsonrpc;
 mod list;
+mod lookup;
 mod reader;
 mod solana;
 #[cfg(test)]
@@ -25,12 +28,17 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
+pub use self::balances::{
+    Account, Answers, Balance, Balances, DatedBalances, PresentBalance, PresentBalances, Unspent, UnspentHoldings,
+};
+use self::balances::{between_looks, from_any};
 pub use self::block::{Body, Bundle, Fetched, Lookup, Movements, Proof, Select};
 pub use self::check::{Check, Checks};
 pub use self::discover::{discover, identify, refuse_guise};
+pub use self::lookup::{Fate, Whereabouts};
 use self::spelling::hex_hash;
 pub use self::spelling::{
-    address_format, address_spellings, asset_spellings, portable_address_format, tx_hash_spellings,
+    address_format, address_spellings, asset_spellings, pasted_tx_hash, portable_address_format, tx_hash_spellings,
 };
 pub use self::state::{Dependent, Past, Seed, Seeder};
 use self::traces::{Tracer, traces_finding};
@@ -152,6 +160,16 @@ pub trait Chain: Send + Sync {
         None
     }
 
+    /// `None` if its nodes tell none.
+    fn balances(&self) -> Option<Balances<'_>> {
+        None
+    }
+
+    /// Asks the route's one endpoint where a transaction is. `tx_hash` is spelt as in events.
+    async fn whereabouts(&self, _tx_hash: &str, _route: Route) -> Result<Whereabouts, Fault> {
+        Ok(Whereabouts::Unindexed("its nodes find no transaction by its hash"))
+    }
+
     /// The family's own settings on which all workers must agree, each with its value.
     fn settings(&self) -> Vec<(&'static str, String)> {
         Vec::new()
@@ -190,8 +208,16 @@ pub struct ChainParams {
     pub id_scheme: &'static str,
     pub assets: Assets,
     pub datasets: Vec<&'static Dataset>,
+    /// What can change a balance though no block shows it, not even with traces.
+    pub unseen: Unseen,
     /// What a scan does not cover, to be said at start.
     pub cautions: Vec<String>,
+}
+
+/// Each ends the sentence "The likely cause is", for a difference in the books that nothing else explains.
+pub struct Unseen {
+    pub coin: &'static str,
+    pub token: &'static str,
 }
 
 /// How the user wants a chain read.

@@ -63,6 +63,18 @@ pub fn tx_hash_spellings(chains: &[Identity], text: &str) -> Result<Vec<String>,
     }
 }
 
+/// A whole hash of some family, out of what a user has pasted: the hash itself, or an explorer's link to it.
+pub fn pasted_tx_hash(text: &str) -> Result<&str, String> {
+    let is_whole = |spelling: &String| const_hex::decode(spelling).ok().is_none_or(|bytes| bytes.len() == 32);
+    let is_hash = |word: &&str| tx_hash_spellings(&[], word).is_ok_and(|spellings| spellings.iter().any(is_whole));
+    let mut hashes = text.split(|letter: char| !letter.is_alphanumeric()).filter(is_hash);
+    match (hashes.next(), hashes.next()) {
+        (Some(hash), None) => Ok(hash),
+        (Some(_), Some(_)) => Err("give one transaction hash at a time".to_owned()),
+        (None, _) => Err("this is no transaction hash, which is 64 hex digits, or on Solana a signature".to_owned()),
+    }
+}
+
 /// The ways in which the events of these chains spell a token that is given by its contract.
 pub fn asset_spellings(chains: &[Identity], text: &str) -> Vec<String> {
     readers(chains).into_iter().filter_map(|(family, _)| family.asset(text, "").ok()).collect()

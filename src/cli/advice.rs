@@ -38,6 +38,7 @@ fn name_and_value(setting: &Setting) -> (&'static str, Value) {
         Setting::MaxReplyMb => ("max-reply-mb", Value::Nothing),
         Setting::Worker => ("worker", Value::Nothing),
         Setting::WebhookUnsigned => ("webhook-unsigned", Value::On),
+        Setting::ReconcileEvery => ("reconcile-every", Value::Nothing),
         Setting::PartitionSize => ("partition-size", Value::Nothing),
     }
 }
@@ -71,6 +72,15 @@ impl Spelling for Given {
                 let to = to.map_or("N".to_owned(), |height| height.to_string());
                 format!("`chaintap rewind{chain} --to {to}`")
             }
+            Command::Rescan { chain, heights } => {
+                format!("`chaintap rescan --chain {chain} --from {} --to {}`", heights.start(), heights.end())
+            }
+            Command::Watch { chain, address, since } => {
+                format!("`chaintap watch add {address} --chain {chain} --since {since}`")
+            }
+            Command::Accept { chain, address, asset } => {
+                format!("`chaintap reconcile --chain {chain} --address {address} --asset {asset} --accept`")
+            }
             Command::Replay { relay, from } => format!("`chaintap relay replay {relay} --from {from}`"),
         }
     }
@@ -91,7 +101,7 @@ pub fn explain(error: &anyhow::Error) -> String {
 fn on_unfinished(end: &Unfinished) -> Option<&'static str> {
     match end {
         // The reason is stored, and has its own advice.
-        Unfinished::Halted { .. } => None,
+        Unfinished::Halted { .. } | Unfinished::BooksDiffer { .. } => None,
         Unfinished::Stopped => Some("; run the same command to go on"),
         Unfinished::RelayStopped { .. } => Some("; mend the receiver, and run the same command to go on"),
     }

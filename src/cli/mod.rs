@@ -5,7 +5,10 @@ mod args;
 mod demo;
 mod doctor;
 mod events;
+mod explain;
+mod nodes;
 mod operate;
+mod reconcile;
 mod serve;
 mod status;
 
@@ -18,12 +21,12 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::args::{Cli, Command, LogFormat};
 use crate::config::Config;
-use crate::error::BadInput;
+use crate::error::{BadInput, Unfinished};
 use crate::redact::{BEFORE_SECRETS, without_urls};
 use crate::runtime::STACK_BYTES;
 use crate::{mention, terminal};
 
-/// The exit status is 0, or 2 for a wrong call or input, or 1 for any other failure.
+/// The exit status is 0, or 2 for a wrong call or input, or 3 for books that differ, or 1 for any other failure.
 pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
@@ -49,7 +52,11 @@ pub fn main() -> ExitCode {
         LogFormat::Json => tracing::error!("{explanation}"),
         LogFormat::Text => drop(writeln!(std::io::stderr(), "error: {explanation}")),
     }
-    ExitCode::from(if error.is::<BadInput>() { 2 } else { 1 })
+    ExitCode::from(match error.downcast_ref() {
+        Some(Unfinished::BooksDiffer { .. }) => 3,
+        _ if error.is::<BadInput>() => 2,
+        _ => 1,
+    })
 }
 
 fn start(command: Command) -> Result<()> {
@@ -80,6 +87,8 @@ async fn run(command: Command) -> Result<()> {
         Command::Export(args) => serve::export(args).await,
         Command::Doctor(args) => doctor::doctor(args).await,
         Command::Events(args) => events::events(args).await,
+        Command::Reconcile(args) => reconcile::reconcile(args).await,
+        Command::Explain(args) => explain::explain(args).await,
         Command::Status { store, json } => status::status(store, json).await,
         Command::Watch { target, command } => operate::watch(target, command).await,
         Command::Rescan { target, from, to } => operate::rescan(target, from, to).await,

@@ -39,9 +39,11 @@ pub async fn scan(config: &Config, location: &Location) -> Result<()> {
 /// Without a store to share, its backlog is in memory.
 pub async fn export(ExportArgs { out, format, partition_size, chain, store, process }: ExportArgs) -> Result<()> {
     let has_lists = chain.watch.is_some() || chain.assets.is_some();
-    if has_lists || chain.seed_coins || chain.stall_after.is_some() || process.listen.is_some() {
+    let has_times = chain.stall_after.is_some() || chain.reconcile_every.is_some();
+    if has_lists || has_times || chain.seed_coins || process.listen.is_some() {
         return Err(bad_input!(
-            "--watch, --assets, --seed-coins, --stall-after and --listen belong to scan; an export holds every transfer"
+            "--watch, --assets, --seed-coins, --stall-after, --reconcile-every and --listen belong to scan; \
+             an export holds every transfer"
         ));
     }
     let (source, shared) = (chain.source()?, store.named()?);

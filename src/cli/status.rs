@@ -3,11 +3,12 @@
 use anyhow::Result;
 
 use super::operate::existing;
+use super::reconcile::for_people;
 use super::say;
 use crate::config::StoreChoice;
 use crate::model::describe;
 use crate::pool::EndpointStatus;
-use crate::status::{ChainStatus, Diagnosis, Incident, WorkerState, WorkerStatus};
+use crate::status::{BooksStatus, ChainStatus, Diagnosis, Incident, Reconciliation, WorkerState, WorkerStatus};
 
 const MOST_SHOWN: usize = 10;
 
@@ -63,6 +64,7 @@ fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
     if let Some(height) = chain.blind_through {
         say!("  by hand     payments from taproot coins up to block {height} may be change, and are not creditable")?;
     }
+    print_books(&chain.books, now)?;
     for failed in chain.failed.iter().take(MOST_SHOWN) {
         say!(
             "  failed      {} ({} tries): {}",
@@ -79,6 +81,17 @@ fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
         say!("  reassignments: {}", chain.reassignments)?;
     }
     print_incidents(&chain.incidents, now)
+}
+
+fn print_books(BooksStatus { last_run, differences, differing }: &BooksStatus, now: i64) -> Result<()> {
+    if let Some(Reconciliation { at, balances, unknown, .. }) = last_run {
+        say!(
+            "  books       {balances} balances, {differences} differ, {unknown} unknown; reconciled {}",
+            ago(*at, now)
+        )?;
+    }
+    let lines: String = differing.iter().map(for_people).collect();
+    Ok(lines.lines().try_for_each(|line| say!("    {line}"))?)
 }
 
 fn print_worker(worker: &WorkerStatus, now: i64) -> Result<()> {

@@ -9,7 +9,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Deserialize;
 
-use super::{Time, checked_name, height, one_or_many};
+use super::{Interval, Time, checked_name, height, one_or_many};
 use crate::chain::{Check, Checks, Options, dialect_names};
 use crate::error::bad_input;
 use crate::job::{OnHalt, ScanSpec, SourceSpec};
@@ -76,6 +76,10 @@ pub struct ChainSettings {
     /// Fail health once the head moves but the final height has not for this long [default: the chain's own]
     #[arg(long, value_name = "TIME", help_heading = "Trust")]
     pub stall_after: Option<Time>,
+
+    /// Compare the books with the chain's balances this often while scanning, such as 24h
+    #[arg(long, value_name = "TIME", help_heading = "Trust")]
+    pub reconcile_every: Option<Interval>,
 
     /// Confirm nothing until N endpoints agree on its block [default: 1]
     #[arg(long, value_name = "N", help_heading = "Trust")]
@@ -179,6 +183,14 @@ impl ChainSettings {
         })
     }
 
+    /// Whether any is set that says what to scan or to keep, rather than how to reach and check a node.
+    pub fn has_scan_settings(&self) -> bool {
+        let has_range = self.from.is_some() || self.to.is_some();
+        let has_lists = self.watch.is_some() || self.assets.is_some() || !self.datasets.is_empty();
+        let has_times = self.stall_after.is_some() || self.reconcile_every.is_some();
+        has_range || has_lists || has_times || self.traces.is_some() || self.no_traces || self.seed_coins
+    }
+
     /// Their names in lower case, however they were listed.
     pub fn datasets(&self) -> Vec<String> {
         self.datasets.iter().flat_map(|list| list.split(',')).map(|name| name.trim().to_ascii_lowercase()).collect()
@@ -191,6 +203,7 @@ impl ChainSettings {
             datasets: self.datasets(),
             seeds: self.seed_coins,
             stall_after: self.stall_after.map(|time| time.0),
+            reconcile_every: self.reconcile_every.map(|interval| interval.0),
             on_halt,
         }
     }

@@ -118,25 +118,28 @@ fn checked_name(what: &str, name: &str) -> Result<String> {
     Ok(name.to_owned())
 }
 
-/// A length of time such as `500ms` or `5s`, from a millisecond to a day.
+/// A length of time such as `500ms` or `5s`, from a millisecond to so many hours.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
-pub struct Time(pub Duration);
+pub struct Time<const HOURS: u64 = 24>(pub Duration);
 
-impl std::str::FromStr for Time {
-    type Err = &'static str;
+/// The time between two runs, of up to a month.
+pub type Interval = Time<744>;
 
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
+impl<const HOURS: u64> std::str::FromStr for Time<HOURS> {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
         let time = humantime::parse_duration(text.trim()).map_err(|_| "a time has a unit, as in 500ms, 5s or 2m")?;
-        let is_sane = (Duration::from_millis(1)..=Duration::from_secs(86_400)).contains(&time);
-        is_sane.then_some(Self(time)).ok_or("a time must lie between 1ms and 24h")
+        let is_sane = (Duration::from_millis(1)..=Duration::from_hours(HOURS)).contains(&time);
+        is_sane.then_some(Self(time)).ok_or_else(|| format!("a time must lie between 1ms and {HOURS}h"))
     }
 }
 
-impl TryFrom<String> for Time {
-    type Error = &'static str;
+impl<const HOURS: u64> TryFrom<String> for Time<HOURS> {
+    type Error = String;
 
-    fn try_from(text: String) -> Result<Self, Self::Error> {
+    fn try_from(text: String) -> Result<Self, String> {
         text.parse()
     }
 }

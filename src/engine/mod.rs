@@ -47,7 +47,7 @@ impl Engine {
         let supervisor = Supervisor::new(self, setup, store.clone());
         let serving = async {
             match api {
-                Some(api) => api.serve(store, supervisor.starting()).await,
+                Some(api) => api.serve(store, supervisor.starting(), supervisor.desk()).await,
                 None => std::future::pending().await,
             }
         };

@@ -1,5 +1,6 @@
 //! Starts a process's scans and relays, and ends them together.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -9,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{Engine, Setup, Starter};
-use crate::api::Starting;
+use crate::api::{Desk, Starting};
 use crate::error::{BadInput, NodesNotReady};
 use crate::job::{self, End, Scan, Source};
 use crate::relay::Relay;
@@ -25,6 +26,7 @@ pub struct Supervisor<'a> {
     /// Cancelled with the engine's, when a job fails, and when the scans have ended.
     stop: CancellationToken,
     starting: Starting,
+    desk: Arc<Desk>,
 }
 
 impl<'a> Supervisor<'a> {
@@ -38,12 +40,18 @@ impl<'a> Supervisor<'a> {
             starter: Starter::new(setup, store, engine.runtime.clone(), stop.clone()),
             stop,
             starting,
+            desk: Arc::default(),
         }
     }
 
     /// The chains that have not opened yet, for health to show.
     pub fn starting(&self) -> Starting {
         self.starting.clone()
+    }
+
+    /// The chains that have, for transactions to be looked for on.
+    pub fn desk(&self) -> Arc<Desk> {
+        self.desk.clone()
     }
 
     /// Returns how each scan has ended, once the relays have too.
@@ -97,6 +105,7 @@ impl<'a> Supervisor<'a> {
             Scan::open(self.starter.admit(source, &self.setup.chains[index].scan).await?).await
         };
         let Some(scan) = self.stop.run_until_cancelled(opening).await.transpose()? else { return Ok(End::Stopped) };
+        self.desk.add(scan.books());
         self.starting.update(|chains| drop(chains.remove(&index)));
         AbortOnDropHandle::new(tokio::spawn(scan.run())).await?
     }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 
 use super::Block;
+use crate::chain::Movements;
 use crate::model::{BlockHash, Height, Heights, Link};
+use crate::pool::Fault;
+use crate::watch::AddressFilter;
 
 /// A height with its block, or one that is known to have none.
 #[derive(Clone)]
@@ -40,6 +43,11 @@ impl Slot {
             Self::Block(block) => Some(block),
             Self::Empty { .. } => None,
         }
+    }
+
+    /// What in it concerns the watch list as it is now.
+    pub fn movements(&self, filter: &AddressFilter) -> Result<Arc<Movements>, Fault> {
+        Ok(self.block().map(|block| block.matches.movements(filter)).transpose()?.unwrap_or_default())
     }
 
     /// The memory that it takes.

@@ -23,6 +23,7 @@ pub struct ScanSpec {
     pub seeds: bool,
     /// `None` leaves it to the chain.
     pub stall_after: Option<Duration>,
+    pub reconcile_every: Option<Duration>,
     pub on_halt: OnHalt,
 }
 
@@ -69,8 +70,12 @@ impl Admission {
         if let Some(to) = to.filter(|to| *to < first) {
             return Err(BadInput::ScanStartsAboveEnd { first, last: to }.into());
         }
-        let worker =
-            Worker::join(context.clone(), context.member(JobId::scan(name), source.settings(&datasets)), None).await?;
+        let mut settings = source.settings(&datasets);
+        // Only the leader reconciles, and any worker that follows the chain may become that.
+        let interval =
+            spec.reconcile_every.map_or("never".to_owned(), |every| humantime::format_duration(every).to_string());
+        settings.extend(to.is_none().then_some(("reconcile-every", interval)));
+        let worker = Worker::join(context.clone(), context.member(JobId::scan(name), settings), None).await?;
         Ok(Self { source, spec, worker, datasets, format, entries, first })
     }
 

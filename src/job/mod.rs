@@ -1,6 +1,7 @@
 //! A job is one chain and one destination. This module owns the loops and wires the other modules together.
 
 mod admission;
+mod audit;
 mod export;
 mod lists;
 mod meter;

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::timeout;
 use tracing::Instrument;
 
+use super::audit::keep_reconciling;
 use super::lists::{self, Lists};
 use super::meter::Meter;
 use super::seeding::Seeding;
@@ -20,6 +21,7 @@ use super::worker::{Job, Worker};
 use super::{Admission, End, ScanSpec, Source};
 use crate::backlog::plan::{self, Plan};
 use crate::backlog::{Capacity, Cut, Fence, Lease, Purpose, Span, SpanCapacity};
+use crate::books::Books;
 use crate::extract::Extraction;
 use crate::mention::Setting;
 use crate::model::{count, describe};
@@ -61,13 +63,19 @@ impl Scan {
         if let Some((path, entries)) = spec.watch.as_deref().zip(entries) {
             lists::import(store, name, path, entries).await?;
         }
-        store.record_assets(name, params.assets.clone()).await?;
+        store.record_scan_rules(name, source.rules()).await?;
         // Only now, or workers that are running would read these blocks without the new addresses.
         store.widen(&worker.member.job, first).await?;
         let filter = Arc::new(AddressFilter::default());
         store.refresh(name, &filter).await?;
         if filter.snapshot().is_empty() {
             tracing::warn!("no address is watched yet; {} or run `chaintap watch add`", Setting::Watch.give());
+        }
+        if spec.reconcile_every.is_some() && to.is_some() {
+            tracing::warn!(
+                "{} does nothing in a scan with a last block; run `chaintap reconcile` after it",
+                Setting::ReconcileEvery
+            );
         }
         params.cautions.iter().for_each(|caution| tracing::warn!("{caution}"));
         let range = to.map_or(format!("from block {first}"), |to| describe(&(from.unwrap_or(first)..=to)));
@@ -96,6 +104,11 @@ impl Scan {
             filter,
             format,
         }))
+    }
+
+    /// Their nodes answer for as long as the scan is there.
+    pub fn books(&self) -> Books {
+        self.source.books(&self.worker.context.store)
     }
 
     /// Ends when its last block is held, or when it is stopped.
@@ -219,7 +232,13 @@ impl Job for Scan {
     }
 
     async fn lead(self: Arc<Self>, fence: Fence) -> Result<()> {
-        self.tip().follow(fence).await
+        let (tip, books) = (self.tip(), self.books());
+        let Some(every) = self.spec.reconcile_every else { return tip.follow(fence).await };
+        tokio::select! {
+            biased;
+            end = tip.follow(fence) => end,
+            failure = keep_reconciling(&books, every) => failure,
+        }
     }
 
     async fn read(self: Arc<Self>, span: Span) -> Result<()> {

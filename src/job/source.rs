@@ -12,6 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
 
 use crate::backlog::check_identity;
+use crate::books::Books;
 use crate::chain::{self, Chain, ChainParams, Family, Options};
 use crate::dataset::Dataset;
 use crate::error::{BadInput, NodesNotReady};
@@ -19,6 +20,7 @@ use crate::model::{Height, Heights, Identity, MAX_HEIGHT, StoredChain};
 use crate::pool::{Needs, Node, Pool};
 use crate::runtime::Runtime;
 use crate::scanner::{Heads, QuorumHead};
+use crate::store::{ScanRules, Store};
 use crate::watch::{Assets, Edition};
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -56,6 +58,10 @@ pub struct Source {
     /// Where the chain stood at start.
     pub start: QuorumHead,
     pub assets_file: Option<Edition>,
+    /// Those that its chain was opened with.
+    options: Options,
+    /// Whether the scan that it is or looks at does.
+    reads_traces: bool,
     _watching: AbortOnDropHandle<()>,
 }
 
@@ -97,22 +103,84 @@ async fn check_traces(chain: &dyn Chain, found: &[Option<Identity>], quorum: usi
     Ok(())
 }
 
+/// The endpoints, once they have named their chain.
+struct Discovered {
+    pool: Arc<Pool>,
+    family: &'static dyn Family,
+    identity: Identity,
+    /// What each has said, if it has answered.
+    found: Vec<Option<Identity>>,
+}
+
+impl Discovered {
+    async fn new(spec: &SourceSpec, stored: &[StoredChain], runtime: Runtime) -> Result<Self> {
+        let pool = Pool::new(spec.nodes.clone(), spec.request_timeout, runtime);
+        let (family, found) = chain::discover(&pool, spec.quorum).await?;
+        Ok(Self { identity: meant(&found, stored).expect("an endpoint has answered"), pool, family, found })
+    }
+
+    async fn open(&self, options: &Options, quorum: usize) -> Result<Arc<dyn Chain>> {
+        let opened = self.family.open(&self.identity.id, self.pool.clone(), options.clone());
+        let chain = opened.map_err(|cause| BadInput::UnfitChain { cause })?;
+        check_traces(&*chain, &self.found, quorum).await.map(|()| chain)
+    }
+}
+
 impl Source {
     /// Returns once a quorum has said how far the chain has come. `stored` are the chains that the destination holds.
     pub async fn connect(spec: SourceSpec, stored: &[StoredChain], runtime: Runtime) -> Result<Self> {
-        let pool = Pool::new(spec.nodes.clone(), spec.request_timeout, runtime);
-        let (family, found) = chain::discover(&pool, spec.quorum).await?;
-        let identity = meant(&found, stored).expect("an endpoint has answered");
-        let stored_name = stored.iter().find(|stored| stored.identity.may_be(&identity)).map(|stored| &stored.name);
+        let nodes = Discovered::new(&spec, stored, runtime).await?;
+        let Discovered { family, identity, .. } = &nodes;
+        let stored_name = stored.iter().find(|stored| stored.identity.may_be(identity)).map(|stored| &stored.name);
         let name = spec.name.as_ref().or(stored_name).cloned().unwrap_or_else(|| family.chain_name(&identity.id));
-        check_identity(stored, &name, spec.is_named(), &identity)?;
+        check_identity(stored, &name, spec.is_named(), identity)?;
+
         let stored = stored.iter().find(|stored| stored.name == name);
-
         let assets_file = spec.assets.as_deref().and_then(Edition::of);
-        let opened = family.open(&identity.id, pool.clone(), options(&spec, family, stored)?);
-        let chain = opened.map_err(|cause| BadInput::UnfitChain { cause })?;
-        check_traces(&*chain, &found, spec.quorum).await?;
+        let options = options(&spec, *family, stored)?;
+        let chain = nodes.open(&options, spec.quorum).await?;
+        let mut source = Self { assets_file, ..Self::watch(spec, nodes, name, chain, options).await? };
+        if source.start.is_syncing && source.spec.from.is_none() && stored.is_none() {
+            let synced = source.heads.quorum_head.wait_for(|now| now.clone().filter(|now| !now.is_syncing));
+            let head = source.start.head;
+            source.start = timeout(PATIENCE_FOR_OTHERS, synced).await.map_err(|_| NodesNotReady::Syncing { head })?;
+        }
+        Ok(source)
+    }
 
+    /// Opens one of a store's chains as its latest scan has read it, but to look at it rather than to scan it.
+    pub async fn look_in(mut spec: SourceSpec, store: &Store, runtime: Runtime) -> Result<Self> {
+        let chains = store.chains().await?;
+        let nodes = Discovered::new(&spec, &chains, runtime).await?;
+        let stored = chains.iter().find(|stored| stored.identity.may_be(&nodes.identity));
+        let stored = stored.ok_or_else(|| BadInput::UnscannedChain { served: nodes.identity.clone() })?;
+        let rules = store.scan_rules().await?.remove(&stored.name);
+        spec.assets = spec.assets.filter(|_| rules.is_none());
+        spec.to = None;
+        let mut options = options(&spec, nodes.family, Some(stored))?;
+        if let Some(ScanRules { assets, reads_traces }) = rules {
+            (options.assets, options.traces) = (assets, Some(reads_traces));
+        }
+        // What is final is the store's to say, so the nodes need not.
+        options.confirmations = Some(1);
+        let (chain, lacks_traces) = match nodes.open(&options, spec.quorum).await {
+            Err(error) if matches!(error.downcast_ref(), Some(BadInput::NoTraces { .. })) => {
+                (nodes.open(&Options { traces: Some(false), ..options.clone() }, spec.quorum).await?, true)
+            }
+            opened => (opened?, false),
+        };
+        let source = Self::watch(spec, nodes, stored.name.clone(), chain, options).await?;
+        Ok(Self { reads_traces: source.reads_traces || lacks_traces, ..source })
+    }
+
+    async fn watch(
+        spec: SourceSpec,
+        nodes: Discovered,
+        name: String,
+        chain: Arc<dyn Chain>,
+        options: Options,
+    ) -> Result<Self> {
+        let (Discovered { pool, family, identity, found }, reads_traces) = (nodes, chain.tracer().is_some());
         let mut heads = Heads::new(pool, family, chain, identity);
         heads.quorum = spec.quorum;
         heads.last_wanted = spec.to;
@@ -122,13 +190,19 @@ impl Source {
         let watching = async move { watched.watch(found).await }.instrument(tracing::info_span!("job", chain = %name));
         let _watching = AbortOnDropHandle::new(tokio::spawn(watching));
 
-        let mut start = first_head(&heads).await?;
-        if start.is_syncing && spec.from.is_none() && stored.is_none() {
-            let synced = heads.quorum_head.wait_for(|now| now.clone().filter(|now| !now.is_syncing));
-            start =
-                timeout(PATIENCE_FOR_OTHERS, synced).await.map_err(|_| NodesNotReady::Syncing { head: start.head })?;
-        }
-        Ok(Self { start, heads, name, spec, assets_file, _watching })
+        let start = first_head(&heads).await?;
+        Ok(Self { start, heads, name, spec, assets_file: None, options, reads_traces, _watching })
+    }
+
+    /// The books that a store keeps of its chain. Their nodes answer for as long as it is open.
+    pub fn books(&self, store: &Store) -> Books {
+        let (chain, heads, options) = (self.name.clone(), self.heads.clone(), self.options.clone());
+        Books { chain, store: store.clone(), heads, options, reads_traces: self.reads_traces }
+    }
+
+    /// What it covers beside the watch list.
+    pub(super) fn rules(&self) -> ScanRules {
+        ScanRules { assets: self.params().assets.clone(), reads_traces: self.reads_traces }
     }
 
     /// Those of its chain.
@@ -154,7 +228,7 @@ impl Source {
         let mut settings = self.heads.chain.settings();
         settings.extend([
             ("finality", params.confirmations.map_or("the chain's own".to_owned(), |n| format!("{n} confirmations"))),
-            ("traces", if self.heads.chain.tracer().is_some() { "on" } else { "off" }.to_owned()),
+            ("traces", if self.reads_traces { "on" } else { "off" }.to_owned()),
             ("assets", params.assets.summary()),
             ("skip-check", or_none(self.spec.options.checks.skipped())),
             ("datasets", or_none(datasets.iter().map(|dataset| dataset.name).collect())),

@@ -60,6 +60,8 @@ pub enum Urgency {
     Tip,
     NewlyFinal,
     Backlog,
+    /// No deposit waits for it.
+    Background,
 }
 
 /// What an endpoint must have reported before it is asked.
@@ -265,6 +267,13 @@ impl Pool {
     /// Counts against an endpoint a fault that showed only when several replies were put together.
     pub fn blame(&self, endpoint: EndpointId, fault: Fault) -> Fault {
         self.count_against(endpoint, fault, "", 1)
+    }
+
+    /// Makes an endpoint's answer fit to be shown, without holding it against it.
+    pub fn attribute(&self, endpoint: EndpointId, fault: Fault) -> Fault {
+        let Node { label, secrets, .. } = &self.nodes[endpoint];
+        let message = format!("endpoint {label}: {}", secrets.scrub(&fault.message));
+        Fault { message, endpoint: Some(endpoint), ..fault }
     }
 
     fn count_against(&self, endpoint: EndpointId, mut fault: Fault, method: &'static str, calls: u32) -> Fault {

@@ -96,6 +96,12 @@ impl Heads {
         self.hear(HEARING + self.poll_interval, |since| !self.pool.heard_since(needs, since).is_empty()).await
     }
 
+    /// Whether an endpoint has come to this block. They are looked at anew if none is known to have.
+    pub async fn has_block(&self, height: Height) -> bool {
+        let needs = Needs::Head(height);
+        !self.pool.covering(needs).is_empty() || self.hear_any(needs).await
+    }
+
     /// Comes before a question on which every endpoint should have its say.
     pub(super) async fn hear_all(&self) {
         let up = || self.pool.covering(Needs::Head(0)).len();

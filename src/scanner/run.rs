@@ -31,6 +31,8 @@ pub struct Run {
 pub enum Reading {
     Final(Urgency),
     Tip,
+    /// For the books, which may need blocks that are not final. Nothing is committed of them.
+    Aside,
 }
 
 /// One reading of the heights up to `top`.
@@ -62,6 +64,7 @@ impl Reader<'_> {
             Reading::Final(urgency) => Route::new(Needs::Final(height), urgency),
             // An endpoint that lags may still be on the fork that the others have left.
             Reading::Tip => Route::new(Needs::Head(self.top), Urgency::Tip),
+            Reading::Aside => Route::new(Needs::Head(self.top), Urgency::Background),
         }
     }
 

@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 
 use crate::model::{Address, Role};
-use crate::watch::AddressFormat;
+use crate::watch::{AddressFormat, WatchVersion};
 
 /// What the watch list says of one address.
 #[derive(Clone, Debug, Default)]
 pub struct Watcher {
+    /// As its chain spells it.
+    pub address: String,
+    /// The first version of the list that had it.
+    pub since: WatchVersion,
     pub label: Option<String>,
     pub role: Role,
     /// It was watched once.
@@ -34,18 +38,20 @@ pub struct WatchRow {
     pub role: Option<Role>,
     pub has_memos: bool,
     pub removed: bool,
+    pub added_version: WatchVersion,
 }
 
 /// Lays the rows that apply to a chain over one another. The labels of memos are still to be filled in.
-pub fn watchers(mut rows: Vec<WatchRow>, format: &AddressFormat) -> Watchers {
+pub fn watchers(rows: Vec<WatchRow>, format: &AddressFormat) -> Watchers {
     // One key can be an address on several chains, and only that of the chain it was written for is meant.
-    rows.retain(|row| format(&row.address).is_ok());
+    let mut rows: Vec<_> = rows.into_iter().filter_map(|row| Some((format(&row.address).ok()?.text, row))).collect();
     // The last word has a row for this chain alone, and before it one in this chain's own spelling.
-    let is_own_spelling = |row: &WatchRow| format(&row.address).is_ok_and(|own| own.text == row.address);
-    rows.sort_by_cached_key(|row| (row.is_for_one_chain, is_own_spelling(row)));
+    rows.sort_by_key(|(own_spelling, row)| (row.is_for_one_chain, *own_spelling == row.address));
     let mut watchers = Watchers::new();
-    for row in rows {
-        let watcher = watchers.entry(row.key).or_insert(Watcher { removed: row.removed, ..Watcher::default() });
+    for (address, row) in rows {
+        let first = Watcher { address, since: row.added_version, removed: row.removed, ..Watcher::default() };
+        let watcher = watchers.entry(row.key).or_insert(first);
+        watcher.since = watcher.since.min(row.added_version);
         watcher.role = row.role.unwrap_or(watcher.role);
         if !row.removed {
             watcher.removed = false;

@@ -3,5 +3,5 @@
 mod filter;
 mod sheet;
 
-pub use self::filter::Filter;
+pub use self::filter::{Filter, assets_named};
 pub use self::sheet::{heading, rows};

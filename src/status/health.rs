@@ -58,10 +58,16 @@ pub fn of_chain(chain: &ChainStatus, now: i64) -> Vec<Diagnosis> {
     match check.halted().or_else(|| check.deserted()).or_else(|| check.cut_off()) {
         // All else follows from these.
         Some(root) => vec![root],
-        None => [check.syncing().or_else(|| check.stale()), check.stuck(), check.failing(), check.unfinalized()]
-            .into_iter()
-            .flatten()
-            .collect(),
+        None => [
+            check.syncing().or_else(|| check.stale()),
+            check.stuck(),
+            check.failing(),
+            check.unfinalized(),
+            check.unbalanced(),
+        ]
+        .into_iter()
+        .flatten()
+        .collect(),
     }
 }
 
@@ -84,6 +90,9 @@ pub fn warnings(chain: &ChainStatus) -> Vec<Diagnosis> {
     let met: BTreeSet<_> = chain.live_workers().flat_map(|worker| &worker.report.warnings).collect();
     for Warning { concern, cause, next_step } in met {
         warn(concern.into(), cause, next_step);
+    }
+    if let Some(error) = chain.books.last_run.as_ref().and_then(|run| run.error.as_ref()) {
+        warn("balances could not be compared", error, "mend what the error names, and run `chaintap reconcile`");
     }
     // If none is in sync, that is a problem rather than a warning.
     if endpoints(chain).any(|endpoint| endpoint.head.is_some() && !endpoint.syncing) {
@@ -163,6 +172,13 @@ impl HealthCheck<'_> {
         let step =
             "mend what the error names, or add a node that serves the block; `chaintap skip` gives up its deposits";
         Some(self.found("a block keeps failing", cause, step))
+    }
+
+    /// It names no address, since health needs no token.
+    fn unbalanced(&self) -> Option<Diagnosis> {
+        let cause = format!("{} balances are not what the movements add up to", self.chain.books.differences);
+        let step = "see each one's cause and cure in `chaintap status`; `chaintap reconcile` then clears it";
+        (self.chain.books.differences > 0).then(|| self.found("the books differ", cause, step))
     }
 
     fn unfinalized(&self) -> Option<Diagnosis> {

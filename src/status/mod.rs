@@ -2,12 +2,14 @@
 //!
 //! The doc comments of these types are published in the OpenAPI document.
 
+mod books;
 mod health;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
+pub use self::books::{Agreement, BooksStatus, Comparison, Reconciliation};
 pub use self::health::{Diagnosis, warnings};
 use crate::channel::Counters;
 use crate::model::Warning;
@@ -59,6 +61,7 @@ pub struct ChainStatus {
     pub stall_after_millis: u64,
     /// Up to this block no payment from a taproot coin is creditable, since seeding could not tell it from change.
     pub blind_through: Option<u64>,
+    pub books: BooksStatus,
     /// Why the chain stands still until an operator rewinds it.
     pub halted: Option<String>,
     /// What makes `/healthz` fail.
@@ -146,7 +149,7 @@ pub enum WorkerState {
 pub struct Incident {
     /// Unix milliseconds.
     pub at: i64,
-    /// `healed`, `reassigned`, `halted`, `rewind`, `skip` or `replay`.
+    /// `healed`, `reassigned`, `halted`, `rewind`, `skip`, `replay` or `accept`.
     #[schema(value_type = String)]
     pub kind: IncidentKind,
     pub detail: String,
@@ -163,6 +166,7 @@ pub enum IncidentKind {
     Rewind,
     Skip,
     Replay,
+    Accept,
 }
 
 impl Status {

@@ -1,4 +1,4 @@
-//! Each chain's list of assets, as its latest scan has read it.
+//! What each chain's latest scan has covered: its list of assets, and whether it has read traces.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +12,13 @@ use crate::watch::{Asset, Assets, WatchVersion};
 
 /// By chain and asset.
 pub type Denominations = BTreeMap<(String, String), Denomination>;
+
+/// What decides, beside the watch list, which transfers a scan reports.
+#[derive(Clone)]
+pub struct ScanRules {
+    pub assets: Assets,
+    pub reads_traces: bool,
+}
 
 /// An asset on a chain's list.
 pub struct Listed {
@@ -31,18 +38,42 @@ impl FromRow for Asset {
 from_row!(Listed: name, asset, since);
 
 /// Empty if the scan has no list.
-pub fn listed(tx: &mut Tx, chain: &str) -> Result<Vec<Listed>> {
+fn listed(tx: &mut Tx, chain: &str) -> Result<Vec<Listed>> {
     let statement = "SELECT asset, symbol, decimals, minimum, listed_version FROM assets \
                      WHERE chain = $1 AND listed_version IS NOT NULL ORDER BY asset";
     tx.all(statement, &values![chain])
 }
 
 impl Store {
-    /// Replaces a chain's list. The caller has joined its scan, so no live worker has another.
-    pub async fn record_assets(&self, chain: &str, assets: Assets) -> Result<()> {
+    /// Empty if the chain's scan has no list.
+    pub async fn listed(&self, chain: &str) -> Result<Vec<Listed>> {
+        let chain = chain.to_owned();
+        self.read(move |tx| listed(tx, &chain)).await
+    }
+
+    /// By chain, for those that have been scanned in this format.
+    pub async fn scan_rules(&self) -> Result<BTreeMap<String, ScanRules>> {
+        self.read(|tx| {
+            let mut rules = BTreeMap::new();
+            for (chain, reads_traces) in
+                tx.all::<(String, bool)>("SELECT name, reads_traces FROM jobs WHERE reads_traces IS NOT NULL", &[])?
+            {
+                let listed: Vec<_> =
+                    listed(tx, &chain)?.into_iter().map(|listed| (listed.name, listed.asset)).collect();
+                let assets = if listed.is_empty() { Assets::default() } else { Assets::only(listed) };
+                rules.insert(chain, ScanRules { assets, reads_traces });
+            }
+            Ok(rules)
+        })
+        .await
+    }
+
+    /// The caller has joined the chain's scan, so no live worker has others.
+    pub async fn record_scan_rules(&self, chain: &str, ScanRules { assets, reads_traces }: ScanRules) -> Result<()> {
         let chain = chain.to_owned();
         self.write(move |tx| {
             let version = watch::begin_change(tx)?;
+            tx.execute("UPDATE jobs SET reads_traces = $2 WHERE name = $1", &values![chain, reads_traces])?;
             let before: BTreeMap<_, _> = listed(tx, &chain)?.into_iter().map(|old| (old.name, old.since)).collect();
             tx.execute("UPDATE assets SET listed_version = NULL WHERE chain = $1", &values![chain])?;
             let row = |(name, Asset { symbol, decimals, minimum }): (&String, &Asset)| {

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::sql::Tx;
-use super::{holdings, matching, movements};
+use super::{Store, holdings, jobs, matching, movements};
 use crate::backlog::{JobState, Member};
 use crate::chain::Movements;
 use crate::extract::{Segment, Slot};
-use crate::model::Heights;
+use crate::model::{Heights, JobId};
 use crate::settle::{Claim, Claimant, Entries, Known};
 use crate::watch::{AddressFilter, AddressFormat, Assets, WatchVersion};
 
@@ -23,12 +23,6 @@ pub struct Scope {
     pub is_seeded: bool,
 }
 
-impl Scope {
-    fn movements(&self, slot: &Slot) -> Result<Arc<Movements>> {
-        Ok(slot.block().map(|block| block.matches.movements(&self.filter)).transpose()?.unwrap_or_default())
-    }
-}
-
 /// Whether the family needs an address seeded, to judge these slots, that has not been yet.
 pub fn await_seeding(tx: &mut Tx, scope: &Scope, slots: &[Slot]) -> Result<bool> {
     if !scope.is_seeded {
@@ -36,7 +30,7 @@ pub fn await_seeding(tx: &mut Tx, scope: &Scope, slots: &[Slot]) -> Result<bool>
     }
     let mut keys = Vec::new();
     for slot in slots {
-        let movements = scope.movements(slot)?;
+        let movements = slot.movements(&scope.filter)?;
         let needed = movements.dependent.iter().flat_map(|part| part.needs_seeded(&movements.transfers));
         keys.extend(needed.map(|address| address.key.clone()));
     }
@@ -66,7 +60,7 @@ pub struct Matched {
 /// It saves on the way the holdings that the blocks create.
 pub fn of(tx: &mut Tx, scope: &Scope, job: &JobState, segment: Segment) -> Result<Matched> {
     let chain = job.id.name();
-    let movements = segment.slots().iter().map(|slot| scope.movements(slot)).collect::<Result<Vec<_>>>()?;
+    let movements = segment.slots().iter().map(|slot| slot.movements(&scope.filter)).collect::<Result<Vec<_>, _>>()?;
     holdings::add(tx, chain, movements.iter().flat_map(|found| found.created()))?;
     let known = known(tx, job, &scope.format, &movements)?;
 
@@ -89,5 +83,17 @@ impl Matched {
             holdings::date(tx, chain, height, created, self.known.spent(found).map(|holding| &holding.id).collect())?;
         }
         movements::book(tx, chain, heights, version)
+    }
+}
+
+impl Store {
+    /// What it knows that bears on some blocks, which it need not hold. It changes nothing.
+    pub async fn known(&self, chain: &str, format: AddressFormat, movements: Vec<Arc<Movements>>) -> Result<Known> {
+        let job = JobId::scan(chain);
+        self.read(move |tx| {
+            let job = jobs::get(tx, &job)?;
+            known(tx, &job, &format, &movements)
+        })
+        .await
     }
 }

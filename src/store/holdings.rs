@@ -70,6 +70,17 @@ pub fn is_any_unseeded(tx: &mut Tx, chain: &str, keys: Vec<Vec<u8>>) -> Result<b
     Ok(!keys.is_empty() && tx.first::<String>(&statement, &values![chain, list(keys)])?.is_some())
 }
 
+/// The blocks in which a holding counts: from the one that made it up to the one before it was spent.
+#[derive(Clone, Copy)]
+pub struct Lifetime {
+    pub amount: u64,
+    /// 0 if that was before the books.
+    pub created_at: Height,
+    pub spent_at: Height,
+}
+
+from_row!(Lifetime: amount, created_at, spent_at);
+
 /// What seeding has to cover.
 pub struct Unseeded {
     pub addresses: Vec<String>,
@@ -80,6 +91,38 @@ pub struct Unseeded {
 }
 
 impl Store {
+    /// Those of these owners that booked blocks above a height have spent, each with its owner's key and its id.
+    pub async fn holdings_spent_above(
+        &self,
+        chain: &str,
+        keys: Vec<Vec<u8>>,
+        height: Height,
+    ) -> Result<Vec<(Vec<u8>, HoldingId, Lifetime)>> {
+        let chain = chain.to_owned();
+        self.read(move |tx| {
+            let statement = format!(
+                "SELECT owner_key, id, amount, COALESCE(created_at, 0), spent_at FROM coins \
+                 WHERE chain = $1 AND owner_key = {}($2) AND spent_at > $3",
+                tx.syntax().any
+            );
+            tx.all(&statement, &values![chain, list(&keys), height])
+        })
+        .await
+    }
+
+    /// The booked blocks that have made these holdings, for those that one has.
+    pub async fn creation_dates(&self, chain: &str, ids: Vec<HoldingId>) -> Result<BTreeMap<HoldingId, Height>> {
+        let chain = chain.to_owned();
+        self.read(move |tx| {
+            let statement = format!(
+                "SELECT id, created_at FROM coins WHERE chain = $1 AND id = {}($2) AND created_at IS NOT NULL",
+                tx.syntax().any
+            );
+            Ok(tx.all(&statement, &values![chain, list(&ids)])?.into_iter().collect())
+        })
+        .await
+    }
+
     /// The addresses that were added since the chain was last seeded.
     pub async fn unseeded(&self, chain: &str) -> Result<Unseeded> {
         let job = JobId::scan(chain);

@@ -48,7 +48,20 @@ pub fn refresh(tx: &mut Tx, chain: &str, filter: &AddressFilter, version: WatchV
     })
 }
 
-from_row!(WatchRow: key, is_for_one_chain, address, label, role, has_memos, removed);
+from_row!(WatchRow: key, is_for_one_chain, address, label, role, has_memos, removed, added_version);
+
+/// What the list says of the addresses with these keys. The labels of memos are left out.
+pub fn rows_of(tx: &mut Tx, chain: &str, format: &AddressFormat, keys: BTreeSet<&Vec<u8>>) -> Result<Watchers> {
+    if keys.is_empty() {
+        return Ok(Watchers::new());
+    }
+    let any = tx.syntax().any;
+    let statement = format!(
+        "SELECT key, chain <> '', address, label, role, has_memos, removed, added_version FROM watch \
+         WHERE key = {any}($1) AND memo = '' AND (chain = '' OR chain = $2)"
+    );
+    Ok(settle::watchers(tx.all(&statement, &values![list(keys), chain])?, format))
+}
 
 /// What the list says of the parties to these transfers, and of some others.
 pub fn watchers<'a>(
@@ -59,16 +72,7 @@ pub fn watchers<'a>(
     others: impl Iterator<Item = &'a Address>,
 ) -> Result<Watchers> {
     let parties = transfers.iter().flat_map(|transfer| transfer.parties());
-    let keys: BTreeSet<_> = parties.chain(others).map(|address| &address.key).collect();
-    if keys.is_empty() {
-        return Ok(Watchers::new());
-    }
-    let any = tx.syntax().any;
-    let statement = format!(
-        "SELECT key, chain <> '', address, label, role, has_memos, removed FROM watch \
-         WHERE key = {any}($1) AND memo = '' AND (chain = '' OR chain = $2)"
-    );
-    let mut watchers = settle::watchers(tx.all(&statement, &values![list(keys), chain])?, format);
+    let mut watchers = rows_of(tx, chain, format, parties.chain(others).map(|address| &address.key).collect())?;
     for (key, watcher) in &mut watchers {
         load_memos(tx, chain, key, watcher, transfers)?;
     }

@@ -6,6 +6,7 @@
 
 mod assets;
 mod backlog;
+mod books;
 mod claims;
 mod commit;
 mod coverage;
@@ -45,16 +46,19 @@ use anyhow::{Context, Result};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
-pub use self::assets::Denominations;
+pub use self::assets::{Denominations, Listed, ScanRules};
+pub use self::books::{AccountKey, Extent, Note, Opening, Standing};
 pub use self::claims::Scope;
 pub use self::commit::{Committed, Outcome, Work, WorkOf};
 pub use self::coverage::StoredTip;
 pub use self::events::StrayCursor;
 #[cfg(test)]
 pub use self::faulty::StoreFaults;
+pub use self::holdings::Lifetime;
 pub use self::jobs::Progress;
 pub use self::leases::{Heartbeat, HeartbeatReply};
 pub use self::location::Location;
+pub use self::movements::Booked;
 pub use self::operator::Rewound;
 pub use self::search::EventQuery;
 use self::sql::{Access, Driver, Transient, Tx};

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::jobs::{self, Lock};
 use super::settlements::Settlements;
 use super::sql::{Tx, values};
-use super::{Store, backlog, coverage, datasets, history, holdings, incidents, movements};
+use super::{Store, backlog, books, coverage, datasets, history, holdings, incidents, movements};
 use crate::backlog::operator::{self, Widening};
 use crate::backlog::{JobState, Purpose, RecordedHead};
 use crate::error::BadInput;
@@ -105,6 +105,7 @@ impl Store {
             unskip(tx, &job.id, &above)?;
             datasets::delete(tx, job.id.name(), &above)?;
             movements::drop_above(tx, job.id.name(), height)?;
+            books::drop_above(tx, job.id.name(), height)?;
             holdings::undate_above(tx, job.id.name(), height)?;
 
             let next_block = operator::next_block_after_rewind(&job, height);

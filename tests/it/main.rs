@@ -2,6 +2,7 @@
 
 mod api;
 mod bad_nodes;
+mod books;
 mod buckets;
 mod commands;
 mod config;

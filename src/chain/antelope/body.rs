@@ -11,7 +11,8 @@ use super::block::{Action, Receipt, Transaction};
 use super::header::Header;
 use super::name::Name;
 use super::token::{Payment, TRANSFER, payment, supply_change};
-use crate::chain::{Body, Movements, Select};
+use super::wire::Status;
+use crate::chain::{Body, Fate, Movements, Select};
 use crate::dataset::Type::{Bytes, Count, Flag, Text, Time};
 use crate::dataset::{Batch, Cell, Dataset};
 use crate::model::{Address, Kind, Memo, Transfer};
@@ -206,6 +207,14 @@ impl Body for Block {
             movements.others = issued.filter(|movement| watched.may_hold(&movement.address.key)).collect();
         }
         Ok(movements)
+    }
+
+    fn fate(&self, tx_hash: &str) -> Option<Fate> {
+        let tx = self.transactions.iter().find(|tx| const_hex::encode(tx.id) == tx_hash)?;
+        let has_failed = |receipt: Receipt| !matches!(receipt.status, Status::Executed | Status::Delayed);
+        let first_actor = tx.actions.first().and_then(|action| action.authorization.first());
+        let sender = first_actor.map(|level| level.actor.address());
+        Some(Fate { sender, failed: tx.receipt.is_some_and(has_failed), ..Fate::default() })
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::block::{self, Transaction};
 use super::header::{Header, block_hash, hash};
 use super::{Rules, body, wire};
 use crate::chain::{
-    Chain, ChainParams, Fetched, Finding, Lookup, Tracer, confirmed_height, expect_height, jsonrpc, traces_finding,
+    Balances, Chain, ChainParams, Fetched, Finding, Lookup, Tracer, Whereabouts, checked_height, confirmed_height,
+    expect_height, jsonrpc, traces_finding,
 };
 use crate::mention::Setting;
 use crate::model::{self, ChainHead, Height};
@@ -26,12 +28,30 @@ pub struct Client {
     pub reads_traces: bool,
 }
 
-fn request(path: &'static str, body: Value) -> Request {
+pub fn request(path: &'static str, body: Value) -> Request {
     Request::at_path(path, body.to_string(), jsonrpc::opens_as_error)
 }
 
 fn trace_request(height: Height) -> Request {
     request("/v1/trace_api/get_block", json!({ "block_num": height }))
+}
+
+/// A transaction's trace or its status, as far as that says where it is.
+#[derive(Deserialize)]
+struct Located {
+    #[serde(alias = "block_number")]
+    block_num: Option<Height>,
+    state: Option<String>,
+}
+
+impl Located {
+    fn whereabouts(self) -> Result<Whereabouts, Fault> {
+        Ok(match (self.state.as_deref(), self.block_num) {
+            (Some("LOCALLY_APPLIED" | "FORKED_OUT"), _) => Whereabouts::Pending,
+            (_, Some(height)) => Whereabouts::Block(checked_height(height)?),
+            (_, None) => Whereabouts::Unknown,
+        })
+    }
 }
 
 /// What a node says of itself.
@@ -145,6 +165,34 @@ impl Chain for Client {
         let summary = header.summary.clone();
         let body = Box::new(body::Block { rules: self.rules.clone(), header, transactions });
         Ok(Lookup::Found(Fetched { header: summary, body, source }))
+    }
+
+    fn balances(&self) -> Option<Balances<'_>> {
+        Some(Balances::Present(self))
+    }
+
+    /// Only the trace plugin has an index. A node may also track its latest transactions for some minutes.
+    async fn whereabouts(&self, tx_hash: &str, route: Route) -> Result<Whereabouts, Fault> {
+        let ask = async |path| {
+            let check = |reply: &Reply| match wire::parse::<Located>(reply) {
+                Err(fault) if fault.kind == FaultKind::Absent || fault.message.contains("id missing") => {
+                    Ok(Whereabouts::Unknown)
+                }
+                located => located?.whereabouts(),
+            };
+            self.pool.call(route, request(path, json!({ "id": tx_hash })), check).await.map(|answer| answer.value)
+        };
+        let traced = ask("/v1/trace_api/get_transaction_trace").await;
+        if let Ok(Whereabouts::Block(_)) = traced {
+            return traced;
+        }
+        match (ask("/v1/chain/get_transaction_status").await, traced) {
+            (Ok(known @ (Whereabouts::Block(_) | Whereabouts::Pending)), _) => Ok(known),
+            (_, Err(fault)) if fault.kind == FaultKind::Unsupported => {
+                Ok(Whereabouts::Unindexed("the node lacks the trace_api plugin, which alone finds a transaction"))
+            }
+            (_, traced) => traced,
+        }
     }
 
     fn tracer(&self) -> Option<&dyn Tracer> {

@@ -1,5 +1,6 @@
 //! Antelope: EOS (Vaulta), WAX and Telos.
 
+mod balances;
 mod block;
 mod body;
 mod check;
@@ -19,7 +20,7 @@ use async_trait::async_trait;
 
 use self::client::Client;
 use self::name::Name;
-use super::{Chain, ChainParams, Check, Checks, Family, Options, hex_hash};
+use super::{Chain, ChainParams, Check, Checks, Family, Options, Unseen, hex_hash};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Denomination, Identity};
@@ -126,6 +127,10 @@ impl Family for Antelope {
             confirmations: options.confirmations,
             has_unproved_transfers: traces || !options.checks.are_complete(),
             // An action's position among a transaction's differs with inline ones and without.
+            unseen: Unseen {
+                coin: "",
+                token: "a token that changes balances by other actions than transfer, issue and retire",
+            },
             id_scheme: if traces { "with traces" } else { "with --no-traces" },
             assets,
             datasets: vec![&body::BLOCKS, &body::TRANSACTIONS, &body::ACTIONS, &TRANSFERS],

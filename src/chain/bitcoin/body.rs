@@ -9,7 +9,7 @@ use super::block::{self, CoinId, Header, MAX_BLOCK_BYTES, Transaction, Transacti
 use super::network::{Flavour, Network};
 use super::owner::Unlocking;
 use super::spends::{Spender, Spends};
-use crate::chain::{Body, Checks, Movements, Select, malformed};
+use crate::chain::{Body, Checks, Fate, Movements, Select, malformed};
 use crate::dataset::Type::{Amount, Bytes, Count, Flag, Text, Time};
 use crate::dataset::{Batch, Cell, Dataset};
 use crate::model::{self, Height, Holding, Transfer};
@@ -284,6 +284,10 @@ impl Body for Block {
             }
         }
         Ok(Movements { dependent: Some(Box::new(spends)), ..transfers.into() })
+    }
+
+    fn fate(&self, tx_hash: &str) -> Option<Fate> {
+        self.transactions.list.iter().any(|tx| show(&tx.id) == tx_hash).then(Fate::default)
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

@@ -15,7 +15,10 @@ use super::network::Network;
 use super::work;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::reader::Reader;
-use crate::chain::{Chain, ChainParams, Checks, Fetched, Lookup, Seeder, checked_height, confirmed_height, malformed};
+use crate::chain::{
+    Balances, Chain, ChainParams, Checks, Fetched, Lookup, Seeder, Whereabouts, checked_height, confirmed_height,
+    malformed,
+};
 use crate::model::{self, BlockHash, ChainHead, Height};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Route};
 
@@ -161,6 +164,14 @@ impl Chain for Client {
         self.check_step(&answer, route).await?;
         let header = answer.value.summary.clone();
         Ok(Lookup::Found(Fetched { header, body: Box::new(answer.value), source: answer.endpoint }))
+    }
+
+    fn balances(&self) -> Option<Balances<'_>> {
+        Some(Balances::Unspent(self))
+    }
+
+    async fn whereabouts(&self, tx_hash: &str, route: Route) -> Result<Whereabouts, Fault> {
+        self.find(tx_hash, route).await
     }
 
     fn seeder(&self) -> Option<&dyn Seeder> {

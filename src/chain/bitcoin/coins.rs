@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use alloy_primitives::utils::parse_units;
+use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::body::coin_id;
-use super::client::{Client, hash_at};
+use super::client::{Client, hash, hash_at};
 use super::network::Network;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::list::List;
-use crate::chain::malformed;
-use crate::model::{Address, Height, Heights, Holding};
+use crate::chain::{Unspent, UnspentHoldings, checked_height, malformed};
+use crate::model::{Address, BlockHash, Height, Heights, Holding};
 use crate::pool::{Fault, FaultKind, Needs, Reply, Request, Route, Urgency};
 
 /// The node reads every unspent output of the chain, which takes minutes.
@@ -23,17 +24,13 @@ const BLOCKS_AT_ONCE: usize = 4;
 /// Each input with the output that it spends. Bitcoin Core has it since version 23; others answer without.
 const WITH_PREVOUTS: u8 = 3;
 
-/// The coins that were unspent at a height.
-pub struct Unspent {
-    pub coins: Vec<Holding>,
-    pub height: Height,
-}
-
 /// What one node's scan of unspent outputs has found.
 pub struct Scan {
-    pub coins: Vec<Holding>,
+    /// Each with the block that made it.
+    pub coins: Vec<(Holding, Height)>,
     /// The node's height when it began to search. Old nodes leave it out.
     pub height: Option<Height>,
+    pub hash: Option<BlockHash>,
 }
 
 /// The reply of `scantxoutset`.
@@ -41,6 +38,7 @@ pub struct Scan {
 struct Scanned<'a> {
     success: bool,
     height: Option<Height>,
+    bestblock: Option<&'a str>,
     #[serde(borrow)]
     unspents: List<Output<'a>>,
 }
@@ -54,6 +52,8 @@ struct Output<'a> {
     script: &'a str,
     /// Whole coins, whose digits must not pass through a float.
     amount: &'a RawValue,
+    #[serde(default)]
+    height: Height,
 }
 
 /// A block as `getblock` gives it with [`WITH_PREVOUTS`], down to its inputs.
@@ -107,22 +107,25 @@ impl Output<'_> {
     }
 }
 
-/// `None` unless `coins` is a plain decimal that fits.
+/// `None` unless `coins` is a decimal that fits. A proxy may have given a small one an exponent.
 fn smallest_units(coins: &str) -> Option<u64> {
+    let (coins, places) = coins.split_once("e-").unwrap_or((coins, "0"));
     if coins.len() >= 30 || !coins.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
         return None;
     }
-    parse_units(coins, 8).ok()?.get_absolute().try_into().ok()
+    parse_units(coins, 8_u8.checked_sub(places.parse().ok()?)?).ok()?.get_absolute().try_into().ok()
 }
 
 /// Reads the reply of `scantxoutset`. A scan that was cut short is a fault, since it may lack coins.
 pub fn scanned(reply: &Reply, network: &Network) -> Result<Scan, Fault> {
-    let Scanned { success, height, unspents } = jsonrpc::result(reply)?;
+    let Scanned { success, height, bestblock, unspents } = jsonrpc::result(reply)?;
     if !success {
         return Err(FaultKind::Unknown.because("the scan of unspent outputs was aborted"));
     }
-    let coins = unspents.iter().map(|output| output.coin(network)).collect::<Result<_, _>>()?;
-    Ok(Scan { coins, height })
+    let coins =
+        unspents.iter().map(|output| Ok((output.coin(network)?, output.height))).collect::<Result<_, Fault>>()?;
+    let hash = bestblock.map(hash).transpose()?.map(BlockHash::new);
+    Ok(Scan { coins, height: height.map(checked_height).transpose()?, hash })
 }
 
 /// `None` if the reply does not say whose coins are spent.
@@ -139,19 +142,31 @@ fn spent_from(
             return Ok(None);
         };
         if scripts.contains(script) {
-            coins.push(Output { txid, vout, script, amount }.coin(network)?);
+            coins.push(Output { txid, vout, script, amount, height: 0 }.coin(network)?);
         }
     }
     Ok(Some(coins))
 }
 
+#[async_trait]
+impl UnspentHoldings for Client {
+    async fn unspent(&self, owners: &[Address], least_height: Height) -> Result<Unspent, Fault> {
+        self.search_unspent(owners, least_height, Urgency::Background).await
+    }
+}
+
 impl Client {
     /// The outputs of these addresses, from a node that is in sync and no lower than this.
-    pub(super) async fn search_unspent(&self, owners: &[Address], least_height: Height) -> Result<Unspent, Fault> {
+    pub(super) async fn search_unspent(
+        &self,
+        owners: &[Address],
+        least_height: Height,
+        urgency: Urgency,
+    ) -> Result<Unspent, Fault> {
         let scripts: Vec<_> = owners.iter().map(|owner| format!("raw({})", const_hex::encode(&owner.key))).collect();
         let request =
             Request { timeout_factor: SCAN_TIMEOUT_FACTOR, ..request("scantxoutset", json!(["start", scripts])) };
-        let route = Route::new(Needs::Head(least_height), Urgency::NewlyFinal).attempts(3);
+        let route = Route::new(Needs::Head(least_height), urgency).attempts(3);
         let network = self.network;
         let mut faults = Vec::new();
         for endpoint in self.pool.endpoints_for(route) {
@@ -162,7 +177,9 @@ impl Client {
             match answer.await.map(|answer| answer.value) {
                 // Another node behind the same URL may have answered.
                 Ok(scan) if scan.height.is_some_and(|height| height < least_height) => {}
-                Ok(Scan { coins, height }) => return Ok(Unspent { coins, height: height.unwrap_or(chain_head.head) }),
+                Ok(Scan { coins, height, hash }) => {
+                    return Ok(Unspent { holdings: coins, height: height.unwrap_or(chain_head.head), hash });
+                }
                 Err(fault) => faults.push(fault),
             }
         }

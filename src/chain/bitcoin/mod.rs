@@ -6,6 +6,7 @@ mod body;
 mod check;
 mod client;
 mod coins;
+mod lookup;
 mod network;
 mod owner;
 mod seeding;
@@ -23,7 +24,7 @@ use serde_json::json;
 
 use self::client::{Client, hash};
 use self::network::{Coin, NETWORKS, Network};
-use super::{Chain, ChainParams, Check, Family, Options, hex_hash, jsonrpc};
+use super::{Chain, ChainParams, Check, Family, Options, Unseen, hex_hash, jsonrpc};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Denomination, Identity};
@@ -80,6 +81,10 @@ impl Family for Bitcoin {
             typical_block_bytes: 4 << 20,
             confirmations: options.confirmations.or(Some(confirmations)),
             has_unproved_transfers: !options.checks.are_complete(),
+            unseen: Unseen {
+                coin: "a coin from before the scan knew the address, whose spend made no withdrawal",
+                token: "",
+            },
             id_scheme: "",
             assets: options.assets,
             datasets: vec![&body::BLOCKS, &body::TRANSACTIONS, &body::INPUTS, &body::OUTPUTS, &TRANSFERS],

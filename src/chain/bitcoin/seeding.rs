@@ -11,7 +11,7 @@ use super::client::Client;
 use crate::chain::{Seed, Seeder};
 use crate::error::BadInput;
 use crate::model::{Address, Height, Heights, Holding, describe, overlap};
-use crate::pool::{Fault, FaultKind};
+use crate::pool::{Fault, FaultKind, Urgency};
 
 const RETRY: Duration = Duration::from_secs(2);
 const RETRIES_BETWEEN_WARNINGS: u32 = 30;
@@ -29,8 +29,9 @@ impl Seeder for Client {
         let mut searched_at = 0;
         for owners in owners.chunks(ADDRESSES_PER_SEARCH) {
             // A node below the first block that is read would miss the coins that came in between.
-            let unspent = persist(|| self.search_unspent(owners, first_open.saturating_sub(1))).await?;
-            holdings.extend(unspent.coins);
+            let unspent =
+                persist(|| self.search_unspent(owners, first_open.saturating_sub(1), Urgency::NewlyFinal)).await?;
+            holdings.extend(unspent.holdings.into_iter().map(|(coin, _)| coin));
             searched_at = unspent.height.max(searched_at);
         }
         let spent = self.spent_taproot_coins(owners, first_open..=searched_at).await?;

@@ -10,7 +10,7 @@ use super::rules::Rules;
 use super::traces::Traces;
 use super::transaction::Transaction;
 use super::{datasets, movements, transfers};
-use crate::chain::{Body, Movements, Proof, Select};
+use crate::chain::{Body, Fate, Movements, Proof, Select};
 use crate::dataset::{Batch, Dataset};
 use crate::pool::Fault;
 
@@ -73,6 +73,13 @@ impl Body for Executed {
             movements.others = movements::movements(self, watched)?;
         }
         Ok(movements)
+    }
+
+    fn fate(&self, tx_hash: &str) -> Option<Fate> {
+        let hash: B256 = tx_hash.parse().ok()?;
+        let (index, (tx, receipt)) = self.transactions().enumerate().find(|(_, (tx, _))| tx.hash == hash)?;
+        let (sender, failed) = (tx.sender().map(transfers::canonical), self.succeeded(index) == Some(false));
+        Some(Fate { sender, failed, fee: self.fee(tx, receipt), nonce: tx.signed_nonce() })
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

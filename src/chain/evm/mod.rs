@@ -1,5 +1,6 @@
 //! Ethereum and the chains that speak its JSON-RPC.
 
+mod account;
 mod block;
 mod body;
 mod check;
@@ -40,7 +41,7 @@ use self::dialect::{Provable, Unsigned};
 use self::header::HeaderForm;
 use self::profile::{Finality, Profile};
 use self::rules::Rules;
-use super::{Chain, ChainParams, Check, Family, Options, hex_hash, jsonrpc, malformed};
+use super::{Chain, ChainParams, Check, Family, Options, Unseen, hex_hash, jsonrpc, malformed};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Denomination, Identity};
@@ -103,6 +104,10 @@ impl Family for Evm {
             typical_block_bytes: 1 << 20,
             confirmations: options.confirmations.or(is_final_at_once(&rules).then_some(1)),
             has_unproved_transfers: traces || has_unrooted || !rules.checks.are_complete(),
+            unseen: Unseen {
+                coin: "a payment by the protocol itself, such as a block reward",
+                token: "a token that rebases, takes a fee or mints without a Transfer log",
+            },
             id_scheme: "",
             assets: options.assets,
             datasets,

@@ -29,6 +29,8 @@ pub struct Profile {
     pub wrapped_coins: &'static [Address],
     /// A height may have no block.
     pub has_null_rounds: bool,
+    /// Its accounts have other fields than Ethereum's, so their proofs cannot be checked.
+    pub has_own_state: bool,
 }
 
 const QUICK: Finality = Finality::Tag(5);
@@ -127,6 +129,8 @@ const WRAPPED_COINS: &[(u64, &[Address])] = &[
 /// Filecoin, its Calibration network, and a local one.
 const WITH_NULL_ROUNDS: [u64; 3] = [314, 314_159, 31_415_926];
 
+const BLAST: u64 = 81457;
+
 fn entry<T: Copy>(table: &[(u64, T)], id: u64) -> Option<T> {
     table.iter().find(|(known, _)| *known == id).map(|(_, value)| *value)
 }
@@ -142,6 +146,7 @@ impl Profile {
             dialect: None,
             byzantium: entry(&BYZANTIUM, id).unwrap_or(0),
             wrapped_coins: entry(WRAPPED_COINS, id).unwrap_or_default(),
+            has_own_state: id == BLAST,
             has_null_rounds: WITH_NULL_ROUNDS.contains(&id),
         };
         for &Network { names, native_symbol, block_millis, finality, dialect } in NETWORKS {

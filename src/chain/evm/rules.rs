@@ -7,6 +7,7 @@ use alloy_primitives::Address;
 use super::check;
 use super::dialect::{Dialect, Provable};
 use super::dialects::{ALL, ETHEREUM};
+use super::header::HeaderForm;
 use super::profile::Profile;
 use super::wire;
 use crate::chain::{Checks, Options};
@@ -78,6 +79,11 @@ impl Rules {
     /// `None` if it is neither fixed nor shown by this block.
     pub fn dialect_of(&self, block: &wire::Block<wire::Transaction>) -> Option<&'static Dialect> {
         if self.is_fixed { Some(self.dialect) } else { Dialect::shown_by(block, self.dialect, self.chain_id) }
+    }
+
+    /// Whether a header's state root is that of Ethereum's tree of accounts after that block.
+    pub fn has_plain_state(&self) -> bool {
+        self.dialect.header != HeaderForm::Avalanche && !self.profile.has_own_state
     }
 
     /// False also where the check is on, but the dialect lets only single transactions be proved.

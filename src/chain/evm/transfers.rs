@@ -42,7 +42,7 @@ pub fn transfers(executed: &Executed, select: Select) -> Result<Vec<Transfer>, F
             (transfer.tx_fee, transfer.nonce) = (executed.fee(tx, receipt), tx.signed_nonce());
         }
         let must_prove_sender = match select {
-            Select::Watched(_) => finder.found.len() > before,
+            Select::Watched(_) | Select::Anyone => finder.found.len() > before,
             Select::Everything => finder.found[before..].iter().any(|found| found.kind == Kind::NATIVE),
         };
         // A false sender would also hide the address of a contract that is created with value.
@@ -96,7 +96,9 @@ impl<'a> Finder<'a> {
         }
         let succeeded = executed.succeeded(index);
         let has_native_ledger = executed.block.dialect.has_ledger();
-        if succeeded == Some(false) || !(tx.value.is_zero() || has_native_ledger) {
+        // It makes no event, but someone may ask why not.
+        let is_empty_payment = matches!(self.select, Select::Anyone) && tx.input.is_empty() && tx.value.is_zero();
+        if succeeded == Some(false) || is_empty_payment || !(tx.value.is_zero() || has_native_ledger) {
             self.value(tx, receipt, succeeded)?;
         }
         self.refund(tx, receipt);

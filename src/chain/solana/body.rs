@@ -8,10 +8,10 @@ use sha2::{Digest, Sha256};
 use super::audit::Audit;
 use super::block::Block;
 use super::changes::{Asset, Change, TokenAccount};
-use super::key::Key;
+use super::key::{Key, Signature};
 use super::network::Rules;
 use super::{datasets, transfers};
-use crate::chain::{Body, Movements, Proof, Select};
+use crate::chain::{Body, Fate, Movements, Proof, Select};
 use crate::dataset::{Batch, Dataset};
 use crate::model::{Movement, Transfer, gain};
 use crate::pool::Fault;
@@ -68,6 +68,13 @@ impl Body for Served {
             movements.others = ours.map(loss).collect();
         }
         Ok(movements)
+    }
+
+    fn fate(&self, tx_hash: &str) -> Option<Fate> {
+        let signature = Signature::parse(tx_hash).ok()?;
+        let tx = self.block.transactions.iter().find(|tx| tx.signature.0 == signature.0)?;
+        let (sender, fee) = (Some(tx.payer.address()), Some(U256::from(tx.fee)));
+        Some(Fate { sender, failed: tx.error.is_some(), fee, nonce: None })
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::audit::{Audit, HOW_TO_SHOW_MEMOS};
+use super::balances::balances;
 use super::block::Block;
 use super::body::Served;
 use super::check;
@@ -15,7 +17,10 @@ use super::reply::{self, Commitment};
 use super::signed::NEWEST_VERSION;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::list::List;
-use crate::chain::{Chain, ChainParams, Fetched, Finding, Lookup, checked_height, confirmed_height};
+use crate::chain::{
+    Account, Answers, Balances, Chain, ChainParams, Fetched, Finding, Lookup, PresentBalance, PresentBalances,
+    Whereabouts, checked_height, confirmed_height, from_any,
+};
 use crate::model::{self, ChainHead, Height, Warning};
 use crate::pool::{Answer, EndpointId, Fault, Needs, Pool, Reply, Request, Route, Urgency};
 
@@ -25,6 +30,19 @@ pub struct Client {
     rules: Arc<Rules>,
     params: ChainParams,
     audit: Arc<Audit>,
+}
+
+/// The result of `getSignatureStatuses` for one signature.
+#[derive(Deserialize)]
+struct Statuses {
+    value: (Option<Status>,),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    slot: Height,
+    confirmation_status: Option<String>,
 }
 
 impl Client {
@@ -148,6 +166,20 @@ impl Chain for Client {
         self.pool.call(route, request, check).await.map_or(Some(slot + 1), |answer| answer.value)
     }
 
+    fn balances(&self) -> Option<Balances<'_>> {
+        Some(Balances::Present(self))
+    }
+
+    async fn whereabouts(&self, tx_hash: &str, route: Route) -> Result<Whereabouts, Fault> {
+        let request = request("getSignatureStatuses", json!([[tx_hash], { "searchTransactionHistory": true }]));
+        let check = |reply: &Reply| match jsonrpc::result::<Statuses>(reply)?.value {
+            (None,) => Ok(Whereabouts::Unknown),
+            (Some(status),) if status.confirmation_status.as_deref() == Some("processed") => Ok(Whereabouts::Pending),
+            (Some(status),) => checked_height(status.slot).map(Whereabouts::Block),
+        };
+        Ok(self.pool.call(route, request, check).await?.value)
+    }
+
     fn warnings(&self) -> Vec<Warning> {
         self.audit.warnings()
     }
@@ -163,5 +195,13 @@ impl Chain for Client {
             _ => "not known, since its final block shows no transaction",
         };
         vec![("memos", Ok(memos.to_owned()))]
+    }
+}
+
+#[async_trait]
+impl PresentBalances for Client {
+    async fn now(&self, accounts: Vec<Account>) -> Answers<PresentBalance> {
+        from_any(&self.pool, Needs::Head(0), &accounts, |_, route, accounts| balances(&self.pool, route, accounts))
+            .await
     }
 }

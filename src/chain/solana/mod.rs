@@ -5,6 +5,7 @@
 
 mod attempts;
 mod audit;
+mod balances;
 mod block;
 mod body;
 mod changes;
@@ -37,7 +38,7 @@ use serde_json::json;
 use self::client::Client;
 use self::key::{Key, Signature};
 use self::network::Rules;
-use super::{Chain, ChainParams, Check, Family, Options, jsonrpc, unlisted_tokens_caution};
+use super::{Chain, ChainParams, Check, Family, Options, Unseen, jsonrpc, unlisted_tokens_caution};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Denomination, Identity};
@@ -87,6 +88,10 @@ impl Family for Solana {
             typical_block_bytes: 1 << 20,
             confirmations: options.confirmations,
             has_unproved_transfers: true,
+            unseen: Unseen {
+                coin: "a block that a node has served in part",
+                token: "a confidential balance, or a block that a node has served in part",
+            },
             id_scheme: "",
             datasets: vec![&datasets::BLOCKS, &datasets::TRANSACTIONS, &TRANSFERS],
             cautions: cautions(&options),

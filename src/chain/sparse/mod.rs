@@ -12,7 +12,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::jsonrpc::{self, request};
-use super::{Body, Chain, ChainParams, Check, Family, Fetched, Lookup, Movements, Options, Select, confirmed_height};
+use super::{
+    Body, Chain, ChainParams, Check, Family, Fetched, Lookup, Movements, Options, Select, Unseen, confirmed_height,
+};
 use crate::dataset::{Batch, Dataset, TRANSFERS};
 use crate::model::{Address, BlockHash, ChainHead, Denomination, Header, Height, Identity, Transfer};
 use crate::pool::{Answer, EndpointId, Fault, Pool, Reply, Route};
@@ -55,6 +57,7 @@ impl Family for Sparse {
             typical_block_bytes: 7 << 20,
             confirmations: options.confirmations,
             has_unproved_transfers: true,
+            unseen: Unseen { coin: "", token: "" },
             id_scheme: "",
             assets: options.assets,
             datasets: vec![&TRANSFERS],

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use alloy_primitives::U256;
 use sha2::{Digest, Sha256};
 
+use super::account::Account;
 use super::block::Block;
 use super::infos::Info;
 use super::network::Rules;
 use super::transaction::Transaction;
 use super::{datasets, transfers, usdt};
-use crate::chain::{Body, Movements, Proof, Select};
+use crate::chain::{Body, Fate, Movements, Proof, Select};
 use crate::dataset::{Batch, Dataset};
 use crate::pool::Fault;
 
@@ -69,6 +71,12 @@ impl Body for Executed {
             movements.others = transfers::movements(self, watched);
         }
         Ok(movements)
+    }
+
+    fn fate(&self, tx_hash: &str) -> Option<Fate> {
+        let (tx, info) = self.transactions().find(|(tx, _)| const_hex::encode(tx.id) == tx_hash)?;
+        let sender = tx.contract.owner.map(Account::address);
+        Some(Fate { sender, failed: !tx.has_succeeded(), fee: info.fee.map(U256::from), nonce: None })
     }
 
     fn rows(&self, dataset: &'static Dataset) -> Batch {

@@ -35,7 +35,7 @@ use self::account::Account;
 use self::client::Client;
 use self::network::{Network, Rules, short_id};
 use self::token::Token;
-use super::{Chain, ChainParams, Check, Family, Options, hex_hash};
+use super::{Chain, ChainParams, Check, Family, Options, Unseen, hex_hash};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Denomination, Identity};
@@ -87,6 +87,10 @@ impl Family for Tron {
             typical_block_bytes: 256 << 10,
             confirmations: options.confirmations,
             has_unproved_transfers: true,
+            unseen: Unseen {
+                coin: "a contract's own staking, or a trade on the protocol's exchange",
+                token: "a token that rebases or takes a fee, or a TRC-10 token's issue or trade",
+            },
             id_scheme: "",
             datasets: vec![&datasets::BLOCKS, &datasets::TRANSACTIONS, &datasets::LOGS, &TRANSFERS],
             cautions: cautions(&rules, &options.assets),

@@ -31,6 +31,11 @@ pub fn parse<'a, T: Deserialize<'a>>(reply: &'a Reply) -> Result<T, Fault> {
     })
 }
 
+/// As [`parse`], for a call to which `{}` is an answer.
+pub fn parse_optional<'a, T: Deserialize<'a>>(reply: &'a Reply) -> Result<Option<T>, Fault> {
+    if reply.status == 200 && starts_with(&reply.body, b"{}") { Ok(None) } else { parse(reply).map(Some) }
+}
+
 /// As [`parse`], for a node that may be of another family, whose bare refusal is then just that.
 pub fn parse_unless_foreign<'a, T: Deserialize<'a>>(reply: &'a Reply) -> Result<T, Fault> {
     if reply.status != 200 || opens_as_error(&reply.body) {

@@ -105,3 +105,36 @@ ALTER TABLE watch ADD COLUMN added_version {integer} NOT NULL DEFAULT 0;
 ALTER TABLE coins ADD COLUMN created_at {integer};
 ALTER TABLE coins ADD COLUMN spent_at {integer};
 CREATE INDEX coins_spent ON coins (chain, owner_key, spent_at) WHERE spent_at IS NOT NULL;
+
+-- Whether the chain's latest scan has read traces. Null until a scan has recorded that and its assets.
+ALTER TABLE jobs ADD COLUMN reads_traces BOOLEAN;
+
+-- The balance from which the next reconciliation counts. It goes back, run by run, to a reading at block `since`.
+CREATE TABLE openings (
+    chain TEXT NOT NULL,
+    key {bytes} NOT NULL,
+    asset TEXT NOT NULL,
+    block_number {integer} NOT NULL,
+    amount TEXT NOT NULL,
+    since {integer} NOT NULL,
+    PRIMARY KEY (chain, key, asset)
+) {clustered};
+
+-- The balances that differed when they were last compared, each with its line as JSON.
+CREATE TABLE differences (
+    chain TEXT NOT NULL,
+    key {bytes} NOT NULL,
+    asset TEXT NOT NULL,
+    block_number {integer} NOT NULL,
+    line TEXT NOT NULL,
+    PRIMARY KEY (chain, key, asset)
+);
+
+-- Each chain's latest run over all of its balances.
+CREATE TABLE reconciliations (
+    chain TEXT PRIMARY KEY,
+    at {integer} NOT NULL,
+    balances {integer} NOT NULL,
+    unknown {integer} NOT NULL,
+    error TEXT
+);

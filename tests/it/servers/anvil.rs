@@ -7,50 +7,50 @@ use crate::crediting::credited;
 use crate::format::fixture;
 use crate::support::{Place, Process, free_port, pause, stories, text, try_request, wait_until};
 
-const CUSTOMER: &str = "0x00000000000000000000000000000000000c0ffe";
+pub const CUSTOMER: &str = "0x00000000000000000000000000000000000c0ffe";
 
-fn call(signature: &str, arguments: &[&str]) -> String {
+pub fn call(signature: &str, arguments: &[&str]) -> String {
     let words: String = arguments.iter().map(|word| format!("{:0>64}", word.trim_start_matches("0x"))).collect();
     format!("0x{}{words}", const_hex::encode(&alloy_primitives::keccak256(signature)[..4]))
 }
 
 /// Calls a function of a recipient and an amount.
-fn pay(function: &str, to: &str, amount: u64) -> String {
+pub fn pay(function: &str, to: &str, amount: u64) -> String {
     call(&format!("{function}(address,uint256)"), &[to, &format!("{amount:x}")])
 }
 
 /// It mines only when it is told to, and the last 6 blocks are not final.
-struct Anvil {
-    url: String,
-    accounts: Vec<String>,
+pub struct Anvil {
+    pub url: String,
+    pub accounts: Vec<String>,
     _process: Process,
 }
 
 impl Anvil {
-    fn start(place: &Place, chain_id: u64) -> Self {
+    pub fn start(place: &Place, chain_id: u64) -> Self {
         let port = free_port();
         let url = format!("http://127.0.0.1:{port}");
         let mining = "--slots-in-an-epoch 3 --no-mining --order fifo";
         let options = format!("--host 127.0.0.1 --port {port} --chain-id {chain_id} {mining} --silent");
         let _process = Process::start(Command::new("anvil").args(options.split(' ')));
         wait_until("anvil", || try_request("GET", &url, &[], &Value::Null, None).is_some());
-        let compile = ["--bin", "Shop.sol", "Wrapped.sol", "-o"];
+        let compile = ["--bin", "Coin.sol", "Shop.sol", "Wrapped.sol", "-o"];
         output(Command::new("solcjs").args(compile).arg(place.path("")).current_dir(fixture("it/servers")));
         Self { accounts: serde_json::from_value(rpc(&url, "eth_accounts", json!([]))).unwrap(), url, _process }
     }
 
-    fn send<'a>(&self, from: &str, to: impl Into<Option<&'a str>>, value: u64, data: &str) -> Value {
+    pub fn send<'a>(&self, from: &str, to: impl Into<Option<&'a str>>, value: u64, data: &str) -> Value {
         let value = format!("{value:#x}");
         let transaction = json!({ "from": from, "to": to.into(), "value": value, "data": data, "gas": "0x200000" });
         rpc(&self.url, "eth_sendTransaction", json!([transaction]))
     }
 
-    fn mine(&self, blocks: u64) {
+    pub fn mine(&self, blocks: u64) {
         rpc(&self.url, "anvil_mine", json!([blocks]));
     }
 
     /// Takes a block, and returns the contract's address.
-    fn deploy(&self, place: &Place, name: &str) -> String {
+    pub fn deploy(&self, place: &Place, name: &str) -> String {
         let code = std::fs::read_to_string(place.path(&format!("{name}.bin"))).unwrap();
         let deployment = self.send(&self.accounts[0], None, 0, &format!("0x{code}"));
         self.mine(1);

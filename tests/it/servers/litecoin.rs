@@ -3,6 +3,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::rpc;
+use crate::books::{explained, outcomes, reconciled};
 use crate::support::{Place, Process, free_port, stories, text, try_request, wait_until};
 
 fn satoshis(coins: &Value) -> i64 {
@@ -192,4 +193,47 @@ fn deposits_change_a_reorg_and_mweb_agree_with_the_wallet() {
     let [seeded, credited] = [30.0, 1.0 + 2.0 + 3.0 + 8.0 + 6.0 + 50.0].map(|coins| satoshis(&json!(coins)));
     assert_eq!([total("deposit.confirmed", false), total("withdrawal.confirmed", false)], [credited, seeded]);
     assert_eq!(credited + total("deposit.confirmed", true), satoshis(&rpc(ours, "getbalance", json!([]))));
+}
+
+#[test]
+#[ignore = "needs litecoind"]
+fn the_books_agree_after_deposits_spends_and_a_reorg_and_a_payout_is_explained() {
+    let place = Place::new();
+    let node = Litecoind::start(&place);
+    node.mine(110);
+    let (change, flags) = (node.fund(&place, "legacy"), format!("--rpc {}", node.url));
+    let scan = place.start(&format!("scan {flags} --confirmations 3 --from 112 --watch watch.csv --seed-coins"));
+    scan.wait_for_log("seeded 1 coins");
+    let sum = || -> i64 {
+        let lines = reconciled(&place, &flags, 0);
+        assert!(lines.len() == 2 && lines.iter().all(|line| line["outcome"] == "agrees"));
+        lines.iter().map(|line| text(&line["actual"]).parse::<i64>().unwrap()).sum()
+    };
+    let wallet = || satoshis(&rpc(&node.ours, "getbalance", json!([])));
+    let deposit = node.pay(&change, 1.0);
+    assert_eq!(explained(&place, text(&deposit), &flags)["status"], "pending");
+    node.mine(3);
+    place.wait_for_checkpoint(112);
+
+    // The checkpoint lies below the payout, whose coin the node no longer lists.
+    let (before, payout) = (wallet(), node.withdraw(10.0, &change));
+    let orphan = node.mine(1);
+    place.wait_for_checkpoint(113);
+    wait_until("the sighting", || place.events().iter().any(|event| event["tx_hash"] == payout));
+    assert_eq!(sum(), before);
+    rpc(&node.url, "invalidateblock", json!([orphan[0]]));
+    rpc(&node.url, "generateblock", json!([address(&node.world, "bech32"), []]));
+    let stranger = node.pay(&address(&node.world, "bech32"), 2.0);
+    node.mine(3);
+    place.wait_for_checkpoint(116);
+    assert!(stories(&place.events()).values().any(|story| story.contains(&"reverted")));
+    assert_eq!(sum(), wallet());
+
+    let (fate, truth) = (explained(&place, text(&payout), &flags), rpc(&node.ours, "gettransaction", json!([payout])));
+    assert_eq!(fate["chains"][0]["tx_fee"], (-satoshis(&truth["fee"])).to_string());
+    let paid = fate["chains"][0]["paid"].as_array().unwrap();
+    assert!(paid.len() == 1 && paid[0]["amount"] == "1000000000" && fate["status"] == "mined");
+    // The node has no index of transactions.
+    assert!(outcomes(&explained(&place, text(&stranger), &flags)).contains(&"200000000 not_watched".to_owned()));
+    assert!(text(&explained(&place, &"ab".repeat(32), &flags)["chains"][0]["advice"]).contains("txindex"));
 }

@@ -1,6 +1,7 @@
 //! Tests on real servers. `.ci/servers` installs them and starts those that are shared. A missing one fails its test.
 
 mod anvil;
+mod books;
 mod browser;
 #[cfg(feature = "kafka")]
 mod kafka;

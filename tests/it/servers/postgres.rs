@@ -139,3 +139,10 @@ fn a_dump_of_format_1_with_every_family_goes_on() {
     let place = restored("format1/families/postgres.sql", "families");
     assert_every_family_goes_on(place, "format1/families/postgres-events.jsonl");
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_books_are_kept_and_reconciled() {
+    crate::books::evm::assert_differences_are_found_and_mended(&clustered());
+    crate::books::coins::assert_old_coins_are_accounted_for([clustered(), clustered()]);
+}

@@ -170,12 +170,16 @@ impl State {
         let transactions = || self.blocks.iter().flat_map(|block| &block.txdata);
         let is_spent = |coin| transactions().flat_map(|tx| &tx.input).any(|input| input.previous_output == coin);
         let mut found = Vec::new();
-        for (txid, outputs) in transactions().map(|tx| (tx.compute_txid(), &tx.output)) {
+        let dated =
+            self.blocks.iter().enumerate().flat_map(|(height, block)| block.txdata.iter().map(move |tx| (height, tx)));
+        for (height, txid, outputs) in dated.map(|(height, tx)| (height, tx.compute_txid(), &tx.output)) {
             for (vout, TxOut { value, script_pubkey }) in (0..).zip(outputs) {
                 let script = script_pubkey.to_hex_string();
                 if descriptors.to_string().contains(&script) && !is_spent(OutPoint::new(txid, vout)) {
                     let (txid, amount) = (txid.to_string(), value.to_btc());
-                    found.push(json!({ "txid": txid, "vout": vout, "scriptPubKey": script, "amount": amount }));
+                    found.push(json!({
+                        "txid": txid, "vout": vout, "scriptPubKey": script, "amount": amount, "height": height,
+                    }));
                 }
             }
         }

@@ -111,6 +111,17 @@ pub fn provider(node: &str, answer: impl Fn(&Value) -> Option<(u16, Value)> + Se
     })
 }
 
+/// Stands before a node of any family. `answer` is given each request's path and body, and may reply in its place.
+pub fn front(node: &str, answer: impl Fn(&str, &Value) -> Option<Value> + Send + Sync + 'static) -> String {
+    let node = node.to_owned();
+    serve(move |path, _, body| {
+        let call: Value = serde_json::from_slice(body).unwrap();
+        let forward =
+            || tokio::task::block_in_place(|| try_request("POST", &format!("{node}{path}"), &[], &call, None));
+        answer(path, &call).map(|reply| (200, reply.to_string())).or_else(forward).unwrap_or((502, String::new()))
+    })
+}
+
 /// `answer` gives a call's result, or an error's code and message.
 pub fn serve_json_rpc(
     answer: impl Fn(&str, &Value) -> Result<Value, (i64, &'static str)> + Send + Sync + 'static,

@@ -20,7 +20,9 @@ use serde_json::Value;
 
 pub use self::bitcoind::{Bitcoind, STRANGER, TAPROOT};
 pub use self::geth::{Geth, Tx};
-pub use self::http::{free_port, get, header_of, post, provider, proxy, request, serve, serve_json_rpc, try_request};
+pub use self::http::{
+    free_port, front, get, header_of, post, provider, proxy, request, serve, serve_json_rpc, try_request,
+};
 pub use self::lotus::Lotus;
 pub use self::node::Node;
 pub use self::nodeos::{Action, Nodeos};

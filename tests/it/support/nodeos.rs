@@ -36,6 +36,12 @@ impl Action {
         Self { account: "eosio.token", name: "transfer", actor: from, data }
     }
 
+    /// New EOS for their issuer.
+    pub fn issue(issuer: &'static str, amount: u64) -> Self {
+        let payment = Self::transfer(issuer, issuer, amount, "");
+        Self { name: "issue", data: payment.data[8..].to_vec(), ..payment }
+    }
+
     fn packed(&self) -> Vec<u8> {
         let authorization = [&[1][..], &name(self.actor), &name("active")].concat();
         [&name(self.account)[..], &name(self.name), &authorization, &[self.data.len() as u8], &self.data].concat()

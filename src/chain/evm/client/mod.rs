@@ -1,5 +1,6 @@
 //! The calls that make up an EVM block. Each reply is verified by itself, so the pool knows whom to blame.
 
+mod balances;
 mod examine;
 mod heads;
 mod novelties;
@@ -11,6 +12,7 @@ mod traces;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::Deserialize;
 use serde_json::json;
 
 pub use self::heads::tagged;
@@ -21,12 +23,15 @@ use self::settlement::Recent;
 use super::block::Block;
 use super::body::Executed;
 use super::header::Header;
+use super::hex::Hex;
 use super::rules::Rules;
 use crate::chain::jsonrpc::{self, request};
-use crate::chain::{Chain, ChainParams, Fetched, Finding, Lookup, Proof, Tracer, expect_height};
+use crate::chain::{
+    Balances, Chain, ChainParams, Fetched, Finding, Lookup, Proof, Tracer, Whereabouts, checked_height, expect_height,
+};
 use crate::mention::Setting;
 use crate::model::{self, ChainHead, Height, Warning};
-use crate::pool::{Answer, EndpointId, Fault, Pool, Reply, Route};
+use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Route};
 
 const NEW_HEADS: &str = r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["newHeads"]}"#;
 
@@ -38,6 +43,14 @@ pub struct Client {
     reads_traces: bool,
     novelties: Novelties,
     recent: Recent,
+}
+
+/// A transaction or its receipt, as far as that says where it is.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Placed<'a> {
+    #[serde(borrow, default)]
+    block_number: Hex<'a>,
 }
 
 fn quantity(number: u64) -> String {
@@ -131,6 +144,28 @@ impl Chain for Client {
 
     fn tracer(&self) -> Option<&dyn Tracer> {
         self.reads_traces.then_some(self)
+    }
+
+    fn balances(&self) -> Option<Balances<'_>> {
+        Some(Balances::Dated(self))
+    }
+
+    /// Some nodes have only the receipt of what the system adds to a block, and none has that of a pending one.
+    async fn whereabouts(&self, tx_hash: &str, route: Route) -> Result<Whereabouts, Fault> {
+        let check = |reply: &Reply| {
+            let Some(placed) = jsonrpc::optional_result::<Placed>(reply)? else { return Ok(Whereabouts::Unknown) };
+            let height = placed.block_number.optional(|number| checked_height(number.count()?))?;
+            Ok(height.map_or(Whereabouts::Pending, Whereabouts::Block))
+        };
+        let ask = async |method| Ok(self.pool.call(route, request(method, json!([tx_hash])), check).await?.value);
+        let by_receipt = ask("eth_getTransactionReceipt").await;
+        if let Ok(Whereabouts::Block(_)) = by_receipt {
+            return by_receipt;
+        }
+        match ask("eth_getTransactionByHash").await {
+            Err(Fault { kind: FaultKind::Unsupported, .. }) => by_receipt,
+            found => found,
+        }
     }
 
     fn settings(&self) -> Vec<(&'static str, String)> {

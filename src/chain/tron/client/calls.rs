@@ -25,6 +25,10 @@ pub const LATEST_BLOCK: Call = call!("getnowblock");
 pub const BLOCK: Call = call!("getblockbynum");
 pub const RANGE: Call = call!("getblockbylimitnext");
 pub const INFOS: Call = call!("gettransactioninfobyblocknum");
+pub const INFO: Call = call!("gettransactioninfobyid");
+pub const PENDING: Call = call!("gettransactionfrompending");
+pub const ACCOUNT: Call = call!("getaccount");
+pub const CONSTANT_CALL: Call = call!("triggerconstantcontract");
 pub const NODE_INFO: Call = call!("getnodeinfo");
 
 /// `visible` is left unset, since it would turn addresses and names from hex into text.

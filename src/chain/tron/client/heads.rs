@@ -108,7 +108,7 @@ impl Client {
         Ok(head)
     }
 
-    async fn latest_header(&self, endpoint: EndpointId, path: &'static str) -> Result<BlockId, Fault> {
+    pub(super) async fn latest_header(&self, endpoint: EndpointId, path: &'static str) -> Result<BlockId, Fault> {
         let rules = self.rules.clone();
         let check = move |reply: &Reply| {
             Ok(Header::verified(&reply::parse::<wire::Block<IgnoredAny>>(reply)?, &rules.checks)?.block_id())

@@ -1,6 +1,7 @@
 //! The calls that make up a Tron block. Each reply is verified by itself, so the pool knows whom to blame.
 
 mod audit;
+mod balances;
 mod calls;
 mod examine;
 mod heads;
@@ -17,7 +18,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use self::audit::{Audit, HOW_TO_KEEP_INTERNAL};
-use self::calls::{BLOCK, HEADER, ask};
+use self::calls::{BLOCK, HEADER, INFO, PENDING, ask, request};
 use self::heads::HeadBlocks;
 pub use self::identity::{network_id, refuse_json_rpc};
 use self::ranges::{Ranges, Room};
@@ -27,7 +28,9 @@ use super::header::Header;
 use super::infos::Info;
 use super::network::Rules;
 use super::{reply, wire};
-use crate::chain::{Bundle, Chain, ChainParams, Fetched, Finding, Lookup, Tracer, expect_height};
+use crate::chain::{
+    Balances, Bundle, Chain, ChainParams, Fetched, Finding, Lookup, Tracer, Whereabouts, checked_height, expect_height,
+};
 use crate::mention::Setting;
 use crate::model::{self, ChainHead, Height, Warning};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Route, Urgency};
@@ -122,6 +125,24 @@ impl Chain for Client {
 
     fn bundle(&self, heights: &[Height]) -> Option<Box<dyn Bundle + '_>> {
         Some(Box::new(Ranges::new(self, heights)))
+    }
+
+    fn balances(&self) -> Option<Balances<'_>> {
+        Some(Balances::Present(self))
+    }
+
+    async fn whereabouts(&self, tx_hash: &str, route: Route) -> Result<Whereabouts, Fault> {
+        let id = json!({ "value": tx_hash });
+        let mined = |reply: &Reply| {
+            reply::parse_optional::<wire::Info>(reply)?.map(|info| checked_height(info.height)).transpose()
+        };
+        if let Some(height) = ask(&self.pool, route, INFO, id.clone(), mined).await?.value {
+            return Ok(Whereabouts::Block(height));
+        }
+        let is_pending = |reply: &Reply| Ok(reply::parse_optional::<IgnoredAny>(reply)?.is_some());
+        // Not every node or provider shows what is pending.
+        let pending = self.pool.call(route.attempts(1), request(PENDING.full, &id), is_pending).await;
+        Ok(if pending.is_ok_and(|answer| answer.value) { Whereabouts::Pending } else { Whereabouts::Unknown })
     }
 
     fn tracer(&self) -> Option<&dyn Tracer> {
