@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from contextlib import chdir, closing, suppress
 from pathlib import Path
 
+import books
 import workloads
 from compare import compare
 from follow import follow_over
@@ -160,11 +161,14 @@ def fill(count: int) -> None:
             WITH RECURSIVE new(seq) AS (SELECT {first + 1} UNION ALL SELECT seq + 1 FROM new WHERE seq < {count}),
                 hashed AS (SELECT seq, printf('0x%08x%056x', seq * {2**32 // count}, seq) AS hash FROM new)
             INSERT INTO events SELECT h.seq, 'evt_' || h.seq, type, chain || ':' || hash || ':value', chain,
-                block_number, block_hash, timestamp, hash, kind, asset, "from", "to", amount, token_id, address, label,
-                memo, own_funds, verified, role, creditable
+                block_number, block_hash, {books.FIRST_TIME} + h.seq, hash, kind, asset, "from", "to", amount,
+                token_id, address, label, memo, own_funds, verified, role, creditable, tx_fee, nonce, log_index
                 FROM hashed h CROSS JOIN events e ON e.seq = 1 + h.seq % {first};
             INSERT INTO settlements SELECT transfer_id, 'deposit', chain, block_number, 'confirmed', NULL, seq, NULL
                 FROM events WHERE seq > {first};
+            UPDATE events SET chain = 'rare', asset = '{books.RARE_ASSET}', type = '{books.RARE_TYPE}'
+                WHERE seq IN ({first + 1}, {count});
+            INSERT INTO jobs (name, family, chain_id) VALUES ('rare', 'evm', '5');
             UPDATE counters SET value = {count} WHERE name = 'seq';
             PRAGMA journal_mode = WAL;
         """)
@@ -189,6 +193,13 @@ def serving(count: int) -> None:
                 print(
                     f"  /v1/{path.replace(address, '…')}: {median_millis(f'http://127.0.0.1:{port}/v1/{path}'):.1f} ms"
                 )
+            print_searches(f"http://127.0.0.1:{port}", count, address)
+
+
+def print_searches(api: str, count: int, address: str) -> None:
+    for name, query in books.searches(count, address).items():
+        oldest, newest = (median_millis(f"{api}/v1/events?{query}&newest_first={order}") for order in ("false", "true"))
+        print(f"  {name}: {oldest:.1f} ms, and newest first {newest:.1f} ms")
 
 
 def median_millis(url: str) -> float:
@@ -209,6 +220,12 @@ def follow() -> None:
 def events() -> None:
     """the API and a webhook with a million events stored"""
     serving(1_000_000)
+
+
+def reconcile() -> None:
+    """100,000 addresses, each with a proof of its coin and a call for its token"""
+    for name, cost in books.reconciling().items():
+        print(f"  {name}: {cost}")
 
 
 def scale() -> None:
@@ -238,6 +255,7 @@ BENCHMARKS = [
     cluster,
     addresses,
     events,
+    reconcile,
     scale,
 ]
 BY_NAME = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}

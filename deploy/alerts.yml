@@ -15,7 +15,16 @@ groups:
         expr: max by (chain) (chaintap_healthy) == 0
         for: 5m
         labels: { severity: page }
-        annotations: { summary: "{{ $labels.chain }} is not reporting deposits; /healthz has the cause and the next step." }
+        annotations: { summary: "{{ $labels.chain }} is not well; /healthz has the cause and the next step." }
+      - alert: ChaintapBooksDiffer
+        expr: max by (chain) (chaintap_balance_differences) > 0
+        labels: { severity: page }
+        annotations: { summary: "{{ $value }} balances of {{ $labels.chain }} differ from the books." }
+      - alert: ChaintapBooksUnchecked
+        expr: max by (chain) (chaintap_balances_unknown) > 0
+        for: 1h
+        labels: { severity: ticket }
+        annotations: { summary: "{{ $value }} balances of {{ $labels.chain }} could not be compared." }
       - alert: ChaintapFailedBlocks
         expr: max by (chain) (chaintap_failed_blocks) > 0
         for: 10m
