@@ -65,7 +65,7 @@ pub async fn explain(
     question: Result<Query<Question>, QueryRejection>,
 ) -> Reply<Explanation> {
     let Question { tx_hash, chain, block } = question?.0;
-    pasted_tx_hash(&tx_hash).map_err(Problem::bad_request)?;
+    let hash = pasted_tx_hash(&tx_hash).map_err(Problem::bad_request)?;
     let (has_all, mut chains) = (starting.get().is_empty(), desk.chains.lock().clone());
     chains.retain(|books| chain.as_ref().is_none_or(|wanted| *wanted == books.chain));
     chains.iter_mut().for_each(|books| books.store = books.store.with_patience(super::PATIENCE));
@@ -75,7 +75,7 @@ pub async fn explain(
     }
 
     let _turn = desk.turns.acquire().await.map_err(anyhow::Error::from)?;
-    let explanation = books::explain(&chains, &tx_hash, block.map(|block| block.min(MAX_HEIGHT))).await?;
+    let explanation = books::explain(&chains, hash, block.map(|block| block.min(MAX_HEIGHT))).await?;
     match explanation.unanswered() {
         Some(cause) => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, cause)),
         None if explanation.status == Status::Unknown && chain.is_none() && !has_all => Err(not_started()),

@@ -16,16 +16,31 @@ pub struct Situation<'a> {
     pub assets: &'a Assets,
     pub listed: &'a [Listed],
     pub reads_traces: bool,
-    /// A store that has read no traces can take them up later.
-    pub can_add_traces: bool,
+    /// Transfers are numbered otherwise with traces than without, so a store cannot take them up later.
+    pub ids_depend_on_traces: bool,
     /// That of the watch list with which the block was last read, if that is known.
     pub version: Option<WatchVersion>,
 }
 
 impl Situation<'_> {
     /// `None` unless it is watched now.
-    pub fn watcher(&self, address: &Address) -> Option<&Watcher> {
+    fn watcher(&self, address: &Address) -> Option<&Watcher> {
         self.watchers.get(&address.key).filter(|watcher| !watcher.removed)
+    }
+
+    /// Whether there is such an end, and it is watched now.
+    pub fn is_watched(&self, end: &Option<Address>) -> bool {
+        end.as_ref().is_some_and(|address| self.watcher(address).is_some())
+    }
+
+    /// Whether the block may spend coins of ours that nothing shows to be so.
+    fn is_blind(&self) -> bool {
+        Some(self.height) <= self.status.blind_through
+    }
+
+    /// Whether a watched address has paid it, or is among those that have.
+    pub fn is_from_us(&self, transfer: &Transfer) -> bool {
+        self.is_watched(&transfer.from) || !(transfer.funded_by.is_empty() || self.is_blind())
     }
 
     /// The end that matters: a deposit is what people wait for.
@@ -56,104 +71,118 @@ impl Situation<'_> {
     }
 
     fn on_event(&self, event: &Event, transfer: &Transfer) -> String {
-        let wait = match transfer.locked_until {
-            _ if event.r#type.stage != Stage::Seen => String::new(),
-            Some(height) => format!(", to be confirmed once it can be spent, at block {height}"),
-            None => format!(
-                ", to be confirmed once its block is final and held ({})",
-                self.why_not_held().unwrap_or_default()
-            ),
+        let reported = format!("event {} has reported it as {}", event.seq, String::from(event.r#type));
+        let wait = match (event.r#type.stage, transfer.locked_until, self.why_not_held()) {
+            (Stage::Seen, Some(height), _) => format!("it is confirmed once it can be spent, at block {height}"),
+            (Stage::Seen, None, Some(cause)) => format!("it is confirmed once its block is final and held; {cause}"),
+            _ => String::new(),
         };
-        let credit = match () {
-            () if event.r#type.direction == Direction::Withdrawal => String::new(),
-            () if event.creditable => "; it is creditable".to_owned(),
-            () if event.role != Role::Deposit => {
-                format!("; it is not creditable, since the role is {}", event.role.name())
+        let credit = match (event.r#type.direction, event.creditable) {
+            (Direction::Withdrawal, _) => String::new(),
+            (Direction::Deposit, true) if event.r#type.stage == Stage::Seen => "do not credit it yet".to_owned(),
+            (Direction::Deposit, true) => "it is creditable".to_owned(),
+            (Direction::Deposit, false) => {
+                format!("it is not creditable, {}", self.why_not_creditable(event, transfer))
             }
-            () if event.own_funds => "; it is not creditable, since it is our own money".to_owned(),
-            () if self.was_listed(transfer) => {
-                "; it is not creditable, since an address of ours has signed it".to_owned()
-            }
-            () => "; it is not creditable, since the token was not listed".to_owned(),
         };
-        format!("event {} has reported it as {}{wait}{credit}", event.seq, String::from(event.r#type))
+        [reported, credit, wait].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ")
+    }
+
+    fn why_not_creditable(&self, event: &Event, transfer: &Transfer) -> String {
+        let is_own = |address| self.watcher(address).is_some_and(|watcher| watcher.role != Role::Payout);
+        if event.role != Role::Deposit {
+            format!("since the address's role was {}", event.role.name())
+        } else if event.own_funds && self.is_blind() {
+            "since it may be our own change, which seeding could not tell; look at it by hand".to_owned()
+        } else if transfer.is_conversion
+            || !transfer.funded_by.is_empty()
+            || transfer.parties().filter(|party| Some(*party) != transfer.to.as_ref()).any(is_own)
+        {
+            "since an address of ours has sent or signed it".to_owned()
+        } else if transfer.asset != NATIVE && !event.own_funds {
+            "most likely since the token was not listed then; no rescan changes an event, so book it by hand".to_owned()
+        } else {
+            "since it was our own money by the roles of the time".to_owned()
+        }
+    }
+
+    fn watch(&self, address: &Address) -> Command {
+        Command::Watch { chain: self.status.chain.clone(), address: address.text.clone(), since: self.height }
     }
 
     fn on_stranger(&self, transfer: &Transfer) -> String {
         let Some(address) = transfer.to.as_ref().or(transfer.from.as_ref()) else {
             return "it pays no address".to_owned();
         };
-        let (chain, text) = (self.status.chain.clone(), address.text.clone());
         let state = if self.watchers.contains_key(&address.key) { "is no longer watched" } else { "is not watched" };
+        // With the default role, a wallet's own change would become creditable.
         format!(
-            "{text} {state}; if it is yours, run {}",
-            Command::Watch { chain, address: text.clone(), since: self.height }
+            "{} {state}; if it is a customer's deposit address, run {}, and if it is another of yours, give it the \
+             role treasury there",
+            address.text,
+            self.watch(address)
         )
     }
 
-    /// Whether its asset was on the list when the block was read, as far as that is known.
-    fn was_listed(&self, transfer: &Transfer) -> bool {
-        let listed = self.listed.iter().find(|listed| listed.name == transfer.asset);
-        transfer.asset == NATIVE
-            || listed.is_some_and(|listed| self.version.is_none_or(|version| listed.since <= version))
+    /// Why a watched address has no event of it.
+    fn on_silence(&self, transfer: &Transfer, address: &Address, direction: Direction) -> (Outcome, String) {
+        let unheld = || self.why_not_held().map(|advice| (Outcome::NotScanned, advice));
+        self.by_settings(transfer, direction).or_else(unheld).unwrap_or_else(|| self.by_past(transfer, address))
     }
 
-    fn on_silence(&self, transfer: &Transfer, address: &Address, direction: Direction) -> (Outcome, String) {
-        let (rescan, listing) = (self.rescan(), self.assets.listing(transfer));
-        if transfer.amount.is_zero() {
-            return (Outcome::Zero, "an amount of zero makes no event, and anyone can send one in any name".to_owned());
-        } else if listing == Listing::Excluded {
-            let advice = format!(
-                "the token {} is not listed; if it is the real one, add it to the assets file, restart the scan, and run {rescan}",
-                transfer.asset
-            );
-            return (Outcome::UnlistedAsset, advice);
-        } else if listing == Listing::BelowMinimum && direction == Direction::Deposit {
-            let minimum = self.assets.iter().find(|(name, _)| **name == transfer.asset).map(|(_, asset)| asset.minimum);
-            let advice = format!(
-                "it is below the minimum of {}; to report it, lower that in the assets file, restart the scan, and run {rescan}",
-                minimum.unwrap_or_default()
-            );
-            return (Outcome::BelowMinimum, advice);
-        } else if transfer.is_traced && !self.reads_traces {
-            let cure = match self.can_add_traces {
-                true => format!("restart the scan with {}, then run {rescan}", Setting::Traces),
-                false => "book it by hand; only a new store can read traces".to_owned(),
-            };
-            return (Outcome::NeedsTraces, format!("a contract has sent it, which only a trace shows; {cure}"));
-        } else if let Some(advice) = self.why_not_held() {
-            return (Outcome::NotScanned, advice);
-        }
-
-        let was_watched =
-            self.watcher(address).zip(self.version).is_some_and(|(watcher, version)| watcher.since <= version);
-        match () {
-            () if was_watched && listing != Listing::Unlisted && !self.was_listed(transfer) => {
-                (Outcome::UnlistedAsset, format!("the token was not yet listed when the block was read; run {rescan}"))
+    /// `Some` if it would make no event even now.
+    fn by_settings(&self, transfer: &Transfer, direction: Direction) -> Option<(Outcome, String)> {
+        let (rescan, asset) = (self.rescan(), &transfer.asset);
+        let after_the_edit = format!("in the assets file, restart the scan, and run {rescan}");
+        Some(match self.assets.listing(transfer) {
+            _ if transfer.amount.is_zero() => {
+                (Outcome::Zero, "an amount of zero makes no event, and anyone can send one in any name".to_owned())
             }
-            () if was_watched && transfer.is_traced => {
-                (Outcome::NeedsTraces, format!("the block was read before the scan read traces; run {rescan}"))
+            Listing::Excluded => {
+                let advice =
+                    format!("the token {asset} is not listed; if it is the real one, list it {after_the_edit}");
+                (Outcome::UnlistedAsset, advice)
             }
-            () if was_watched => {
-                let cause = "when the block was read, the address was off the list or the minimum was higher";
-                (Outcome::WatchedLater, format!("{cause}; run {rescan}"))
+            Listing::BelowMinimum if direction == Direction::Deposit => {
+                let minimum = self.assets.iter().find(|(name, _)| *name == asset)?.1.minimum;
+                let advice = format!("it is below the minimum of {minimum}; to report it, lower that {after_the_edit}");
+                (Outcome::BelowMinimum, advice)
             }
-            () => {
-                let since = Command::Watch {
-                    chain: self.status.chain.clone(),
-                    address: address.text.clone(),
-                    since: self.height,
+            _ if transfer.is_traced && !self.reads_traces => {
+                let cure = match self.ids_depend_on_traces {
+                    false => format!("restart the scan with {}, then run {rescan}", Setting::Traces),
+                    true => "book it by hand; only a new store can read traces".to_owned(),
                 };
-                let advice = format!(
-                    "the address was added after the block was read; run {rescan}, or for all since then {since}"
-                );
-                (Outcome::WatchedLater, advice)
+                (Outcome::NeedsTraces, format!("a contract has sent it, which only a trace shows; {cure}"))
             }
-        }
+            _ => return None,
+        })
+    }
+
+    /// It would make an event now, so its block was read under other settings.
+    fn by_past(&self, transfer: &Transfer, address: &Address) -> (Outcome, String) {
+        let is_newer = |since: WatchVersion| self.version.is_some_and(|version| since > version);
+        let (outcome, cause) = if self.watcher(address).is_some_and(|watcher| is_newer(watcher.since)) {
+            (Outcome::WatchedLater, "the address was added after the block was read")
+        } else if self
+            .listed
+            .iter()
+            .any(|listed| listed.name == transfer.asset && listed.name != NATIVE && is_newer(listed.since))
+        {
+            (Outcome::UnlistedAsset, "the token was listed after the block was read")
+        } else if transfer.is_traced {
+            (Outcome::NeedsTraces, "the block was most likely read before the scan read traces")
+        } else {
+            (
+                Outcome::WatchedLater,
+                "when the block was read, the address was not watched or the assets file was another",
+            )
+        };
+        (outcome, format!("{cause}; run {}", self.rescan()))
     }
 
     /// `None` if the block is held.
-    fn why_not_held(&self) -> Option<String> {
+    pub fn why_not_held(&self) -> Option<String> {
         let (status, height, rescan) = (self.status, self.height, self.rescan());
         let holds = |[first, last]: &Range| (*first..=*last).contains(&height);
         if status.covered.iter().any(holds) {

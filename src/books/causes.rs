@@ -42,6 +42,7 @@ impl Circumstances<'_> {
         }
 
         let rescan = rescan(*suspect.start()..=*heights.end());
+        let rewind = Command::Rewind { chain: Some(chain.clone()), to: Some(suspect.start().saturating_sub(1)) };
         let is_coin = account.asset == NATIVE;
         let unseen = if is_coin { self.params.unseen.coin } else { self.params.unseen.token };
         let by_hand = format!("book it by hand, and run {accept}");
@@ -63,6 +64,13 @@ impl Circumstances<'_> {
             _ if self.has_holdings => {
                 (unseen.to_owned(), format!("{by_hand}; with {} such coins are known", Setting::SeedCoins))
             }
+            // A rescan would mend the books and leave a false event standing.
+            _ if amount.is_negative() => (
+                unseen.to_owned(),
+                format!(
+                    "{by_hand}; but check its events with another node first: only {rewind} takes back a false one"
+                ),
+            ),
             _ => (unseen.to_owned(), format!("run {rescan} with another node; if the difference stays, {by_hand}")),
         };
         (format!("most likely {cause}"), advice)

@@ -39,8 +39,7 @@ impl Coins {
             return Ok(Err(gap));
         }
         let keys = owners.into_iter().map(|owner| owner.key).collect();
-        let oldest = |start: &Start| if start.has_unchecked_past() { start.base } else { start.origin() };
-        let oldest = ledger.starts(subjects, block).await?.iter().map(oldest).fold(block, Height::min);
+        let oldest = ledger.starts(subjects, block).await?.iter().map(Start::origin).fold(block, Height::min);
         let mut coins = books.store.holdings_spent_above(&books.chain, keys, oldest).await?;
 
         let above = || bridge.blocks(ledger.checkpoint + 1..=height);
@@ -78,7 +77,7 @@ impl DatedBalances for Coins {
         let balance = |account: Account| {
             let coins = self.0.get(&account.address.key).into_iter().flat_map(BTreeMap::values);
             let held = coins.filter(|coin| (coin.created_at..coin.spent_at).contains(&height));
-            Ok(Balance { amount: held.map(|coin| U256::from(coin.amount)).sum(), verified: false })
+            Ok(Balance::unproved(held.map(|coin| U256::from(coin.amount)).sum()))
         };
         accounts.into_iter().map(balance).collect()
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
 use super::ledger::{Ledger, Start, Subject};
@@ -13,7 +13,9 @@ use crate::model::{BlockHash, Height, gain};
 use crate::pool::{Fault, FaultKind};
 use crate::store::Opening;
 
-const AT_ONCE: usize = 16;
+const OPENINGS_AT_ONCE: usize = 16;
+/// Each step reads the store, whose connections the scan needs too.
+const SEARCHES_AT_ONCE: usize = 2;
 /// A search takes some twenty calls, and a token that rebases makes every balance differ.
 const MOST_SEARCHES: usize = 100;
 
@@ -25,12 +27,36 @@ pub struct Memory {
     searches: usize,
 }
 
+impl Memory {
+    fn note(&self, height: Height, balances: &Answers<Balance>) {
+        if let Some(Err(fault @ Fault { kind: FaultKind::Absent, .. })) = balances.first()
+            && !self.is_gone(height)
+        {
+            *self.gone.lock() = Some((height, fault.clone()));
+        }
+    }
+
+    /// Whether the nodes are known to have dropped a block's state.
+    pub fn is_gone(&self, height: Height) -> bool {
+        self.gone.lock().as_ref().is_some_and(|(gone, _)| height <= *gone)
+    }
+
+    /// In a node's words, if one has said so.
+    pub fn why_gone(&self) -> String {
+        self.gone.lock().as_ref().map(|(_, fault)| fault.to_string()).unwrap_or_default()
+    }
+}
+
 /// One comparison of some accounts.
 pub struct Dated<'a> {
     pub ledger: &'a Ledger<'a>,
     pub node: &'a dyn DatedBalances,
     pub block: Height,
     pub held: Option<BlockHash>,
+    /// The block is the checkpoint, at which every listed token should exist.
+    pub is_latest: bool,
+    /// An opening that is kept gives way to an older one of the node's, where the books reach further back.
+    pub rereads: bool,
 }
 
 impl Dated<'_> {
@@ -38,6 +64,7 @@ impl Dated<'_> {
     pub async fn compare(&self, subjects: &[Subject], memory: &mut Memory) -> Result<Vec<Verdict>> {
         let accounts = subjects.iter().map(|subject| subject.account.clone()).collect();
         let actuals = self.node.at(self.block, self.held.as_ref(), accounts).await;
+        memory.note(self.block, &actuals);
         let mut starts = self.ledger.starts(subjects, self.block).await?;
         let lacks = self.read_openings(subjects, &actuals, &mut starts, memory).await;
 
@@ -46,7 +73,8 @@ impl Dated<'_> {
         let mut verdicts = Vec::new();
         for (index, actual) in actuals.into_iter().enumerate() {
             let (Start { base, opening }, moved) = (starts[index], moved[index]);
-            let reading = match actual {
+            let reading = match actual.and_then(|balance| if self.is_latest { balance.existing() } else { Ok(balance) })
+            {
                 Ok(balance) => Reading::at(self.block, balance),
                 Err(fault) => {
                     verdicts.push(Verdict::unknown(self.block, fault));
@@ -78,7 +106,8 @@ impl Dated<'_> {
     ) -> BTreeMap<usize, Fault> {
         let mut by_base: BTreeMap<Height, Vec<usize>> = BTreeMap::new();
         for (index, start) in starts.iter().enumerate() {
-            if actuals[index].is_ok() && start.base < self.block && start.has_unchecked_past() {
+            let is_wanted = start.opening.is_none_or(|kept| self.rereads && kept.since > start.base);
+            if is_wanted && actuals[index].is_ok() && start.base < self.block {
                 by_base.entry(start.base).or_default().push(index);
             }
         }
@@ -87,7 +116,8 @@ impl Dated<'_> {
             indices.into_iter().zip(balances).map(|(index, balance)| (index, base, balance)).collect::<Vec<_>>()
         };
         let mut lacks = BTreeMap::new();
-        for (index, base, balance) in stream::iter(by_base.into_iter().rev()).map(read).buffered(AT_ONCE).concat().await
+        for (index, base, balance) in
+            stream::iter(by_base.into_iter().rev()).map(read).buffered(OPENINGS_AT_ONCE).concat().await
         {
             match balance {
                 Ok(Balance { amount, .. }) => {
@@ -106,10 +136,7 @@ impl Dated<'_> {
         }
         let balances =
             self.node.at(height, None, subjects.iter().map(|subject| subject.account.clone()).collect()).await;
-        if let Some(Err(fault @ Fault { kind: FaultKind::Absent, .. })) = balances.first() {
-            let mut gone = memory.gone.lock();
-            *gone = gone.take().filter(|(known, _)| *known > height).or(Some((height, fault.clone())));
-        }
+        memory.note(height, &balances);
         balances
     }
 
@@ -121,7 +148,8 @@ impl Dated<'_> {
         let wanted: Vec<_> = differing.take(MOST_SEARCHES - memory.searches).collect();
         memory.searches += wanted.len();
         let searches = wanted.iter().map(|(subject, opening, _)| self.search(subject, *opening, memory));
-        let found = futures::future::try_join_all(searches.collect::<Vec<_>>()).await?;
+        let found =
+            stream::iter(searches.collect::<Vec<_>>()).buffered(SEARCHES_AT_ONCE).try_collect::<Vec<_>>().await?;
         wanted.into_iter().zip(found).for_each(|((.., first_difference), found)| *first_difference = found);
         Ok(())
     }

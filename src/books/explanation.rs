@@ -16,7 +16,7 @@ pub struct Explanation {
 }
 
 /// Where a transaction stands on one chain.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, ToSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[schema(as = TransactionStatus)]
@@ -27,11 +27,12 @@ pub enum Status {
     Pending,
     /// No node of the chain has answered.
     Unanswered,
+    #[default]
     Unknown,
 }
 
 /// A transaction on one chain.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct Finding {
     pub chain: String,
     pub tx_hash: String,
@@ -62,7 +63,8 @@ pub struct Paid {
 /// One transfer, in the fields of an event.
 #[derive(Debug, Serialize, ToSchema)]
 pub struct ExplainedTransfer {
-    pub transfer_id: String,
+    /// Null if it has no event, and the scan would number it otherwise than this reading has.
+    pub transfer_id: Option<String>,
     pub chain: String,
     pub block_number: u64,
     pub tx_hash: Option<String>,
@@ -98,6 +100,13 @@ pub enum Outcome {
     Failed,
     NeedsTraces,
     NotScanned,
+}
+
+impl Finding {
+    /// With nothing known of a block.
+    pub(super) fn new(chain: &str, tx_hash: &str, status: Status) -> Self {
+        Self { chain: chain.to_owned(), tx_hash: tx_hash.to_owned(), status, ..Self::default() }
+    }
 }
 
 impl Explanation {

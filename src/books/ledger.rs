@@ -15,6 +15,8 @@ pub struct Subject {
     pub account: Account,
     /// The first version of the list that had both its address and its asset.
     pub version: WatchVersion,
+    /// The user has said that it had never been paid by then.
+    pub starts_empty: bool,
 }
 
 impl Subject {
@@ -36,11 +38,6 @@ impl Start {
     /// The block above which its movements count.
     pub fn origin(&self) -> Height {
         self.opening.map_or(self.base, |opening| opening.block)
-    }
-
-    /// Whether its books go back further than any comparison has, as they do at first and after a rescan.
-    pub fn has_unchecked_past(&self) -> bool {
-        self.opening.is_none_or(|opening| opening.since > self.base)
     }
 }
 
@@ -100,13 +97,10 @@ impl<'a> Ledger<'a> {
         let openings = self.books.store.openings(&self.books.chain, keys).await?;
         let start = |subject: &Subject| {
             let base = base(&self.steps, self.checkpoint, subject.version);
-            Start {
-                base,
-                opening: openings
-                    .get(&subject.key())
-                    .filter(|opening| (base..=block).contains(&opening.block))
-                    .copied(),
-            }
+            let kept = openings.get(&subject.key()).filter(|opening| (base..=block).contains(&opening.block));
+            let empty =
+                (subject.starts_empty && base <= block).then_some(Opening { block: base, amount: Net::ZERO, since: 0 });
+            Start { base, opening: kept.copied().or(empty) }
         };
         Ok(subjects.iter().map(start).collect())
     }

@@ -8,9 +8,13 @@ mod coins;
 mod dated;
 mod explain;
 mod explanation;
+mod head;
 mod ledger;
+mod line;
 mod present;
 mod reconcile;
+mod tally;
+mod transaction;
 mod verdict;
 
 use std::sync::Arc;
@@ -21,7 +25,8 @@ use tokio::time::timeout;
 pub use self::bridge::LONGEST as LONGEST_BRIDGE;
 pub use self::explain::explain;
 pub use self::explanation::{Explanation, Finding, Status};
-pub use self::reconcile::{Request, Tally};
+pub use self::reconcile::Request;
+pub use self::tally::Tally;
 use crate::chain::{Chain, Options, address_format};
 use crate::pool::{Fault, FaultKind};
 use crate::scanner::Heads;
@@ -57,6 +62,6 @@ impl Books {
 }
 
 async fn in_time<T>(reading: impl Future<Output = T>) -> Result<T, Fault> {
-    let cause = || FaultKind::TimedOut.because(format!("no endpoint has given the block within {PATIENCE:?}"));
+    let cause = || FaultKind::TimedOut.because(format!("no endpoint has answered within {PATIENCE:?}"));
     timeout(PATIENCE, reading).await.map_err(|_| cause())
 }

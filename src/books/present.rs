@@ -110,7 +110,7 @@ impl Present<'_, '_> {
             ));
         }
         let held = (block.min(self.ledger.checkpoint), self.unheld(subject, 0..=block));
-        let reading = Reading { block, balance: Balance { amount: balance.amount, verified: false }, held };
+        let reading = Reading { block, balance: Balance::unproved(balance.amount), held };
         match start.opening.map_or(Verdict::Opened(reading), |opening| Verdict::of(reading, opening, moved)) {
             agrees @ Verdict::Agrees { .. } => Step::Settled(agrees),
             _ if is_blurred => Step::Again(Verdict::unknown(block, RESTLESS)),

@@ -1,22 +1,31 @@
 //! One run over a chain's balances, a page of addresses at a time.
 
+use std::time::Duration;
+
 use anyhow::Result;
+use tokio::time::sleep;
 
 use super::Books;
 use super::bridge::Bridge;
-use super::causes::{Circumstances, Difference};
-use super::coins::Coins;
+use super::causes::Circumstances;
+use super::coins::{Coins, without_guesses};
 use super::dated::{Dated, Memory};
+use super::head::AtHead;
 use super::ledger::{Ledger, Subject};
+use super::line::line;
 use super::present::Present;
-use super::verdict::{Reading, Verdict};
+use super::tally::Tally;
+use super::verdict::Verdict;
 use crate::chain::{Account, Balances};
 use crate::error::BadInput;
-use crate::model::{Address, Height, NATIVE};
+use crate::model::{Address, Height, MAX_HEIGHT, NATIVE};
 use crate::settle::Watchers;
 use crate::status::{Agreement, Comparison};
 use crate::store::{Note, Standing};
 use crate::watch::WatchVersion;
+
+/// A node makes one search of its coins at a time, and confirmations may be waiting for another.
+const TURN_FOR_SEEDING: Duration = Duration::from_secs(5);
 
 /// Which balances to compare. By default, all at the checkpoint.
 #[derive(Default)]
@@ -26,53 +35,6 @@ pub struct Request {
     pub assets: Option<Vec<String>>,
     /// The chain's balance becomes the opening one wherever the books do not agree.
     pub accepts: bool,
-}
-
-/// How a run has gone so far.
-#[derive(Clone, Debug, Default)]
-pub struct Tally {
-    /// About how many balances there are in all.
-    pub expected: u64,
-    pub agreeing: u64,
-    pub differing: u64,
-    pub opened: u64,
-    pub accepted: u64,
-    pub unknown: u64,
-    /// Why the first unknown one is.
-    pub error: Option<String>,
-}
-
-impl Tally {
-    /// How many balances it has come to.
-    pub fn done(&self) -> u64 {
-        self.agreeing + self.differing + self.opened + self.accepted + self.unknown
-    }
-
-    fn count(&mut self, line: &Comparison) {
-        *match line.outcome {
-            Agreement::Agrees => &mut self.agreeing,
-            Agreement::Differs => &mut self.differing,
-            Agreement::Opened => &mut self.opened,
-            Agreement::Accepted => &mut self.accepted,
-            Agreement::Unknown => &mut self.unknown,
-        } += 1;
-        if line.outcome == Agreement::Unknown && self.error.is_none() {
-            self.error.clone_from(&line.cause);
-        }
-    }
-}
-
-impl std::fmt::Display for Tally {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} balances, of which {} agree", self.done(), self.agreeing)?;
-        let others = [
-            (self.differing, "differ"),
-            (self.opened, "are read for the first time"),
-            (self.accepted, "are accepted"),
-            (self.unknown, "could not be compared"),
-        ];
-        others.iter().filter(|(count, _)| *count > 0).try_for_each(|(count, what)| write!(f, ", {count} {what}"))
-    }
 }
 
 /// Takes the lines of each page, and the tally with them.
@@ -88,6 +50,7 @@ struct Run<'a> {
     memory: Memory,
     /// Whether the chain has such a thing.
     has_traces: bool,
+    has_searched_coins: bool,
 }
 
 impl Books {
@@ -106,6 +69,7 @@ impl Books {
             bridge: Bridge::new(self),
             memory: Memory::default(),
             has_traces: self.opened_with_traces(true).is_some(),
+            has_searched_coins: false,
         };
         let assets = self.assets(request).await?;
         let addresses = match &request.addresses {
@@ -140,8 +104,13 @@ impl Books {
     async fn assets(&self, request: &Request) -> Result<Vec<(String, WatchVersion)>> {
         let coin =
             self.heads.family.coin(&self.heads.identity.id).map(|_| (NATIVE.to_owned(), WatchVersion::default()));
-        let listed = self.store.listed(&self.chain).await?.into_iter().filter(|listed| listed.name != NATIVE);
-        let all = coin.into_iter().chain(listed.map(|listed| (listed.name, listed.since)));
+        let recorded = self.store.listed(&self.chain).await?;
+        // Until a scan of this format has recorded its list, no block has a token's movements.
+        let since = |name: &str| {
+            recorded.iter().find(|listed| listed.name == name).map_or(WatchVersion(i64::MAX), |listed| listed.since)
+        };
+        let tokens = self.heads.chain.params().assets.iter().filter(|(name, _)| *name != NATIVE);
+        let all = coin.into_iter().chain(tokens.map(|(name, _)| (name.clone(), since(name))));
         Ok(all.filter(|(name, _)| request.assets.as_ref().is_none_or(|wanted| wanted.contains(name))).collect())
     }
 }
@@ -153,6 +122,7 @@ fn subjects(watchers: Watchers, assets: &[(String, WatchVersion)]) -> Vec<Subjec
         subjects.extend(assets.iter().map(|(asset, listed)| Subject {
             account: Account { address: address.clone(), asset: asset.clone() },
             version: watcher.since.max(*listed),
+            starts_empty: watcher.unused && watcher.since >= *listed,
         }));
     }
     subjects
@@ -177,41 +147,52 @@ impl Run<'_> {
             subjects.iter().zip(verdicts).map(|(subject, verdict)| self.conclude(subject, verdict)).unzip();
         let Books { store, chain, .. } = self.books;
         store.keep_notes(chain, notes).await?;
-        let mut accepted = lines.iter().filter(|line| line.outcome == Agreement::Accepted);
-        if let Some(Comparison { address, asset, block, difference, .. }) = accepted.next() {
-            let by =
-                difference.as_ref().map_or(String::new(), |difference| format!(", which differed by {difference}"));
-            let more = Some(accepted.count())
-                .filter(|more| *more > 0)
-                .map_or(String::new(), |more| format!(", and {more} more"));
-            store.note_acceptance(chain, format!("{asset} of {address} at block {block}{by}{more}")).await?;
+        let accepted: Vec<_> = lines.iter().filter(|line| line.outcome == Agreement::Accepted).collect();
+        if let Some(Comparison { address, asset, block, difference, .. }) = accepted.first() {
+            let (count, by) = (accepted.len(), difference.as_deref().unwrap_or("an unknown amount"));
+            let detail =
+                format!("{count} balances at block {block}, first {asset} of {address}, which differed by {by}");
+            store.note_acceptance(chain, detail).await?;
         }
         Ok(lines)
     }
 
     async fn verdicts(&mut self, subjects: &[Subject]) -> Result<Vec<Verdict>> {
-        let Self { books, request, ledger, bridge, memory, .. } = self;
+        let Self { books, request, ledger, bridge, memory, has_searched_coins, .. } = self;
         ledger.refresh().await?;
         let block = request.at.unwrap_or(ledger.checkpoint);
         match self.balances {
             Balances::Dated(node) => {
                 let held = books.store.held_hash(&books.chain, block).await?;
-                Dated { ledger, node, block, held }.compare(subjects, memory).await
+                let dated = Dated { ledger, node, block, held, is_latest: request.at.is_none(), rereads: true };
+                let verdicts = dated.compare(subjects, memory).await?;
+                if request.at.is_some() || !memory.is_gone(block) {
+                    return Ok(verdicts);
+                }
+                // Where finality takes long, a pruned node has dropped the state of every final block.
+                let node = &AtHead { node, heads: &books.heads };
+                let verdicts = Present { books, node, ledger, bridge, at: None }.compare(subjects).await?;
+                Ok(verdicts.into_iter().map(|verdict| verdict.lacking_the_past(memory.why_gone())).collect())
             }
             Balances::Present(node) => Present { books, node, ledger, bridge, at: request.at }.compare(subjects).await,
-            Balances::Unspent(node) => match Coins::load(books, node, subjects, block, ledger, bridge).await? {
-                Ok(coins) => {
-                    let verdicts = Dated { ledger, node: &coins, block, held: None }.compare(subjects, memory).await?;
-                    Ok(verdicts.into_iter().map(super::coins::without_guesses).collect())
+            Balances::Unspent(node) => {
+                if std::mem::replace(has_searched_coins, true) {
+                    sleep(TURN_FOR_SEEDING).await;
                 }
-                Err(gap) => Ok(vec![Verdict::unknown(block, gap); subjects.len()]),
-            },
+                let coins = match Coins::load(books, node, subjects, block, ledger, bridge).await? {
+                    Ok(coins) => coins,
+                    Err(gap) => return Ok(vec![Verdict::unknown(block, gap); subjects.len()]),
+                };
+                // Its past lacks a coin that was spent unnoticed, which only the opening that is kept still has.
+                let dated = Dated { ledger, node: &coins, block, held: None, is_latest: false, rereads: false };
+                Ok(dated.compare(subjects, memory).await?.into_iter().map(without_guesses).collect())
+            }
         }
     }
 
     /// The line to show, and what to keep.
     fn conclude(&self, subject: &Subject, verdict: Verdict) -> (Comparison, Note) {
-        let mut line = self.line(&subject.account, &verdict);
+        let mut line = line(&subject.account, &verdict, &self.circumstances());
         let mut opening = verdict.next_opening();
         let is_in_doubt = matches!(line.outcome, Agreement::Differs | Agreement::Unknown);
         if let Some(reading) = verdict.reading().filter(|_| self.request.accepts && is_in_doubt) {
@@ -221,64 +202,11 @@ impl Run<'_> {
         }
         let standing = match line.outcome {
             Agreement::Differs => Standing::Differs(Box::new(line.clone())),
-            Agreement::Agrees | Agreement::Accepted => Standing::SettledAt(line.block),
-            Agreement::Opened | Agreement::Unknown => Standing::Unchanged,
+            Agreement::Unknown => Standing::Unchanged,
+            _ if self.request.accepts => Standing::Settled(0..=MAX_HEIGHT),
+            _ => Standing::Settled(line.opening_block.unwrap_or(line.block)..=line.block),
         };
         (line, Note { account: subject.key(), opening, standing })
-    }
-
-    fn line(&self, account: &Account, verdict: &Verdict) -> Comparison {
-        let reading = verdict.reading();
-        let actual = reading.map(|reading| reading.amount().to_string());
-        let at = |block, outcome| Comparison {
-            chain: self.books.chain.clone(),
-            address: account.address.text.clone(),
-            asset: account.asset.clone(),
-            block,
-            outcome,
-            expected: None,
-            actual: actual.clone(),
-            difference: None,
-            verified: reading.is_some_and(|reading| reading.balance.verified),
-            opening_block: None,
-            first_difference: None,
-            cause: None,
-            advice: None,
-        };
-        let even = |reading: &Reading, outcome, opening_block| Comparison {
-            expected: actual.clone(),
-            difference: Some("0".to_owned()),
-            opening_block: Some(opening_block),
-            ..at(reading.block, outcome)
-        };
-        match verdict {
-            Verdict::Agrees { reading, opening } => even(reading, Agreement::Agrees, opening.block),
-            Verdict::Opened(reading) => even(reading, Agreement::Opened, reading.block),
-            Verdict::Differs { reading, opening, expected, first_difference } => {
-                let (amount, heights) = (reading.amount() - *expected, opening.block + 1..=reading.block);
-                let (cause, advice) =
-                    self.circumstances().diagnose(Difference { account, amount, heights, first: *first_difference });
-                Comparison {
-                    expected: Some(expected.to_string()),
-                    difference: Some(amount.to_string()),
-                    opening_block: Some(opening.block),
-                    first_difference: *first_difference,
-                    cause: Some(cause),
-                    advice: Some(advice),
-                    ..at(reading.block, Agreement::Differs)
-                }
-            }
-            Verdict::TooOld { reading, base, cause } => Comparison {
-                cause: Some(format!("the node has no state of block {base}, where the books start ({cause})")),
-                advice: Some(
-                    "the next run counts from this reading; an archive node can check the time before".to_owned(),
-                ),
-                ..at(reading.block, Agreement::Unknown)
-            },
-            Verdict::Unknown { block, cause, .. } => {
-                Comparison { cause: Some(cause.clone()), ..at(*block, Agreement::Unknown) }
-            }
-        }
     }
 
     fn circumstances(&self) -> Circumstances<'_> {

@@ -48,7 +48,6 @@ pub enum Verdict {
     /// The node has no state as old as the books, which it should have.
     TooOld {
         reading: Reading,
-        base: Height,
         cause: String,
     },
     Unknown {
@@ -70,9 +69,14 @@ impl Verdict {
     /// With no opening to be had. An address starts with nothing at the least, and most do with just that.
     pub fn without_opening(reading: Reading, base: Height, moved: Net, cause: String) -> Self {
         if reading.amount() > moved {
-            return Self::TooOld { reading, base, cause };
+            return Self::TooOld { reading, cause };
         }
         Self::of(reading, Opening { block: base, amount: Net::ZERO, since: reading.block }, moved)
+    }
+
+    /// On a chain whose nodes can keep their past, a first reading is less than was asked for.
+    pub fn lacking_the_past(self, cause: String) -> Self {
+        if let Self::Opened(reading) = self { Self::TooOld { reading, cause } } else { self }
     }
 
     /// The node has given no balance.

@@ -35,6 +35,21 @@ pub struct Balance {
     pub amount: U256,
     /// It is proved against the block's hash.
     pub verified: bool,
+    /// There is no such asset at that block, so the amount is zero.
+    pub is_void: bool,
+}
+
+impl Balance {
+    /// On a node's word.
+    pub fn unproved(amount: U256) -> Self {
+        Self { amount, verified: false, is_void: false }
+    }
+
+    /// A token that is listed by mistake has no deposits and no balances, and so would always agree.
+    pub fn existing(self) -> Result<Self, Fault> {
+        let cause = "no contract has this token's address; the assets file may have another chain's";
+        if self.is_void { Err(FaultKind::Unprovable.because(cause)) } else { Ok(self) }
+    }
 }
 
 /// Nodes that answer for any block whose state they still have.
@@ -76,6 +91,17 @@ pub trait UnspentHoldings: Sync {
     async fn unspent(&self, owners: &[Address], least_height: Height) -> Result<Unspent, Fault>;
 }
 
+/// That one endpoint lacks something must hide no failure that may pass, and no failure may hide a lie.
+fn weight<T>(answer: &Result<T, Fault>) -> u8 {
+    match answer.as_ref().map_err(|fault| fault.kind) {
+        Err(FaultKind::Unsupported) => 0,
+        Err(FaultKind::Absent) => 1,
+        Err(FaultKind::False) => 3,
+        Err(_) => 2,
+        Ok(_) => 4,
+    }
+}
+
 /// Asks one endpoint after another, the best first, about the items that have no answer yet. Its calls go last.
 pub(super) async fn from_any<I: Clone, T, F: Future<Output = Answers<T>>>(
     pool: &Pool,
@@ -92,9 +118,7 @@ pub(super) async fn from_any<I: Clone, T, F: Future<Output = Answers<T>>>(
         let route = Route::new(needs, Urgency::Background).only(endpoint);
         let replies = ask(endpoint, route, open.iter().map(|index| items[*index].clone()).collect()).await;
         for (index, reply) in open.into_iter().zip(replies) {
-            // That one endpoint lacks it must hide neither a lie nor a failure that may pass.
-            let says_more = |fault: &Fault| !matches!(fault.kind, FaultKind::Absent | FaultKind::Unsupported);
-            if reply.is_ok() || !matches!(&answers[index], Some(Err(earlier)) if says_more(earlier)) {
+            if answers[index].as_ref().is_none_or(|earlier| weight(&reply) > weight(earlier)) {
                 answers[index] = Some(reply);
             }
         }

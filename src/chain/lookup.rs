@@ -4,8 +4,8 @@ use alloy_primitives::U256;
 
 use crate::model::{Address, Height};
 
-/// One endpoint's word on a transaction. It only says where to look.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// One endpoint's word on a transaction. It only says where to look. The more that a variant says, the earlier it is.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Whereabouts {
     Block(Height),
     /// It waits to be mined.

@@ -258,7 +258,9 @@ fn hide_unless_for_nodes(arg: clap::Arg) -> clap::Arg {
 
 #[derive(Clone, Args)]
 #[command(mut_args(hide_unless_for_nodes))]
-#[command(mut_arg("config", |arg| arg.help("Use this file's store; without --rpc, its chains too [default: chaintap.toml]")))]
+#[command(mut_arg("config", |arg| {
+    arg.help("Use this file's store; without --rpc, its chains too [default: chaintap.toml]")
+}))]
 pub struct NodeChoice {
     #[command(flatten)]
     pub chain: ChainSettings,
@@ -408,7 +410,7 @@ pub enum WatchCommand {
         /// Also report what they received and sent from this block on
         #[arg(long, value_name = "N", value_parser = height)]
         since: Option<Height>,
-        /// They have never been paid, so --seed-coins need not search for them
+        /// They have never been paid, so their books open with nothing and --seed-coins need not search
         #[arg(long)]
         unused: bool,
     },
@@ -422,7 +424,7 @@ pub enum WatchCommand {
         /// Also report what they received and sent from this block on
         #[arg(long, value_name = "N", value_parser = height)]
         since: Option<Height>,
-        /// They have never been paid, so --seed-coins need not search for them
+        /// They have never been paid, so their books open with nothing and --seed-coins need not search
         #[arg(long)]
         unused: bool,
     },

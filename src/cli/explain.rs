@@ -1,6 +1,6 @@
 //! `chaintap explain`.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 
 use super::args::ExplainArgs;
 use super::nodes::opened;
@@ -14,9 +14,9 @@ use crate::store::Denominations;
 
 /// It fails if the transaction was not found and some chain could not be asked.
 pub async fn explain(ExplainArgs { tx, block, chain, json, nodes }: ExplainArgs) -> Result<()> {
-    pasted_tx_hash(&tx).map_err(|cause| bad_input!("{cause}"))?;
+    let hash = pasted_tx_hash(&tx).map_err(|cause| bad_input!("{cause}"))?;
     let mut opened = opened(nodes, chain.as_deref()).await?;
-    let explanation = books::explain(&opened.books, &tx, block).await?;
+    let explanation = books::explain(&opened.books, hash, block).await?;
     if let Some(cause) = explanation.unanswered() {
         bail!(cause);
     }
@@ -26,7 +26,7 @@ pub async fn explain(ExplainArgs { tx, block, chain, json, nodes }: ExplainArgs)
     }
     let end = if explanation.status == Status::Unknown { opened.failures.pop() } else { None };
     opened.failures.iter().for_each(|failure| tracing::warn!("a chain was not asked: {}", advice::explain(failure)));
-    end.map_or(Ok(()), |failure| Err(failure.context("a chain was not asked")))
+    end.map_or(Ok(()), |failure| Err(anyhow!("a chain was not asked: {failure:#}")))
 }
 
 fn print(Explanation { chains, transfers, .. }: &Explanation, denominations: &Denominations) -> Result<()> {

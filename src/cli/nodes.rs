@@ -1,5 +1,7 @@
 //! The store and the nodes of a command that holds the one against the other.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use futures::future::join_all;
 
@@ -51,9 +53,18 @@ async fn connect(settings: ChainSettings, store: &Store) -> Vec<Result<Source>> 
     let connect = async |settings: &ChainSettings| Source::look_in(settings.source()?, store, Runtime::real()).await;
     match connect(&settings).await {
         Err(error) if matches!(error.downcast_ref(), Some(BadInput::EndpointsDiffer { .. })) => {
-            let each: Vec<_> =
-                settings.rpc.iter().map(|url| ChainSettings { rpc: vec![url.clone()], ..settings.clone() }).collect();
-            join_all(each.iter().map(connect)).await
+            let with = |rpc: Vec<String>| ChainSettings { rpc, ..settings.clone() };
+            let (mut by_chain, mut outcomes) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+            for url in &settings.rpc {
+                match connect(&with(vec![url.clone()])).await {
+                    Ok(source) => by_chain.entry(source.name).or_default().push(url.clone()),
+                    failure => outcomes.push(failure),
+                }
+            }
+            for urls in by_chain.into_values() {
+                outcomes.push(connect(&with(urls)).await);
+            }
+            outcomes
         }
         outcome => vec![outcome],
     }
@@ -71,11 +82,10 @@ pub async fn opened(choice: NodeChoice, only: Option<&str>) -> Result<Opened> {
         _ => chains.retain(|chain| only.zip(chain.name.as_deref()).is_none_or(|(wanted, name)| wanted == name)),
     }
 
-    let (mut sources, mut failures): (Vec<Source>, _) = (Vec::new(), Vec::new());
+    let (mut sources, mut failures) = (Vec::new(), Vec::new());
     for outcome in join_all(chains.into_iter().map(|chain| connect(chain, &store))).await.into_iter().flatten() {
         match outcome {
             Ok(source) if only.is_some_and(|name| name != source.name) => {}
-            Ok(source) if sources.iter().any(|other| other.name == source.name) => {}
             Ok(source) => sources.push(source),
             Err(error) => failures.push(error),
         }

@@ -115,6 +115,9 @@ async fn run(books: &Books, request: &Request, args: &ReconcileArgs) -> Result<T
     };
     let tally = books.reconcile(request, &mut report).await?;
     drop(progress);
+    if tally.done() == 0 && request.addresses.is_none() && request.assets.is_none() {
+        tracing::warn!("no address of {} is watched, so nothing was compared", books.chain);
+    }
     match args.json {
         true => tracing::info!("{}: {tally}", books.chain),
         false => drop(say!("{}: {tally}", books.chain)),

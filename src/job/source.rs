@@ -169,7 +169,10 @@ impl Source {
             }
             opened => (opened?, false),
         };
+        let answering = nodes.found.iter().flatten().count();
         let source = Self::watch(spec, nodes, stored.name.clone(), chain, options).await?;
+        // The slowest may be the one with the index or the archive.
+        source.heads.hear_from(answering).await;
         Ok(Self { reads_traces: source.reads_traces || lacks_traces, ..source })
     }
 

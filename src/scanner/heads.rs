@@ -102,6 +102,14 @@ impl Heads {
         !self.pool.covering(needs).is_empty() || self.hear_any(needs).await
     }
 
+    /// Waits a moment for so many endpoints to be up.
+    pub async fn hear_from(&self, count: usize) {
+        let are_up = |_| self.pool.covering(Needs::Head(0)).len() >= count;
+        if !are_up(Instant::now()) {
+            self.hear(HEARING, are_up).await;
+        }
+    }
+
     /// Comes before a question on which every endpoint should have its say.
     pub(super) async fn hear_all(&self) {
         let up = || self.pool.covering(Needs::Head(0)).len();

@@ -12,6 +12,8 @@ pub struct Watcher {
     pub address: String,
     /// The first version of the list that had it.
     pub since: WatchVersion,
+    /// It had never been paid when it was added.
+    pub unused: bool,
     pub label: Option<String>,
     pub role: Role,
     /// It was watched once.
@@ -39,6 +41,7 @@ pub struct WatchRow {
     pub has_memos: bool,
     pub removed: bool,
     pub added_version: WatchVersion,
+    pub unused: bool,
 }
 
 /// Lays the rows that apply to a chain over one another. The labels of memos are still to be filled in.
@@ -49,9 +52,11 @@ pub fn watchers(rows: Vec<WatchRow>, format: &AddressFormat) -> Watchers {
     rows.sort_by_key(|(own_spelling, row)| (row.is_for_one_chain, *own_spelling == row.address));
     let mut watchers = Watchers::new();
     for (address, row) in rows {
-        let first = Watcher { address, since: row.added_version, removed: row.removed, ..Watcher::default() };
+        let first =
+            Watcher { address, since: row.added_version, removed: row.removed, unused: true, ..Watcher::default() };
         let watcher = watchers.entry(row.key).or_insert(first);
         watcher.since = watcher.since.min(row.added_version);
+        watcher.unused &= row.unused;
         watcher.role = row.role.unwrap_or(watcher.role);
         if !row.removed {
             watcher.removed = false;

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::chain::{address_spellings, asset_spellings, tx_hash_spellings};
 use crate::error::{BadInput, bad_input};
-use crate::model::{EventType, Identity, Moment, NATIVE, StoredChain};
+use crate::model::{Denomination, EventType, Identity, Moment, NATIVE, StoredChain};
 use crate::store::{EventQuery, Store};
 
 /// An event must pass every part that is given.
@@ -76,15 +76,18 @@ pub async fn assets_named(store: &Store, chains: &[StoredChain], text: &str) -> 
         return Ok(vec![NATIVE.to_owned()]);
     }
     let mut assets = asset_spellings(&identities(chains), text);
-    for ((chain, asset), denomination) in store.denominations().await? {
-        let has_symbol = denomination.symbol.is_some_and(|symbol| symbol.eq_ignore_ascii_case(text));
-        if has_symbol && chains.iter().any(|stored| stored.name == chain) {
-            // Every chain calls its coin the same, so this would give other coins too.
-            if asset == NATIVE && chains.len() > 1 {
-                return Err(bad_input!("{text} is the coin of {chain}; name that chain too"));
-            }
-            assets.push(asset);
+    let mut known = store.denominations().await?;
+    known.retain(|(chain, _), _| chains.iter().any(|stored| stored.name == *chain));
+    let has_symbol =
+        |known: &Denomination| known.symbol.as_ref().is_some_and(|symbol| symbol.eq_ignore_ascii_case(text));
+    for ((chain, asset), _) in known.iter().filter(|(_, denomination)| has_symbol(denomination)) {
+        // Every chain's coin has one name, and so may two chains' tokens.
+        if known.iter().any(|((_, other), denomination)| other == asset && !has_symbol(denomination)) {
+            return Err(bad_input!(
+                "{text} is {asset} on {chain}, which is something else elsewhere; name the chain too"
+            ));
         }
+        assets.push(asset.clone());
     }
     if assets.is_empty() {
         return Err(bad_input!("an asset is `{NATIVE}`, a token's contract, or the symbol of a listed token"));

@@ -42,6 +42,11 @@ const COLUMNS: &[Column] = &[
     ("id", |event, _| Some(event.id.clone())),
 ];
 
+/// A memo is a stranger's text, and some spreadsheets start a new cell at a semicolon or a new row at a line's end.
+fn inert(cell: &str) -> String {
+    cell.replace(char::is_control, " ").split(';').map(as_text_cell).collect::<Vec<_>>().join(";")
+}
+
 /// The first line.
 pub fn heading() -> String {
     COLUMNS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(",") + "\n"
@@ -53,7 +58,18 @@ pub fn rows(events: &[Event], denominations: &Denominations) -> Result<Vec<u8>> 
     for event in events {
         let denomination = denominations.get(&(event.chain.clone(), event.asset.clone())).unwrap_or(&unknown);
         let cells = COLUMNS.iter().map(|(_, cell)| cell(event, denomination).unwrap_or_default());
-        sheet.write_record(cells.map(|cell| as_text_cell(&cell).into_owned()))?;
+        sheet.write_record(cells.map(|cell| inert(&cell)))?;
     }
     Ok(sheet.into_inner()?)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_part_of_a_cell_is_a_formula_or_steers_a_terminal() {
+        for (cell, expected) in [("a;b", "a;b"), ("=1+1", "'=1+1"), ("x;=1+1", "x;'=1+1"), ("\u{1b}[2J\n@x", " [2J @x")]
+        {
+            assert_eq!(super::inert(cell), expected);
+        }
+    }
 }

@@ -49,8 +49,8 @@ pub struct Note {
 /// What becomes of the difference that may be on record.
 pub enum Standing {
     Differs(Box<Comparison>),
-    /// One that was found at this block or below is gone.
-    SettledAt(Height),
+    /// The two agree from the first of these blocks to the last, so a difference that lay within them is gone.
+    Settled(Heights),
     Unchanged,
 }
 
@@ -78,12 +78,25 @@ pub fn status(tx: &mut Tx, job: &JobId) -> Result<BooksStatus> {
     })
 }
 
-/// Forgets what was read or found above a height.
-pub fn drop_above(tx: &mut Tx, chain: &str, height: Height) -> Result<()> {
-    for table in ["openings", "differences"] {
-        tx.execute(&format!("DELETE FROM {table} WHERE chain = $1 AND block_number > $2"), &values![chain, height])?;
+/// Takes the openings above a height down to it, by the movements that are still there, and forgets the differences.
+///
+/// To open anew would take in whatever was missed, and bring back what was accepted.
+pub fn rewind(tx: &mut Tx, chain: &str, height: Height) -> Result<()> {
+    let params = values![chain, height];
+    tx.execute("DELETE FROM differences WHERE chain = $1 AND block_number > $2", &params)?;
+    tx.execute("DELETE FROM openings WHERE chain = $1 AND block_number > $2 AND since > $2", &params)?;
+    let undone = "SELECT o.key, o.asset, o.amount, m.amount FROM openings o JOIN movements m \
+         ON m.chain = o.chain AND m.key = o.key AND m.asset = o.asset \
+         WHERE o.chain = $1 AND m.block_number > $2 AND m.block_number <= o.block_number";
+    let mut amounts = BTreeMap::new();
+    for (account, opening, moved) in tx.all::<(AccountKey, Net, Net)>(undone, &params)? {
+        *amounts.entry(account).or_insert(opening) -= moved;
     }
-    Ok(())
+    for ((key, asset), amount) in amounts {
+        let statement = "UPDATE openings SET amount = $4 WHERE chain = $1 AND key = $2 AND asset = $3";
+        tx.execute(statement, &values![chain, key, asset, amount])?;
+    }
+    tx.execute("UPDATE openings SET block_number = $2 WHERE chain = $1 AND block_number > $2", &params).map(drop)
 }
 
 fn keep_openings(tx: &mut Tx, chain: &str, notes: &[Note], checkpoint: Option<Height>) -> Result<()> {
@@ -105,20 +118,21 @@ fn keep_differences(tx: &mut Tx, chain: &str, notes: &[Note]) -> Result<()> {
     let mut rows = Vec::new();
     for Note { account: account @ (key, asset), standing, .. } in notes {
         match standing {
-            Standing::Differs(line) => {
-                rows.push(values![chain, key, asset, line.block, serde_json::to_string(line)?].into())
+            Standing::Differs(line) => rows
+                .push(values![chain, key, asset, line.opening_block, line.block, serde_json::to_string(line)?].into()),
+            Standing::Settled(heights) if on_record.contains(account) => {
+                let statement = "DELETE FROM differences WHERE chain = $1 AND key = $2 AND asset = $3 \
+                                 AND opening_block >= $4 AND block_number <= $5";
+                tx.execute(statement, &values![chain, key, asset, heights.start(), heights.end()])?;
             }
-            Standing::SettledAt(block) if on_record.contains(account) => {
-                let statement =
-                    "DELETE FROM differences WHERE chain = $1 AND key = $2 AND asset = $3 AND block_number <= $4";
-                tx.execute(statement, &values![chain, key, asset, block])?;
-            }
-            Standing::SettledAt(_) | Standing::Unchanged => {}
+            Standing::Settled(_) | Standing::Unchanged => {}
         }
     }
     let newer = "ON CONFLICT (chain, key, asset) DO UPDATE SET block_number = excluded.block_number, \
-         line = excluded.line WHERE excluded.block_number >= differences.block_number";
-    tx.insert("differences", "chain, key, asset, block_number, line", &mut rows.into_iter(), newer).map(drop)
+         opening_block = excluded.opening_block, line = excluded.line \
+         WHERE excluded.block_number >= differences.block_number";
+    tx.insert("differences", "chain, key, asset, opening_block, block_number, line", &mut rows.into_iter(), newer)
+        .map(drop)
 }
 
 impl Store {

@@ -48,7 +48,7 @@ pub fn refresh(tx: &mut Tx, chain: &str, filter: &AddressFilter, version: WatchV
     })
 }
 
-from_row!(WatchRow: key, is_for_one_chain, address, label, role, has_memos, removed, added_version);
+from_row!(WatchRow: key, is_for_one_chain, address, label, role, has_memos, removed, added_version, unused);
 
 /// What the list says of the addresses with these keys. The labels of memos are left out.
 pub fn rows_of(tx: &mut Tx, chain: &str, format: &AddressFormat, keys: BTreeSet<&Vec<u8>>) -> Result<Watchers> {
@@ -57,7 +57,7 @@ pub fn rows_of(tx: &mut Tx, chain: &str, format: &AddressFormat, keys: BTreeSet<
     }
     let any = tx.syntax().any;
     let statement = format!(
-        "SELECT key, chain <> '', address, label, role, has_memos, removed, added_version FROM watch \
+        "SELECT key, chain <> '', address, label, role, has_memos, removed, added_version, unused FROM watch \
          WHERE key = {any}($1) AND memo = '' AND (chain = '' OR chain = $2)"
     );
     Ok(settle::watchers(tx.all(&statement, &values![list(keys), chain])?, format))

@@ -111,6 +111,9 @@ impl Store {
     pub async fn moved(&self, chain: &str, spans: Vec<(AccountKey, Heights)>) -> Result<Vec<Net>> {
         let chain = chain.to_owned();
         self.read(move |tx| {
+            if let [(account, heights)] = &spans[..] {
+                return Ok(vec![sum(tx, &chain, account, heights.clone())?]);
+            }
             // Most addresses of an exchange are idle, and one statement rules those out.
             let filled = || spans.iter().filter(|(_, heights)| !heights.is_empty());
             let lowest = filled().map(|(_, heights)| *heights.start()).min().unwrap_or(0);

@@ -104,8 +104,8 @@ impl Store {
             coverage::drop_above(tx, &job.id, height)?;
             unskip(tx, &job.id, &above)?;
             datasets::delete(tx, job.id.name(), &above)?;
+            books::rewind(tx, job.id.name(), height)?;
             movements::drop_above(tx, job.id.name(), height)?;
-            books::drop_above(tx, job.id.name(), height)?;
             holdings::undate_above(tx, job.id.name(), height)?;
 
             let next_block = operator::next_block_after_rewind(&job, height);

@@ -1,6 +1,7 @@
 //! The coins that addresses held before a scan knew of them, on the node's word.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use alloy_primitives::utils::parse_units;
 use async_trait::async_trait;
@@ -8,6 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
+use tokio::time::sleep;
 
 use super::body::coin_id;
 use super::client::{Client, hash, hash_at};
@@ -20,6 +22,9 @@ use crate::pool::{Fault, FaultKind, Needs, Reply, Request, Route, Urgency};
 
 /// The node reads every unspent output of the chain, which takes minutes.
 const SCAN_TIMEOUT_FACTOR: u32 = 90;
+/// A node makes one scan at a time. Together these are half an hour.
+const WAIT_FOR_ANOTHER_SCAN: Duration = Duration::from_secs(10);
+const MOST_WAITS: u32 = 180;
 const BLOCKS_AT_ONCE: usize = 4;
 /// Each input with the output that it spends. Bitcoin Core has it since version 23; others answer without.
 const WITH_PREVOUTS: u8 = 3;
@@ -151,7 +156,14 @@ fn spent_from(
 #[async_trait]
 impl UnspentHoldings for Client {
     async fn unspent(&self, owners: &[Address], least_height: Height) -> Result<Unspent, Fault> {
-        self.search_unspent(owners, least_height, Urgency::Background).await
+        let mut waits = 0;
+        loop {
+            match self.search_unspent(owners, least_height, Urgency::Background).await {
+                Err(fault) if fault.message.contains("already in progress") && waits < MOST_WAITS => waits += 1,
+                outcome => return outcome,
+            }
+            sleep(WAIT_FOR_ANOTHER_SCAN).await;
+        }
     }
 }
 

@@ -144,10 +144,12 @@ fn addresses_are_matched_by_script() {
 #[test]
 fn seeded_amounts_do_not_pass_through_a_float() {
     let script = const_hex::encode(network("bitcoin").script(SEGWIT).unwrap());
-    let unspent = format!(r#"{{"txid":"{:064x}","vout":2,"scriptPubKey":"{script}","amount":9999999999.99999999}}"#, 1);
-    let reply = Reply::ok(format!(r#"{{"result":{{"success":true,"unspents":[{unspent}]}}}}"#));
-    let coin = coins::scanned(&reply, network("bitcoin")).unwrap().coins.remove(0).0;
-    assert_eq!((coin.amount, coin.id[0], coin.id[32]), (999_999_999_999_999_999, 1, 2));
+    for (coins, units) in [("9999999999.99999999", 999_999_999_999_999_999), ("5e-8", 5), ("1.5e-7", 15)] {
+        let unspent = format!(r#"{{"txid":"{:064x}","vout":2,"scriptPubKey":"{script}","amount":{coins}}}"#, 1);
+        let reply = Reply::ok(format!(r#"{{"result":{{"success":true,"unspents":[{unspent}]}}}}"#));
+        let coin = coins::scanned(&reply, network("bitcoin")).unwrap().coins.remove(0).0;
+        assert_eq!((coin.amount, coin.id[0], coin.id[32]), (units, 1, 2));
+    }
 }
 
 #[test]

@@ -125,6 +125,7 @@ CREATE TABLE differences (
     chain TEXT NOT NULL,
     key {bytes} NOT NULL,
     asset TEXT NOT NULL,
+    opening_block {integer} NOT NULL,
     block_number {integer} NOT NULL,
     line TEXT NOT NULL,
     PRIMARY KEY (chain, key, asset)

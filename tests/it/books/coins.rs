@@ -39,6 +39,10 @@ pub fn assert_old_coins_are_accounted_for(places: [Place; 2]) {
     let found = reconciled(&blind, &rpc, 3);
     assert_eq!(unsettled(&found, "difference first_difference"), ["-7800 null"]);
     assert!(text(&found[0]["advice"]).contains("--seed-coins"));
+    // A rewind loses neither the opening nor the difference.
+    blind.run("rewind --to 2");
+    scan(3);
+    reconciled(&blind, &rpc, 3);
     follow(&blind, &found[0]["advice"], &rpc);
     scan(4);
     for place in [&blind, &seeded] {

@@ -83,7 +83,7 @@ fn a_pruned_node_needs_one_reading_and_then_compares() {
     let pruned = |below: u64| format!("--rpc {}/stateless={below}", node.url);
     let first = reconciled(&place, &pruned(38), 1);
     assert!(
-        first.iter().all(|line| line["expected"].is_null() && text(&line["cause"]).contains("no state of block 0"))
+        first.iter().all(|line| line["expected"].is_null() && text(&line["cause"]).contains("no state from before"))
     );
 
     place.run(&format!("{} --assets assets.csv --traces", scan_to(50, &node.url)));
@@ -97,8 +97,52 @@ fn a_pruned_node_needs_one_reading_and_then_compares() {
     }
     // An archive looks behind the first reading.
     assert!(reconciled(&place, &format!("--rpc {}", node.url), 3).iter().all(|line| line["opening_block"] == 0));
-    assert_eq!(count(&reconciled(&place, &pruned(81), 1), "unknown"), 84);
+    assert_eq!(count(&reconciled(&place, &pruned(91), 1), "unknown"), 84);
     assert!(place.status()["books"]["differences"].as_u64() > Some(0));
+}
+
+#[test]
+fn a_node_without_the_state_of_any_final_block_is_compared_at_its_head() {
+    let (place, node) = scanned(50, 40, "--traces");
+    assert_eq!(count(&reconciled(&place, &format!("--rpc {}/stateless=48", node.url), 1), "unknown"), 84);
+    node.control(json!({ "mine": 20 }));
+    place.run(&format!("{} --assets assets.csv --traces", scan_to(60, &node.url)));
+    let found = reconciled(&place, &format!("--rpc {}/stateless=68", node.url), 0);
+    assert_eq!(lines(&found, "outcome opening_block block", &[]), ["agrees 40 70"; 84]);
+
+    // A rewind takes the openings down with it, since this node could give no others.
+    place.run("rewind --to 45");
+    let found = reconciled(&place, &format!("--rpc {}/stateless=68", node.url), 0);
+    assert_eq!(lines(&found, "outcome opening_block block", &[]), ["agrees 45 70"; 84]);
+}
+
+#[test]
+fn an_address_that_was_unused_starts_with_nothing_whatever_the_node_keeps() {
+    let (place, node) = scanned(40, 20, "--traces");
+    let address = Geth::address(7);
+    place.run(&format!("watch add {address} --unused"));
+    place.run(&format!("{} --assets assets.csv --traces", scan_to(30, &node.url)));
+    // On this chain every address holds something.
+    let found = reconciled(&place, &format!("--rpc {}/stateless=30 --address {address}", node.url), 3);
+    assert_eq!(lines(&found, "outcome expected", &[]), ["differs 0"; 2]);
+}
+
+#[test]
+fn a_difference_outlasts_a_gap_in_its_books() {
+    let (place, node) = scanned(60, 20, "--traces");
+    let rebasing = proxy(&node.url, |call, reply| {
+        if call["method"] == "eth_call" && call["params"][1] != "0x0" {
+            reply["result"] = json!(format!("0x{:064x}", 5));
+        }
+    });
+    let address = fs::read_to_string(place.path("watch.csv")).unwrap().lines().nth(5).unwrap()[..42].to_owned();
+    reconciled(&place, &format!("--rpc {rebasing} --address {address}"), 3);
+    place.run(&format!("{} --traces", scan_to(30, &node.url)));
+    place.run(&format!("{} --assets assets.csv --traces", scan_to(40, &node.url)));
+    reconciled(&place, &format!("--rpc {}", node.url), 0);
+    assert_eq!(place.status()["books"]["differences"], 1);
+    follow(&place, &place.status()["books"]["differing"][0]["advice"], &format!("--rpc {}", node.url));
+    assert_eq!(place.status()["books"]["differences"], 0);
 }
 
 #[test]

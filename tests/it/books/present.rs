@@ -64,7 +64,9 @@ fn antelope_explains_an_inline_transfer_that_a_scan_without_traces_has_missed() 
     let url =
         front(&node.url, |path, _| (path == "/v1/trace_api/get_transaction_trace").then(|| json!({ "block_num": 2 })));
     let hash = place.events()[1]["tx_hash"].clone();
-    assert_eq!(outcomes(&explained(&place, text(&hash), &format!("--rpc {url}"))), ["5 reported", "5 needs_traces"]);
+    let explanation = explained(&place, text(&hash), &format!("--rpc {url}"));
+    assert_eq!(outcomes(&explanation), ["5 reported", "5 needs_traces"]);
+    assert!(explanation["transfers"][1]["transfer_id"].is_null(), "the id may be another transfer's in this store");
     let unindexed = explained(&place, &"1".repeat(64), &format!("--rpc {}", node.url));
     assert!(text(&unindexed["chains"][0]["advice"]).contains("trace_api"));
 }
@@ -138,7 +140,10 @@ fn solana_counts_fees_and_sums_an_owners_token_accounts() {
     let (payout, answers) = (Tx::sol("hot", "stranger", 100), (slot.clone(), lamports.clone()));
     let url = front(&node.url(), move |_, call| {
         let (slot, lamports) = (answers.0.load(SeqCst), answers.1.load(SeqCst));
-        let tokens = |amount: u64| json!({ "account": { "data": { "parsed": { "info": { "tokenAmount": { "amount": amount.to_string() } } } } } });
+        let tokens = |amount: u64| {
+            let info = json!({ "tokenAmount": { "amount": amount.to_string() } });
+            json!({ "account": { "data": { "parsed": { "info": info } } } })
+        };
         let value = match text(&call["method"]) {
             "getMultipleAccounts" if slot == 1 => json!([{ "lamports": lamports }]),
             "getBalance" if slot > 1 => json!(lamports),

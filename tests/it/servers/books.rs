@@ -9,6 +9,8 @@ use crate::support::{Place, lines, proxy, text};
 
 const BLOCK_PRODUCER: &str = "0x0000000000000000000000000000000000000000";
 
+type Forgery = Box<dyn Fn(&mut Value) + Send + Sync>;
+
 /// A chain with a wrapped coin and a contract that pays out, and a hot wallet and a customer to watch.
 struct Exchange {
     place: Place,
@@ -102,6 +104,11 @@ fn payments_a_failure_dust_a_wrap_and_a_token_agree_and_a_contracts_payment_is_f
     exchange.scan("--traces");
     reconciled(place, node, 0);
     reconciled(place, &format!("{node} --at {paid_at} --asset native"), 0);
+
+    // A token of another chain has neither deposits nor balances.
+    place.write("assets.csv", format!("{CUSTOMER}\n"));
+    exchange.scan("--traces");
+    assert!(unsettled(&reconciled(place, node, 1), "cause")[0].contains("no contract"));
 }
 
 #[test]
@@ -112,7 +119,7 @@ fn a_forged_proof_is_refused_and_a_node_without_proofs_is_believed() {
     let height = exchange.scan("");
     let (place, url) = (&exchange.place, &exchange.anvil.url);
     let earlier = rpc(url, "eth_getProof", json!([CUSTOMER, [], format!("{:#x}", height - 1)]));
-    let forgeries: [Box<dyn Fn(&mut Value) + Send + Sync>; 5] = [
+    let forgeries: [Forgery; 5] = [
         Box::new(|proof| proof["balance"] = json!("0x3e9")),
         Box::new(|proof| proof["balance"] = json!("0x0")),
         Box::new(|proof| (proof["balance"], proof["accountProof"]) = (json!("0x0"), json!([proof["accountProof"][0]]))),
@@ -131,7 +138,8 @@ fn a_forged_proof_is_refused_and_a_node_without_proofs_is_believed() {
     }
     let plain = proxy(url, |call, reply| {
         if call["method"] == "eth_getProof" {
-            *reply = json!({ "id": 1, "error": { "code": -32602, "message": "distance to target block exceeds maximum proof window" } });
+            let message = "distance to target block exceeds maximum proof window";
+            *reply = json!({ "id": 1, "error": { "code": -32602, "message": message } });
         }
     });
     assert_eq!(lines(&reconciled(place, &format!("--rpc {plain} {only}"), 0), "actual verified", &[]), ["1000 false"]);

@@ -41,16 +41,13 @@ fn parsed<'a, T: serde::Deserialize<'a>>(result: Result<&'a RawValue, Fault>) ->
     serde_json::from_str(result.map_err(classed)?.get()).map_err(malformed)
 }
 
-/// What a call of `balanceOf` has returned. Before the token was made, that is nothing.
-fn returned_amount(returned: Hex) -> Result<U256, Fault> {
-    match returned.digits()? {
-        "" => Ok(U256::ZERO),
-        digits => Hex::Digits(digits.get(..64).ok_or_else(|| malformed("a balance of less than a word"))?).amount(),
-    }
-}
-
-fn unproved(amount: U256) -> Balance {
-    Balance { amount, verified: false }
+/// What a call of `balanceOf` has returned. Where there is no contract, that is nothing.
+fn returned(returned: Hex) -> Result<Balance, Fault> {
+    let word = match returned.digits()? {
+        "" => return Ok(Balance { is_void: true, ..Balance::unproved(U256::ZERO) }),
+        digits => digits.get(..64).ok_or_else(|| FaultKind::Unprovable.because("its balanceOf gives no number"))?,
+    };
+    Hex::Digits(word).amount().map(Balance::unproved)
 }
 
 #[async_trait]
@@ -129,7 +126,7 @@ impl Client {
             self.many(endpoint, route.attempts(3), "eth_getProof", params).make(
                 move |index, result: Result<&RawValue, _>| {
                     let amount = parsed::<AccountProof>(result)?.balance(owners[index], state_root)?;
-                    Ok(Balance { amount, verified: true })
+                    Ok(Balance { verified: true, ..Balance::unproved(amount) })
                 },
             )
         };
@@ -140,7 +137,7 @@ impl Client {
         let ask = |endpoint, route, owners: Vec<Address>| {
             let params = owners.iter().map(|owner| json!([format!("{owner:#x}"), quantity(height)])).collect();
             self.many(endpoint, route, "eth_getBalance", params)
-                .make(|_, result: Result<&RawValue, _>| parsed::<Hex>(result)?.amount().map(unproved))
+                .make(|_, result: Result<&RawValue, _>| parsed::<Hex>(result)?.amount().map(Balance::unproved))
         };
         from_any(&self.pool, Needs::Head(height), owners, ask).await
     }
@@ -150,7 +147,7 @@ impl Client {
             let call = |owner: &Address| json!({ "to": token, "data": format!("{BALANCE_OF}{:x}", owner.into_word()) });
             let params = owners.iter().map(|owner| json!([call(owner), quantity(height)])).collect();
             self.many(endpoint, route, "eth_call", params)
-                .make(|_, result: Result<&RawValue, _>| returned_amount(parsed(result)?).map(unproved))
+                .make(|_, result: Result<&RawValue, _>| returned(parsed(result)?))
         };
         from_any(&self.pool, Needs::Head(height), owners, ask).await
     }
