@@ -22,7 +22,8 @@ pub fn surcharge(receipt: &wire::Receipt, tx: &Transaction, gas_used: u64, diale
         surcharge = receipt.blob_gas_used.amount()?.saturating_mul(receipt.blob_gas_price.amount()?);
     }
     let is_since_jovian = receipt.da_footprint_gas_scalar.is_present();
-    if receipt.l1_fee.is_present() && (is_since_jovian || !dialect.prices_l1_in_gas) {
+    // Before Bedrock, Optimism's receipts name one even for a message from layer 1, which has no sender to pay it.
+    if receipt.l1_fee.is_present() && !tx.from.is_zero() && (is_since_jovian || !dialect.prices_l1_in_gas) {
         surcharge = surcharge.saturating_add(receipt.l1_fee.amount()?);
     }
     if receipt.operator_fee_scalar.or(receipt.operator_fee_constant).is_present() {

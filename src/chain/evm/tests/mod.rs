@@ -1,3 +1,5 @@
+mod books;
+
 use serde_json::{Value, json};
 
 use super::block::Block;
