@@ -70,7 +70,7 @@ impl Body for Executed {
     fn movements(&self, select: Select) -> Result<Movements, Fault> {
         let mut movements = Movements::from(transfers::transfers(self, select)?);
         if let Select::Watched(watched) = select {
-            movements.others = movements::movements(self, watched)?;
+            movements.others = movements::movements(self, watched);
         }
         Ok(movements)
     }

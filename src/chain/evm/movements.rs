@@ -9,21 +9,20 @@ use super::tokens::{Payment, TokenLog};
 use super::transaction::Transaction;
 use super::transfers::{BOOTLOADER, PAYMENT_LOGGER, canonical};
 use crate::model::{Movement, Net, gain};
-use crate::pool::Fault;
 use crate::watch::Snapshot;
 
-/// Those of the watched addresses. It fails if one is named as a sender and has not signed.
-pub fn movements(executed: &Executed, watched: &Snapshot) -> Result<Vec<Movement>, Fault> {
+/// Those of the watched addresses. The search for their transfers has proved the senders among them.
+pub fn movements(executed: &Executed, watched: &Snapshot) -> Vec<Movement> {
     let mut finder = Finder { executed, watched, found: Vec::new() };
     let producer = executed.block.header.miner.filter(|miner| watched.may_hold(&miner[..]));
     for (tx, receipt) in executed.transactions() {
-        finder.fee(tx, receipt)?;
+        finder.fee(tx, receipt);
         finder.wraps(tx, receipt);
         if let Some(producer) = producer {
             finder.add(producer, gain(executed.tip(tx, receipt)));
         }
     }
-    Ok(finder.found)
+    finder.found
 }
 
 struct Finder<'a> {
@@ -51,8 +50,8 @@ impl<'a> Finder<'a> {
         TokenLog::decode(log.topics(), self.data(log))?.payment()
     }
 
-    fn fee(&mut self, tx: &Transaction, receipt: &Receipt) -> Result<(), Fault> {
-        let Executed { block, rules, .. } = self.executed;
+    fn fee(&mut self, tx: &Transaction, receipt: &Receipt) {
+        let block = &self.executed.block;
         if block.dialect.has_ledger() {
             // Someone else may pay, so only the ledger tells whose fee it is.
             for log in
@@ -66,10 +65,8 @@ impl<'a> Finder<'a> {
         } else if self.watched.may_hold(&tx.from[..])
             && let Some(fee) = self.executed.fee(tx, receipt)
         {
-            block.check_sender(tx, rules)?;
             self.add(tx.from, -gain(fee));
         }
-        Ok(())
     }
 
     /// The `Deposit` and `Withdrawal` logs of wrapped coins. A listed token counts as one if it mints and burns by them.

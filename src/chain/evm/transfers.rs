@@ -42,7 +42,9 @@ pub fn transfers(executed: &Executed, select: Select) -> Result<Vec<Transfer>, F
             (transfer.tx_fee, transfer.nonce) = (executed.fee(tx, receipt), tx.signed_nonce());
         }
         let must_prove_sender = match select {
-            Select::Watched(_) | Select::Anyone => finder.found.len() > before,
+            // A watched sender is charged the fee, whatever else moves.
+            Select::Watched(watched) => finder.found.len() > before || watched.may_hold(&tx.from[..]),
+            Select::Anyone => finder.found.len() > before,
             Select::Everything => finder.found[before..].iter().any(|found| found.kind == Kind::NATIVE),
         };
         // A false sender would also hide the address of a contract that is created with value.

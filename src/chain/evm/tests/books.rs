@@ -35,6 +35,17 @@ async fn a_fee_counts_blobs_layer_1_and_the_operator() {
     }
 }
 
+#[tokio::test]
+async fn no_fee_is_charged_to_a_watched_address_that_has_not_signed() {
+    let (mut parts, ours, filter) = (recorded().await, format!("0x{OURS:040x}"), AddressFilter::default());
+    filter.extend(crate::watch::WatchVersion(1), |add| const_hex::decode(&ours).map(|key| add(&key))).unwrap();
+    let index = position(&parts[1], |receipt| receipt["logs"][0].is_object());
+    assert_eq!(parts[0]["transactions"][index]["value"], "0x0", "it is to make no transfer of its sender's");
+    (parts[0]["transactions"][index]["from"], parts[1][index]["from"]) = (json!(ours), json!(ours));
+    let fault = selected(&parts, rules("1337", Checks::default()), Select::Watched(&filter.snapshot())).unwrap_err();
+    assert!(fault.message.contains("not signed by its named sender"), "{fault}");
+}
+
 #[test]
 #[ignore = "needs the corpus"]
 fn recorded_fees_are_those_that_rosetta_takes_from_the_sender() {
