@@ -115,7 +115,7 @@ pub enum Unfinished {
     Halted { reason: String },
     #[error("stopped before the last block")]
     Stopped,
-    #[error("{count} balances differ from the books")]
+    #[error("the books differ from the chain in {count} of their balances")]
     BooksDiffer { count: u64 },
     #[error("relay {relay} has stopped at {cause}")]
     RelayStopped { relay: String, cause: String },

@@ -34,8 +34,9 @@ pub async fn reconcile(args: ReconcileArgs) -> Result<()> {
         match run(books, &request, &args).await {
             Ok(tally) => {
                 differing += tally.differing;
-                let unknown =
-                    |cause| anyhow!("{} balances of {} could not be compared: {cause}", tally.unknown, books.chain);
+                let unknown = |cause| {
+                    anyhow!("{} of the balances on {} could not be compared: {cause}", tally.unknown, books.chain)
+                };
                 failures.extend(tally.error.as_ref().map(unknown));
             }
             Err(error) => failures.push(error),
