@@ -74,7 +74,7 @@ async fn a_logs_index_counts_through_its_block_as_the_nodes_does() {
     assert!(found.len() > 5);
     for transfer in found {
         let index = position(&parts[1], |receipt| receipt["transactionHash"].as_str() == transfer.tx_hash.as_deref());
-        let log: usize = transfer.place.to_string().split(':').nth(1).unwrap().parse().unwrap();
+        let log: usize = transfer.place.split(':').nth(1).unwrap().parse().unwrap();
         assert_eq!(parts[1][index]["logs"][log]["logIndex"], format!("{:#x}", transfer.log_index.unwrap()));
     }
 }
