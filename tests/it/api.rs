@@ -115,6 +115,8 @@ fn health_and_metrics_tell_of_trouble_and_show_no_key() {
         "scan {nodes} --from 1 --watch watch.csv --listen 0 --webhook {echoing}/HOOKKEY --webhook-unsigned"
     ));
     place.wait_for_checkpoint(20);
+    // Some gauges of the books exist only after a run.
+    crate::books::reconciled(&place, &format!("--rpc {} --accept", node.url), 0);
     let api = scan.api();
     let health = || request("GET", &format!("{api}/healthz"), &[], &Value::Null);
     wait_until("health", || health().0 == 200);
