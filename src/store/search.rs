@@ -121,6 +121,10 @@ impl Store {
     pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>> {
         self.read(move |tx| {
             check_cursor(tx, query.after, query.after_id.as_deref())?;
+            // From its sixth run on, PostgreSQL plans a statement without its values, and would sort the whole log.
+            if let Some(statement) = tx.syntax().avoid_sorting {
+                tx.execute(statement, &[])?;
+            }
             select(tx, &query)
         })
         .await

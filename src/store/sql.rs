@@ -18,6 +18,8 @@ pub struct Syntax {
     /// `column = {any}($n)` holds for each item of a list. A statement takes one list at most, and may be run once for
     /// each of its items, so its order and limit hold only within an item.
     pub any: &'static str,
+    /// A statement after which the transaction's queries take their order from an index, if they need telling.
+    pub avoid_sorting: Option<&'static str>,
     /// Types of columns.
     pub serial: &'static str,
     pub integer: &'static str,

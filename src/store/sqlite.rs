@@ -26,6 +26,7 @@ const SYNTAX: Syntax = Syntax {
     for_no_key_update: "",
     for_key_share: "",
     any: "",
+    avoid_sorting: None,
     serial: "INTEGER PRIMARY KEY AUTOINCREMENT",
     integer: "INTEGER",
     bytes: "BLOB",

@@ -51,6 +51,7 @@ const SYNTAX: Syntax = Syntax {
     for_no_key_update: "FOR NO KEY UPDATE",
     for_key_share: "FOR KEY SHARE",
     any: "ANY",
+    avoid_sorting: Some("SET LOCAL enable_sort = off"),
     serial: "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
     integer: "BIGINT",
     bytes: "BYTEA",
