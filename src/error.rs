@@ -66,6 +66,12 @@ pub enum BadInput {
     NothingToSkip { heights: Heights },
     #[error("an address that is unused has no past; leave out one of unused and since")]
     UnusedHasNoPast,
+    #[error("no such wallet is watched; add a descriptor or an extended public key first")]
+    NoWallet,
+    #[error("several wallets could be meant; name one, by its descriptor, its key or a label of its own")]
+    WalletNotNamed,
+    #[error("the wallet has no further address; a descriptor needs a * to have more than one")]
+    WalletExhausted,
 
     #[error("two relays have the same name; give each a name of its own")]
     RelaysShareName,

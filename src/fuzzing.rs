@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use crate::chain::{address_format, family};
+use crate::chain::{family, formats};
 use crate::watch::{Assets, Entries};
 
 /// Gives the bytes to the parsers of the family with this name.
@@ -14,7 +14,7 @@ pub fn replies(name: &str, data: &[u8]) {
 pub fn watch_file(data: &[u8]) {
     let mut file = tempfile::NamedTempFile::new().expect("a temporary file");
     file.write_all(data).expect("room for it");
-    if let Ok(entries) = Entries::from_file(file.path(), address_format(&[]), None) {
+    if let Ok(entries) = Entries::from_file(file.path(), formats(&[]), None, None) {
         assert_eq!(entries.iter().count(), entries.len());
     }
     for family in ["evm", "antelope", "tron", "solana"].into_iter().filter_map(family) {

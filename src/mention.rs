@@ -15,6 +15,7 @@ pub enum Setting {
     From(Option<Height>),
     To(Height),
     Watch,
+    Gap,
     Assets,
     Name(String),
     Dialect,
@@ -38,6 +39,7 @@ pub enum Command {
     Rewind { chain: Option<String>, to: Option<Height> },
     Rescan { chain: String, heights: Heights },
     Watch { chain: String, address: String, since: Height },
+    Widen { chain: String, gap: u64 },
     Accept { chain: String, address: String, asset: String },
     Replay { relay: String, from: u64 },
 }

@@ -63,8 +63,17 @@ pub fn without_urls(text: &str) -> String {
 
 /// One line of bounded length.
 pub fn excerpt(text: &str) -> String {
-    let mut line = printable(&text.chars().take(LONGEST_EXCERPT).collect::<String>());
-    if text.chars().nth(LONGEST_EXCERPT).is_some() {
+    cut(text, LONGEST_EXCERPT)
+}
+
+/// The same, with room for advice that spells out several descriptors.
+pub fn long_excerpt(text: &str) -> String {
+    cut(text, 2 * LONGEST_EXCERPT)
+}
+
+fn cut(text: &str, length: usize) -> String {
+    let mut line = printable(&text.chars().take(length).collect::<String>());
+    if text.chars().nth(length).is_some() {
         line.push('…');
     }
     line

@@ -76,6 +76,8 @@ fn router(store: Store, guard: Guard) -> Router {
         .routes(routes!(events::stream))
         .routes(routes!(explain::explain))
         .routes(routes!(watch::list, watch::add, watch::remove))
+        .routes(routes!(watch::next))
+        .routes(routes!(watch::wallets))
         .routes(routes!(watch::rescan))
         .routes(routes!(health::status))
         .routes(routes!(health::health))

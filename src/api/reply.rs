@@ -8,7 +8,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::error::BadInput;
-use crate::redact::excerpt;
+use crate::redact::long_excerpt;
 use crate::store::{Store, StrayCursor};
 
 pub const MAX_BODY_BYTES: usize = 16 << 20;
@@ -29,7 +29,7 @@ pub struct Problem {
 impl Problem {
     /// A long cause is cut, since it may quote the request.
     pub fn new(status: StatusCode, error: impl ToString) -> Self {
-        Self { status, error: excerpt(&error.to_string()) }
+        Self { status, error: long_excerpt(&error.to_string()) }
     }
 
     /// The request itself is wrong.

@@ -11,8 +11,8 @@ use utoipa::{IntoParams, ToSchema};
 use super::reply::{Problem, Reply, page_size};
 use crate::model::{MAX_HEIGHT, Role};
 use crate::runtime::Runtime;
-use crate::store::{Removed, Store, Watched};
-use crate::watch::{Entries, Row};
+use crate::store::{HandOut, HandedOut, Removed, Store, Watched, WatchedBranch};
+use crate::watch::{Entries, Gap, Row};
 
 const MAX_ADDRESSES: usize = 100_000;
 
@@ -46,25 +46,79 @@ pub async fn list(State(store): State<Store>, page: Result<Query<Page>, QueryRej
     Ok(Json(WatchList { addresses, next }))
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct Wallets {
+    branches: Vec<WatchedBranch>,
+    /// Null on the last page.
+    next: Option<String>,
+}
+
+/// A page of the wallets, with a line for each branch on each chain. Their addresses are in the watch list.
+#[utoipa::path(get, path = "/v1/watch/wallets", params(Page), responses(
+    (status = 200, body = Wallets),
+    (status = "default", body = Problem),
+))]
+pub async fn wallets(State(store): State<Store>, page: Result<Query<Page>, QueryRejection>) -> Reply<Wallets> {
+    let Page { after, limit } = page?.0;
+    let limit = page_size(limit)?;
+    let branches = store.branches(after.as_deref().unwrap_or_default(), limit).await?;
+    let next = branches.last().filter(|_| branches.len() as u64 == limit).map(|last| last.cursor.clone());
+    Ok(Json(Wallets { branches, next }))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Next {
+    /// The descriptor, the key or the wallet's label. Without it, the only wallet for deposits.
+    #[serde(alias = "descriptor", alias = "address")]
+    wallet: Option<String>,
+    /// Comes with each of the address's events, such as an invoice's number.
+    label: Option<String>,
+    /// Needed if the wallet is on chains that spell its addresses differently.
+    chain: Option<String>,
+}
+
+/// Hands out a wallet's next unused address. No worker of the store gives it again, and it is watched from the reply on.
+#[utoipa::path(post, path = "/v1/watch/next", request_body = Next, responses(
+    (status = 200, body = HandedOut),
+    (status = "default", body = Problem),
+))]
+pub async fn next(State(store): State<Store>, next: Result<Json<Next>, JsonRejection>) -> Reply<HandedOut> {
+    let Next { wallet, label, chain } = next?.0;
+    Ok(Json(store.hand_out(HandOut { chain, wallet, label }).await?))
+}
+
 #[derive(Deserialize, ToSchema)]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(
-    expecting = "expected an address, or an object with address, label, memo and role (deposit, payout or treasury)"
+    expecting = "expected an address, or an object with address, label, memo, role (deposit, payout or treasury) and gap"
 )]
 enum Listed {
     Plain(String),
-    Labelled { address: String, label: Option<String>, memo: Option<String>, role: Option<Role> },
+    Labelled {
+        address: String,
+        label: Option<String>,
+        memo: Option<String>,
+        role: Option<Role>,
+        #[schema(value_type = Option<u64>)]
+        gap: Option<Gap>,
+    },
 }
 
 /// One address, or up to 100,000 in `addresses`. If any is wrong, nothing changes.
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Change {
+    /// An address, an output descriptor or an extended public key.
+    #[serde(alias = "descriptor", alias = "wallet")]
     address: Option<String>,
     label: Option<String>,
     memo: Option<String>,
     /// Without it an address keeps the role that it has, or is a `deposit` address.
     role: Option<Role>,
+    /// How many unused addresses to watch of a wallet. Without it, a wallet keeps its gap, or has 20.
+    #[schema(value_type = Option<u64>)]
+    gap: Option<Gap>,
     #[serde(default)]
     addresses: Vec<Listed>,
     /// Without it, every chain on which the address is one.
@@ -84,14 +138,16 @@ impl Change {
             label: self.label.as_deref().unwrap_or_default(),
             memo: self.memo.as_deref().unwrap_or_default(),
             role: self.role,
+            gap: self.gap,
         };
         let listed = self.addresses.iter().map(move |listed| match listed {
             Listed::Plain(address) => Row { address, ..shared },
-            Listed::Labelled { address, label, memo, role } => Row {
+            Listed::Labelled { address, label, memo, role, gap } => Row {
                 address,
                 label: label.as_deref().unwrap_or(shared.label),
                 memo: memo.as_deref().unwrap_or(shared.memo),
                 role: role.or(shared.role),
+                gap: gap.or(shared.gap),
             },
         });
         listed.chain(self.address.as_deref().map(|address| Row { address, ..shared }))
@@ -101,7 +157,7 @@ impl Change {
         if !(1..=MAX_ADDRESSES).contains(&(self.addresses.len() + self.address.iter().len())) {
             return Err(Problem::bad_request(format!("give an address, or 1 to {MAX_ADDRESSES} in addresses")));
         }
-        let format = store.address_format(self.chain.as_deref()).await?;
+        let format = store.formats(self.chain.as_deref()).await?;
         let read = move || {
             let mut entries = Entries::from_list(self.rows(), format)?;
             entries.are_unused = self.unused;

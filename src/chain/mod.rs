@@ -10,6 +10,7 @@ mod check;
 mod corpus;
 mod discover;
 mod evm;
+mod extended;
 mod jsonrpc;
 mod list;
 mod lookup;
@@ -36,9 +37,9 @@ pub use self::block::{Body, Bundle, Fetched, Lookup, Movements, Proof, Select};
 pub use self::check::{Check, Checks};
 pub use self::discover::{discover, identify, refuse_guise};
 pub use self::lookup::{Fate, Whereabouts};
-use self::spelling::hex_hash;
+use self::spelling::{NoWallet, hex_hash};
 pub use self::spelling::{
-    address_format, address_spellings, asset_spellings, pasted_tx_hash, portable_address_format, tx_hash_spellings,
+    address_format, address_spellings, asset_spellings, formats, pasted_tx_hash, portable_formats, tx_hash_spellings,
 };
 pub use self::state::{Dependent, Past, Seed, Seeder};
 use self::traces::{Tracer, traces_finding};
@@ -47,7 +48,7 @@ use crate::dataset::Dataset;
 use crate::mention::Setting;
 use crate::model::{Address, ChainHead, Denomination, Header, Height, Identity, Warning};
 use crate::pool::{EndpointId, Fault, FaultKind, Pool, Route};
-use crate::watch::Assets;
+use crate::watch::{Assets, Wallet};
 
 /// In the order in which an unknown node is tried.
 static FAMILIES: &[&dyn Family] = &[
@@ -95,6 +96,11 @@ pub trait Family: Sync {
 
     /// Reads an address of the chain with this id, or of any chain of the family.
     fn address(&self, id: Option<&str>, text: &str) -> Result<Address, String>;
+
+    /// Reads a descriptor or an extended public key in the same way.
+    fn wallet(&self, _id: Option<&str>, _text: &str) -> Result<Wallet, NoWallet> {
+        Err(NoWallet::Foreign("this chain has no extended keys; list its addresses".to_owned()))
+    }
 
     /// Whether `text` was most likely meant as an address of this family, so that its error is the one to show.
     fn resembles_address(&self, text: &str) -> bool;

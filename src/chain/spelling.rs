@@ -5,7 +5,20 @@ use std::sync::Arc;
 
 use super::{FAMILIES, Family, family};
 use crate::model::Identity;
-use crate::watch::AddressFormat;
+use crate::watch::{AddressFormat, Formats, Wallet, WalletFormat, check_wallet_text};
+
+/// Why a text is no wallet of a family.
+pub enum NoWallet {
+    /// It is of another family's kind, so that family has more to say.
+    Foreign(String),
+    Faulty(String),
+}
+
+impl From<String> for NoWallet {
+    fn from(cause: String) -> Self {
+        Self::Faulty(cause)
+    }
+}
 
 /// The family and id of each of these chains, or every family with no id if there is no chain.
 fn readers(chains: &[Identity]) -> Vec<(&'static dyn Family, Option<String>)> {
@@ -32,12 +45,42 @@ pub fn address_format(chains: &[Identity]) -> AddressFormat {
 /// As [`address_format`], for an address that chains which come later are to watch too.
 ///
 /// Litecoin takes Bitcoin's `3…` and spells it `M…`, which Bitcoin would no longer take.
-pub fn portable_address_format(chains: &[Identity]) -> AddressFormat {
+fn portable_address_format(chains: &[Identity]) -> AddressFormat {
     let (of_these, of_any) = (address_format(chains), address_format(&[]));
     Arc::new(move |text| match of_these(text)? {
         address if address.text == text => Ok(address),
         respelt => Ok(of_any(text).ok().filter(|address| address.key == respelt.key).unwrap_or(respelt)),
     })
+}
+
+fn wallet_format(chains: &[Identity]) -> WalletFormat {
+    let readers = readers(chains);
+    Arc::new(move |text| {
+        check_wallet_text(text)?;
+        let (mut read, mut faulty, mut foreign) = (None, None, None);
+        for (family, id) in &readers {
+            match family.wallet(id.as_deref(), text) {
+                Ok(wallet) => read = read.or(Some(wallet)),
+                Err(NoWallet::Faulty(cause)) => faulty = faulty.or(Some(cause)),
+                Err(NoWallet::Foreign(cause)) => foreign = foreign.or(Some(cause)),
+            }
+        }
+        let Some(wallet) = read else { return Err(faulty.or(foreign).unwrap_or_default()) };
+        // An account's xpub looks like one of Bitcoin's.
+        let elsewhere =
+            faulty.map(|cause| format!("a wallet is not watched on every chain that it may be meant for: {cause}"));
+        Ok(Wallet { caution: elsewhere.or(wallet.caution), ..wallet })
+    })
+}
+
+/// Reads the addresses and wallets of any of these chains, or of any chain at all if none is given.
+pub fn formats(chains: &[Identity]) -> Formats {
+    Formats { address: address_format(chains), wallet: wallet_format(chains) }
+}
+
+/// The same, for what chains that come later are to watch too.
+pub fn portable_formats(chains: &[Identity]) -> Formats {
+    Formats { address: portable_address_format(chains), wallet: wallet_format(chains) }
 }
 
 /// The ways in which the events of these chains spell an address.

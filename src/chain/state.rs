@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use crate::model::{Address, Height, Holding, HoldingId, Role, Transfer};
+use crate::model::{Address, Derived, Height, Holding, HoldingId, Role, Transfer};
 
 /// The part of a block that means something only together with earlier blocks.
 pub trait Dependent: Send + Sync {
@@ -34,6 +34,8 @@ pub struct Past<'a> {
     pub holdings: &'a BTreeMap<HoldingId, Holding>,
     /// `None` for an address that is not watched now.
     pub role_of: &'a dyn Fn(&Address) -> Option<Role>,
+    /// `None` for an address of no wallet.
+    pub derived: &'a dyn Fn(&Address) -> Option<Derived>,
     /// Seeding could not find every holding that this block may refer to.
     pub may_lack_holdings: bool,
 }

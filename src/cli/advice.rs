@@ -25,6 +25,7 @@ fn name_and_value(setting: &Setting) -> (&'static str, Value) {
         Setting::From(height) => ("from", height.map_or(Value::Nothing, |height| Value::Number(height.to_string()))),
         Setting::To(height) => ("to", Value::Number(height.to_string())),
         Setting::Watch => ("watch", Value::Text("FILE".to_owned())),
+        Setting::Gap => ("gap", Value::Nothing),
         Setting::Assets => ("assets", Value::Nothing),
         Setting::Name(name) => ("name", Value::Text(name.clone())),
         Setting::Dialect => ("dialect", Value::Nothing),
@@ -78,6 +79,7 @@ impl Spelling for Given {
             Command::Watch { chain, address, since } => {
                 format!("`chaintap watch add {address} --chain {chain} --since {since}`")
             }
+            Command::Widen { chain, gap } => format!("`chaintap watch add WALLET --chain {chain} --gap {gap}`"),
             Command::Accept { chain, address, asset } => {
                 format!("`chaintap reconcile --chain {chain} --address {address} --asset {asset} --accept`")
             }
@@ -127,6 +129,7 @@ fn on_mistake(mistake: &BadInput) -> Option<String> {
         BadInput::ChainListedTwice { .. } => "; give one [[chain]] all its endpoints".to_owned(),
         BadInput::NoStore { .. } => "; name it with --store or --config, or run a scan first".to_owned(),
         BadInput::ChainNotNamed { .. } => " with --chain".to_owned(),
+        BadInput::NoWallet | BadInput::WalletNotNamed => "; `chaintap watch list` shows the wallets".to_owned(),
         BadInput::UnknownRelay { .. } => "; `chaintap status` lists them".to_owned(),
         BadInput::UnknownDestination => "; --out is a folder or s3://BUCKET/PREFIX".to_owned(),
         BadInput::FolderInUse { .. } => "; to share the work, give both one --store".to_owned(),

@@ -12,6 +12,7 @@ use crate::error::bad_input;
 use crate::files::Format;
 use crate::model::{Height, Role};
 use crate::store::Location;
+use crate::watch::Gap;
 
 /// Reports every deposit and withdrawal on EVM, Bitcoin-family, Antelope, Tron and Solana chains exactly once.
 #[derive(Parser)]
@@ -199,8 +200,8 @@ impl ScanArgs {
 }
 
 fn hide_if_only_for_scans(arg: clap::Arg) -> clap::Arg {
-    let is_only_for_scans =
-        ["watch", "assets", "seed_coins", "stall_after", "reconcile_every", "listen"].contains(&arg.get_id().as_str());
+    let is_only_for_scans = ["watch", "gap", "assets", "seed_coins", "stall_after", "reconcile_every", "listen"]
+        .contains(&arg.get_id().as_str());
     if is_only_for_scans { arg.hide(true) } else { arg }
 }
 
@@ -394,8 +395,9 @@ pub struct Target {
 
 #[derive(Subcommand)]
 pub enum WatchCommand {
-    /// Watch these addresses
+    /// Watch these addresses or wallets
     Add {
+        /// An address, an output descriptor in quotes, or an extended public key
         #[arg(required = true, value_name = "ADDRESS")]
         addresses: Vec<String>,
         /// Comes with each of their events
@@ -407,6 +409,9 @@ pub enum WatchCommand {
         /// What they are for [default: the role that they have, or deposit]
         #[arg(long, ignore_case = true)]
         role: Option<Role>,
+        /// How many unused addresses to watch of each wallet [default: what it has, or 20]
+        #[arg(long, value_name = "N")]
+        gap: Option<Gap>,
         /// Also report what they received and sent from this block on
         #[arg(long, value_name = "N", value_parser = height)]
         since: Option<Height>,
@@ -414,13 +419,16 @@ pub enum WatchCommand {
         #[arg(long)]
         unused: bool,
     },
-    /// Watch the addresses in a file
+    /// Watch the addresses and wallets in a file
     Import {
         /// One address a line, or CSV with label, memo and role columns
         file: PathBuf,
         /// For the rows that name no role
         #[arg(long, ignore_case = true)]
         role: Option<Role>,
+        /// How many unused addresses to watch of each wallet [default: what it has, or 20]
+        #[arg(long, value_name = "N")]
+        gap: Option<Gap>,
         /// Also report what they received and sent from this block on
         #[arg(long, value_name = "N", value_parser = height)]
         since: Option<Height>,
@@ -428,7 +436,18 @@ pub enum WatchCommand {
         #[arg(long)]
         unused: bool,
     },
-    /// Stop watching these addresses; what has been seen of them is still settled
+    /// Print a wallet's next unused address, which is never handed out again
+    Next {
+        /// The descriptor, the key or the wallet's label [default: the only wallet for deposits]
+        wallet: Option<String>,
+        /// Comes with each of the address's events, such as an invoice's number
+        #[arg(long)]
+        label: Option<String>,
+        /// Print one JSON object, with the derivation
+        #[arg(long)]
+        json: bool,
+    },
+    /// Stop watching these addresses or wallets; what has been seen of them is still settled
     Remove {
         #[arg(required = true, value_name = "ADDRESS")]
         addresses: Vec<String>,

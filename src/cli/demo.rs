@@ -42,8 +42,8 @@ async fn prepare(store: &Store) -> Result<()> {
     }
     let watched = demo::watched();
     let role = |label: &str| label.starts_with("hot wallet").then_some(Role::Payout);
-    let rows = watched.iter().map(|(address, label)| Row { address, label, memo: "", role: role(label) });
-    let entries = Entries::from_list(rows, store.address_format(None).await?)?;
+    let rows = watched.iter().map(|(address, label)| Row { address, label, role: role(label), ..Row::default() });
+    let entries = Entries::from_list(rows, store.formats(None).await?)?;
     store.watch(None, Arc::new(entries), None).await.map(drop)
 }
 

@@ -11,6 +11,7 @@ mod operate;
 mod reconcile;
 mod serve;
 mod status;
+mod watch;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -24,6 +25,7 @@ use crate::config::Config;
 use crate::error::{BadInput, Unfinished};
 use crate::redact::{BEFORE_SECRETS, without_urls};
 use crate::runtime::STACK_BYTES;
+use crate::watch::{masked, may_be_secret};
 use crate::{mention, terminal};
 
 /// The exit status is 0, or 2 for a wrong call or input, or 3 for books that differ, or 1 for any other failure.
@@ -31,11 +33,13 @@ pub fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) if !error.use_stderr() => error.exit(),
-        // The parser quotes what it did not expect, which may be a URL with a key.
+        // The parser quotes what it did not expect, which may be a URL with a key, or a private key.
         Err(error) => {
             let text = error.render().to_string();
             let is_quoted_url = |arg: &str| BEFORE_SECRETS.iter().any(|mark| arg.contains(mark)) && text.contains(arg);
             let quotes_url = std::env::args_os().any(|arg| arg.to_str().is_some_and(is_quoted_url));
+            let line: Vec<_> = std::env::args_os().map(|arg| arg.to_string_lossy().into_owned()).collect();
+            let text = if may_be_secret(&line.join(" ")) { masked(&text) } else { text };
             let _ = write!(std::io::stderr(), "{}", if quotes_url { without_urls(&text) } else { text });
             return ExitCode::from(2);
         }
@@ -90,7 +94,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Reconcile(args) => reconcile::reconcile(args).await,
         Command::Explain(args) => explain::explain(args).await,
         Command::Status { store, json } => status::status(store, json).await,
-        Command::Watch { target, command } => operate::watch(target, command).await,
+        Command::Watch { target, command } => watch::watch(target, command).await,
         Command::Rescan { target, from, to } => operate::rescan(target, from, to).await,
         Command::Rewind { target, to } => operate::rewind(target, to).await,
         Command::Skip { target, block, to } => operate::skip(target, block, to).await,

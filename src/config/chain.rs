@@ -16,6 +16,7 @@ use crate::job::{OnHalt, ScanSpec, SourceSpec};
 use crate::mention::Setting;
 use crate::model::{Height, MAX_HEIGHT};
 use crate::pool::{self, Caps, EndpointOptions};
+use crate::watch::Gap;
 
 const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 const DEFAULT_MAX_REPLY_MB: u32 = 256;
@@ -36,9 +37,13 @@ pub struct ChainSettings {
     #[arg(long, value_name = "N", value_parser = height)]
     pub to: Option<Height>,
 
-    /// Add these addresses to the watch list: one a line, or CSV with label, memo and role columns
+    /// Add these addresses and wallets to the watch list: one a line, or CSV with label, memo and role columns
     #[arg(long, value_name = "FILE")]
     pub watch: Option<PathBuf>,
+
+    /// How many unused addresses to watch of each wallet in that file [default: 20]
+    #[arg(long, value_name = "N")]
+    pub gap: Option<Gap>,
 
     /// The tokens to report and credit: CSV with contract, symbol, decimals and minimum columns
     #[arg(long, value_name = "FILE")]
@@ -200,6 +205,7 @@ impl ChainSettings {
     pub fn scan(&self, on_halt: OnHalt) -> ScanSpec {
         ScanSpec {
             watch: self.watch.clone(),
+            gap: self.gap,
             datasets: self.datasets(),
             seeds: self.seed_coins,
             stall_after: self.stall_after.map(|time| time.0),

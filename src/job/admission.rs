@@ -8,16 +8,19 @@ use anyhow::Result;
 use super::worker::{OnHalt, Worker};
 use super::{Context, Source};
 use crate::backlog::JobSpec;
-use crate::chain::address_format;
+use crate::chain::formats;
 use crate::dataset::Dataset;
 use crate::error::BadInput;
+use crate::mention::Setting;
 use crate::model::{Height, JobId};
-use crate::watch::{AddressFormat, Entries};
+use crate::watch::{AddressFormat, Entries, Gap};
 
 /// What a scan does beside reading its chain.
 #[derive(Clone, Default)]
 pub struct ScanSpec {
     pub watch: Option<PathBuf>,
+    /// For the wallets in that file that name none.
+    pub gap: Option<Gap>,
     pub datasets: Vec<String>,
     /// Whether to look up what watched addresses held before the scan knew of them.
     pub seeds: bool,
@@ -44,11 +47,15 @@ impl Admission {
     pub async fn new(context: Context, source: Source, spec: ScanSpec) -> Result<Self> {
         let (store, name, params) = (&context.store, &source.name, source.params());
         let identity = source.heads.identity.clone();
-        let (datasets, format) = (source.datasets(&spec.datasets)?, address_format(std::slice::from_ref(&identity)));
+        let (datasets, formats) = (source.datasets(&spec.datasets)?, formats(std::slice::from_ref(&identity)));
         if spec.seeds && !source.confirms_in_order() {
             return Err(BadInput::NothingToSeed { chain: name.clone() }.into());
         }
-        let entries = spec.watch.as_deref().map(|path| Entries::from_file(path, format.clone(), None)).transpose()?;
+        let read = |path| Entries::from_file(path, formats.clone(), None, spec.gap);
+        let entries = spec.watch.as_deref().map(read).transpose()?;
+        if spec.gap.is_some() && entries.iter().all(|entries| entries.branches().is_empty()) {
+            tracing::warn!("{} is for the wallets of a watch file, so it does nothing here", Setting::Gap);
+        }
         let (from, to) = (source.spec.from, source.spec.to);
         let default_from = source.start.finalized.unwrap_or(0);
         let is_new = !store.chains().await?.iter().any(|stored| stored.name == *name);
@@ -76,13 +83,12 @@ impl Admission {
             spec.reconcile_every.map_or("never".to_owned(), |every| humantime::format_duration(every).to_string());
         settings.extend(to.is_none().then_some(("reconcile-every", interval)));
         let worker = Worker::join(context.clone(), context.member(JobId::scan(name), settings), None).await?;
-        Ok(Self { source, spec, worker, datasets, format, entries, first })
+        Ok(Self { source, spec, worker, datasets, format: formats.address, entries, first })
     }
 
     /// What the scan would do, for the doctor.
     pub fn summary(&self) -> String {
-        let addresses =
-            self.entries.as_ref().map(|entries| format!(", with {} addresses from its file", entries.len()));
+        let addresses = self.entries.as_ref().map(|entries| format!(", with {} from its file", entries.summary()));
         format!("it scans {} from block {}{}", self.source.name, self.first, addresses.unwrap_or_default())
     }
 }

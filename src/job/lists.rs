@@ -17,10 +17,10 @@ const MOST_NAMED: usize = 3;
 
 /// Adds the watch file's addresses to a chain's list.
 pub async fn import(store: &Store, chain: &str, path: &Path, entries: Entries) -> Result<()> {
-    let (listed, removed) = (entries.len(), store.removed(chain).await?);
+    let (listed, removed) = (entries.summary(), store.removed(chain).await?);
     let added = store.watch(Some(chain.to_owned()), Arc::new(entries), None).await?;
     store.record_watch_file(chain, std::path::absolute(path)?.to_string_lossy().into_owned()).await?;
-    tracing::info!("the watch file lists {listed} addresses, of which {added} are new or changed");
+    tracing::info!("the watch file lists {listed}, of which {added} are new or changed");
     let revived: Vec<_> =
         removed.difference(&store.removed(chain).await?).map(|(address, _)| address.clone()).collect();
     if !revived.is_empty() {

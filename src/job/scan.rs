@@ -63,6 +63,9 @@ impl Scan {
         if let Some((path, entries)) = spec.watch.as_deref().zip(entries) {
             lists::import(store, name, path, entries).await?;
         }
+        if let Some(cause) = store.adopt_wallets(name).await? {
+            tracing::warn!("a wallet of the list is watched on no chain, and on {name} it cannot be: {cause}");
+        }
         store.record_scan_rules(name, source.rules()).await?;
         // Only now, or workers that are running would read these blocks without the new addresses.
         store.widen(&worker.member.job, first).await?;

@@ -109,6 +109,8 @@ pub struct Event {
     pub nonce: Option<u64>,
     /// The log that tells of the transfer: on an EVM chain its index in the block, on Tron in the transaction.
     pub log_index: Option<u64>,
+    /// Where the address lies below its wallet's key, such as `0/17`. Null if it is watched by itself.
+    pub derivation: Option<String>,
 }
 
 impl Event {

@@ -2,6 +2,7 @@
 
 mod block;
 mod denomination;
+mod derived;
 mod event;
 mod head;
 mod height;
@@ -19,6 +20,7 @@ mod warning;
 
 pub use block::{BlockHash, BlockId, Failure, Hashes, Header, Link};
 pub use denomination::Denomination;
+pub use derived::Derived;
 pub use event::{Direction, Event, EventType, Stage};
 pub use head::ChainHead;
 pub use height::{Height, Heights, MAX_HEIGHT, count, describe, overlap};

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rayon::iter::{IntoParallelRefIterator, ParallelIterator};
 use tokio::sync::oneshot;
 
 /// Room for the deepest call trace that a reply may hold.
@@ -66,6 +67,15 @@ impl Runtime {
             }
         });
         receiver.await.expect("a panic in CPU work aborts the process")
+    }
+
+    /// Maps items on all cores, for work that is itself [`Self::blocking`].
+    pub fn map<T: Sync, U: Send>(&self, items: &[T], work: impl Fn(&T) -> U + Send + Sync) -> Vec<U> {
+        #[cfg(test)]
+        if self.simulated.is_some() {
+            return items.iter().map(work).collect();
+        }
+        items.par_iter().map(work).collect()
     }
 
     /// Runs work that waits for a disk or a database.

@@ -18,6 +18,8 @@ pub struct Claim {
     /// It draws on watched addresses in a way that only earlier blocks show, which cannot be known above a gap.
     pub is_funded_by_us: bool,
     pub locked_until: Option<Height>,
+    /// Where the address is a wallet's, the first block whose past is wanted of it.
+    pub wallet_since: Option<Height>,
 }
 
 /// The watch list and the assets of one chain, as far as some blocks need them.
@@ -116,6 +118,7 @@ impl Claimant<'_> {
             tx_fee: transfer.tx_fee.filter(|_| !is_deposit).map(|fee| fee.to_string()),
             nonce: transfer.nonce,
             log_index: transfer.log_index,
+            derivation: watcher.derived.as_ref().and_then(|derived| derived.derivation.clone()),
         };
         Some(Claim {
             event,
@@ -125,6 +128,7 @@ impl Claimant<'_> {
             lapsed: watcher.removed,
             is_funded_by_us: !transfer.funded_by.is_empty(),
             locked_until: transfer.locked_until,
+            wallet_since: watcher.derived.as_ref().map(|derived| derived.since),
         })
     }
 }

@@ -25,7 +25,9 @@ impl Known {
     pub fn transfers<'a>(&self, height: Height, movements: &'a Movements) -> Cow<'a, [Transfer]> {
         let Some(dependent) = &movements.dependent else { return Cow::Borrowed(&movements.transfers) };
         let may_lack_holdings = Some(height) <= self.blind_through;
-        let past = Past { holdings: &self.holdings, role_of: &|address| self.role(address), may_lack_holdings };
+        let derived = |address: &Address| self.watchers.get(&address.key)?.derived.clone();
+        let role_of = |address: &Address| self.role(address);
+        let past = Past { holdings: &self.holdings, role_of: &role_of, derived: &derived, may_lack_holdings };
         Cow::Owned(dependent.resolve(&movements.transfers, &past))
     }
 

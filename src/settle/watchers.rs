@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Address, Role};
+use crate::model::{Address, Derived, Role};
 use crate::watch::{AddressFormat, WatchVersion};
 
 /// What the watch list says of one address.
@@ -20,6 +20,7 @@ pub struct Watcher {
     pub removed: bool,
     /// `Some` if its customers are told apart by memo. Only the memos that the block uses need be there.
     pub memos: Option<BTreeMap<Vec<u8>, Option<String>>>,
+    pub derived: Option<Derived>,
 }
 
 /// By the address's key.
@@ -42,6 +43,8 @@ pub struct WatchRow {
     pub removed: bool,
     pub added_version: WatchVersion,
     pub unused: bool,
+    pub derived: Option<Derived>,
+    pub wallet_label: Option<String>,
 }
 
 /// Lays the rows that apply to a chain over one another. The labels of memos are still to be filled in.
@@ -51,10 +54,18 @@ pub fn watchers(rows: Vec<WatchRow>, format: &AddressFormat) -> Watchers {
     // The last word has a row for this chain alone, and before it one in this chain's own spelling.
     rows.sort_by_key(|(own_spelling, row)| (row.is_for_one_chain, *own_spelling == row.address));
     let mut watchers = Watchers::new();
-    for (address, row) in rows {
-        let first =
-            Watcher { address, since: row.added_version, removed: row.removed, unused: true, ..Watcher::default() };
-        let watcher = watchers.entry(row.key).or_insert(first);
+    // What is said of an address itself, in whichever row, goes before what its wallet says.
+    for (address, row) in &rows {
+        let (address, since) = (address.clone(), row.added_version);
+        let first = Watcher { address, since, removed: true, unused: true, ..Watcher::default() };
+        let watcher = watchers.entry(row.key.clone()).or_insert(first);
+        if let Some(derived) = &row.derived {
+            (watcher.role, watcher.label) = (derived.role(), row.wallet_label.clone());
+            watcher.derived = Some(derived.clone());
+        }
+    }
+    for (_, row) in rows {
+        let watcher = watchers.entry(row.key).or_default();
         watcher.since = watcher.since.min(row.added_version);
         watcher.unused &= row.unused;
         watcher.role = row.role.unwrap_or(watcher.role);

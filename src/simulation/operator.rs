@@ -9,7 +9,7 @@ use rangemap::RangeInclusiveSet;
 use super::networks::Kind;
 use super::receiver::Receiver;
 use super::world::World;
-use crate::chain::address_format;
+use crate::chain::formats;
 use crate::model::{Height, Heights, Role};
 use crate::store::Store;
 use crate::watch::{Entries, Row};
@@ -52,7 +52,7 @@ pub struct Backup {
 }
 
 fn entries(address: &str, role: Role) -> Arc<Entries> {
-    Arc::new(Entries::from_list([Row { address, role: Some(role), ..Row::default() }], address_format(&[])).unwrap())
+    Arc::new(Entries::from_list([Row { address, role: Some(role), ..Row::default() }], formats(&[])).unwrap())
 }
 
 impl Records {

@@ -40,6 +40,7 @@ const COLUMNS: &[Column] = &[
     ("timestamp", |event, _| Some(event.timestamp.to_string())),
     ("transfer_id", |event, _| Some(event.transfer_id.clone())),
     ("id", |event, _| Some(event.id.clone())),
+    ("derivation", |event, _| event.derivation.clone()),
 ];
 
 /// A memo is a stranger's text, and some spreadsheets start a new cell at a semicolon or a new row at a line's end.

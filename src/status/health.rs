@@ -94,6 +94,13 @@ pub fn warnings(chain: &ChainStatus) -> Vec<Diagnosis> {
     if let Some(error) = chain.books.last_run.as_ref().and_then(|run| run.error.as_ref()) {
         warn("balances could not be compared", error, "mend what the error names, and run `chaintap reconcile`");
     }
+    // While blocks wait, the payments that lead up to it may be among them.
+    if let Some(stray) = chain.stray_payment.as_ref().filter(|_| chain.backlog == 0) {
+        let cause = format!("a wallet's address {} has been paid", stray.derivation.as_deref().unwrap_or_default());
+        let step =
+            format!("run {}, which reports it", Command::Widen { chain: chain.chain.clone(), gap: stray.gap_needed });
+        warn("a payment lies beyond the gap", &cause, &step);
+    }
     // If none is in sync, that is a problem rather than a warning.
     if endpoints(chain).any(|endpoint| endpoint.head.is_some() && !endpoint.syncing) {
         for cause in endpoints(chain).filter_map(syncing_cause) {

@@ -61,6 +61,7 @@ pub struct ChainStatus {
     pub stall_after_millis: u64,
     /// Up to this block no payment from a taproot coin is creditable, since seeding could not tell it from change.
     pub blind_through: Option<u64>,
+    pub stray_payment: Option<StrayPayment>,
     pub books: BooksStatus,
     /// Why the chain stands still until an operator rewinds it.
     pub halted: Option<String>,
@@ -73,6 +74,15 @@ pub struct ChainStatus {
     pub workers: Vec<WorkerStatus>,
     pub reassignments: u64,
     pub incidents: Vec<Incident>,
+}
+
+/// An address that has been paid, and makes no event since it lies beyond its wallet's gap.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct StrayPayment {
+    pub address: String,
+    pub derivation: Option<String>,
+    /// The least gap that reaches it.
+    pub gap_needed: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]

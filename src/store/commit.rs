@@ -9,7 +9,7 @@ use super::coverage::{self, Kept};
 use super::jobs::{self, Lock};
 use super::settlements::Settlements;
 use super::sql::{Tx, values};
-use super::{Store, backlog, datasets, history, matching, workers};
+use super::{Store, backlog, datasets, history, matching, wallets, workers};
 use crate::backlog::commit::{self, Below, Conflict, Disposition};
 use crate::backlog::{Fence, HeldRange, JobState, Member, Purpose, Span};
 use crate::extract::{Segment, Slot};
@@ -57,10 +57,17 @@ pub struct Committed {
 impl Store {
     /// Commits a batch of a scan's work, in its order.
     pub async fn commit(&self, scope: Arc<Scope>, works: Vec<Arc<Work>>) -> Result<Committed> {
-        let committing = self.write(move |tx| {
+        let job = scope.member.job.clone();
+        let committing = self.write_within_windows(job.name(), move |tx| {
             let job = jobs::lock(tx, &scope.member.job, Lock::Commit)?;
             let (chain, version) = (job.id.name(), matching::hold_version(tx)?);
             matching::refresh(tx, chain, &scope.filter, version)?;
+            wallets::require_noted(tx, chain, |uses| {
+                for slot in works.iter().flat_map(|work| &work.slots) {
+                    // A block that cannot be matched is refused below.
+                    uses.add_ends(&slot.movements(&scope.filter).unwrap_or_default().transfers, slot.height());
+                }
+            })?;
             let mut commit = Commit {
                 tx: &mut *tx,
                 scope: &scope,

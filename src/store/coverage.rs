@@ -84,6 +84,12 @@ pub fn checkpoint(tx: &mut Tx, job: &JobId, first: Height) -> Result<Option<Heig
     Ok(passed(tx, job, first)?.get(&first).map(|heights| *heights.end()))
 }
 
+/// The block after the checkpoint, or the job's first.
+pub fn first_open(tx: &mut Tx, job: &JobId) -> Result<Height> {
+    let first = jobs::get(tx, job)?.first_block;
+    Ok(checkpoint(tx, job, first)?.map_or(first, |checkpoint| checkpoint + 1))
+}
+
 /// These are then all that is skipped.
 pub fn set_skipped(tx: &mut Tx, job: &JobId, ranges: &RangeInclusiveSet<Height>) -> Result<()> {
     tx.execute("DELETE FROM skipped WHERE job = $1", &values![job])?;

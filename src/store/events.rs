@@ -8,14 +8,16 @@ use crate::model::{Event, EventType, Role};
 
 const WRITTEN: &str = "seq, id, type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, asset, \
     \"from\", \"to\", amount, token_id, address, label, memo, own_funds, verified, role, creditable, \
-     tx_fee, nonce, log_index";
+     tx_fee, nonce, log_index, derivation";
 /// For a statement that names the table `e`.
 pub const SELECTED: &str = "e.seq, e.id, e.type, e.transfer_id, e.chain, e.block_number, e.block_hash, e.timestamp, \
     e.tx_hash, e.kind, e.asset, e.\"from\", e.\"to\", CAST(e.amount AS TEXT), CAST(e.token_id AS TEXT), e.address, \
-    e.label, e.memo, e.own_funds, e.verified, e.role, e.creditable, CAST(e.tx_fee AS TEXT), e.nonce, e.log_index";
+    e.label, e.memo, e.own_funds, e.verified, e.role, e.creditable, CAST(e.tx_fee AS TEXT), e.nonce, e.log_index, \
+    e.derivation";
 
 from_row!(Event: seq, id, r#type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, asset,
-    from, to, amount, token_id, address, label, memo, own_funds, verified, role, creditable, tx_fee, nonce, log_index);
+    from, to, amount, token_id, address, label, memo, own_funds, verified, role, creditable, tx_fee, nonce, log_index,
+    derivation);
 
 impl FromRow for EventType {
     fn from_row(row: &mut Row) -> Result<Self> {
@@ -67,7 +69,8 @@ pub fn append(tx: &mut Tx, events: &[Event]) -> Result<u64> {
             values![seq, e.id, kind, e.transfer_id, e.chain, e.block_number, e.block_hash, e.timestamp, e.tx_hash];
         let transfer = values![e.kind, e.asset, e.from, e.to, e.amount, e.token_id];
         let matched = values![e.address, e.label, e.memo, e.own_funds, e.verified, e.role, e.creditable];
-        block.into_iter().chain(transfer).chain(matched).chain(values![e.tx_fee, e.nonce, e.log_index]).collect()
+        let details = values![e.tx_fee, e.nonce, e.log_index, e.derivation];
+        block.into_iter().chain(transfer).chain(matched).chain(details).collect()
     };
     tx.insert("events", WRITTEN, &mut (first..).zip(events).map(row), "")?;
     if count > 0 {

@@ -74,7 +74,7 @@ pub fn adopt(tx: &mut Tx, chain: &str, format: &AddressFormat) -> Result<()> {
     record(tx, chain, ours.into_iter())
 }
 
-/// Drops the claims that nobody has asked for.
+/// Drops the claims that nobody has asked for. A wallet asks for the past of each address as it is derived.
 pub fn keep_requested(tx: &mut Tx, chain: &str, blocks: &mut [Vec<Claim>]) -> Result<()> {
     let mut requested_since = BTreeMap::new();
     for subject in blocks.iter().flatten().map(subject) {
@@ -88,7 +88,10 @@ pub fn keep_requested(tx: &mut Tx, chain: &str, blocks: &mut [Vec<Claim>]) -> Re
         };
     }
     for claims in blocks {
-        claims.retain(|claim| requested_since[&subject(claim)].is_some_and(|since| since <= claim.event.block_number));
+        claims.retain(|claim| {
+            let mut firsts = requested_since[&subject(claim)].into_iter().chain(claim.wallet_since);
+            firsts.any(|since| since <= claim.event.block_number)
+        });
     }
     Ok(())
 }

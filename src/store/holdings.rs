@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::jobs::{self, Lock};
 use super::sql::{Tx, from_row, list, values};
-use super::{Store, coverage, matching};
+use super::{Store, coverage, matching, wallets};
 use crate::chain::Seed;
 use crate::model::{Address, Height, Holding, HoldingId, JobId};
 use crate::watch::WatchVersion;
@@ -14,8 +14,8 @@ use crate::watch::WatchVersion;
 /// What a block proves of a holding replaces what a node has said.
 const MERGE: &str = "ON CONFLICT (chain, id) DO UPDATE SET owner_key = excluded.owner_key, owner = excluded.owner, \
     amount = excluded.amount, verified = TRUE WHERE excluded.verified AND NOT coins.verified";
-const UNSEEDED: &str = "SELECT address FROM watch WHERE memo = '' AND (chain = '' OR chain = $1) AND NOT removed \
-    AND NOT unused AND version > (SELECT seeded_version FROM jobs WHERE name = $1)";
+const UNSEEDED: &str = "SELECT address FROM watch WHERE memo = '' AND (chain = '' OR chain = $1) AND NOT unused \
+    AND (NOT removed OR branch IS NOT NULL) AND version > (SELECT seeded_version FROM jobs WHERE name = $1)";
 
 from_row!(Address: key, text);
 from_row!(Holding: id, owner, amount, verified);
@@ -128,8 +128,7 @@ impl Store {
         let job = JobId::scan(chain);
         self.read(move |tx| {
             let addresses = tx.all(UNSEEDED, &values![job])?;
-            let first = jobs::get(tx, &job)?.first_block;
-            let first_open = coverage::checkpoint(tx, &job, first)?.map_or(first, |checkpoint| checkpoint + 1);
+            let first_open = coverage::first_open(tx, &job)?;
             let version = matching::version(tx)?;
             Ok(Unseeded { addresses, version, first_open })
         })
@@ -138,13 +137,17 @@ impl Store {
 
     /// Saves what seeding has found for the addresses up to this version of the list.
     pub async fn seed(&self, chain: &str, version: WatchVersion, Seed { holdings, blind_through }: Seed) -> Result<()> {
-        let chain = chain.to_owned();
-        self.write(move |tx| {
-            let blind_through = jobs::lock(tx, &JobId::scan(&chain), Lock::Commit)?.blind_through.max(blind_through);
+        let id = JobId::scan(chain);
+        self.write_within_windows(chain, move |tx| {
+            let (job, chain) = (jobs::lock(tx, &id, Lock::Commit)?, id.name());
+            wallets::require_noted(tx, chain, |uses| {
+                holdings.iter().for_each(|held| uses.add(&held.owner, job.next_block))
+            })?;
+            let blind_through = job.blind_through.max(blind_through);
             tx.execute("UPDATE jobs SET blind_through = $2 WHERE name = $1", &values![chain, blind_through])?;
             let statement = "UPDATE jobs SET seeded_version = $2 WHERE name = $1 AND seeded_version < $2";
             tx.execute(statement, &values![chain, version])?;
-            add(tx, &chain, &holdings)
+            add(tx, chain, &holdings)
         })
         .await
     }

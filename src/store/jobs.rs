@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::sql::{Tx, from_row, values};
-use super::{Store, backlog, coverage, history, incidents};
+use super::{Store, backlog, coverage, history, incidents, watch};
 use crate::backlog::{JobSpec, JobState, RecordedHead, Span, check_identity};
 use crate::chain::address_format;
 use crate::error::BadInput;
@@ -118,8 +118,7 @@ impl Store {
             let name = spec.id.name();
             if spec.id.is_scan() {
                 // The lock orders this with other chains that open, and with requests for history.
-                let statement = format!("SELECT value FROM counters WHERE name = 'import' {}", tx.syntax().for_update);
-                tx.one::<i64>(&statement, &[])?;
+                watch::lock(tx)?;
                 check_identity(&chains(tx)?, name, spec.is_named, &spec.identity)?;
             }
             let stored = record(tx, &spec)?;

@@ -36,6 +36,7 @@ mod sqlite;
 mod status;
 #[cfg(test)]
 mod tests;
+mod wallets;
 mod watch;
 mod workers;
 
@@ -62,6 +63,7 @@ pub use self::movements::Booked;
 pub use self::operator::Rewound;
 pub use self::search::EventQuery;
 use self::sql::{Access, Driver, Transient, Tx};
+pub use self::wallets::{HandOut, HandedOut, WatchedBranch};
 pub use self::watch::{Removed, Watched};
 use crate::error::BadInput;
 use crate::runtime::Runtime;

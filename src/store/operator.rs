@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::jobs::{self, Lock};
 use super::settlements::Settlements;
 use super::sql::{Tx, values};
-use super::{Store, backlog, books, coverage, datasets, history, holdings, incidents, movements};
+use super::{Store, backlog, books, coverage, datasets, history, holdings, incidents, movements, wallets, watch};
 use crate::backlog::operator::{self, Widening};
 use crate::backlog::{JobState, Purpose, RecordedHead};
 use crate::error::BadInput;
@@ -13,8 +13,9 @@ use crate::model::{Height, Heights, JobId, MAX_HEIGHT, count, describe, overlap}
 use crate::settle::State;
 use crate::status::IncidentKind;
 
-/// The scan that a command means, with all other work on it shut out.
+/// The scan that a command means, with all other work on it shut out, and every change of its wallets.
 fn lock_scan(tx: &mut Tx, chain: Option<&str>) -> Result<JobState> {
+    watch::lock(tx)?;
     let chain = operator::pick_chain(jobs::chains(tx)?, chain)?;
     jobs::lock(tx, &JobId::Scan(chain), Lock::Exclusive)
 }
@@ -23,6 +24,7 @@ fn lock_scan(tx: &mut Tx, chain: Option<&str>) -> Result<JobState> {
 fn queue(tx: &mut Tx, job: &JobId, purpose: Purpose, heights: &Heights) -> Result<u64> {
     // A span in work is matched against the watch list when it commits, so it need not be read again.
     backlog::require(tx, job, purpose, heights)?;
+    wallets::reach_back(tx, job, heights)?;
     let mut passed = coverage::held(tx, job, heights)?;
     passed.extend(unskip(tx, job, heights)?);
     Ok(passed.iter().map(count).sum())
@@ -76,11 +78,13 @@ impl Store {
     pub async fn widen(&self, job: &JobId, first: Height) -> Result<()> {
         let id = job.clone();
         self.write(move |tx| {
+            watch::lock(tx)?;
             match operator::widen(&jobs::lock(tx, &id, Lock::Exclusive)?, first) {
                 None => return Ok(()),
                 Some(Widening::Replan { added }) => {
                     backlog::withdraw(tx, &id, &added)?;
                     unskip(tx, &id, &added)?;
+                    wallets::reach_back(tx, &id, &added)?;
                     jobs::set_next_block(tx, &id, first)?;
                 }
                 Some(Widening::Queue { added, again }) => {
@@ -103,6 +107,7 @@ impl Store {
             backlog::release(tx, &job.id, "TRUE")?;
             coverage::drop_above(tx, &job.id, height)?;
             unskip(tx, &job.id, &above)?;
+            wallets::reach_back(tx, &job.id, &above)?;
             datasets::delete(tx, job.id.name(), &above)?;
             books::rewind(tx, job.id.name(), height)?;
             movements::drop_above(tx, job.id.name(), height)?;

@@ -6,7 +6,7 @@ use rangemap::RangeInclusiveSet;
 use super::backlog::{self, Entry};
 use super::sql::{Tx, from_row, values};
 use super::workers::IS_LIVE;
-use super::{Store, books, coverage, events, incidents, jobs, relays};
+use super::{Store, books, coverage, events, incidents, jobs, relays, wallets};
 use crate::backlog::{JobState, Lease, WorkerId};
 use crate::model::{Heights, JobId, MAX_HEIGHT, count};
 use crate::status::{ChainStatus, Diagnosis, FailedBlocks, Range, RelayStatus, Status, WorkerState, WorkerStatus};
@@ -116,6 +116,7 @@ fn chain(tx: &mut Tx, job: JobState) -> Result<ChainStatus> {
         unfinalized_since: job.head.unfinalized_since,
         stall_after_millis: job.stall_millis,
         blind_through: job.blind_through,
+        stray_payment: wallets::stray_payment(tx, &job.id)?,
         books: books::status(tx, &job.id)?,
         halted: job.halted,
         workers,

@@ -8,14 +8,15 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::sql::{Tx, from_row, list, values};
+use super::wallets::{self, Change, Since};
 use super::{Store, history, jobs};
 use crate::backlog::operator::pick_chain;
-use crate::chain::{address_format, portable_address_format};
+use crate::chain::{self, address_format, portable_formats};
 use crate::error::{BadInput, bad_input};
 use crate::model::{Height, Role};
-use crate::watch::{AddressFormat, Entries, Entry, WatchVersion};
+use crate::watch::{AddressFormat, Entries, Entry, Formats, WatchVersion};
 
-const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version, role, unused, added_version";
+pub const COLUMNS: &str = "key, memo, chain, address, label, has_memos, removed, version, role, unused, added_version";
 /// A row that says nothing new keeps its version, so importing a file again costs running scans nothing.
 const MERGE: &str = "ON CONFLICT (key, memo, chain, address) DO UPDATE SET removed = FALSE, \
     version = excluded.version, unused = excluded.unused, \
@@ -33,6 +34,9 @@ pub struct Watched {
     /// Null if it is watched on every chain where it is an address.
     pub chain: Option<String>,
     pub role: Role,
+    /// Where it lies below its wallet's key, such as `0/17`. Without a label, it has the wallet's in events.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub derivation: Option<String>,
     /// Its place in the list, from which the next page starts.
     #[serde(skip)]
     pub cursor: String,
@@ -74,7 +78,13 @@ impl Position {
     }
 }
 
-/// Takes the lock that orders changes of the list, and returns the next version.
+/// Takes the lock that orders changes of the list.
+pub fn lock(tx: &mut Tx) -> Result<()> {
+    tx.one::<i64>(&format!("SELECT value FROM counters WHERE name = 'import' {}", tx.syntax().for_update), &[])
+        .map(drop)
+}
+
+/// Takes that lock, and returns the next version.
 pub fn begin_change(tx: &mut Tx) -> Result<WatchVersion> {
     tx.one("UPDATE counters SET value = value + 1 WHERE name = 'import' RETURNING value", &[])
 }
@@ -133,8 +143,8 @@ fn spread_roles(tx: &mut Tx, entries: &Entries) -> Result<u64> {
 }
 
 impl Store {
-    /// Reads the addresses of one of the store's chains, or of any of them.
-    pub async fn address_format(&self, chain: Option<&str>) -> Result<AddressFormat> {
+    /// Reads the addresses and wallets of one of the store's chains, or of any of them.
+    pub async fn formats(&self, chain: Option<&str>) -> Result<Formats> {
         let mut chains = self.chains().await?;
         let known = chains.iter().map(|stored| stored.name.clone()).collect();
         chains.retain(|stored| chain.is_none_or(|wanted| wanted == stored.name));
@@ -142,24 +152,31 @@ impl Store {
             return Err(BadInput::UnknownChain { name: name.to_owned(), known }.into());
         }
         let identities: Vec<_> = chains.into_iter().map(|stored| stored.identity).collect();
-        Ok(if chain.is_some() { address_format(&identities) } else { portable_address_format(&identities) })
+        Ok(if chain.is_some() { chain::formats(&identities) } else { portable_formats(&identities) })
     }
 
-    /// Adds addresses, to one chain or to all, and returns how many are new or changed.
+    /// Adds addresses and wallets, to one chain or to all, and returns how many are new or changed.
     pub async fn watch(&self, chain: Option<String>, entries: Arc<Entries>, since: Option<Height>) -> Result<u64> {
         if entries.are_unused && since.is_some() {
             return Err(BadInput::UnusedHasNoPast.into());
         }
+        let runtime = self.runtime.clone();
         self.write(move |tx| {
             let version = begin_change(tx)?;
             let mut changed = insert(tx, chain.as_deref().unwrap_or_default(), &entries, version)?;
             if chain.is_none() {
                 changed = changed.max(spread_roles(tx, &entries)?);
             }
+            let chains = jobs::chains(tx)?;
+            let has_past = since.is_some() && !chains.is_empty();
+            let past_on = has_past.then(|| pick_chain(chains, chain.as_deref())).transpose()?;
+            if !entries.branches().is_empty() {
+                let change = Change::new(tx, &runtime, version)?;
+                let since = since.map(|height| Since { chain: past_on.as_deref(), height });
+                changed += wallets::add(tx, change, chain.as_deref(), &entries, since)?;
+            }
             if let Some(since) = since {
-                let chains = jobs::chains(tx)?;
-                let chain = if chains.is_empty() { None } else { Some(pick_chain(chains, chain.as_deref())?) };
-                history::request(tx, chain.as_deref(), &entries, since)?;
+                history::request(tx, past_on.as_deref(), &entries, since)?;
             }
             publish(tx, version)?;
             Ok(changed)
@@ -167,7 +184,7 @@ impl Store {
         .await
     }
 
-    /// Removes addresses, or only the memos that the entries name.
+    /// Removes addresses and wallets, or only the memos that the entries name.
     pub async fn unwatch(&self, chain: Option<String>, entries: Arc<Entries>) -> Result<Removed> {
         self.write(move |tx| {
             let (version, formats) = (begin_change(tx)?, formats(tx, chain.as_deref())?);
@@ -187,6 +204,10 @@ impl Store {
                 removed += u64::from(!found.is_empty());
                 scopes.extend(found);
             }
+            for chains in wallets::remove(tx, chain.as_deref(), &entries)?.into_values() {
+                removed += 1;
+                scopes.extend(chains);
+            }
             let statement = &format!("SELECT watch_file FROM jobs WHERE name = {any}($1) AND watch_file IS NOT NULL");
             let files: BTreeSet<String> = tx.all(statement, &values![list(scopes)])?.into_iter().collect();
             let warning = |file| format!("the next start watches again whatever {file} lists; remove it there too");
@@ -198,7 +219,8 @@ impl Store {
 
     /// The addresses, with their memos, that were added to this chain alone and then removed.
     pub async fn removed(&self, chain: &str) -> Result<BTreeSet<(String, String)>> {
-        let (statement, chain) = ("SELECT address, memo FROM watch WHERE chain = $1 AND removed", chain.to_owned());
+        let statement = "SELECT address, memo FROM watch WHERE chain = $1 AND removed AND branch IS NULL";
+        let chain = chain.to_owned();
         self.read(move |tx| Ok(tx.all(statement, &values![chain])?.into_iter().collect())).await
     }
 
@@ -212,18 +234,28 @@ impl Store {
     pub async fn watched(&self, after: &str, limit: u64) -> Result<Vec<Watched>> {
         let after = Position::parse(after).ok_or_else(|| bad_input!("this is no cursor of the list"))?;
         self.read(move |tx| {
-            let rows: Vec<(Position, Option<String>, Option<Role>)> = tx.all(
-                "SELECT key, memo, chain, address, label, (SELECT role FROM watch AS own WHERE own.key = watch.key \
-                 AND own.memo = '' AND own.chain IN ('', watch.chain) AND own.address = watch.address \
-                 AND own.role IS NOT NULL ORDER BY own.chain DESC LIMIT 1) FROM watch \
+            let rows: Vec<(Position, _, _, _)> = tx.all(
+                "SELECT key, memo, chain, address, label, COALESCE((SELECT role FROM watch AS own \
+                 WHERE own.key = watch.key AND own.memo = '' AND own.chain IN ('', watch.chain) \
+                 AND own.address = watch.address AND own.role IS NOT NULL ORDER BY own.chain DESC LIMIT 1), \
+                 (SELECT CASE WHEN is_change THEN 'treasury' ELSE role END FROM branches \
+                 WHERE id = watch.branch AND branches.chain = watch.chain)), derivation FROM watch \
                  WHERE (key, memo, chain, address) > ($1, $2, $3, $4) AND NOT removed \
                  AND (NOT has_memos OR label IS NOT NULL) ORDER BY key, memo, chain, address LIMIT $5",
                 &values![after.key, after.memo, after.chain, after.address, limit],
             )?;
             let filled = |text: String| Some(text).filter(|text| !text.is_empty());
-            let watched = |(at, label, role): (Position, _, Option<Role>)| {
+            let watched = |(at, label, role, derivation): (Position, _, Option<Role>, _)| {
                 let (cursor, role) = (at.cursor(), role.unwrap_or_default());
-                Watched { label, role, cursor, address: at.address, memo: filled(at.memo), chain: filled(at.chain) }
+                Watched {
+                    label,
+                    role,
+                    derivation,
+                    cursor,
+                    address: at.address,
+                    memo: filled(at.memo),
+                    chain: filled(at.chain),
+                }
             };
             Ok(rows.into_iter().map(watched).collect())
         })

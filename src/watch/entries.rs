@@ -1,27 +1,37 @@
 //! Addresses on their way into the watch list, all checked before any is stored.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::branches::{BranchEntry, Branches, Gap};
 use super::columns::Layout;
 use super::secrets::{self, quoted};
 use super::sheet;
+use super::wallet::{BranchId, WalletFormat, is_one_wallet, resembles_wallet};
 use crate::error::bad_input;
 use crate::model::{Address, Role};
 
 const MAX_TEXT_BYTES: usize = 1024;
 const COLUMNS: &[&[&str]] = &[
-    &["address", "addresses", "depositaddress", "walletaddress", "addr", "wallet", "account"],
+    &["address", "addresses", "depositaddress", "walletaddress", "addr", "wallet", "account", "descriptor", "xpub"],
     &["label", "name", "customer", "user", "account"],
     &["memo"],
     &["role"],
+    &["gap"],
 ];
 
 /// Reads an address of some chain, or says why the text is none.
 pub type AddressFormat = Arc<dyn Fn(&str) -> Result<Address, String> + Send + Sync>;
+
+/// How some chains write what can be watched.
+#[derive(Clone)]
+pub struct Formats {
+    pub address: AddressFormat,
+    pub wallet: WalletFormat,
+}
 
 /// An address in its canonical form. Its label and its memo are never empty.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,10 +46,12 @@ pub struct Entry {
 /// An entry as it was written. The label and the memo may be empty.
 #[derive(Clone, Copy, Default)]
 pub struct Row<'a> {
+    /// Or a wallet.
     pub address: &'a str,
     pub label: &'a str,
     pub memo: &'a str,
     pub role: Option<Role>,
+    pub gap: Option<Gap>,
 }
 
 /// Two lines that say different things of one address.
@@ -93,25 +105,27 @@ impl Slot {
 pub struct Entries {
     /// None of them has ever been paid, so none holds a coin.
     pub are_unused: bool,
-    format: AddressFormat,
+    formats: Formats,
     text: String,
     slots: Vec<Slot>,
+    branches: Branches,
 }
 
 impl Entries {
-    fn new(format: AddressFormat) -> Self {
-        Self { are_unused: false, format, text: String::new(), slots: Vec::new() }
+    fn new(formats: Formats) -> Self {
+        Self { are_unused: false, formats, text: String::new(), slots: Vec::new(), branches: Branches::default() }
     }
 
-    /// `role` is for the rows that name none. One bad row refuses the file, and the error names its line.
-    pub fn from_file(path: &Path, format: AddressFormat, role: Option<Role>) -> Result<Self> {
-        let mut entries = Self::new(format.clone());
-        let layout = Layout { names: COLUMNS, unnamed: 3, is_key: &|cell| format(cell).is_ok() };
-        sheet::read(path, &layout, |line, cells| {
-            let &[address, label, memo, own_role] = cells else { unreachable!("a cell for each of the columns") };
-            entries.push(line, Row { address, label, memo, role: role_in(own_role)?.or(role) })
+    /// `role` and `gap` are for the rows that name none. One bad row refuses the file, and the error names its line.
+    pub fn from_file(path: &Path, formats: Formats, role: Option<Role>, gap: Option<Gap>) -> Result<Self> {
+        let mut entries = Self::new(formats.clone());
+        let is_key = |cell: &str| is_one_wallet(cell) || (formats.address)(cell).is_ok();
+        sheet::read(path, &Layout { names: COLUMNS, unnamed: 3, is_key: &is_key }, |line, cells| {
+            let &[address, label, memo, own_role, own_gap] = cells else { unreachable!("a cell for each column") };
+            let own_gap = (!own_gap.is_empty()).then(|| own_gap.parse()).transpose()?;
+            entries.push(line, Row { address, label, memo, role: role_in(own_role)?.or(role), gap: own_gap.or(gap) })
         })?;
-        if entries.slots.is_empty() {
+        if entries.slots.is_empty() && entries.branches().is_empty() {
             tracing::warn!("{}: it has no rows, so it adds no address", path.display());
         }
         entries.finish().map_err(|Clash { first_line, second_line, cause }| {
@@ -120,8 +134,12 @@ impl Entries {
     }
 
     /// One bad row refuses the list, and the error names its place, from 1.
-    pub fn from_list<'a>(list: impl IntoIterator<Item = Row<'a>>, format: AddressFormat) -> Result<Self> {
-        let mut entries = Self::new(format);
+    pub fn from_list<'a>(list: impl IntoIterator<Item = Row<'a>>, formats: Formats) -> Result<Self> {
+        let (mut entries, list) = (Self::new(formats), Vec::from_iter(list));
+        // A shell cuts a phrase into its words, each of which is an account on Antelope.
+        if secrets::holds_seed_words(&list.iter().map(|row| row.address).collect::<Vec<_>>().join(" ")) {
+            return Err(bad_input!("{}", secrets::REFUSAL));
+        }
         for (number, row) in (1..).zip(list) {
             let row = Row { address: row.address.trim(), ..row };
             entries.push(number, row).map_err(|cause| bad_input!("address {number}: {cause}"))?;
@@ -132,11 +150,20 @@ impl Entries {
         entries.finish().map_err(refusal)
     }
 
-    fn push(&mut self, line: u64, Row { address, label, memo, role }: Row) -> Result<(), String> {
+    fn push(&mut self, line: u64, row: Row) -> Result<(), String> {
+        if resembles_wallet(row.address) { self.push_wallet(row) } else { self.push_address(line, row) }
+    }
+
+    fn push_wallet(&mut self, row: Row) -> Result<(), String> {
+        check_label(row.label)?;
+        self.branches.push(row, (self.formats.wallet)(row.address)?)
+    }
+
+    fn push_address(&mut self, line: u64, Row { address, label, memo, role, .. }: Row) -> Result<(), String> {
         if [address, label, memo].iter().any(|cell| cell.len() > MAX_TEXT_BYTES || cell.contains('\0')) {
             return Err(format!("an address, label or memo has over {MAX_TEXT_BYTES} bytes or a NUL character"));
         }
-        let address = (self.format)(address).map_err(|cause| explain(address, &cause))?;
+        let address = (self.formats.address)(address).map_err(|cause| explain(address, &cause))?;
         if [label, memo].iter().any(|cell| secrets::is_secret(cell) || secrets::unlocks(cell, &address)) {
             return Err(secrets::REFUSAL.to_owned());
         }
@@ -157,6 +184,7 @@ impl Entries {
 
     /// Drops repeats. An address with two labels is refused, since a deposit would go to the wrong customer.
     fn finish(mut self) -> Result<Self, Clash> {
+        self.branches.cautions.iter().for_each(|caution| tracing::warn!("{caution}"));
         let text = &self.text;
         self.slots.sort_unstable_by(|a, b| a.order.cmp(&b.order).then_with(|| b.cells(text).cmp(&a.cells(text))));
         for same in self.slots.chunk_by_mut(|a, b| a.order == b.order && a.cells(text).address == b.cells(text).address)
@@ -180,7 +208,26 @@ impl Entries {
         self.slots.len()
     }
 
-    /// The roles that are named.
+    /// How many descriptors and extended keys there are beside the addresses.
+    pub fn wallets(&self) -> usize {
+        self.branches.wallets()
+    }
+
+    /// Those of its wallets.
+    pub fn branches(&self) -> &BTreeMap<BranchId, BranchEntry> {
+        &self.branches.by_id
+    }
+
+    /// Such as `3 addresses and 1 wallets`.
+    pub fn summary(&self) -> String {
+        match (self.len(), self.wallets()) {
+            (addresses, 0) => format!("{addresses} addresses"),
+            (0, wallets) => format!("{wallets} wallets"),
+            (addresses, wallets) => format!("{addresses} addresses and {wallets} wallets"),
+        }
+    }
+
+    /// The roles that its addresses name.
     pub fn roles(&self) -> BTreeSet<Role> {
         self.slots.iter().filter_map(|slot| slot.role).collect()
     }
@@ -190,10 +237,18 @@ impl Entries {
         self.slots.iter().map(|slot| {
             let Cells { address, memo, label } = slot.cells(&self.text);
             let filled = |cell: &str| (!cell.is_empty()).then(|| cell.to_owned());
-            let address = (self.format)(address).expect("the canonical form of an address is an address");
+            let address = (self.formats.address)(address).expect("the canonical form of an address is an address");
             Entry { address, label: filled(label), memo: filled(memo), role: slot.role }
         })
     }
+}
+
+/// Refuses a label that the store must not hold.
+pub fn check_label(label: &str) -> Result<(), String> {
+    if label.len() > MAX_TEXT_BYTES || label.contains('\0') {
+        return Err(format!("a label has over {MAX_TEXT_BYTES} bytes or a NUL character"));
+    }
+    if secrets::is_secret(label) { Err(secrets::REFUSAL.to_owned()) } else { Ok(()) }
 }
 
 /// Gives all rows of one address the role that any of them names.

@@ -13,6 +13,7 @@ pub const REFUSAL: &str = "this holds a private key or a seed phrase, which chai
 const SHORTEST_KEY: usize = 49;
 /// Twelve words of three letters, and the spaces between them.
 const SHORTEST_PHRASE: usize = 47;
+const FEWEST_SEED_WORDS: usize = 12;
 const KEY_PAIR_BYTES: usize = 64;
 const LONGEST_QUOTE: usize = 100;
 
@@ -63,11 +64,24 @@ pub fn is_spread_over(cells: &[&str]) -> bool {
     cells.len() >= KEY_PAIR_BYTES && holds_key_file(&cells.join(","))
 }
 
+/// Whether twelve words of BIP 39 follow one another, in any case, and with numbers, commas or lines between them.
+pub fn holds_seed_words(text: &str) -> bool {
+    let is_listed = |word: &str| bip39::Language::English.find_word(&word.to_ascii_lowercase()).is_some();
+    let words = text.split(is_separator).filter(|word| !word.bytes().all(|byte| byte.is_ascii_digit()));
+    let mut runs = words.scan(0, |run, word| {
+        *run = if is_listed(word) { *run + 1 } else { 0 };
+        Some(*run)
+    });
+    text.len() >= SHORTEST_PHRASE && runs.any(|run| run == FEWEST_SEED_WORDS)
+}
+
+/// The phrases of some wallets are of other words than BIP 39's.
 fn is_seed_phrase(text: &str) -> bool {
     let is_listed = |word: &str| (3..=8).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_lowercase());
-    text.len() >= SHORTEST_PHRASE
+    let has_its_shape = text.len() >= SHORTEST_PHRASE
         && text.split_whitespace().all(is_listed)
-        && [12, 15, 18, 21, 24].contains(&text.split_whitespace().count())
+        && [12, 15, 18, 21, 24].contains(&text.split_whitespace().count());
+    has_its_shape || holds_seed_words(text)
 }
 
 /// Whether the text is a seed phrase, or holds a key in an encoding that is used for nothing else.
@@ -95,11 +109,15 @@ pub fn unlocks(text: &str, address: &Address) -> bool {
     hex_keys(text).any(|private| unlocks_on_secp256k1(&private, address) || unlocks_on_ed25519(&private))
 }
 
-/// A cell as a message may show it. A long word is left out, since it could be a mistyped key.
-pub fn quoted(cell: &str) -> String {
-    if is_seed_phrase(cell) || holds_key_file(cell) {
-        return "\"…\"".to_owned();
+/// A text as a message may show it. A long word is left out, since it could be a mistyped key.
+pub fn masked(text: &str) -> String {
+    if is_seed_phrase(text) || holds_key_file(text) {
+        return "…".to_owned();
     }
-    let masked = long_words(cell).fold(cell.to_owned(), |text, word| text.replace(word, "…"));
-    format!("{:?}", masked.chars().take(LONGEST_QUOTE).collect::<String>())
+    long_words(text).fold(text.to_owned(), |text, word| text.replace(word, "…"))
+}
+
+/// The start of a cell, masked and in quotes.
+pub fn quoted(cell: &str) -> String {
+    format!("{:?}", masked(cell).chars().take(LONGEST_QUOTE).collect::<String>())
 }

@@ -12,23 +12,43 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::cell::{plain, resembles_address, tidy};
 use super::columns::{Layout, Row, Shape};
 use super::secrets::{self, quoted};
+use super::wallet::{is_cut_short, resembles_wallet};
 use crate::error::bad_input;
 use crate::model::Role;
-use crate::redact::excerpt;
+use crate::redact::long_excerpt;
 
 const MAX_FILE_BYTES: u64 = 2 << 30;
 const MAX_CELL_BYTES: usize = 1024;
 /// The header, or the first row of data, must lie this near the start.
 const HEAD_BYTES: u64 = 64 << 10;
+const MOST_CELLS_MENDED: usize = 256;
 const MOST_UNUSED_NAMED: usize = 12;
 
 fn reader<R: Read>(source: R, delimiter: u8) -> csv::Reader<R> {
     ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(source)
 }
 
+/// Undoes the cuts that a descriptor's own commas and semicolons make, if it was written without quotes.
+fn mend_wallets(record: &mut ByteRecord, delimiter: u8) {
+    let is_cut = |cell: &[u8]| std::str::from_utf8(cell).is_ok_and(|text| is_cut_short(tidy(text)));
+    if record.len() > MOST_CELLS_MENDED || !record.iter().any(is_cut) {
+        return;
+    }
+    let mut cells: Vec<Vec<u8>> = Vec::new();
+    for cell in &*record {
+        match cells.last_mut().filter(|last| is_cut(last)) {
+            Some(last) => last.extend([delimiter].iter().chain(cell)),
+            None => cells.push(cell.to_vec()),
+        }
+    }
+    *record = cells.into();
+}
+
 fn rows(head: &[u8], delimiter: u8) -> Vec<Row> {
-    let cells =
-        |record: ByteRecord| record.iter().map(|cell| tidy(&String::from_utf8_lossy(cell)).to_owned()).collect();
+    let cells = |mut record: ByteRecord| {
+        mend_wallets(&mut record, delimiter);
+        record.iter().map(|cell| tidy(&String::from_utf8_lossy(cell)).to_owned()).collect()
+    };
     reader(head, delimiter).into_byte_records().map_while(Result::ok).map(cells).collect()
 }
 
@@ -46,6 +66,9 @@ fn read_head(text: impl Read) -> Result<Vec<u8>, String> {
     text.take(HEAD_BYTES).read_to_end(&mut head).map_err(|error| error.to_string())?;
     if head.contains(&0) {
         return Err("this is not plain text; save it as CSV in UTF-8".to_owned());
+    }
+    if secrets::holds_seed_words(&String::from_utf8_lossy(&head)) {
+        return Err(secrets::REFUSAL.to_owned());
     }
     Ok(head)
 }
@@ -74,12 +97,13 @@ pub fn read(path: &Path, layout: &Layout, mut row: impl FnMut(u64, &[&str]) -> R
             break;
         }
         let line = line_of(&record, &records);
+        mend_wallets(&mut record, sheet.delimiter);
         if index < sheet.shape.rows_before {
             header.clone_from(&record);
         } else if record != header {
             sheet
                 .read_row(&record, |cells| row(line, cells))
-                .map_err(|cause| bad_input!("{}, line {line}: {}", path.display(), excerpt(&cause)))?;
+                .map_err(|cause| bad_input!("{}, line {line}: {}", path.display(), long_excerpt(&cause)))?;
         }
     }
     sheet.warnings().iter().for_each(|warning| tracing::warn!("{}: {warning}", path.display()));
@@ -129,7 +153,7 @@ impl<'a> Sheet<'a> {
         if cells.iter().any(swallowed) {
             return Err("a quote opens here and swallows the rows below; close or remove it".to_owned());
         }
-        if picked.iter().any(|cell| cell.len() > MAX_CELL_BYTES) {
+        if picked.iter().any(|cell| cell.len() > MAX_CELL_BYTES && !resembles_wallet(cell)) {
             return Err(format!("a cell is longer than {MAX_CELL_BYTES} bytes"));
         }
         for (column, cell) in cells.iter().enumerate() {

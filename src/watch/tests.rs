@@ -1,7 +1,9 @@
+mod wallets;
+
 use alloy_primitives::U256;
 
 use super::*;
-use crate::chain::{address_format, family};
+use crate::chain::{family, formats};
 use crate::model::{Identity, Transfer};
 
 const A: &str = "0x5aaeb6053f3e94c9b9a09f33669435e7ef1beaed";
@@ -18,8 +20,8 @@ fn file(content: impl AsRef<[u8]>) -> tempfile::NamedTempFile {
 const ANY: &str = "";
 
 fn read(family: &str, content: impl AsRef<[u8]>) -> Result<Vec<String>, String> {
-    let format = address_format(&[Identity { family: family.to_owned(), id: "1".to_owned(), genesis: None }]);
-    let entries = Entries::from_file(file(content).path(), format, None).map_err(|error| error.to_string())?;
+    let format = formats(&[Identity { family: family.to_owned(), id: "1".to_owned(), genesis: None }]);
+    let entries = Entries::from_file(file(content).path(), format, None, None).map_err(|error| error.to_string())?;
     let line = |e: Entry| format!("{}|{}|{}", e.address.text, e.label.unwrap_or_default(), e.memo.unwrap_or_default());
     Ok(entries.iter().map(line).collect())
 }
@@ -117,7 +119,7 @@ fn a_private_key_is_refused_and_not_echoed() {
             assert!(error.contains("private key") && !error.contains(&key[8..24]), "{content}: {error}");
         }
         let row = Row { address: &owner.to_string(), label: &key, ..Row::default() };
-        let error = Entries::from_list([row], address_format(&[])).err().unwrap().to_string();
+        let error = Entries::from_list([row], formats(&[])).err().unwrap().to_string();
         assert_eq!(error, format!("address 1: {}", secrets::REFUSAL));
     }
     let mistyped = read(ANY, format!("{A} {}", "ab".repeat(31))).unwrap_err();

@@ -29,3 +29,4 @@ mod support;
 mod tip;
 mod tron;
 mod upgrade;
+mod wallets;

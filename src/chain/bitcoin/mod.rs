@@ -6,6 +6,7 @@ mod body;
 mod check;
 mod client;
 mod coins;
+mod descriptor;
 mod lookup;
 mod network;
 mod owner;
@@ -24,11 +25,12 @@ use serde_json::json;
 
 use self::client::{Client, hash};
 use self::network::{Coin, NETWORKS, Network};
-use super::{Chain, ChainParams, Check, Family, Options, Unseen, hex_hash, jsonrpc};
+use super::{Chain, ChainParams, Check, Family, NoWallet, Options, Unseen, hex_hash, jsonrpc};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Denomination, Identity};
 use crate::pool::{EndpointId, Fault, Pool};
+use crate::watch::Wallet;
 
 /// The family whose nodes take Bitcoin Core's calls. A chain's id is the name of its network.
 pub struct Bitcoin;
@@ -104,6 +106,11 @@ impl Family for Bitcoin {
             }
         }
         outcome
+    }
+
+    fn wallet(&self, id: Option<&str>, text: &str) -> Result<Wallet, NoWallet> {
+        let network = id.and_then(Network::named).unwrap_or_else(|| descriptor::likeliest_network(text));
+        Ok(descriptor::wallet(text, network)?)
     }
 
     fn resembles_address(&self, text: &str) -> bool {

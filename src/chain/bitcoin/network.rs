@@ -175,6 +175,16 @@ impl Network {
         self.easiest == REGTEST_EASIEST
     }
 
+    /// Whether its coins are meant to have no worth.
+    pub fn is_for_tests(&self) -> bool {
+        self.difficulty.is_none()
+    }
+
+    /// Whether it knows witness programs.
+    pub fn has_segwit(&self) -> bool {
+        !self.prefixes.bech32.is_empty()
+    }
+
     /// The head from which a wallet spends the coinbase of this block.
     pub fn coinbase_matures_at(&self, height: Height) -> Height {
         match self.flavour {

@@ -33,16 +33,27 @@ pub struct Spender {
     pub verified: bool,
 }
 
+/// A wallet spends its change as it does its other coins. Where a transaction's change goes to a change branch, none of
+/// its other outputs is change, so a wallet of deposits is paying out. Without change it may be sweeping.
+fn paying_role(owner: &Address, has_change: bool, past: &Past) -> Option<Role> {
+    let own = (past.role_of)(owner)?;
+    let Some(derived) = (past.derived)(owner) else { return Some(own) };
+    let role = if derived.is_change { derived.wallet_role } else { own };
+    Some(if role == Role::Deposit && has_change { Role::Payout } else { role })
+}
+
 impl Spender {
     /// The known coins that it spends, each with the index of its input.
     fn spent<'a>(&'a self, past: &'a Past) -> impl Iterator<Item = (usize, &'a Holding)> {
         self.inputs.iter().enumerate().filter_map(|(index, id)| Some((index, past.holdings.get(id)?)))
     }
 
-    /// The roles of our addresses whose coins it spends.
-    fn funded_by(&self, past: &Past) -> Vec<Role> {
+    /// The roles in which our addresses give their coins to it.
+    fn funded_by(&self, outputs: &[Transfer], past: &Past) -> Vec<Role> {
+        let is_change = |address| (past.derived)(address).is_some_and(|derived| derived.is_change);
+        let has_change = outputs.iter().any(|output| !output.amount.is_zero() && output.to.iter().any(is_change));
         let owners = self.spent(past).map(|(_, coin)| &coin.owner).chain(&self.signers);
-        let roles: Vec<_> = owners.filter_map(past.role_of).collect();
+        let roles: Vec<_> = owners.filter_map(|owner| paying_role(owner, has_change, past)).collect();
         // It may be our own change, so it counts as the treasury's: own funds, and nothing to credit.
         let may_be_ours = roles.is_empty() && self.hides_an_owner && past.may_lack_holdings;
         if may_be_ours { vec![Role::Treasury] } else { roles }
@@ -101,7 +112,7 @@ impl Dependent for Spends {
             let own_outputs = &mut outputs[spender.outputs.clone()];
             withdrawals.extend(spender.withdrawals(own_outputs, past));
             if !own_outputs.is_empty() {
-                let funded_by = spender.funded_by(past);
+                let funded_by = spender.funded_by(own_outputs, past);
                 own_outputs.iter_mut().for_each(|output| output.funded_by.clone_from(&funded_by));
             }
         }
@@ -129,7 +140,8 @@ mod tests {
         };
         let output = Transfer { to: Some(address("ours")), ..Transfer::native(None, "out:0".into(), U256::ONE) };
         let spends = Spends { coins: Vec::new(), spenders: vec![Spender { outputs: 0..1, verified: true, ..spender }] };
-        spends.resolve(&[output], &Past { holdings: &holdings, role_of: &role_of, may_lack_holdings })
+        spends
+            .resolve(&[output], &Past { holdings: &holdings, role_of: &role_of, derived: &|_| None, may_lack_holdings })
     }
 
     fn spending(inputs: &[&str]) -> Spender {
@@ -154,6 +166,24 @@ mod tests {
             ("a known coin where seeding is blind", hiding(&["hot"]), true, vec![Role::Payout]),
         ] {
             assert_eq!(resolved(spender, may_lack_holdings).pop().unwrap().funded_by, expected, "{case}");
+        }
+    }
+
+    #[test]
+    fn a_wallet_of_deposits_pays_out_only_where_its_change_is_plain() {
+        use Role::{Deposit, Payout, Treasury};
+        for (wallet_role, is_change, expected) in [
+            (Deposit, false, [Deposit, Payout]),
+            (Deposit, true, [Deposit, Payout]),
+            (Payout, true, [Payout, Payout]),
+            (Treasury, false, [Treasury, Treasury]),
+            (Treasury, true, [Treasury, Treasury]),
+        ] {
+            let derived = crate::model::Derived { derivation: None, is_change, wallet_role, since: 0 };
+            let (role_of, derived) = (|_: &_| Some(derived.role()), |_: &_| Some(derived.clone()));
+            let past = Past { holdings: &[].into(), role_of: &role_of, derived: &derived, may_lack_holdings: false };
+            let roles = [false, true].map(|has_change| paying_role(&address("a"), has_change, &past).unwrap());
+            assert_eq!(roles, expected, "{wallet_role:?} {is_change}");
         }
     }
 

@@ -41,12 +41,14 @@ use self::dialect::{Provable, Unsigned};
 use self::header::HeaderForm;
 use self::profile::{Finality, Profile};
 use self::rules::Rules;
-use super::{Chain, ChainParams, Check, Family, Options, Unseen, hex_hash, jsonrpc, malformed};
+use super::extended::account_wallet;
+use super::{Chain, ChainParams, Check, Family, NoWallet, Options, Unseen, hex_hash, jsonrpc, malformed};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Denomination, Identity};
 use crate::pool::{EndpointId, Fault, Pool, Route};
 use crate::watch::Assets;
+use crate::watch::Wallet;
 
 /// The family whose nodes take Ethereum's calls. A chain's id is its `eth_chainId` in decimal.
 pub struct Evm;
@@ -133,6 +135,10 @@ impl Family for Evm {
             );
         }
         Ok(transfers::canonical(address))
+    }
+
+    fn wallet(&self, _id: Option<&str>, text: &str) -> Result<Wallet, NoWallet> {
+        account_wallet(text, transfers::canonical)
     }
 
     fn resembles_address(&self, text: &str) -> bool {

@@ -35,12 +35,14 @@ use self::account::Account;
 use self::client::Client;
 use self::network::{Network, Rules, short_id};
 use self::token::Token;
-use super::{Chain, ChainParams, Check, Family, Options, Unseen, hex_hash};
+use super::extended::account_wallet;
+use super::{Chain, ChainParams, Check, Family, NoWallet, Options, Unseen, hex_hash};
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Denomination, Identity};
 use crate::pool::{EndpointId, Fault, Pool};
 use crate::watch::Assets;
+use crate::watch::Wallet;
 
 /// Of SHA-256.
 type Hash = [u8; 32];
@@ -101,6 +103,10 @@ impl Family for Tron {
 
     fn address(&self, _id: Option<&str>, text: &str) -> Result<Address, String> {
         Account::parse(text).map(Account::address)
+    }
+
+    fn wallet(&self, _id: Option<&str>, text: &str) -> Result<Wallet, NoWallet> {
+        account_wallet(text, |account| Account::of_contract(account.into()).address())
     }
 
     fn resembles_address(&self, text: &str) -> bool {

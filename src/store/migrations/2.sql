@@ -139,3 +139,37 @@ CREATE TABLE reconciliations (
     unknown {integer} NOT NULL,
     error TEXT
 );
+
+-- Each branch of a wallet on each chain. An empty chain stands for those that are still to be scanned. The counts from
+-- gap on are those of `watch::Window` and `watch::Usage`.
+CREATE TABLE branches (
+    id {bytes} NOT NULL,
+    chain TEXT NOT NULL,
+    wallet TEXT NOT NULL,
+    is_change BOOLEAN NOT NULL,
+    label TEXT,
+    role TEXT,
+    -- Its addresses are reported from this block on.
+    since {integer},
+    unused BOOLEAN NOT NULL,
+    removed BOOLEAN NOT NULL,
+    gap {integer} NOT NULL,
+    watched {integer} NOT NULL,
+    derived {integer} NOT NULL,
+    checked {integer} NOT NULL,
+    used {integer} NOT NULL,
+    paid {integer} NOT NULL,
+    -- The lowest address beyond the window that is known to have been paid.
+    stray {integer},
+    PRIMARY KEY (id, chain)
+) {clustered};
+CREATE INDEX branches_by_chain ON branches (chain, stray);
+
+-- A derived address takes its label and role from its branch, unless it has its own. One beyond the window is `removed`.
+ALTER TABLE watch ADD COLUMN branch {bytes};
+ALTER TABLE watch ADD COLUMN position {integer};
+ALTER TABLE watch ADD COLUMN derivation TEXT;
+-- The first block that is known to have used it, or the one after the head when it was handed out.
+ALTER TABLE watch ADD COLUMN used_at {integer};
+CREATE INDEX watch_by_branch ON watch (branch, chain, position) WHERE branch IS NOT NULL;
+ALTER TABLE events ADD COLUMN derivation TEXT;

@@ -128,8 +128,8 @@ impl Bench {
     pub fn entries<const N: usize>(&self, list: [[&str; 3]; N]) -> Arc<Entries> {
         Arc::new(
             Entries::from_list(
-                list.map(|[address, label, memo]| Row { address, label, memo, role: None }),
-                address_format(&[]),
+                list.map(|[address, label, memo]| Row { address, label, memo, ..Row::default() }),
+                crate::chain::formats(&[]),
             )
             .unwrap(),
         )

@@ -311,13 +311,14 @@ pub async fn an_address_that_two_coins_take_stays_one_of_both(b: Bench) {
         b.store.open_job(JobSpec { id: JobId::scan(name), is_named: true, identity, ..b.job("", true) }).await.unwrap();
     };
     let entries = async |address, label| {
-        let format = b.store.address_format(None).await.unwrap();
+        let format = b.store.formats(None).await.unwrap();
         Arc::new(Entries::from_list([Row { address, label, ..Row::default() }], format).unwrap())
     };
     let label_on = async |chain: &'static str| {
-        let format = b.store.address_format(Some(chain)).await.unwrap();
-        let found =
-            b.store.read(move |tx| matching::watchers(tx, chain, &format, &[&pay("t", shared)], std::iter::empty()));
+        let format = b.store.formats(Some(chain)).await.unwrap();
+        let found = b
+            .store
+            .read(move |tx| matching::watchers(tx, chain, &format.address, &[&pay("t", shared)], std::iter::empty()));
         found.await.unwrap().into_values().find(|watcher| !watcher.removed).and_then(|watcher| watcher.label)
     };
     open("litecoin").await;

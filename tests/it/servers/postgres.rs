@@ -146,3 +146,12 @@ fn the_books_are_kept_and_reconciled() {
     crate::books::evm::assert_differences_are_found_and_mended(&clustered());
     crate::books::coins::assert_old_coins_are_accounted_for([clustered(), clustered()]);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn two_workers_move_one_window_and_never_hand_out_the_same_address() {
+    for (is_reversed, kills) in [(false, 0), (true, 4)] {
+        crate::wallets::catch_up(&clustered(), is_reversed, 2, kills);
+    }
+    crate::wallets::hand_out_at_once(&clustered());
+}

@@ -20,6 +20,8 @@ struct State {
     blocks: Vec<Block>,
     poisoned: Vec<u64>,
     coins_made_up: u64,
+    /// Every call so far, as its method and its first argument.
+    calls: Vec<(String, Value)>,
 }
 
 pub struct Bitcoind {
@@ -66,6 +68,14 @@ impl Bitcoind {
         transaction(vec![TxIn { previous_output, ..TxIn::default() }], outputs)
     }
 
+    /// The same transaction, with its outputs going to these addresses in turn.
+    pub fn to(mut tx: Transaction, addresses: &[&str]) -> Transaction {
+        for (output, address) in tx.output.iter_mut().zip(addresses) {
+            output.script_pubkey = address.parse::<Address<_>>().unwrap().assume_checked().script_pubkey();
+        }
+        tx
+    }
+
     /// Spends the first output of each of these transactions.
     pub fn spend(funding: &[&Transaction], outputs: &[(u8, u64)]) -> Transaction {
         let input =
@@ -102,6 +112,12 @@ impl Bitcoind {
         blocks.len() as u64 - 1
     }
 
+    /// The first argument of each call of a method so far.
+    pub fn calls(&self, method: &str) -> Vec<Value> {
+        let calls = &self.state.lock().unwrap().calls;
+        calls.iter().filter(|(name, _)| name == method).map(|(_, argument)| argument.clone()).collect()
+    }
+
     /// Makes these blocks, and no others, fail.
     pub fn poison(&self, heights: &[u64]) {
         self.state.lock().unwrap().poisoned = heights.to_vec();
@@ -129,7 +145,8 @@ impl Bitcoind {
 }
 
 impl State {
-    fn answer(&self, method: &str, params: &Value) -> Result<Value, (i64, &'static str)> {
+    fn answer(&mut self, method: &str, params: &Value) -> Result<Value, (i64, &'static str)> {
+        self.calls.push((method.to_owned(), params[0].clone()));
         let named = || {
             let height = self.blocks.iter().position(|block| block.block_hash().to_string() == text(&params[0]));
             height.ok_or((-5, "Block not found"))

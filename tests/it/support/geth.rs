@@ -40,8 +40,11 @@ pub struct Tx {
 impl Tx {
     /// A stranger's, to the address that ends in this byte.
     pub fn payment(to: u8, value: u64) -> Self {
-        let (curve, key, to) =
-            (Secp256k1::new(), SecretKey::from_slice(&[7; 32]).unwrap(), Address::with_last_byte(to));
+        Self::payment_to(Address::with_last_byte(to), value)
+    }
+
+    pub fn payment_to(to: Address, value: u64) -> Self {
+        let (curve, key) = (Secp256k1::new(), SecretKey::from_slice(&[7; 32]).unwrap());
         let digest = keccak256(list(&[&0_u8, &1_u8, &GAS, &to, &value, &Bytes::new()]));
         let (parity, signature) =
             curve.sign_ecdsa_recoverable(&Message::from_digest(digest.0), &key).serialize_compact();

@@ -4,6 +4,7 @@ mod bitcoind;
 mod geth;
 mod http;
 pub mod java_tron;
+mod keys;
 mod lotus;
 mod node;
 mod nodeos;
@@ -23,6 +24,7 @@ pub use self::geth::{Geth, Tx};
 pub use self::http::{
     free_port, front, get, header_of, post, provider, proxy, request, serve, serve_json_rpc, try_request,
 };
+pub use self::keys::Keys;
 pub use self::lotus::Lotus;
 pub use self::node::Node;
 pub use self::nodeos::{Action, Nodeos};
