@@ -58,6 +58,9 @@ async fn random_world(seed: u64) -> World {
     let (quorum, endpoints) = if rng.u8(..4) == 0 { (2, 3) } else { (1, rng.usize(1..3)) };
     let mut world =
         World::new(seed, kind_of(seed), Cluster { workers: rng.usize(1..=5), endpoints, quorum, relays: 1 }).await;
+    if rng.u8(..3) == 0 {
+        world.watch_wallet().await;
+    }
     world.revive();
     if quorum > 1 {
         world.corrupt_an_endpoint();

@@ -165,6 +165,15 @@ pub async fn check(world: &World) -> Vec<Event> {
     events
 }
 
+/// Those of the wallet's addresses that lie above the first which no final block has paid.
+fn beyond_gap(world: &World) -> &[String] {
+    let Records { wallet, given_up, .. } = &world.records;
+    let is_read = |height: Height| height <= world.network.finalized() && !given_up.contains(&height);
+    let payments = world.network.truth().into_iter().map(|truth| truth.payment);
+    let paid: BTreeSet<_> = payments.filter(|paid| is_read(paid.block_number)).filter_map(|paid| paid.to).collect();
+    wallet.iter().position(|address| !paid.contains(address)).map_or(&[], |unpaid| &wallet[unpaid + 1..])
+}
+
 fn check_reports(world: &World, events: &[Event]) {
     let records = &world.records;
     let mut unreported = expected(world);
@@ -184,7 +193,9 @@ fn check_reports(world: &World, events: &[Event]) {
             assert_eq!((event.creditable, event.own_funds), judged, "{event:?} is misjudged");
         }
     }
-    for one in unreported.iter().filter(|one| one.is_required(records)) {
+    let beyond_gap = beyond_gap(world);
+    let is_within_gap = |one: &&Expected| one.fact.address().iter().all(|address| !beyond_gap.contains(address));
+    for one in unreported.iter().filter(|one| one.is_required(records)).filter(is_within_gap) {
         // A withdrawal may not show before it is final, nor may anything of an address that was added since.
         let is_late = one.fact.address().as_ref().is_some_and(|address| records.late.contains(address));
         let may_wait =

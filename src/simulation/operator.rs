@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use rangemap::RangeInclusiveSet;
 
-use super::networks::Kind;
+use super::networks::{GAP, Kind};
 use super::receiver::Receiver;
 use super::world::World;
 use crate::chain::formats;
 use crate::model::{Height, Heights, Role};
 use crate::store::Store;
-use crate::watch::{Entries, Row};
+use crate::watch::{Entries, Gap, Row};
 
 /// So many addresses are kept back, to be added late.
 const SPARE: usize = 4;
@@ -35,6 +35,8 @@ pub struct Records {
     pub has_interfered: bool,
     /// The first relay had delivered so many events when this store came from a backup.
     pub restored_cursor: u64,
+    /// Those of the wallet's addresses that the chain may pay, in their order, once it is watched.
+    pub wallet: Vec<String>,
     removable: Vec<String>,
     spare: Vec<String>,
 }
@@ -74,7 +76,9 @@ impl World {
         let Some(status) = self.status().await else { return };
         let height = self.rng.u64(1..=self.network.finalized());
         match self.rng.u8(..9) {
-            0 | 1 => self.watch_late().await,
+            0 => self.watch_late().await,
+            1 if self.records.wallet.is_empty() && self.kind != Kind::Accounts => self.watch_wallet().await,
+            1 => self.watch_late().await,
             2 => self.unwatch().await,
             3 => {
                 let last = height + self.rng.u64(..20);
@@ -98,6 +102,18 @@ impl World {
         self.store.watch(None, entries(&address, Role::Deposit), Some(1)).await.unwrap();
         self.records.watched.insert(address.clone(), Role::Deposit);
         self.records.late.insert(address);
+        self.records.has_interfered = true;
+    }
+
+    /// With all of its past, if the scan has begun.
+    pub async fn watch_wallet(&mut self) {
+        let Some((address, paid)) = &self.network.wallet() else { return };
+        let entries = Entries::from_list([Row { address, gap: Some(Gap(GAP)), ..Row::default() }], formats(&[]));
+        let since = self.status().await.map(|_| 1);
+        self.store.watch(None, Arc::new(entries.unwrap()), since).await.unwrap();
+        self.records.watched.extend(paid.iter().map(|address| (address.clone(), Role::Deposit)));
+        self.records.late.extend(paid.iter().cloned());
+        self.records.wallet.clone_from(paid);
         self.records.has_interfered = true;
     }
 

@@ -13,11 +13,13 @@ use serde_json::json;
 
 use super::jsonrpc::{self, request};
 use super::{
-    Body, Chain, ChainParams, Check, Family, Fetched, Lookup, Movements, Options, Select, Unseen, confirmed_height,
+    Body, Chain, ChainParams, Check, Family, Fetched, Lookup, Movements, NoWallet, Options, Select, Unseen,
+    confirmed_height,
 };
 use crate::dataset::{Batch, Dataset, TRANSFERS};
 use crate::model::{Address, BlockHash, ChainHead, Denomination, Header, Height, Identity, Transfer};
 use crate::pool::{Answer, EndpointId, Fault, Pool, Reply, Route};
+use crate::watch::{Branch, Wallet};
 
 pub struct Sparse;
 
@@ -68,6 +70,15 @@ impl Family for Sparse {
 
     fn address(&self, _id: Option<&str>, text: &str) -> Result<Address, String> {
         self.resembles_address(text).then(|| address(text)).ok_or("an address starts with @".to_owned())
+    }
+
+    /// `raw(@shop)` stands for `@shop0`, `@shop1` and so on.
+    fn wallet(&self, _id: Option<&str>, text: &str) -> Result<Wallet, NoWallet> {
+        let name = text.strip_prefix("raw(@").and_then(|rest| rest.strip_suffix(')'));
+        let name = name.ok_or(NoWallet::Foreign(String::new()))?.to_owned();
+        let branch =
+            Branch::new(text.as_bytes(), Some(String::new()), move |at| Some(address(&format!("@{name}{at}"))));
+        Ok(Wallet { branches: vec![branch], caution: None })
     }
 
     fn resembles_address(&self, text: &str) -> bool {

@@ -1,10 +1,12 @@
 //! A chain of coins on Bitcoin's regtest. No input shows its owner, so only the coins of earlier blocks tell change.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bitcoin::absolute::LockTime;
+use bitcoin::bip32::{ChildNumber, Xpriv, Xpub};
 use bitcoin::consensus::encode::serialize_hex;
 use bitcoin::hashes::Hash;
+use bitcoin::secp256k1::Secp256k1;
 use bitcoin::transaction::Version;
 use bitcoin::{Address, Amount, OutPoint, ScriptBuf, Transaction, TxIn, TxOut, Txid, WPubkeyHash};
 use fastrand::Rng;
@@ -12,14 +14,15 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::flaky::{Answer, Call, Flaky, NO_SUCH_METHOD, POISONED, Serves};
-use super::{Endpoint, FINALITY, Network, Truth, native};
+use super::{Endpoint, FINALITY, Network, PAID_OF_WALLET, Truth, native, wallet_positions};
 use crate::chain::Options;
 use crate::demo::Faults;
 use crate::model::{BlockHash, Hashes, Height};
 
 const REGTEST: bitcoin::Network = bitcoin::Network::Regtest;
 const OURS: u8 = 16;
-const OWNERS: u8 = 24;
+/// The one after ours is a stranger, and the rest are the wallet's.
+const OWNERS: u8 = OURS + 1 + PAID_OF_WALLET as u8;
 const MATURITY: u64 = 100;
 
 /// An output, with its owner by number.
@@ -60,8 +63,19 @@ pub struct Coins {
     addresses: Vec<String>,
 }
 
+static WALLET_KEY: LazyLock<Xpub> =
+    LazyLock::new(|| Xpub::from_priv(&Secp256k1::new(), &Xpriv::new_master(REGTEST, &[1; 32]).unwrap()));
+static SCRIPTS: LazyLock<Vec<ScriptBuf>> = LazyLock::new(|| {
+    let derived = wallet_positions().map(|position| {
+        let path = [0, position as u32].map(ChildNumber::from);
+        WALLET_KEY.derive_pub(&Secp256k1::new(), &path).unwrap().to_pub().wpubkey_hash()
+    });
+    let plain = (0..=OURS).map(|owner| WPubkeyHash::from_byte_array([owner; 20]));
+    plain.chain(derived).map(|hash| ScriptBuf::new_p2wpkh(&hash)).collect()
+});
+
 fn script(owner: u8) -> ScriptBuf {
-    ScriptBuf::new_p2wpkh(&WPubkeyHash::from_byte_array([owner; 20]))
+    SCRIPTS[usize::from(owner)].clone()
 }
 
 impl State {
@@ -107,7 +121,7 @@ impl State {
         for tx in [waiting, None].into_iter().take(self.rng.usize(1..=2)) {
             let tx = tx.unwrap_or_else(|| self.random_transaction(&unspent));
             unspent.retain(|coin| !tx.spends.contains(coin));
-            unspent.extend(tx.creates.iter().filter(|coin| coin.owner < OURS));
+            unspent.extend(tx.creates.iter().filter(|coin| coin.owner != OURS));
             txs.push(tx);
         }
         header.prev_blockhash = header.block_hash();
@@ -184,6 +198,10 @@ impl Network for Coins {
 
     fn addresses(&self) -> Vec<String> {
         self.addresses[..usize::from(OURS)].to_vec()
+    }
+
+    fn wallet(&self) -> Option<(String, Vec<String>)> {
+        Some((format!("wpkh({}/0/*)", *WALLET_KEY), self.addresses[usize::from(OURS) + 1..].to_vec()))
     }
 
     fn endpoint(self: Arc<Self>, faults: Faults, seed: u64) -> Arc<dyn Endpoint> {

@@ -19,6 +19,16 @@ use crate::pool::Transport;
 /// So many heights below the head are open.
 pub const FINALITY: u64 = 6;
 
+/// That of the exchange's wallet.
+pub const GAP: u64 = 30;
+/// So many of its addresses are paid, in any order. The last lie beyond all that is derived at first.
+const PAID_OF_WALLET: u64 = 7;
+
+/// The positions of those. Each is as far from the one before as the gap allows.
+fn wallet_positions() -> impl Iterator<Item = u64> {
+    (0..PAID_OF_WALLET).map(|number| number * GAP)
+}
+
 /// Which chain a run has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -75,6 +85,11 @@ pub trait Network: Send + Sync {
 
     /// The exchange's: the first pays customers out, the second is the treasury's, and the rest are for deposits.
     fn addresses(&self) -> Vec<String>;
+
+    /// The exchange's descriptor, and those of its addresses that the chain may pay, in their order.
+    fn wallet(&self) -> Option<(String, Vec<String>)> {
+        None
+    }
 
     /// The seed decides which of its requests meet a fault.
     fn endpoint(self: Arc<Self>, faults: Faults, seed: u64) -> Arc<dyn Endpoint>;

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::flaky::{Answer, Call, Flaky, NO_SUCH_METHOD, POISONED, Serves};
-use super::{Endpoint, FINALITY, Network, Truth, native};
+use super::{Endpoint, FINALITY, Network, Truth, native, wallet_positions};
 use crate::chain::Options;
 use crate::demo::Faults;
 use crate::model::{BlockHash, Hashes, Height};
@@ -48,6 +48,10 @@ fn address(number: u8, is_ours: bool) -> String {
     format!("@{}{number}", if is_ours { "Owner" } else { "owner" })
 }
 
+fn wallet_addresses() -> Vec<String> {
+    wallet_positions().map(|position| format!("@shop{position}")).collect()
+}
+
 impl State {
     /// The latest block at or below a height.
     fn latest(&self, height: Height) -> (Height, &Block) {
@@ -70,6 +74,10 @@ impl State {
     fn random_payment(&mut self) -> Payment {
         let from = address(self.rng.u8(..4), self.rng.u8(..3) == 0);
         let to = address(self.rng.u8(..OURS), self.rng.u8(..4) > 0);
+        let [from, to] = [(from, 10), (to, 3)].map(|(usual, rarity)| match self.rng.u8(..rarity) {
+            0 => self.rng.choice(wallet_addresses()).unwrap(),
+            _ => usual,
+        });
         Payment { tx_hash: format!("Tx{}", self.random_hash()), from, to, amount: self.rng.u64(1..1 << 40) }
     }
 
@@ -147,6 +155,10 @@ impl Network for Slots {
 
     fn addresses(&self) -> Vec<String> {
         (0..OURS).map(|number| address(number, true)).collect()
+    }
+
+    fn wallet(&self) -> Option<(String, Vec<String>)> {
+        Some(("raw(@shop)".to_owned(), wallet_addresses()))
     }
 
     fn endpoint(self: Arc<Self>, faults: Faults, seed: u64) -> Arc<dyn Endpoint> {
