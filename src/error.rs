@@ -24,6 +24,8 @@ pub enum BadInput {
     UnknownDataset { chain: String, name: String, offered: Vec<&'static str> },
     #[error("{chain} has no coins to seed")]
     NothingToSeed { chain: String },
+    #[error("the mempool of {chain} cannot be followed")]
+    NoMempool { chain: String },
     #[error("seeding needs {lacking} ({cause})")]
     CannotSeed { lacking: &'static str, cause: String },
     #[error("a new scan starts at the final block {first}")]

@@ -31,6 +31,8 @@ pub enum Setting {
     WebhookUnsigned,
     PartitionSize,
     ReconcileEvery,
+    Mempool,
+    NotifyAt,
 }
 
 /// An operator's command. It displays as a line to run, with a placeholder for what is not known.

@@ -112,7 +112,8 @@ pub async fn stream(
     // If the store fails or is restored, the stream ends, and the client comes back with its last id.
     let pages = stream::unfold((store, query), async |(store, mut query)| {
         let events = wait_for_events(&store, &query).await?;
-        query.continue_after(events.last()?);
+        let last = events.last()?;
+        query.continue_after(last.seq, &last.id);
         Some((stream::iter(events), (store, query)))
     });
     let events = pages.flatten().map(|event| sse::Event::default().id(event.seq.to_string()).data(event.to_json()));

@@ -5,6 +5,7 @@ mod explain;
 mod guard;
 mod health;
 mod metrics;
+mod notices;
 mod page;
 mod reply;
 mod watch;
@@ -74,6 +75,7 @@ fn router(store: Store, guard: Guard) -> Router {
     let (routes, mut document) = OpenApiRouter::with_openapi(Document::openapi())
         .routes(routes!(events::events))
         .routes(routes!(events::stream))
+        .routes(routes!(notices::notices))
         .routes(routes!(explain::explain))
         .routes(routes!(watch::list, watch::add, watch::remove))
         .routes(routes!(watch::next))

@@ -14,6 +14,7 @@ mod extended;
 mod jsonrpc;
 mod list;
 mod lookup;
+mod mempool;
 mod reader;
 mod solana;
 #[cfg(test)]
@@ -37,6 +38,7 @@ pub use self::block::{Body, Bundle, Fetched, Lookup, Movements, Proof, Select};
 pub use self::check::{Check, Checks};
 pub use self::discover::{discover, identify, refuse_guise};
 pub use self::lookup::{Fate, Whereabouts};
+pub use self::mempool::{Departure, Look, Mempool, Spend, Unmined};
 use self::spelling::{NoWallet, hex_hash};
 pub use self::spelling::{
     address_format, address_spellings, asset_spellings, formats, pasted_tx_hash, portable_formats, tx_hash_spellings,
@@ -163,6 +165,11 @@ pub trait Chain: Send + Sync {
 
     /// `Some` if it carries state from block to block. Its blocks are then confirmed in order.
     fn seeder(&self) -> Option<&dyn Seeder> {
+        None
+    }
+
+    /// A new follower of its nodes' mempools. `None` if the family has none.
+    fn mempool(&self) -> Option<Box<dyn Mempool>> {
         None
     }
 

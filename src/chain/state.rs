@@ -18,6 +18,11 @@ pub trait Dependent: Send + Sync {
     /// The ids that it refers to. Most are of no holding that is known.
     fn refers_to(&self) -> Vec<&HoldingId>;
 
+    /// The same, each with the hash of the transaction that uses it up. Only a family with a mempool need say.
+    fn spends(&self) -> Vec<(&str, &HoldingId)> {
+        Vec::new()
+    }
+
     /// The addresses whose roles matter, beside the parties to its transfers and the owners of holdings.
     fn parties(&self) -> Vec<&Address>;
 

@@ -40,6 +40,8 @@ fn name_and_value(setting: &Setting) -> (&'static str, Value) {
         Setting::Worker => ("worker", Value::Nothing),
         Setting::WebhookUnsigned => ("webhook-unsigned", Value::On),
         Setting::ReconcileEvery => ("reconcile-every", Value::Nothing),
+        Setting::Mempool => ("mempool", Value::On),
+        Setting::NotifyAt => ("notify-at", Value::Nothing),
         Setting::PartitionSize => ("partition-size", Value::Nothing),
     }
 }
@@ -116,6 +118,9 @@ fn on_mistake(mistake: &BadInput) -> Option<String> {
         BadInput::NoFinality { .. } => format!("; {} to count N blocks as final", Setting::Confirmations.give()),
         BadInput::UnknownDataset { name, .. } if name == "traces" => format!(" (traces needs {})", Setting::Traces),
         BadInput::NothingToSeed { .. } => format!("; {} is for the Bitcoin family", Setting::SeedCoins),
+        BadInput::NoMempool { .. } => {
+            format!("; {} is for the Bitcoin family, and {} for every chain", Setting::Mempool, Setting::NotifyAt)
+        }
         BadInput::CannotSeed { .. } => format!(
             "; in place of {}, scan with {from} at a block before the addresses were first paid, or add them with --since",
             Setting::SeedCoins
@@ -159,6 +164,7 @@ mod tests {
             Setting::Traces,
             Setting::NoTraces,
             Setting::SeedCoins,
+            Setting::Mempool,
             Setting::SkipCheck("header"),
             Setting::NoVerify,
         ];

@@ -53,6 +53,8 @@ pub enum Command {
     },
     /// Print events as JSON lines, or as CSV for a spreadsheet
     Events(EventsArgs),
+    /// Print the last week's notices of pending and shallow deposits as JSON lines; they are no reason to credit
+    Notices(NoticesArgs),
     /// Compare the books of the watched addresses with the chain's balances
     Reconcile(ReconcileArgs),
     /// Say what became of a transaction, and why
@@ -200,8 +202,9 @@ impl ScanArgs {
 }
 
 fn hide_if_only_for_scans(arg: clap::Arg) -> clap::Arg {
-    let is_only_for_scans = ["watch", "gap", "assets", "seed_coins", "stall_after", "reconcile_every", "listen"]
-        .contains(&arg.get_id().as_str());
+    let is_only_for_scans =
+        ["watch", "gap", "mempool", "notify_at", "assets", "seed_coins", "stall_after", "reconcile_every", "listen"]
+            .contains(&arg.get_id().as_str());
     if is_only_for_scans { arg.hide(true) } else { arg }
 }
 
@@ -375,6 +378,40 @@ pub struct EventsArgs {
     /// Only blocks of this time or earlier; a day counts to its end
     #[arg(long, value_name = "TIME", help_heading = "Filters")]
     pub to_time: Option<String>,
+}
+
+#[derive(Args)]
+pub struct NoticesArgs {
+    #[command(flatten)]
+    pub store: StoreChoice,
+    /// Start after the notice with this seq
+    #[arg(long, value_name = "SEQ", default_value_t = 0)]
+    pub after: u64,
+    /// Fail unless that notice has this id, as it may not after a restore
+    #[arg(long, value_name = "ID", requires = "after")]
+    pub after_id: Option<String>,
+    /// Keep printing new notices
+    #[arg(long)]
+    pub follow: bool,
+    /// Print no more than so many
+    #[arg(long, value_name = "N")]
+    pub limit: Option<NonZeroU64>,
+
+    /// Only payments that are neither mined nor dropped
+    #[arg(long, help_heading = "Filters")]
+    pub pending: bool,
+    /// Only this chain
+    #[arg(long, alias = "name", help_heading = "Filters")]
+    pub chain: Option<String>,
+    /// Only this watched address
+    #[arg(long, help_heading = "Filters")]
+    pub address: Option<String>,
+    /// Only this transaction
+    #[arg(long, value_name = "HASH", alias = "tx-hash", help_heading = "Filters")]
+    pub tx: Option<String>,
+    /// Only these types: deposit.pending, deposit.dropped, deposit.depth
+    #[arg(long = "type", value_name = "LIST", help_heading = "Filters")]
+    pub types: Vec<String>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -91,6 +91,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Export(args) => serve::export(args).await,
         Command::Doctor(args) => doctor::doctor(args).await,
         Command::Events(args) => events::events(args).await,
+        Command::Notices(args) => events::notices(args).await,
         Command::Reconcile(args) => reconcile::reconcile(args).await,
         Command::Explain(args) => explain::explain(args).await,
         Command::Status { store, json } => status::status(store, json).await,

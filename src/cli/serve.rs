@@ -46,6 +46,9 @@ pub async fn export(ExportArgs { out, format, partition_size, chain, store, proc
              an export holds every transfer"
         ));
     }
+    if chain.has_wallet_settings() {
+        return Err(bad_input!("--gap, --mempool and --notify-at belong to scan; an export holds final blocks"));
+    }
     let (source, shared) = (chain.source()?, store.named()?);
     let (datasets, partition_size) = (chain.datasets(), partition_size.get().into());
     let export = ExportSpec { out, format, datasets, partition_size, is_shared: shared.is_some() };

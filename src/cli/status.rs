@@ -6,6 +6,7 @@ use super::operate::existing;
 use super::reconcile::for_people;
 use super::say;
 use crate::config::StoreChoice;
+use crate::model::Log;
 use crate::model::describe;
 use crate::pool::EndpointStatus;
 use crate::status::{BooksStatus, ChainStatus, Diagnosis, Incident, Reconciliation, WorkerState, WorkerStatus};
@@ -23,7 +24,13 @@ pub async fn status(store: StoreChoice, as_json: bool) -> Result<()> {
     }
     for relay in &status.relays {
         let assignee = relay.assignee.as_ref().map_or("not running".to_owned(), |worker| format!("run by {worker}"));
-        say!("relay {}: delivered up to event {}, {} behind, {assignee}", relay.name, relay.cursor, relay.behind)?;
+        say!(
+            "relay {}: delivered up to {} {}, {} behind, {assignee}",
+            relay.name,
+            Log::of_relay(&relay.name),
+            relay.cursor,
+            relay.behind
+        )?;
         print_diagnoses("PROBLEM", &relay.details)?;
         relay.waiting_since.iter().try_for_each(|at| say!("  oldest      committed {}", ago(*at, status.now)))?;
         relay.error.iter().try_for_each(|error| say!("  error       {error}"))?;

@@ -9,7 +9,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Deserialize;
 
-use super::{Interval, Time, checked_name, height, one_or_many};
+use super::{Interval, Time, checked_name, height, one_or_many, one_or_many_counts};
 use crate::chain::{Check, Checks, Options, dialect_names};
 use crate::error::bad_input;
 use crate::job::{OnHalt, ScanSpec, SourceSpec};
@@ -73,6 +73,15 @@ pub struct ChainSettings {
     /// Bitcoin family: ask the node for the coins that watched addresses already hold
     #[arg(long)]
     pub seed_coins: bool,
+
+    /// Bitcoin family: write a notice when a payment enters the mempool, and when it is replaced or evicted
+    #[arg(long, help_heading = "Notices")]
+    pub mempool: bool,
+
+    /// Write a notice when a deposit that is not final reaches each of these confirmations, such as 1,3
+    #[arg(long, value_name = "LIST", value_delimiter = ',', help_heading = "Notices")]
+    #[serde(deserialize_with = "one_or_many_counts")]
+    pub notify_at: Vec<NonZeroU32>,
 
     /// Count a block as final when it has N confirmations, itself included [default: the chain's own rule]
     #[arg(long, value_name = "N", help_heading = "Trust")]
@@ -193,7 +202,18 @@ impl ChainSettings {
         let has_range = self.from.is_some() || self.to.is_some();
         let has_lists = self.watch.is_some() || self.assets.is_some() || !self.datasets.is_empty();
         let has_times = self.stall_after.is_some() || self.reconcile_every.is_some();
-        has_range || has_lists || has_times || self.traces.is_some() || self.no_traces || self.seed_coins
+        has_range
+            || has_lists
+            || has_times
+            || self.has_wallet_settings()
+            || self.traces.is_some()
+            || self.no_traces
+            || self.seed_coins
+    }
+
+    /// Whether any is set that is about wallets or notices.
+    pub fn has_wallet_settings(&self) -> bool {
+        self.gap.is_some() || self.mempool || !self.notify_at.is_empty()
     }
 
     /// Their names in lower case, however they were listed.
@@ -210,6 +230,8 @@ impl ChainSettings {
             seeds: self.seed_coins,
             stall_after: self.stall_after.map(|time| time.0),
             reconcile_every: self.reconcile_every.map(|interval| interval.0),
+            mempool: self.mempool,
+            notify_at: self.notify_at.iter().map(|count| count.get().into()).collect(),
             on_halt,
         }
     }

@@ -7,6 +7,7 @@ mod store;
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -20,7 +21,8 @@ use crate::engine::{ChainSetup, Setup};
 use crate::error::{BadInput, bad_input};
 use crate::host;
 use crate::job::{OnHalt, SourceSpec};
-use crate::model::{Height, MAX_HEIGHT};
+use crate::mention::Setting;
+use crate::model::{Height, MAX_HEIGHT, MessageType, NoticeType};
 use crate::store::Location;
 
 const DEFAULT_LEASE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -65,7 +67,8 @@ impl Config {
             let source = SourceSpec { shares_store: !is_alone, ..settings.source()? };
             chains.push(ChainSetup { source, scan: settings.scan(on_halt) });
         }
-        let relays = self.relays.iter().map(RelaySettings::relay).collect::<Result<Vec<_>>>()?;
+        let relays = self.relays.iter().map(RelaySettings::relays).collect::<Result<Vec<_>>>()?.concat();
+        self.warn_of_idle_types();
         if relays.iter().map(|relay| &relay.name).collect::<BTreeSet<_>>().len() < relays.len() {
             return Err(BadInput::RelaysShareName.into());
         }
@@ -76,6 +79,19 @@ impl Config {
             lease_timeout: self.lease_timeout()?,
             listen: self.listen()?,
         })
+    }
+
+    fn warn_of_idle_types(&self) {
+        for kind in self.relays.iter().flat_map(|relay| &relay.types) {
+            let (setting, is_set): (_, fn(&ChainSettings) -> bool) = match kind {
+                MessageType::Event(_) => continue,
+                MessageType::Notice(NoticeType::Depth) => (Setting::NotifyAt, |chain| !chain.notify_at.is_empty()),
+                MessageType::Notice(_) => (Setting::Mempool, |chain| chain.mempool),
+            };
+            if !self.chains.iter().any(is_set) {
+                tracing::warn!("a relay takes {kind}, which no chain of this process gives without {setting}");
+            }
+        }
     }
 
     /// The file's store, or else the default one.
@@ -161,5 +177,19 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>
     Ok(match Texts::deserialize(deserializer)? {
         Texts::One(text) => vec![text],
         Texts::Many(texts) => texts,
+    })
+}
+
+/// The same for numbers of confirmations.
+fn one_or_many_counts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<NonZeroU32>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a number from 1, or a list such as [1, 3]")]
+    enum Counts {
+        One(NonZeroU32),
+        Many(Vec<NonZeroU32>),
+    }
+    Ok(match Counts::deserialize(deserializer)? {
+        Counts::One(count) => vec![count],
+        Counts::Many(counts) => counts,
     })
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use super::{Time, checked_name, one_or_many};
 use crate::error::bad_input;
 use crate::mention::Setting;
-use crate::model::EventType;
+use crate::model::{Log, MessageType};
 use crate::relay::{Destination, EventFilter, Relay, Webhook};
 
 const SECRET_VARIABLE: &str = "CHAINTAP_WEBHOOK_SECRET";
@@ -43,9 +43,9 @@ pub struct RelaySettings {
     #[serde(deserialize_with = "one_or_many")]
     pub kafka_option: Vec<String>,
 
-    /// Deliver only these types, such as deposit.confirmed
+    /// Deliver only these types, such as deposit.confirmed; notices come only if their types are named
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    pub types: Vec<EventType>,
+    pub types: Vec<MessageType>,
 
     /// Deliver only the events of these chains
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
@@ -82,16 +82,23 @@ impl RelaySettings {
         parts.into_iter().filter(|part| part.webhook.is_some() || part.kafka.is_some()).collect()
     }
 
-    /// Fails unless exactly one destination is named. No event is sent yet.
-    pub fn relay(&self) -> Result<Relay> {
+    /// One for each log whose types it takes, so that neither waits for the other. It fails unless exactly one
+    /// destination is named. No event is sent yet.
+    pub fn relays(&self) -> Result<Vec<Relay>> {
         let timeout = self.delivery_timeout.map_or(DEFAULT_TIMEOUT, |time| time.0);
         let (kind, destination) = match (&self.webhook, &self.kafka) {
             (Some(url), None) => ("webhook", self.webhook(url, timeout)?),
             (None, Some(target)) => ("kafka", self.kafka(target, timeout)?),
             _ => return Err(bad_input!("a relay has either a webhook or a kafka")),
         };
-        let filter = EventFilter { types: self.types.clone(), chains: self.chains.clone() };
-        Ok(Relay { name: checked_name("a relay", self.name.as_deref().unwrap_or(kind))?, filter, destination })
+        let name = checked_name("a relay", self.name.as_deref().unwrap_or(kind))?;
+        let relay_of = |log: Log| {
+            let types: Vec<_> = self.types.iter().copied().filter(|kind| kind.log() == log).collect();
+            let is_wanted = !types.is_empty() || (self.types.is_empty() && log == Log::Events);
+            let filter = EventFilter { types, chains: self.chains.clone() };
+            is_wanted.then(|| Relay { name: log.relay_name(&name), filter, destination: destination.clone() })
+        };
+        Ok([Log::Events, Log::Notices].into_iter().filter_map(relay_of).collect())
     }
 
     fn webhook(&self, url: &str, timeout: Duration) -> Result<Arc<dyn Destination>> {

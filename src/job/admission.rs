@@ -1,5 +1,6 @@
 //! Everything for which a scan can be refused at start. The doctor goes this far too.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -27,7 +28,36 @@ pub struct ScanSpec {
     /// `None` leaves it to the chain.
     pub stall_after: Option<Duration>,
     pub reconcile_every: Option<Duration>,
+    pub mempool: bool,
+    pub notify_at: BTreeSet<u64>,
     pub on_halt: OnHalt,
+}
+
+impl ScanSpec {
+    /// What only the leader does. Any worker that follows the chain may become that.
+    fn leaders_settings(&self) -> [(&'static str, String); 3] {
+        let interval = self.reconcile_every.map(|every| humantime::format_duration(every).to_string());
+        [
+            ("reconcile-every", interval.unwrap_or("never".to_owned())),
+            ("mempool", if self.mempool { "on" } else { "off" }.to_owned()),
+            ("notify-at", format!("{:?}", Vec::from_iter(&self.notify_at))),
+        ]
+    }
+
+    fn warn_of_idle_settings(&self, has_last_block: bool, confirmations: Option<u64>) {
+        for (setting, is_set, way_out) in [
+            (Setting::ReconcileEvery, self.reconcile_every.is_some(), "run `chaintap reconcile` after it"),
+            (Setting::Mempool, self.mempool, "it reads only final blocks"),
+            (Setting::NotifyAt, !self.notify_at.is_empty(), "it reads only final blocks"),
+        ] {
+            if is_set && has_last_block {
+                tracing::warn!("{setting} does nothing in a scan with a last block; {way_out}");
+            }
+        }
+        if let Some(depth) = confirmations.and_then(|needed| self.notify_at.range(needed..).next()) {
+            tracing::warn!("{} gives no notice at {depth}, since a deposit is confirmed by then", Setting::NotifyAt);
+        }
+    }
 }
 
 /// A scan whose inputs are good, and whose worker has joined.
@@ -50,6 +80,9 @@ impl Admission {
         let (datasets, formats) = (source.datasets(&spec.datasets)?, formats(std::slice::from_ref(&identity)));
         if spec.seeds && !source.confirms_in_order() {
             return Err(BadInput::NothingToSeed { chain: name.clone() }.into());
+        }
+        if spec.mempool && source.heads.chain.mempool().is_none() {
+            return Err(BadInput::NoMempool { chain: name.clone() }.into());
         }
         let read = |path| Entries::from_file(path, formats.clone(), None, spec.gap);
         let entries = spec.watch.as_deref().map(read).transpose()?;
@@ -78,10 +111,10 @@ impl Admission {
             return Err(BadInput::ScanStartsAboveEnd { first, last: to }.into());
         }
         let mut settings = source.settings(&datasets);
-        // Only the leader reconciles, and any worker that follows the chain may become that.
-        let interval =
-            spec.reconcile_every.map_or("never".to_owned(), |every| humantime::format_duration(every).to_string());
-        settings.extend(to.is_none().then_some(("reconcile-every", interval)));
+        if to.is_none() {
+            settings.extend(spec.leaders_settings());
+        }
+        spec.warn_of_idle_settings(to.is_some(), params.confirmations);
         let worker = Worker::join(context.clone(), context.member(JobId::scan(name), settings), None).await?;
         Ok(Self { source, spec, worker, datasets, format: formats.address, entries, first })
     }

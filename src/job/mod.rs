@@ -4,6 +4,7 @@ mod admission;
 mod audit;
 mod export;
 mod lists;
+mod mempool;
 mod meter;
 mod relay;
 mod scan;

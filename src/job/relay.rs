@@ -12,7 +12,7 @@ use super::Context;
 use super::worker::{Job, OnHalt, Worker};
 use crate::backlog::{Capacity, Fence, Lease, Span};
 use crate::error::Unfinished;
-use crate::model::Event;
+use crate::model::{Log, Message};
 use crate::relay::{Refusal, Relay, Retry, Undelivered};
 use crate::runtime::Runtime;
 use crate::status::Report;
@@ -34,7 +34,7 @@ struct RelayJob {
 /// How far one round of sending came.
 struct Sent<'a> {
     /// The last event that is dealt with, sent or filtered out.
-    delivered: Option<&'a Event>,
+    delivered: Option<&'a Message>,
     /// Why the next was not.
     refusal: Option<Refusal>,
 }
@@ -63,10 +63,10 @@ pub async fn deliver(context: Context, relay: Relay, runtime: Runtime) -> Result
 
 /// Waits until these relays have delivered every event that there is now. It fails if one has stopped.
 pub async fn drained(context: &Context, relays: &[String]) -> Result<()> {
-    let last = context.store.last_seq().await?;
     for relay in relays {
+        let last = context.store.last_seq(Log::of_relay(relay)).await?;
         context.store.open_relay(relay).await?;
-        while context.store.take_events(relay, 1).await?.first().is_some_and(|event| event.seq <= last) {
+        while context.store.take(relay, 1).await?.first().is_some_and(|event| event.seq <= last) {
             if let Some(cause) = context.store.why_stopped(relay).await? {
                 return Err(Unfinished::RelayStopped { relay: relay.clone(), cause }.into());
             }
@@ -78,14 +78,14 @@ pub async fn drained(context: &Context, relays: &[String]) -> Result<()> {
 
 impl RelayJob {
     /// Sends events until one fails or it is time to commit.
-    async fn send<'a>(&self, mut events: &'a [Event]) -> Sent<'a> {
+    async fn send<'a>(&self, mut events: &'a [Message]) -> Sent<'a> {
         let (started, mut done) = (Instant::now(), None);
         while !events.is_empty() && started.elapsed() < COMMIT_PACE {
             let (part, rest) = events.split_at(events.len().min(self.relay.destination.batch_size()));
             let wanted: Vec<_> = part.iter().filter(|event| self.relay.filter.admits(event)).collect();
             if let Err(Undelivered { sent, refusal }) = self.relay.destination.send(&wanted).await {
                 let before = part.iter().take_while(|event| event.seq < wanted[sent].seq).last();
-                let cause = format!("event {}: {}", wanted[sent].seq, refusal.cause);
+                let cause = format!("{} {}: {}", wanted[sent].r#type.log(), wanted[sent].seq, refusal.cause);
                 return Sent { delivered: before.or(done), refusal: Some(Refusal { cause, ..refusal }) };
             }
             (done, events) = (part.last(), rest);
@@ -118,11 +118,11 @@ impl Job for RelayJob {
 
     async fn lead(self: Arc<Self>, fence: Fence) -> Result<()> {
         let (name, mut failures) = (&self.relay.name, 0);
-        let mut events: Vec<Event> = Vec::new();
+        let mut events: Vec<Message> = Vec::new();
         loop {
             if events.is_empty() {
                 let news = self.store.news();
-                events = self.store.take_events(name, BATCH).await?;
+                events = self.store.take(name, BATCH).await?;
                 if events.is_empty() {
                     news.await;
                     continue;
@@ -130,7 +130,7 @@ impl Job for RelayJob {
             }
             let Sent { delivered, refusal } = self.send(&events).await;
             let error = refusal.as_ref().map(|refusal| refusal.cause.clone());
-            if !self.store.commit_events(name, fence, delivered, error).await? {
+            if !self.store.commit_take(name, fence, delivered, error).await? {
                 return Ok(());
             }
             let delivered = delivered.map(|event| event.seq);

@@ -6,13 +6,14 @@ use std::time::Duration;
 use anyhow::Result;
 use async_trait::async_trait;
 use futures::FutureExt;
-use futures::future::try_join5;
+use futures::future::{pending, try_join, try_join5};
 use parking_lot::Mutex;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use super::audit::keep_reconciling;
 use super::lists::{self, Lists};
+use super::mempool::MempoolWatch;
 use super::meter::Meter;
 use super::seeding::Seeding;
 use super::sink::Sink;
@@ -35,6 +36,7 @@ use crate::watch::{AddressFilter, AddressFormat};
 const PLAN_PACE: Duration = Duration::from_secs(1);
 /// How often a span that waits for its turn looks for other workers' commits.
 const TURN_PACE: Duration = Duration::from_millis(200);
+const EXPIRY_PACE: Duration = Duration::from_mins(10);
 
 /// One worker's part in the scan of one chain.
 pub struct Scan {
@@ -49,6 +51,7 @@ pub struct Scan {
     format: AddressFormat,
     tip_state: Mutex<TipState>,
     seeding: Option<Seeding>,
+    mempool: Option<MempoolWatch>,
 }
 
 impl Scan {
@@ -74,12 +77,6 @@ impl Scan {
         if filter.snapshot().is_empty() {
             tracing::warn!("no address is watched yet; {} or run `chaintap watch add`", Setting::Watch.give());
         }
-        if spec.reconcile_every.is_some() && to.is_some() {
-            tracing::warn!(
-                "{} does nothing in a scan with a last block; run `chaintap reconcile` after it",
-                Setting::ReconcileEvery
-            );
-        }
         params.cautions.iter().for_each(|caution| tracing::warn!("{caution}"));
         let range = to.map_or(format!("from block {first}"), |to| describe(&(from.unwrap_or(first)..=to)));
         let coin = source.heads.family.coin(&source.heads.identity.id).and_then(|coin| coin.symbol);
@@ -96,11 +93,13 @@ impl Scan {
                 format: format.clone(),
                 assets,
                 is_seeded: spec.seeds,
+                notify_at: spec.notify_at.iter().copied().collect(),
             }),
             meter: Meter::new(),
             lists: Lists::new(source.assets_file.clone(), spec.watch.clone()),
             tip_state: Mutex::default(),
             seeding: spec.seeds.then(Seeding::default),
+            mempool: spec.mempool.then(|| source.heads.chain.mempool()).flatten().map(MempoolWatch::new),
             source,
             spec,
             worker,
@@ -122,7 +121,7 @@ impl Scan {
             try_join5(
                 self.sink.drain(store, &self.meter),
                 self.plan(),
-                self.keep_seeding(),
+                try_join(self.keep_seeding(), self.keep_expiring_notices()),
                 self.lists.notice_edits().map(Ok),
                 self.meter.show(&self.source, &self.worker),
             )
@@ -158,6 +157,30 @@ impl Scan {
     async fn keep_seeding(&self) -> Result<()> {
         let (Some(seeding), Some(seeder)) = (&self.seeding, self.source.heads.chain.seeder()) else { return Ok(()) };
         seeding.run(&self.worker.context.store, &self.source.name, seeder, &self.format).await
+    }
+
+    async fn keep_reconciling(&self) -> Result<()> {
+        let Some(every) = self.spec.reconcile_every else { return pending().await };
+        keep_reconciling(&self.books(), every).await
+    }
+
+    async fn follow_mempool(&self, fence: Fence) -> Result<()> {
+        let store = &self.worker.context.store;
+        match &self.mempool {
+            Some(mempool) => mempool.follow(store, &self.sink.scope, fence).await,
+            None => {
+                store.forget_pending(&self.source.name).await?;
+                pending().await
+            }
+        }
+    }
+
+    /// Also in a scan that writes none, since an earlier one may have. It never returns.
+    async fn keep_expiring_notices(&self) -> Result<()> {
+        loop {
+            self.worker.context.store.expire_notices().await?;
+            sleep(EXPIRY_PACE).await;
+        }
     }
 
     /// Waits until every address that is watched now has been seeded, if addresses are.
@@ -227,7 +250,8 @@ impl Job for Scan {
     fn report(&self) -> Report {
         let failed_at_tip = self.tip_state.lock().failures();
         let (channel, assets_file) = (self.sink.counters(), self.lists.assets());
-        Report { channel, failed_at_tip, assets_file, ..self.meter.report(&self.source) }
+        let mempool_error = self.mempool.as_ref().and_then(MempoolWatch::trouble);
+        Report { channel, failed_at_tip, assets_file, mempool_error, ..self.meter.report(&self.source) }
     }
 
     fn awaits_commit(&self) -> bool {
@@ -235,12 +259,12 @@ impl Job for Scan {
     }
 
     async fn lead(self: Arc<Self>, fence: Fence) -> Result<()> {
-        let (tip, books) = (self.tip(), self.books());
-        let Some(every) = self.spec.reconcile_every else { return tip.follow(fence).await };
+        let tip = self.tip();
         tokio::select! {
             biased;
             end = tip.follow(fence) => end,
-            failure = keep_reconciling(&books, every) => failure,
+            end = self.follow_mempool(fence) => end,
+            failure = self.keep_reconciling() => failure,
         }
     }
 

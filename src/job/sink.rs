@@ -26,7 +26,7 @@ struct Delivery {
 /// A scan's one way into the store. Work that waits together is committed together.
 pub struct Sink {
     channel: Channel<Delivery>,
-    scope: Arc<Scope>,
+    pub scope: Arc<Scope>,
     /// When the transaction that is under way began.
     writing_since: Mutex<Option<Instant>>,
     /// Counts the batches in which something was committed.
@@ -63,7 +63,7 @@ impl Sink {
             let committed = store.commit(self.scope.clone(), batch.iter().map(|d| d.work.clone()).collect()).await;
             *self.writing_since.lock() = None;
             match committed {
-                Ok(Committed { outcomes, blocks, events }) => {
+                Ok(Committed { outcomes, blocks, events, .. }) => {
                     take.commit();
                     failures = 0;
                     meter.add(blocks);

@@ -146,6 +146,17 @@ impl Pool {
         Arc::new(Self { nodes, queue, request_timeout, runtime, made_at: Instant::now(), _timer })
     }
 
+    /// A pool of the same endpoints for work that must not hold up this one's, and whose faults are not held against
+    /// them here. Where the user has capped an endpoint it is this pool itself, so that the caps hold for all calls.
+    pub fn beside(self: &Arc<Self>) -> Arc<Self> {
+        if self.nodes.iter().any(|node| node.caps.concurrency.or(node.caps.rate).is_some()) {
+            return self.clone();
+        }
+        let pool = Self::new(self.nodes.clone(), self.request_timeout, self.runtime.clone());
+        (0..pool.len()).for_each(|endpoint| pool.report(endpoint, Some(ChainHead::default())));
+        pool
+    }
+
     /// Counts every endpoint, up or down. Each id is below it.
     pub fn len(&self) -> usize {
         self.nodes.len()

@@ -14,7 +14,7 @@ use rdkafka::{ClientConfig, ClientContext};
 
 use super::{Destination, Undelivered};
 use crate::error::bad_input;
-use crate::model::Event;
+use crate::model::Message;
 use crate::redact::Secrets;
 
 /// What delivery in order and without loss depends on, under each of its names.
@@ -121,14 +121,13 @@ impl Destination for Kafka {
         500
     }
 
-    async fn send(&self, events: &[&Event]) -> Result<(), Undelivered> {
+    async fn send(&self, events: &[&Message]) -> Result<(), Undelivered> {
         let producer = self.producer.lock().clone();
         let mut pending = Vec::new();
         let mut not_queued = None;
         for event in events {
             let headers = OwnedHeaders::new().insert(Header { key: "event-id", value: Some(&event.id) });
-            let body = event.to_json();
-            let record = FutureRecord::to(&self.topic).key(&event.address).payload(&body).headers(headers);
+            let record = FutureRecord::to(&self.topic).key(&event.address).payload(&event.json).headers(headers);
             match producer.send_result(record) {
                 Ok(delivery) => pending.push(delivery),
                 Err((error, _)) => {

@@ -1,4 +1,4 @@
-//! Where events can be sent. Each kind of destination is one file.
+//! Where events and notices can be sent. Each kind of destination is one file.
 
 #[cfg(feature = "kafka")]
 mod kafka;
@@ -14,7 +14,7 @@ use async_trait::async_trait;
 pub use self::kafka::Kafka;
 pub use self::webhook::Webhook;
 use crate::error::BadInput;
-use crate::model::{Event, EventType};
+use crate::model::{Message, MessageType};
 
 /// Why an event was not delivered.
 pub struct Refusal {
@@ -52,7 +52,7 @@ pub trait Destination: Send + Sync {
     fn batch_size(&self) -> usize;
 
     /// Sends events in order. None is acknowledged after one that is not.
-    async fn send(&self, events: &[&Event]) -> Result<(), Undelivered>;
+    async fn send(&self, events: &[&Message]) -> Result<(), Undelivered>;
 
     /// Tries the destination without sending an event, and says what it found.
     async fn probe(&self) -> Result<String, String>;
@@ -85,13 +85,13 @@ impl Relay {
 /// An empty list admits everything.
 #[derive(Clone, Default)]
 pub struct EventFilter {
-    pub types: Vec<EventType>,
+    pub types: Vec<MessageType>,
     pub chains: Vec<String>,
 }
 
 impl EventFilter {
     /// An event must pass both lists.
-    pub fn admits(&self, event: &Event) -> bool {
+    pub fn admits(&self, event: &Message) -> bool {
         (self.types.is_empty() || self.types.contains(&event.r#type))
             && (self.chains.is_empty() || self.chains.contains(&event.chain))
     }
@@ -99,7 +99,7 @@ impl EventFilter {
 
 impl std::fmt::Display for EventFilter {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let mut names: Vec<_> = self.types.iter().copied().map(String::from).chain(self.chains.clone()).collect();
+        let mut names: Vec<_> = self.types.iter().map(ToString::to_string).chain(self.chains.clone()).collect();
         names.sort();
         f.write_str(&if names.is_empty() { "none".to_owned() } else { names.join(",") })
     }

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::{Destination, Refusal, Retry, Undelivered};
 use crate::error::bad_input;
-use crate::model::Event;
+use crate::model::Message;
 use crate::pool::{http_client, retry_after};
 use crate::redact::{Secrets, host_of, with_causes};
 
@@ -59,8 +59,8 @@ impl Webhook {
         self.secrets.scrub(&with_causes(&error.without_url()))
     }
 
-    async fn post(&self, event: &Event) -> Result<(), Refusal> {
-        let body = event.to_json();
+    async fn post(&self, event: &Message) -> Result<(), Refusal> {
+        let body = event.json.clone();
         let now = jiff::Timestamp::now().as_second();
         let mut request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
         request = request.header("webhook-id", &event.id).header("webhook-timestamp", now);
@@ -99,7 +99,7 @@ impl Destination for Webhook {
         1
     }
 
-    async fn send(&self, events: &[&Event]) -> Result<(), Undelivered> {
+    async fn send(&self, events: &[&Message]) -> Result<(), Undelivered> {
         for (sent, event) in events.iter().enumerate() {
             self.post(event).await.map_err(|refusal| Undelivered { sent, refusal })?;
         }

@@ -1,7 +1,7 @@
 //! Turns a block's transfers into the deposits and withdrawals of watched addresses.
 
 use super::watchers::{self, Watchers};
-use crate::model::{Address, Direction, Event, EventType, Header, Height, Memo, Role, Stage, Transfer};
+use crate::model::{Address, BlockHash, Direction, Event, EventType, Header, Height, Memo, Role, Stage, Transfer};
 use crate::watch::{Assets, Listing};
 
 /// A block's word that a deposit or a withdrawal happened.
@@ -49,6 +49,14 @@ impl Claimant<'_> {
             }
         }
         claims
+    }
+
+    /// The deposits of a transaction that is in no block. What their events say of one means nothing.
+    pub fn unmined_deposits(&self, transfers: &[Transfer]) -> Vec<Event> {
+        let claims = self.claims(&Header::dense(0, BlockHash::new(""), BlockHash::new(""), 0), transfers);
+        let deposits =
+            claims.into_iter().filter(|claim| !claim.lapsed && claim.event.r#type.direction == Direction::Deposit);
+        deposits.map(|claim| Event { verified: false, ..claim.event }).collect()
     }
 
     fn role(&self, address: &Address) -> Option<Role> {

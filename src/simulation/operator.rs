@@ -10,7 +10,7 @@ use super::networks::{GAP, Kind};
 use super::receiver::Receiver;
 use super::world::World;
 use crate::chain::formats;
-use crate::model::{Height, Heights, Role};
+use crate::model::{Height, Heights, Log, Role};
 use crate::store::Store;
 use crate::watch::{Entries, Gap, Row};
 
@@ -132,9 +132,9 @@ impl World {
     }
 
     pub async fn rewind(&mut self, to: Height) {
-        let before = self.store.last_seq().await.unwrap();
+        let before = self.store.last_seq(Log::Events).await.unwrap();
         self.store.rewind(None, to).await.unwrap();
-        self.records.rewinds.push(Rewind { to, seqs: before + 1..=self.store.last_seq().await.unwrap() });
+        self.records.rewinds.push(Rewind { to, seqs: before + 1..=self.store.last_seq(Log::Events).await.unwrap() });
         self.records.given_up.remove(to + 1..=Height::MAX - 1);
         self.records.has_interfered = true;
     }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 use tokio::time::sleep;
 
-use crate::model::Event;
+use crate::model::{Event, Message};
 use crate::relay::{Destination, Undelivered};
 
 /// How a receiver behaves.
@@ -39,7 +39,7 @@ impl Destination for Receiver {
         3
     }
 
-    async fn send(&self, events: &[&Event]) -> Result<(), Undelivered> {
+    async fn send(&self, events: &[&Message]) -> Result<(), Undelivered> {
         sleep(Duration::from_millis(2)).await;
         let mood = *self.mood.lock();
         let Mood::Refuses(share) = mood else { return std::future::pending().await };
@@ -47,7 +47,7 @@ impl Destination for Receiver {
         for (sent, event) in events.iter().enumerate() {
             let refuses = rng.f64() < share;
             if !refuses || rng.bool() {
-                self.received.lock().push((*event).clone());
+                self.received.lock().push(serde_json::from_str(&event.json).unwrap());
             }
             if refuses {
                 return Err(Undelivered { sent, refusal: "a simulated failure".to_owned().into() });

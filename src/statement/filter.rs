@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::chain::{address_spellings, asset_spellings, tx_hash_spellings};
 use crate::error::{BadInput, bad_input};
-use crate::model::{Denomination, EventType, Identity, Moment, NATIVE, StoredChain};
+use crate::model::{Denomination, EventType, Identity, Moment, NATIVE, NoticeType, StoredChain};
 use crate::store::{EventQuery, Store};
 
 /// An event must pass every part that is given.
@@ -51,6 +51,15 @@ impl Filter {
             query.r#type = types(&text)?;
         }
         Ok(query)
+    }
+
+    /// The same for notices, whose types are others.
+    pub async fn notice_query(mut self, store: &Store) -> Result<EventQuery> {
+        let names = self.r#type.take().unwrap_or_default().to_ascii_lowercase();
+        let types = names.split_terminator(',').map(|name| Ok(name.trim().parse::<NoticeType>()?.to_string()));
+        let wrong =
+            |_: strum::ParseError| bad_input!("a notice is a deposit.pending, a deposit.dropped or a deposit.depth");
+        Ok(EventQuery { r#type: types.collect::<Result<_, _>>().map_err(wrong)?, ..self.query(store).await? })
     }
 
     fn times(&self) -> Result<Option<RangeInclusive<i64>>> {

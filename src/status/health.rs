@@ -87,6 +87,12 @@ pub fn warnings(chain: &ChainStatus) -> Vec<Diagnosis> {
             warn("the assets file was edited", &cause, step);
         }
     }
+    for worker in chain.live_workers().filter(|worker| worker.follows_tip) {
+        if let Some(error) = &worker.report.mempool_error {
+            let step = "if it lasts, check that the node answers getrawmempool and getrawtransaction; blocks are read all the same";
+            warn("pending payments may not be noticed", error, step);
+        }
+    }
     let met: BTreeSet<_> = chain.live_workers().flat_map(|worker| &worker.report.warnings).collect();
     for Warning { concern, cause, next_step } in met {
         warn(concern.into(), cause, next_step);

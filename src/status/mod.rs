@@ -121,6 +121,8 @@ pub struct Report {
     /// Blocks of the tip that cannot be read. They reach the backlog when they are final.
     pub failed_at_tip: Vec<FailedBlocks>,
     pub assets_file: Option<Edition>,
+    /// Why it cannot read the mempool that it follows.
+    pub mempool_error: Option<String>,
     /// What it has met in the chain's blocks that leaves transfers unproved, or may hide some.
     pub warnings: Vec<Warning>,
 }

@@ -9,7 +9,7 @@ use super::{Store, holdings, jobs, matching, movements};
 use crate::backlog::{JobState, Member};
 use crate::chain::Movements;
 use crate::extract::{Segment, Slot};
-use crate::model::{Heights, JobId};
+use crate::model::{Event, Heights, JobId, MAX_HEIGHT};
 use crate::settle::{Claim, Claimant, Entries, Known};
 use crate::watch::{AddressFilter, AddressFormat, Assets, WatchVersion};
 
@@ -21,6 +21,8 @@ pub struct Scope {
     pub assets: Assets,
     /// Addresses are seeded as they are added, so a block may have to wait for that.
     pub is_seeded: bool,
+    /// The numbers of confirmations at which a deposit gets a notice, lowest first.
+    pub notify_at: Vec<u64>,
 }
 
 /// Whether the family needs an address seeded, to judge these slots, that has not been yet.
@@ -72,6 +74,16 @@ pub fn of(tx: &mut Tx, scope: &Scope, job: &JobState, segment: Segment) -> Resul
     };
     let (claims, entries) = segment.slots().iter().zip(&movements).map(judge).unzip();
     Ok(Matched { claims, entries, movements, known })
+}
+
+/// The deposits that each of these transactions would make in the next block. Their coins are saved too, so that change
+/// which is spent before it is mined is known as ours.
+pub fn of_unmined(tx: &mut Tx, scope: &Scope, job: &JobState, movements: &[Arc<Movements>]) -> Result<Vec<Vec<Event>>> {
+    let chain = job.id.name();
+    holdings::add(tx, chain, movements.iter().flat_map(|found| found.created()))?;
+    let known = known(tx, job, &scope.format, movements)?;
+    let claimant = Claimant { chain, watchers: &known.watchers, assets: &scope.assets };
+    Ok(movements.iter().map(|found| claimant.unmined_deposits(&known.transfers(MAX_HEIGHT, found))).collect())
 }
 
 impl Matched {

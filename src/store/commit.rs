@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::claims::{self, Scope};
 use super::coverage::{self, Kept};
 use super::jobs::{self, Lock};
+use super::notices::{depth, pending};
 use super::settlements::Settlements;
 use super::sql::{Tx, values};
 use super::{Store, backlog, datasets, history, matching, wallets, workers};
@@ -29,7 +30,8 @@ pub enum WorkOf {
     /// The slots and the failures together are the whole span.
     Span { span: Span, failures: Vec<Failure> },
     /// With `undo_from`, the tip's blocks from that height on have left the chain, but for those among the slots.
-    Tip { fence: Fence, undo_from: Option<Height> },
+    /// What the store has from `open_from` up to the slots is known to lead to them.
+    Tip { fence: Fence, undo_from: Option<Height>, open_from: Height },
 }
 
 /// What came of one piece of work. Nothing is written unless it is `Committed`.
@@ -52,6 +54,7 @@ pub struct Committed {
     /// The final heights that were settled.
     pub blocks: u64,
     pub events: u64,
+    pub notices: u64,
 }
 
 impl Store {
@@ -76,13 +79,16 @@ impl Store {
                 settlements: Settlements::new(chain),
                 blocks: 0,
             };
-            let outcomes = works.iter().map(|work| commit.work(work)).collect::<Result<_>>()?;
+            let outcomes: Vec<_> = works.iter().map(|work| commit.work(work)).collect::<Result<_>>()?;
             let Commit { settlements, blocks, .. } = commit;
             workers::count_blocks(tx, &scope.member, blocks)?;
-            Ok(Committed { outcomes, blocks, events: settlements.save(tx)? })
+            let events = settlements.save(tx)?;
+            let committed = works.iter().zip(&outcomes).filter(|(_, outcome)| **outcome == Outcome::Committed);
+            let notices = notice(tx, &scope, &job, committed.map(|(work, _)| &**work).collect())?;
+            Ok(Committed { outcomes, blocks, events, notices })
         });
         let committed = committing.await?;
-        self.announce(committed.events);
+        self.announce(committed.events + committed.notices);
         Ok(committed)
     }
 
@@ -119,6 +125,22 @@ impl Store {
         })
         .await
     }
+}
+
+/// Writes the notices that follow from work whose events are saved, and returns how many.
+fn notice(tx: &mut Tx, scope: &Scope, job: &JobState, works: Vec<&Work>) -> Result<u64> {
+    let (chain, mut notices) = (job.id.name(), 0);
+    // Only such a chain has a mempool.
+    if job.in_order {
+        let slots = works.iter().flat_map(|work| &work.slots);
+        notices += pending::end_with(tx, chain, slots.filter_map(|slot| slot.movements(&scope.filter).ok()))?;
+    }
+    for Work { slots, of } in works {
+        if let (WorkOf::Tip { open_from, .. }, Some(top)) = (of, slots.last()) {
+            notices += depth::notice(tx, chain, &(*open_from..=top.height()), &scope.notify_at)?;
+        }
+    }
+    Ok(notices)
 }
 
 /// One transaction of a scan, which holds its job's lock.

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, anyhow};
 
-use super::Store;
 use super::sql::{FromRow, Row, Tx, from_row, named_column, values};
-use crate::model::{Event, EventType, Role};
+use super::{Store, notices};
+use crate::model::{Event, EventType, Log, Role};
 
 const WRITTEN: &str = "seq, id, type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, asset, \
     \"from\", \"to\", amount, token_id, address, label, memo, own_funds, verified, role, creditable, \
@@ -30,25 +30,34 @@ named_column!(Role);
 /// A reader has come further than this log, or through another: the store was restored or rebuilt.
 #[derive(Debug, thiserror::Error)]
 pub enum StrayCursor {
-    #[error("the cursor {seq} lies past the last event, which is {last}; {READ_AGAIN}")]
-    PastTheEnd { seq: u64, last: u64 },
-    #[error("event {seq} has another id than the cursor names; {READ_AGAIN}")]
-    OtherId { seq: u64 },
+    #[error("the cursor {seq} lies past the last {log}, which is {last}; {}", read_again(*.log))]
+    PastTheEnd { log: Log, seq: u64, last: u64 },
+    #[error("{log} {seq} has another id than the cursor names; {}", read_again(*.log))]
+    OtherId { log: Log, seq: u64 },
 }
 
-const READ_AGAIN: &str =
-    "if the store was restored or rebuilt, read again from an earlier event, and pass over the ids you have";
+fn read_again(log: Log) -> String {
+    format!("if the store was restored or rebuilt, read again from an earlier {log}, and pass over the ids you have")
+}
 
-/// Without this a reader would wait while new events take the numbers that it has passed.
-pub fn check_cursor(tx: &mut Tx, seq: u64, id: Option<&str>) -> Result<()> {
-    let last = last_seq(tx)?;
+/// The `seq` of a log's last entry, or 0.
+pub fn end_of(tx: &mut Tx, log: Log) -> Result<u64> {
+    match log {
+        Log::Events => last_seq(tx),
+        Log::Notices => notices::last_seq(tx),
+    }
+}
+
+/// Without this a reader would wait while new entries take the numbers that it has passed.
+pub fn check_cursor(tx: &mut Tx, log: Log, seq: u64, id: Option<&str>) -> Result<()> {
+    let last = end_of(tx, log)?;
     if seq > last {
-        return Err(StrayCursor::PastTheEnd { seq, last }.into());
+        return Err(StrayCursor::PastTheEnd { log, seq, last }.into());
     }
-    if id.is_some() && tx.first::<String>("SELECT id FROM events WHERE seq = $1", &values![seq])?.as_deref() != id {
-        return Err(StrayCursor::OtherId { seq }.into());
-    }
-    Ok(())
+    let Some(id) = id else { return Ok(()) };
+    let stored: Option<String> = tx.first(&format!("SELECT id FROM {log}s WHERE seq = $1"), &values![seq])?;
+    let has_expired = stored.is_none() && log == Log::Notices;
+    if has_expired || stored.as_deref() == Some(id) { Ok(()) } else { Err(StrayCursor::OtherId { log, seq }.into()) }
 }
 
 /// 0 while there is no event.
@@ -85,8 +94,8 @@ pub fn next_committed_at(tx: &mut Tx, seq: u64) -> Result<Option<i64>> {
 }
 
 impl Store {
-    /// 0 while there is no event.
-    pub async fn last_seq(&self) -> Result<u64> {
-        self.read(last_seq).await
+    /// 0 while the log has had no entry.
+    pub async fn last_seq(&self, log: Log) -> Result<u64> {
+        self.read(move |tx| end_of(tx, log)).await
     }
 }

@@ -23,6 +23,7 @@ mod leases;
 mod location;
 mod matching;
 mod movements;
+mod notices;
 mod operator;
 mod plan;
 mod postgres;
@@ -60,6 +61,8 @@ pub use self::jobs::Progress;
 pub use self::leases::{Heartbeat, HeartbeatReply};
 pub use self::location::Location;
 pub use self::movements::Booked;
+pub use self::notices::NoticeQuery;
+pub use self::notices::pending::MempoolNews;
 pub use self::operator::Rewound;
 pub use self::search::EventQuery;
 use self::sql::{Access, Driver, Transient, Tx};
@@ -120,14 +123,14 @@ impl Store {
         error.is::<Transient>()
     }
 
-    /// Ends when there may be events that were not there when this was called.
+    /// Ends when there may be events or notices that were not there when this was called.
     pub fn news(&self) -> impl Future<Output = ()> {
         let appended = self.appended.notified();
         async { drop(timeout(EVENT_POLL, appended).await) }
     }
 
-    fn announce(&self, new_events: u64) {
-        if new_events > 0 {
+    fn announce(&self, new_entries: u64) {
+        if new_entries > 0 {
             self.appended.notify_waiters();
         }
     }

@@ -1,4 +1,4 @@
-//! The event log as a durable channel: each relay takes events after its cursor, and commits by moving it.
+//! A log as a durable channel: each relay takes the entries after its cursor, and commits by moving it.
 
 use anyhow::Result;
 
@@ -7,10 +7,10 @@ use super::jobs::{self, Lock};
 use super::search::{self, EventQuery};
 use super::sql::{Tx, values};
 use super::workers::{self, IS_LIVE};
-use super::{Store, backlog, incidents};
+use super::{NoticeQuery, Store, backlog, incidents, notices};
 use crate::backlog::{Fence, WorkerId};
 use crate::error::BadInput;
-use crate::model::{Event, JobId};
+use crate::model::{JobId, Log, Message};
 use crate::status::IncidentKind;
 
 /// The name of the live worker that holds a relay's lease.
@@ -27,9 +27,11 @@ pub fn why_stopped(tx: &mut Tx, relay: &str) -> Result<Option<String>> {
     tx.first(statement, &values![relay, JobId::relay(relay)])
 }
 
-fn cursor(tx: &mut Tx, relay: &str) -> Result<u64> {
+/// The `seq` up to which a relay has delivered, or up to which its notices have expired.
+pub fn cursor(tx: &mut Tx, relay: &str) -> Result<u64> {
     let found = tx.first("SELECT delivered FROM relays WHERE name = $1", &values![relay])?;
-    found.ok_or_else(|| BadInput::UnknownRelay { relay: relay.to_owned() }.into())
+    let delivered: u64 = found.ok_or_else(|| BadInput::UnknownRelay { relay: relay.to_owned() })?;
+    Ok(if Log::of_relay(relay) == Log::Notices { delivered.max(notices::expired(tx)?) } else { delivered })
 }
 
 fn move_cursor(tx: &mut Tx, relay: &str, delivered: u64) -> Result<()> {
@@ -63,23 +65,26 @@ impl Store {
         .await
     }
 
-    /// The events after the cursor. Taking them again without a commit is the rollback.
-    pub async fn take_events(&self, relay: &str, limit: u64) -> Result<Vec<Event>> {
+    /// The entries after the cursor. Taking them again without a commit is the rollback.
+    pub async fn take(&self, relay: &str, limit: u64) -> Result<Vec<Message>> {
         let relay = relay.to_owned();
         self.read(move |tx| {
-            let after = cursor(tx, &relay)?;
-            search::select(tx, &EventQuery { after, limit, ..EventQuery::default() })
+            let search = EventQuery { after: cursor(tx, &relay)?, limit, ..EventQuery::default() };
+            match Log::of_relay(&relay) {
+                Log::Events => Ok(search::select(tx, &search)?.into_iter().map(Message::from).collect()),
+                Log::Notices => notices::select(tx, &NoticeQuery { search, is_for_pending: false }),
+            }
         })
         .await
     }
 
     /// Moves the cursor and notes why it goes no further. Returns false if the lease has passed to another, or the
-    /// log is no longer the one that the event was taken from.
-    pub async fn commit_events(
+    /// log is no longer the one that the message was taken from.
+    pub async fn commit_take(
         &self,
         relay: &str,
         fence: Fence,
-        delivered: Option<&Event>,
+        delivered: Option<&Message>,
         error: Option<String>,
     ) -> Result<bool> {
         let (relay, delivered) = (relay.to_owned(), delivered.cloned());
@@ -87,12 +92,12 @@ impl Store {
             if !backlog::is_held(tx, fence)? {
                 return Ok(false);
             }
-            if let Some(event) = &delivered {
-                match events::check_cursor(tx, event.seq, Some(&event.id)) {
+            if let Some(Message { seq, id, .. }) = &delivered {
+                match events::check_cursor(tx, Log::of_relay(&relay), *seq, Some(id)) {
                     Err(error) if error.is::<StrayCursor>() => return Ok(false),
                     checked => checked?,
                 }
-                move_cursor(tx, &relay, event.seq)?;
+                move_cursor(tx, &relay, *seq)?;
             }
             if error.is_some() {
                 tx.execute("UPDATE relays SET error = $2 WHERE name = $1", &values![relay, error])?;
@@ -141,7 +146,7 @@ impl Store {
             }
             tx.execute("DELETE FROM jobs WHERE name = $1", &values![job])?;
             tx.execute("DELETE FROM relays WHERE name = $1", &values![relay])?;
-            Ok(events::last_seq(tx)?.saturating_sub(delivered))
+            Ok(events::end_of(tx, Log::of_relay(&relay))?.saturating_sub(delivered))
         })
         .await
     }
@@ -150,7 +155,7 @@ impl Store {
     pub async fn skip_event(&self, relay: String, seq: u64) -> Result<()> {
         self.write(move |tx| {
             let next = take_over(tx, &relay)? + 1;
-            if next > events::last_seq(tx)? {
+            if next > events::end_of(tx, Log::of_relay(&relay))? {
                 return Err(BadInput::NoEventToSkip { relay: relay.clone() }.into());
             }
             if seq != next {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::Store;
 use super::events::{SELECTED, check_cursor, last_seq};
 use super::sql::{ToValue, Tx, list, values};
-use crate::model::Event;
+use crate::model::{Event, Log};
 
 /// The events in one zone of the index `events_by_time`.
 const ZONE: u64 = 16_384;
@@ -34,15 +34,15 @@ pub struct EventQuery {
 
 impl EventQuery {
     /// Moves on to the next page. In the log's own order, a restore between two pages is then noticed.
-    pub fn continue_after(&mut self, event: &Event) {
+    pub fn continue_after(&mut self, seq: u64, id: &str) {
         match self.newest_first {
-            true => self.before = Some(event.seq),
-            false => (self.after, self.after_id) = (event.seq, Some(event.id.clone())),
+            true => self.before = Some(seq),
+            false => (self.after, self.after_id) = (seq, Some(id.to_owned())),
         }
     }
 
     /// Those that are set, each with its column. The one that is likely to leave the fewest events comes first.
-    fn filters(&self) -> impl Iterator<Item = (&'static str, &Vec<String>)> {
+    pub(super) fn filters(&self) -> impl Iterator<Item = (&'static str, &Vec<String>)> {
         let Self { tx_hash, address, asset, r#type, chain, .. } = self;
         let all = [("tx_hash", tx_hash), ("address", address), ("asset", asset), ("type", r#type), ("chain", chain)];
         all.into_iter().filter(|(_, values)| !values.is_empty())
@@ -120,7 +120,7 @@ impl Store {
     /// It fails with [`StrayCursor`](super::StrayCursor) if the cursor is not of this log.
     pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>> {
         self.read(move |tx| {
-            check_cursor(tx, query.after, query.after_id.as_deref())?;
+            check_cursor(tx, Log::Events, query.after, query.after_id.as_deref())?;
             // From its sixth run on, PostgreSQL plans a statement without its values, and would sort the whole log.
             if let Some(statement) = tx.syntax().avoid_sorting {
                 tx.execute(statement, &[])?;

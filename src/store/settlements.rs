@@ -98,7 +98,7 @@ impl<'a> Settlements<'a> {
             &mut self.ledger.changes().map(row),
             "ON CONFLICT (transfer_id, direction) DO UPDATE SET block_number = excluded.block_number, \
              state = excluded.state, matures_at = excluded.matures_at, seq = excluded.seq, \
-             superseded = excluded.superseded",
+             superseded = excluded.superseded, depth = 0",
         )?;
         Ok(self.ledger.events.len() as u64)
     }

@@ -6,9 +6,9 @@ use rangemap::RangeInclusiveSet;
 use super::backlog::{self, Entry};
 use super::sql::{Tx, from_row, values};
 use super::workers::IS_LIVE;
-use super::{Store, books, coverage, events, incidents, jobs, relays, wallets};
+use super::{Store, books, coverage, events, incidents, jobs, notices, relays, wallets};
 use crate::backlog::{JobState, Lease, WorkerId};
-use crate::model::{Heights, JobId, MAX_HEIGHT, count};
+use crate::model::{Heights, JobId, Log, MAX_HEIGHT, count};
 use crate::status::{ChainStatus, Diagnosis, FailedBlocks, Range, RelayStatus, Status, WorkerState, WorkerStatus};
 use crate::watch::Edition;
 
@@ -48,8 +48,8 @@ fn load(tx: &mut Tx) -> Result<Status> {
             JobId::Relay(_) => {}
         }
     }
-    for row in tx.all("SELECT name, delivered, moved_at, error FROM relays ORDER BY name", &[])? {
-        status.relays.push(relay(tx, row, last_seq)?);
+    for row in tx.all("SELECT name, moved_at, error FROM relays ORDER BY name", &[])? {
+        status.relays.push(relay(tx, row)?);
     }
     Ok(status)
 }
@@ -57,19 +57,22 @@ fn load(tx: &mut Tx) -> Result<Status> {
 /// A relay as its own table has it.
 struct RelayRow {
     name: String,
-    cursor: u64,
     moved_at: i64,
     error: Option<String>,
 }
 
-from_row!(RelayRow: name, cursor, moved_at, error);
+from_row!(RelayRow: name, moved_at, error);
 
-fn relay(tx: &mut Tx, RelayRow { name, cursor, moved_at, error }: RelayRow, last_seq: u64) -> Result<RelayStatus> {
+fn relay(tx: &mut Tx, RelayRow { name, moved_at, error }: RelayRow) -> Result<RelayStatus> {
+    let (log, cursor) = (Log::of_relay(&name), relays::cursor(tx, &name)?);
     Ok(RelayStatus {
         cursor,
-        behind: last_seq.saturating_sub(cursor),
+        behind: events::end_of(tx, log)?.saturating_sub(cursor),
         moved_at,
-        waiting_since: events::next_committed_at(tx, cursor)?,
+        waiting_since: match log {
+            Log::Events => events::next_committed_at(tx, cursor)?,
+            Log::Notices => notices::next_written_at(tx, cursor)?,
+        },
         stopped: error.is_some() && relays::why_stopped(tx, &name)?.is_some(),
         error,
         assignee: relays::runner(tx, &name)?,

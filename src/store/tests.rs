@@ -51,6 +51,7 @@ on_both_stores!(
         an_address_that_two_coins_take_stays_one_of_both,
         blocks_with_state_are_confirmed_in_order_and_once_unlocked,
         a_relay_moves_its_cursor_only_under_its_token,
+        notices_expire_and_cursors_among_them_go_on,
         a_store_from_a_newer_version_is_refused,
     ]
     search: [every_search_finds_what_a_walk_of_the_log_does]
@@ -93,5 +94,5 @@ async fn a_worker_frozen_in_a_transaction_loses_its_locks_and_its_commit() {
     };
     let (frozen, other) = tokio::join!(frozen, other);
     assert!(Store::may_pass(&frozen.unwrap_err()) && other.is_ok());
-    assert_eq!(store.last_seq().await.unwrap(), 1);
+    assert_eq!(store.last_seq(crate::model::Log::Events).await.unwrap(), 1);
 }

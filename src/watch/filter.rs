@@ -27,6 +27,11 @@ impl Snapshot {
         self.fingerprints.is_empty()
     }
 
+    /// It grows exactly when more can match.
+    pub fn len(&self) -> usize {
+        self.fingerprints.len()
+    }
+
     /// Never false for a key that was taken in, and rarely true for another.
     pub fn may_hold(&self, key: &[u8]) -> bool {
         self.fingerprints.contains(&fingerprint(key))

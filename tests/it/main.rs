@@ -16,6 +16,7 @@ mod history;
 mod lists;
 mod networks;
 mod nodes;
+mod notices;
 mod null_rounds;
 mod providers;
 mod restore;

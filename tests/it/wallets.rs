@@ -37,7 +37,7 @@ pub fn catch_up(place: &Place, is_reversed: bool, workers: usize, kills: u64) {
     node.mine(&[Tx::payment_to(keys.account(60 * STEP + 2), 5)]);
     // The first block comes after the later ones.
     let url = provider(&node.serve("no such call"), |call| {
-        pause(if call["params"][0] == "0x1" { 300 } else { 0 });
+        tokio::task::block_in_place(|| pause(if call["params"][0] == "0x1" { 300 } else { 0 }));
         None
     });
     place.write("watch.csv", format!("{},shop\n", keys.public));

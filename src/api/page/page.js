@@ -17,6 +17,8 @@
 /** @typedef {{now: number, last_seq: number, chains: Chain[], exports: Chain[], relays: Relay[]}} Status */
 /** @typedef {{seq: number, type: string, chain: string, block_number: number, tx_hash: ?string, asset: string,
  *   amount: string, address: string, label: ?string, memo: ?string, role: string, creditable: boolean}} ChainEvent */
+/** @typedef {{chain: string, tx_hash: string, amount: string, address: string, label: ?string, replaceable: boolean,
+ *   noticed_at: number}} Notice */
 
 const REFRESH_MILLIS = 1000;
 const MOST_ROWS = 20;
@@ -196,6 +198,20 @@ async function showEvents() {
   if (wanted === search.value.trim()) show("events", content.length ? content : [element("p", "dim", "No events.")]);
 }
 
+/** @type {(now: number) => Promise<void>} */
+async function showPending(now) {
+  /** @type {{notices: Notice[]}} */
+  const { notices } = await get(`v1/notices?pending=true&newest_first=true&limit=${MOST_ROWS}`);
+  const rows = notices.map((n) => [
+    badge("pending"), n.chain, code(n.address), prose(n.label), element("span", "code", n.amount), code(n.tx_hash),
+    n.replaceable ? "yes" : "no", duration(now / 1000 - n.noticed_at),
+  ]);
+  const columns = ["State", "Chain", "Address", "Label", "Amount", "Transaction", "Replaceable", "Waiting for"];
+  const caution = element("p", "dim", "These are in no block yet, and may never be. Do not credit them.");
+  const card = element("section", "card", element("h2", "", "Pending payments"), caution, ...table("", columns, rows));
+  show("pending", rows.length ? [card] : []);
+}
+
 /** @type {() => Promise<void>} */
 async function refresh() {
   try {
@@ -210,7 +226,7 @@ async function refresh() {
     show("chains", [...status.chains, ...status.exports].map((chain) => chainCard(chain, status.now)));
     show("relays", relayCard(status.relays));
     byId("log").hidden = false;
-    await showEvents();
+    await Promise.all([showPending(status.now), showEvents()]);
   } catch (error) {
     show("verdict", [badge(cause(error), "bad")]);
   }

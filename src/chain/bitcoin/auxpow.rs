@@ -1,6 +1,6 @@
 //! Merged mining: the work is on another chain's block, whose coinbase names this one and pays nobody here.
 
-use super::block::{Hash, Header, Transactions, double_sha256};
+use super::block::{Hash, Header, Place, Transactions, double_sha256};
 use super::network::{Flavour, Network};
 use crate::chain::reader::Reader;
 use crate::pool::Fault;
@@ -55,7 +55,7 @@ impl<'a> AuxPow<'a> {
     /// `raw` is all that `reader` was made from.
     pub fn read(reader: &mut Reader<'a>, raw: &'a [u8]) -> Result<Self, Fault> {
         let mut coinbase = Transactions::default();
-        coinbase.read_one(reader, raw, Flavour::Bitcoin)?;
+        coinbase.read_one(reader, raw, Flavour::Bitcoin, Place::InBlock)?;
         // The parent's hash, which no node checks.
         reader.take(32)?;
         Ok(Self {

@@ -21,7 +21,7 @@ pub type CoinId = [u8; 36];
 const HEADER_BYTES: usize = 80;
 const AUXPOW_BIT: u32 = 0x100;
 const WITNESS_FLAG: u8 = 1;
-const MWEB_FLAG: u8 = 8;
+pub const MWEB_FLAG: u8 = 8;
 const COMMITMENT_MARK: [u8; 6] = [0x6a, 0x24, 0xaa, 0x21, 0xa9, 0xed];
 /// Eight times what any of these chains allows.
 pub const MAX_BLOCK_BYTES: usize = 32 << 20;
@@ -41,6 +41,22 @@ fn merkle_root(mut level: Vec<Hash>) -> Option<Hash> {
 /// Hashes are shown with their bytes reversed.
 pub fn show(hash: &[u8]) -> String {
     const_hex::encode(hash.iter().rev().copied().collect::<Vec<_>>())
+}
+
+/// The reverse of [`show`].
+pub fn parse_shown(text: &str) -> Option<Hash> {
+    let mut hash: Hash = const_hex::decode_to_array(text).ok()?;
+    hash.reverse();
+    Some(hash)
+}
+
+/// Where a transaction's bytes lie.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Place {
+    /// Others follow it.
+    InBlock,
+    /// It may carry MWEB data of its own, which reaches up to its lock time.
+    Alone,
 }
 
 /// The 80 bytes that open a block. `hash` is computed from them, and is not the node's word.
@@ -95,6 +111,8 @@ pub struct Transaction {
     pub size: usize,
     pub inputs: Range<usize>,
     pub outputs: Range<usize>,
+    /// The bytes of its inputs and outputs.
+    pub body: Range<usize>,
     /// Its inputs, outputs and witnesses, if it has witnesses.
     witnessed: Option<Range<usize>>,
     /// It moves coins into and out of MWEB.
@@ -159,14 +177,14 @@ fn read_flags(reader: &mut Reader, flavour: Flavour) -> Result<u8, Fault> {
 
 impl Transactions {
     /// Appends the next transaction, which has at least one input. `raw` is all that `reader` was made from.
-    pub fn read_one(&mut self, reader: &mut Reader, raw: &[u8], flavour: Flavour) -> Result<(), Fault> {
+    pub fn read_one(&mut self, reader: &mut Reader, raw: &[u8], flavour: Flavour, place: Place) -> Result<(), Fault> {
         let start = reader.position;
         let version = reader.u32()?;
         let flags = read_flags(reader, flavour)?;
         let body_start = reader.position;
         let inputs = self.read_inputs(reader)?;
         let outputs = self.read_outputs(reader)?;
-        let body = &raw[body_start..reader.position];
+        let body = body_start..reader.position;
         if inputs.is_empty() {
             return Err(malformed("a transaction has no input"));
         }
@@ -178,16 +196,19 @@ impl Transactions {
             witnessed = Some(body_start..reader.position);
         }
         if flags & MWEB_FLAG != 0 && reader.u8()? != 0 {
-            return Err(malformed("a transaction in a block carries MWEB data of its own"));
+            if place == Place::InBlock {
+                return Err(malformed("a transaction in a block carries MWEB data of its own"));
+            }
+            reader.take(reader.rest().len().saturating_sub(size_of::<u32>()))?;
         }
         let lock_time = reader.u32()?;
         // The flag is not hashed and may be left out, so the HogEx is known by its first output.
         let first_script = self.outputs.get(outputs.start).map_or(&[][..], |output| &raw[output.script.clone()]);
         let is_hogex =
             flavour == Flavour::Litecoin && matches!(first_script, [0x58, 32, ..]) && first_script.len() == 34;
-        let id = double_sha256(&[&version.to_le_bytes(), body, &lock_time.to_le_bytes()]);
+        let id = double_sha256(&[&version.to_le_bytes(), &raw[body.clone()], &lock_time.to_le_bytes()]);
         let size = reader.position - start;
-        self.list.push(Transaction { id, version, lock_time, size, inputs, outputs, witnessed, is_hogex });
+        self.list.push(Transaction { id, version, lock_time, size, inputs, outputs, body, witnessed, is_hogex });
         Ok(())
     }
 
@@ -274,7 +295,7 @@ pub fn verified(
     let auxpow = has_auxpow.then(|| AuxPow::read(&mut reader, raw)).transpose()?;
     let mut transactions = Transactions::default();
     for _ in 0..reader.compact_size()? {
-        transactions.read_one(&mut reader, raw, flavour)?;
+        transactions.read_one(&mut reader, raw, flavour, Place::InBlock)?;
     }
     // Only the last transaction can be the HogEx, and the coinbase never is.
     let count = transactions.list.len();

@@ -11,15 +11,16 @@ use serde_json::json;
 use super::block::Header;
 use super::body::Block;
 use super::check;
+use super::mempool::Follower;
 use super::network::Network;
 use super::work;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::reader::Reader;
 use crate::chain::{
-    Balances, Chain, ChainParams, Checks, Fetched, Lookup, Seeder, Whereabouts, checked_height, confirmed_height,
-    malformed,
+    Balances, Chain, ChainParams, Checks, Fetched, Lookup, Mempool, Seeder, Whereabouts, checked_height,
+    confirmed_height, malformed,
 };
-use crate::model::{self, BlockHash, ChainHead, Height};
+use crate::model::{self, BlockHash, BlockId, ChainHead, Height};
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Pool, Reply, Route};
 
 /// A node has a block's header a moment before the block.
@@ -66,7 +67,7 @@ pub async fn parting(
 
 /// The reply of `getblockchaininfo`.
 #[derive(Deserialize)]
-struct ChainInfo<'a> {
+pub struct ChainInfo<'a> {
     blocks: u64,
     bestblockhash: &'a str,
     /// Dogecoin's can be -1.
@@ -77,6 +78,11 @@ struct ChainInfo<'a> {
 }
 
 impl ChainInfo<'_> {
+    /// The node's latest block.
+    pub fn head(&self) -> Result<BlockId, Fault> {
+        Ok(BlockId { height: checked_height(self.blocks)?, hash: BlockHash::new(hash(self.bestblockhash)?) })
+    }
+
     fn is_syncing(&self, network: &Network) -> bool {
         let lag = u64::try_from(self.headers).unwrap_or(0).saturating_sub(self.blocks);
         // The flag is also set on a regtest node that has been idle for a day.
@@ -135,10 +141,10 @@ impl Chain for Client {
         let network = self.network;
         let check = move |reply: &Reply| {
             let info: ChainInfo = jsonrpc::result(reply)?;
-            let head = checked_height(info.blocks)?;
+            let BlockId { height: head, hash } = info.head()?;
             Ok(ChainHead {
                 head,
-                head_hash: Some(BlockHash::new(hash(info.bestblockhash)?)),
+                head_hash: Some(hash),
                 finalized: confirmed_height(head, confirmations),
                 is_syncing: info.is_syncing(network),
                 ..ChainHead::default()
@@ -172,6 +178,10 @@ impl Chain for Client {
 
     async fn whereabouts(&self, tx_hash: &str, route: Route) -> Result<Whereabouts, Fault> {
         self.find(tx_hash, route).await
+    }
+
+    fn mempool(&self) -> Option<Box<dyn Mempool>> {
+        Some(Box::new(Follower::new(self.pool.clone(), self.network)))
     }
 
     fn seeder(&self) -> Option<&dyn Seeder> {

@@ -11,9 +11,10 @@ use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::time::sleep;
 
-use super::body::coin_id;
+use super::block::parse_shown;
 use super::client::{Client, hash, hash_at};
 use super::network::Network;
+use super::parsed::coin_id;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::list::List;
 use crate::chain::{Unspent, UnspentHoldings, checked_height, malformed};
@@ -104,8 +105,7 @@ impl Output<'_> {
     }
 
     fn read(&self, network: &Network) -> Option<Holding> {
-        let mut transaction = const_hex::decode_to_array::<_, 32>(self.txid).ok()?;
-        transaction.reverse();
+        let transaction = parse_shown(self.txid)?;
         let amount = smallest_units(self.amount.get())?;
         let owner = network.address(&const_hex::decode(self.script).ok()?)?;
         Some(Holding { id: coin_id(&transaction, self.vout).to_vec(), owner, amount, verified: false })

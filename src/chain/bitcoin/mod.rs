@@ -8,8 +8,10 @@ mod client;
 mod coins;
 mod descriptor;
 mod lookup;
+mod mempool;
 mod network;
 mod owner;
+mod parsed;
 mod seeding;
 mod spends;
 #[cfg(test)]
@@ -139,6 +141,9 @@ fn read_anything(data: &[u8]) {
     let Some((choice, raw)) = data.split_first() else { return };
     let network = &NETWORKS[usize::from(*choice) % NETWORKS.len()];
     let hash = block::show(&block::double_sha256(&[raw.get(..80).unwrap_or_default()]));
+    if let Ok(Some(alone)) = parsed::Parsed::unmined(raw.to_vec(), network) {
+        let _ = (alone.movements(Select::Anyone, None), alone.without_witnesses());
+    }
     let of_work = Checks::default().without(&[check::TRANSACTIONS]);
     for checks in [Checks::default(), of_work, Checks::none()] {
         if let Ok(block) = body::Block::verified(&const_hex::encode(raw), 1, &hash, network, &checks) {

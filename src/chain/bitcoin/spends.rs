@@ -94,6 +94,10 @@ impl Dependent for Spends {
         self.spenders.iter().flat_map(|spender| &spender.inputs).collect()
     }
 
+    fn spends(&self) -> Vec<(&str, &HoldingId)> {
+        self.spenders.iter().flat_map(|spender| spender.inputs.iter().map(|id| (&*spender.tx_hash, id))).collect()
+    }
+
     fn parties(&self) -> Vec<&Address> {
         self.spenders.iter().flat_map(|spender| &spender.signers).collect()
     }

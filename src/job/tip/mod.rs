@@ -100,7 +100,8 @@ impl Tip<'_> {
     }
 
     async fn commit(&self, fence: Fence, slots: &[Slot], undo_from: Option<Height>) -> Outcome {
-        let work = Work { slots: slots.to_vec(), of: WorkOf::Tip { fence, undo_from } };
+        let open_from = self.state.lock().start();
+        let work = Work { slots: slots.to_vec(), of: WorkOf::Tip { fence, undo_from, open_from } };
         self.sink.deliver(Arc::new(work)).await
     }
 

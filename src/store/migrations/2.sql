@@ -173,3 +173,36 @@ ALTER TABLE watch ADD COLUMN derivation TEXT;
 ALTER TABLE watch ADD COLUMN used_at {integer};
 CREATE INDEX watch_by_branch ON watch (branch, chain, position) WHERE branch IS NOT NULL;
 ALTER TABLE events ADD COLUMN derivation TEXT;
+
+-- The log of notices, each whole as JSON. The counter 'notice' is to it what 'seq' is to events.
+CREATE TABLE notices (
+    seq {integer} PRIMARY KEY,
+    id TEXT NOT NULL,
+    type TEXT NOT NULL,
+    chain TEXT NOT NULL,
+    address TEXT NOT NULL,
+    tx_hash TEXT,
+    at {integer} NOT NULL,
+    notice TEXT NOT NULL
+);
+CREATE INDEX notices_by_address ON notices (address, seq);
+CREATE INDEX notices_by_transaction ON notices (tx_hash);
+CREATE INDEX notices_by_time ON notices (at);
+INSERT INTO counters VALUES ('notice', 0);
+
+-- The deposits that have been noticed in a mempool, and are neither mined nor dropped. seq is that of the notice.
+CREATE TABLE pending (
+    transfer_id TEXT PRIMARY KEY,
+    chain TEXT NOT NULL,
+    tx_hash TEXT NOT NULL,
+    -- The ids of what its transaction spends, in hex, with spaces between them.
+    spends TEXT NOT NULL,
+    -- The lowest block that could have it.
+    first_block {integer} NOT NULL,
+    deposit TEXT NOT NULL,
+    seq {integer} NOT NULL
+);
+CREATE INDEX pending_by_transaction ON pending (chain, tx_hash);
+
+-- The most confirmations that a notice has told of since the latest event.
+ALTER TABLE settlements ADD COLUMN depth {integer} NOT NULL DEFAULT 0;

@@ -193,6 +193,7 @@ impl Bench {
             format: address_format(&[]),
             assets: Default::default(),
             is_seeded: false,
+            notify_at: vec![1, 3],
         };
         self.store.commit(Arc::new(scope), vec![Arc::new(work)]).await.unwrap().outcomes.remove(0)
     }

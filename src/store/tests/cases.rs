@@ -8,10 +8,12 @@ use crate::backlog::commit::Conflict;
 use crate::backlog::{JobSpec, Member};
 use crate::chain::address_spellings;
 use crate::error::BadInput;
-use crate::model::{BlockHash, Event, Failure, Holding, Identity, JobId, Memo, Transfer};
+use crate::model::{BlockHash, Failure, Holding, Identity, JobId, Memo, Message, Transfer};
 use crate::runtime::Runtime;
 use crate::status::{IncidentKind, Report};
+use crate::store::sql::values;
 use crate::store::*;
+use crate::store::{EventQuery, NoticeQuery, StrayCursor};
 use crate::watch::{Entries, Row};
 
 fn refusal<T>(outcome: anyhow::Result<T>) -> BadInput {
@@ -142,7 +144,7 @@ pub async fn workers_with_other_settings_and_other_chains_are_refused(b: Bench) 
 pub async fn a_reorg_takes_back_events_and_rows(b: Bench) {
     b.start(0, false).await;
     let fence = b.lead(b.member("w")).await;
-    let tip = |slots, undo_from| Work { slots, of: WorkOf::Tip { fence, undo_from } };
+    let tip = |slots, undo_from| Work { slots, of: WorkOf::Tip { fence, undo_from, open_from: 0 } };
     b.commit(tip(b.blocks(1..=3, ["a", "x"], &[at(2, [pay("t", "ours")]), at(3, [pay("u", "ours")])]), None)).await;
     let again = [at(1, [pay("u", "ours")])];
     for _lost_reply in 0..2 {
@@ -271,18 +273,18 @@ pub async fn a_relay_moves_its_cursor_only_under_its_token(b: Bench) {
     b.store.join(&member, None).await.unwrap();
     let fence = b.lead(member).await;
     assert_eq!(b.store.scratch_copy().await.unwrap().status().await.unwrap().chains.len(), 1);
-    let next = async || b.store.take_events("r", 1).await.unwrap()[0].seq;
+    let next = async || b.store.take("r", 1).await.unwrap()[0].seq;
     assert_eq!((next().await, next().await), (1, 1));
-    let events = b.events().await;
-    let from_before_a_restore = Event { id: "another".to_owned(), ..events[1].clone() };
-    assert!(!b.store.commit_events("r", fence, Some(&from_before_a_restore), None).await.unwrap());
-    assert!(b.store.commit_events("r", fence, Some(&events[0]), None).await.unwrap());
+    let events = b.store.take("r", 9).await.unwrap();
+    let from_before_a_restore = Message { id: "another".to_owned(), ..events[1].clone() };
+    assert!(!b.store.commit_take("r", fence, Some(&from_before_a_restore), None).await.unwrap());
+    assert!(b.store.commit_take("r", fence, Some(&events[0]), None).await.unwrap());
     assert!(matches!(refusal(b.store.skip_event("r".to_owned(), 3).await), BadInput::NotTheNextEvent { next: 2, .. }));
     assert!(matches!(refusal(b.store.replay("r".to_owned(), 3).await), BadInput::ReplayAhead { next: 2, .. }));
     b.store.skip_event("r".to_owned(), 2).await.unwrap();
     assert_eq!(next().await, 3);
     b.store.replay("r".to_owned(), 1).await.unwrap();
-    assert!(!b.store.commit_events("r", fence, Some(&events[2]), None).await.unwrap());
+    assert!(!b.store.commit_take("r", fence, Some(&events[2]), None).await.unwrap());
     assert_eq!((next().await, b.store.status().await.unwrap().relays[0].incidents.len()), (1, 2));
 }
 
@@ -332,4 +334,31 @@ pub async fn an_address_that_two_coins_take_stays_one_of_both(b: Bench) {
     assert_eq!([label_on("bitcoin").await.unwrap(), label_on("litecoin").await.unwrap()], ["both", "own"]);
     b.store.unwatch(None, entries(litecoins, "").await).await.unwrap();
     assert_eq!(label_on("bitcoin").await.unwrap(), "both");
+}
+
+pub async fn notices_expire_and_cursors_among_them_go_on(b: Bench) {
+    b.start(0, false).await;
+    let fence = b.lead(b.member("w")).await;
+    let slots = b.blocks(1..=3, ["a", "a"], &[at(1, [pay("t", "ours")]), at(3, [pay("u", "ours")])]);
+    b.commit(Work { slots, of: WorkOf::Tip { fence, undo_from: None, open_from: 1 } }).await;
+    b.store.open_relay("r:notices").await.unwrap();
+    let read = async |after, after_id| {
+        let search = EventQuery { after, after_id, limit: 9, ..EventQuery::default() };
+        b.store.notices(NoticeQuery { search, is_for_pending: false }).await
+    };
+    let first = read(0, None).await.unwrap().remove(0);
+    assert!(read(1, Some("another".to_owned())).await.unwrap_err().is::<StrayCursor>());
+
+    let age = |days: i64, seq: u64| {
+        b.store.write(move |tx| {
+            tx.execute("UPDATE notices SET at = at - $1 WHERE seq = $2", &values![days * 86_400_000 + 9, seq])
+        })
+    };
+    assert_eq!([age(7, 1).await.unwrap(), age(6, 2).await.unwrap()], [1, 1]);
+    b.store.expire_notices().await.unwrap();
+    let left = read(1, Some(first.id)).await.unwrap();
+    assert_eq!(left.iter().map(|notice| notice.seq).collect::<Vec<_>>(), [2, 3]);
+    assert_eq!((read(0, None).await.unwrap(), b.store.take("r:notices", 9).await.unwrap()), (left.clone(), left));
+    let status = b.store.status().await.unwrap();
+    assert_eq!((status.relays[0].behind, status.last_seq), (2, 2));
 }

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::output;
-use crate::support::{Node, Place, Process, free_port, get, post, serve, text, try_request, wait_until};
+use crate::support::{Bitcoind, Node, Place, Process, free_port, get, post, serve, text, try_request, wait_until};
 
 const MARKUP: &str = "<img src=x onerror=document.title=1>";
 
@@ -110,4 +110,21 @@ fn the_demo_shows_a_live_page_in_light_and_dark() {
         browser.evaluate("getComputedStyle(document.body).backgroundColor")
     });
     assert_ne!(backgrounds[0], backgrounds[1]);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_payment_shows_as_pending_until_it_is_mined() {
+    let (place, node) = (Place::new(), Bitcoind::start());
+    let payment = node.pay(&[(1, 123_456)]);
+    place.write("watch.csv", format!("{},{MARKUP}", Bitcoind::address(1)));
+    node.set_mempool(&[&payment]);
+    let scan = place.start(&format!("scan --rpc {} --watch watch.csv --mempool --listen 0", node.url));
+    let browser = Browser::open(&scan.api());
+    for phrase in ["Pending payments", "123456", MARKUP, "No events."] {
+        browser.wait_for_text(phrase);
+    }
+    node.mine(&[&payment]);
+    browser.wait_for_text("deposit.seen");
+    wait_until("the end of it", || browser.evaluate("document.querySelector('#pending').innerText") == "");
 }

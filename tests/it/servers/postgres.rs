@@ -155,3 +155,9 @@ fn two_workers_move_one_window_and_never_hand_out_the_same_address() {
     }
     crate::wallets::hand_out_at_once(&clustered());
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn pending_payments_end_as_they_do_on_sqlite() {
+    crate::notices::pending_payments_end_in_one_way_each(clustered());
+}

@@ -18,6 +18,7 @@ pub const TAPROOT: u8 = 200;
 #[derive(Default)]
 struct State {
     blocks: Vec<Block>,
+    mempool: Vec<Transaction>,
     poisoned: Vec<u64>,
     coins_made_up: u64,
     /// Every call so far, as its method and its first argument.
@@ -112,6 +113,11 @@ impl Bitcoind {
         blocks.len() as u64 - 1
     }
 
+    /// Mining takes nothing out of it.
+    pub fn set_mempool(&self, transactions: &[&Transaction]) {
+        self.state.lock().unwrap().mempool = transactions.iter().copied().cloned().collect();
+    }
+
     /// The first argument of each call of a method so far.
     pub fn calls(&self, method: &str) -> Vec<Value> {
         let calls = &self.state.lock().unwrap().calls;
@@ -164,6 +170,11 @@ impl State {
             "getblock" if self.poisoned.contains(&(named()? as u64)) => Err((-1, "internal error")),
             "getblock" if params[1] == 3 => Ok(self.with_prevouts(&self.blocks[named()?])),
             "getblock" => Ok(json!(serialize_hex(&self.blocks[named()?]))),
+            "getrawmempool" => Ok(self.mempool.iter().map(|tx| tx.compute_txid().to_string()).collect()),
+            "getrawtransaction" if params[1].is_null() => {
+                let found = self.mempool.iter().find(|tx| tx.compute_txid().to_string() == text(&params[0]));
+                found.map(|tx| json!(serialize_hex(tx))).ok_or((-5, "No such mempool transaction"))
+            }
             "scantxoutset" => {
                 Ok(json!({ "success": true, "height": self.blocks.len() - 1, "unspents": self.unspent(&params[1]) }))
             }

@@ -178,6 +178,13 @@ impl Place {
         events
     }
 
+    /// The same for notices.
+    pub fn notices(&self) -> Vec<Value> {
+        let notices = json_lines(&self.run("notices"));
+        assert!(notices.iter().zip(1..).all(|(notice, seq)| notice["seq"] == seq));
+        notices
+    }
+
     /// Null before there is a store.
     pub fn whole_status(&self) -> Value {
         let mut process = self.start("status --json");
