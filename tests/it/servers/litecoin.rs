@@ -11,20 +11,20 @@ fn satoshis(coins: &Value) -> i64 {
 }
 
 /// A regtest node with two wallets.
-struct Litecoind {
+pub struct Litecoind {
     port: u16,
-    url: String,
-    world: String,
-    ours: String,
+    pub url: String,
+    pub world: String,
+    pub ours: String,
     _process: Process,
 }
 
 impl Litecoind {
-    fn start(place: &Place) -> Self {
+    pub fn start(place: &Place) -> Self {
         let port = free_port();
         let options = format!(
             "-regtest -listen=0 -connect=0 -dnsseed=0 -server -rpcbind=127.0.0.1 -rpcallowip=127.0.0.1 \
-             -rpcport={port} -fallbackfee=0.0002"
+             -rpcport={port} -fallbackfee=0.0002 -mempoolreplacement=1"
         );
         let _process = Process::start(
             Command::new("litecoind").args(options.split(' ')).arg(format!("-datadir={}", place.path("").display())),
@@ -41,11 +41,11 @@ impl Litecoind {
         Self { port, url, world, ours, _process }
     }
 
-    fn mine(&self, blocks: u64) -> Value {
+    pub fn mine(&self, blocks: u64) -> Value {
         rpc(&self.url, "generatetoaddress", json!([blocks, address(&self.world, "bech32")]))
     }
 
-    fn pay(&self, to: &Value, coins: f64) -> Value {
+    pub fn pay(&self, to: &Value, coins: f64) -> Value {
         rpc(&self.world, "sendtoaddress", json!([to, coins]))
     }
 
@@ -71,7 +71,7 @@ impl Litecoind {
     }
 }
 
-fn address(wallet: &str, kind: &str) -> Value {
+pub fn address(wallet: &str, kind: &str) -> Value {
     rpc(wallet, "getnewaddress", json!(["", kind]))
 }
 

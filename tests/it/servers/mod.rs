@@ -9,6 +9,7 @@ mod libpq;
 mod litecoin;
 mod postgres;
 mod s3;
+mod shop;
 
 use std::process::Command;
 
