@@ -16,6 +16,7 @@ from contextlib import chdir, closing, suppress
 from pathlib import Path
 
 import books
+import wallets
 import workloads
 from compare import compare
 from follow import follow_over
@@ -228,6 +229,17 @@ def reconcile() -> None:
         print(f"  {name}: {cost}")
 
 
+def descriptors() -> None:
+    """the import of 10,000 descriptors, each with two branches and a gap of 20"""
+    for name, cost in wallets.importing().items():
+        print(f"  {name}: {cost}")
+
+
+def mempool() -> None:
+    """a mempool of 100,000 transactions, and 20 payments into it"""
+    print(f"  {wallets.following()}")
+
+
 def scale() -> None:
     """ten times the usual size; it takes ten minutes, 12 GB of disk and 6 GB of memory"""
     with node("--blocks 1000010 --txs 1 --watched-share 0.1") as url:
@@ -256,6 +268,8 @@ BENCHMARKS = [
     addresses,
     events,
     reconcile,
+    descriptors,
+    mempool,
     scale,
 ]
 BY_NAME = {benchmark.__name__: benchmark for benchmark in BENCHMARKS}
