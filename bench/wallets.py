@@ -18,8 +18,10 @@ from server import Server, compact
 DESCRIPTORS = 10_000
 TRANSACTIONS = 100_000
 PAYMENTS = 20
-# Bitcoin's regtest, whose first block is all that the node has.
+# Bitcoin's regtest, whose first header is all that the node has.
 GENESIS_HASH = "0f9188f13cb7b2c71f2a335e3a4fc328bf5beb436012afca590b1a11466e2206"
+GENESIS_ROOT = "3ba3edfd7a7b12b27ac72c3e67768f617fc81bc3888a51323a9fb8aa4b1e5e4a"
+GENESIS_HEADER = f"01000000{0:064}{GENESIS_ROOT}dae5494dffff7f2002000000"
 OUR_ADDRESS = "bcrt1qqyqszqgpqyqszqgpqyqszqgpqyqszqgpvxat9t"
 OUR_KEY_HASH = bytes([1] * 20)
 # The account of BIP 49's test vectors.
@@ -46,12 +48,14 @@ class Node(Server):
         self.mempool: dict[str, str] = {}
         self.fetches: Counter[str] = Counter()
         threading.Thread(target=self.serve_forever, daemon=True).start()
-        self.scan = f"scan --rpc http://127.0.0.1:{self.server_port}"
+        self.scan = f"scan --rpc http://127.0.0.1:{self.server_port} --from 1"
 
     def answer(self, call: Any) -> object:
         match call["method"]:
             case "getblockhash":
                 return {"id": call["id"], "result": GENESIS_HASH}
+            case "getblockheader":
+                return {"id": call["id"], "result": GENESIS_HEADER}
             case "getblockchaininfo":
                 return {"id": call["id"], "result": {"blocks": 0, "bestblockhash": GENESIS_HASH}}
             case "getrawmempool":
