@@ -1,14 +1,13 @@
 //! Extended public keys (BIP 32), in every spelling that wallets give them (SLIP 132).
 
-use std::sync::LazyLock;
-
 use bitcoin::base58;
 use bitcoin::bip32::{ChildNumber, Xpub};
-use bitcoin::secp256k1::{PublicKey, Secp256k1, VerifyOnly};
+use bitcoin::secp256k1::PublicKey;
 use miniscript::DescriptorPublicKey;
 use miniscript::descriptor::{DescriptorXKey, Wildcard};
 
 use super::NoWallet;
+use super::curve::tweaked;
 use crate::model::Address;
 use crate::watch::{Branch, Wallet, is_descriptor, masked};
 
@@ -16,8 +15,6 @@ const XPUB_VERSION: [u8; 4] = [0x04, 0x88, 0xb2, 0x1e];
 const KEY_BYTES: usize = 78;
 /// That of `m/44'/60'/0'`.
 const ACCOUNT_DEPTH: u8 = 3;
-
-static CURVE: LazyLock<Secp256k1<VerifyOnly>> = LazyLock::new(Secp256k1::verification_only);
 
 /// What a key's prefix says of the scripts that it is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,8 +83,13 @@ pub fn has_path(key: &str) -> bool {
     key.rsplit(']').next().is_some_and(|rest| rest.contains('/'))
 }
 
+/// Only its public key and its chain code are the child's. `None` for a hardened step.
+fn child(parent: &Xpub, step: ChildNumber) -> Option<Xpub> {
+    let (tweak, chain_code) = parent.ckd_pub_tweak(step).ok()?;
+    Some(Xpub { public_key: tweaked(&parent.public_key, tweak.into())?, chain_code, ..*parent })
+}
+
 /// A key with the fixed steps of its path already taken, so that each child costs one step more.
-#[derive(Clone)]
 pub struct Parent {
     key: Xpub,
     /// Those steps, each with its slash. `None` unless the path ends in `*`.
@@ -97,7 +99,8 @@ pub struct Parent {
 impl Parent {
     /// It fails if a step is hardened.
     pub fn of(DescriptorXKey { xkey, derivation_path, wildcard, .. }: &DescriptorXKey<Xpub>) -> Result<Self, String> {
-        let key = xkey.derive_pub(&CURVE, derivation_path).ok().filter(|_| *wildcard != Wildcard::Hardened);
+        let key = derivation_path.into_iter().try_fold(*xkey, |key, step| child(&key, *step));
+        let key = key.filter(|_| *wildcard != Wildcard::Hardened);
         let key =
             key.ok_or("a hardened step after the key would need the private key; export the account's own key")?;
         let steps = derivation_path.into_iter().map(|step| format!("{step}/"));
@@ -109,7 +112,7 @@ impl Parent {
         if self.path.is_none() {
             return Some(self.key.public_key);
         }
-        Some(self.key.ckd_pub(&CURVE, ChildNumber::from_normal_idx(position).ok()?).ok()?.public_key)
+        Some(child(&self.key, ChildNumber::from_normal_idx(position).ok()?)?.public_key)
     }
 }
 

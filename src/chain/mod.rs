@@ -8,6 +8,7 @@ mod block;
 mod check;
 #[cfg(test)]
 mod corpus;
+mod curve;
 mod discover;
 mod evm;
 mod extended;

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use bitcoin::key::Parity;
-use bitcoin::{PublicKey, ScriptBuf};
+use bitcoin::key::{Parity, TapTweak};
+use bitcoin::{PublicKey, ScriptBuf, TapTweakHash};
 use miniscript::descriptor::checksum::verify_checksum;
 use miniscript::descriptor::{SinglePub, SinglePubKey};
 use miniscript::{Descriptor, DescriptorPublicKey, Translator, translate_hash_clone};
 
 use super::network::{NETWORKS, Network};
+use crate::chain::curve::tweaked;
 use crate::chain::extended::{Parent, Prefix, Scripts, has_path, with_plain_keys};
 use crate::watch::{Branch, Wallet, is_descriptor, masked};
 
@@ -101,9 +102,20 @@ impl Translator<DescriptorPublicKey> for KeysAt<'_> {
     translate_hash_clone!(DescriptorPublicKey);
 }
 
+/// That of BIP 86, which `miniscript` gives too, but in several times as long.
+fn key_path_script(key: &PublicKey) -> Option<ScriptBuf> {
+    let (internal, _) = key.inner.x_only_public_key();
+    let tweak = TapTweakHash::from_key_and_tweak(internal, None).to_scalar();
+    let output = tweaked(&internal.public_key(Parity::Even), tweak)?;
+    Some(ScriptBuf::new_p2tr_tweaked(output.x_only_public_key().0.dangerous_assume_tweaked()))
+}
+
 impl Path {
     fn script(&self, position: u32) -> Option<ScriptBuf> {
-        Some(self.descriptor.translate_pk(&mut KeysAt(self, position)).ok()?.script_pubkey())
+        match self.descriptor.translate_pk(&mut KeysAt(self, position)).ok()? {
+            Descriptor::Tr(taproot) if taproot.tap_tree().is_none() => key_path_script(taproot.internal_key()),
+            other => Some(other.script_pubkey()),
+        }
     }
 }
 
