@@ -52,6 +52,11 @@ pub struct RecordedHead {
 }
 
 impl JobState {
+    /// The height after the head, as far as that is known.
+    pub fn first_unmined(&self) -> Height {
+        self.head.latest.map_or(self.next_block, |head| head + 1)
+    }
+
     /// Those of these heights that the plan has passed, and that nothing reads unless it is asked to.
     pub fn planned(&self, heights: &Heights) -> Option<Heights> {
         let last = self.next_block.checked_sub(1)?.min(*heights.end());

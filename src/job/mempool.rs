@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 
 use crate::backlog::Fence;
-use crate::chain::{Look, Mempool};
+use crate::chain::{Look, Mempool, Unmined};
 use crate::pool::Fault;
 use crate::store::{MempoolNews, Scope, Store};
 use crate::watch::WatchVersion;
@@ -37,9 +37,7 @@ fn trouble_in(look: &Result<Look, Fault>) -> Option<String> {
     match look {
         Err(fault) | Ok(Look { trouble: Some(fault), .. }) => Some(fault.to_string()),
         Ok(Look { unfetched: 0, .. }) => None,
-        Ok(Look { unfetched, .. }) => {
-            Some(format!("{unfetched} transactions are still to be fetched, the newest first"))
-        }
+        Ok(Look { unfetched, .. }) => Some(format!("{unfetched} transactions are still to be fetched")),
     }
 }
 
@@ -68,14 +66,16 @@ impl MempoolWatch {
         loop {
             store.refresh(chain, &scope.filter).await?;
             let version = scope.filter.snapshot().version;
-            let look = mempool.look(&scope.filter, store.awaited(chain).await?).await;
+            let awaited = store.awaited(chain).await?;
+            let pending = awaited.iter().map(|spend| spend.tx_hash.clone()).collect();
+            let look = mempool.look(&scope.filter, awaited).await;
             self.note(trouble_in(&look));
             let trouble = self.trouble();
             if let (false, Some(cause)) = (std::mem::replace(&mut has_warned, trouble.is_some()), trouble) {
                 tracing::warn!("payments in the mempool may not be noticed: {cause}");
             }
             let is_behind = look.as_ref().is_ok_and(|look| look.unfetched > 0);
-            for news in look.map_or(Vec::new(), |look| told.news(look, version)) {
+            for news in look.map_or(Vec::new(), |look| told.news(look, version, &pending)) {
                 if !store.notice(scope.clone(), fence, news).await? {
                     return Ok(());
                 }
@@ -89,10 +89,15 @@ impl MempoolWatch {
 
 impl Told {
     /// What the store has to hear of a look, in parts. What has left comes before what has replaced it.
-    fn news(&mut self, Look { mut payments, departures, .. }: Look, version: WatchVersion) -> Vec<MempoolNews> {
+    fn news(&mut self, look: Look, version: WatchVersion, pending: &BTreeSet<String>) -> Vec<MempoolNews> {
+        let Look { mut payments, departures, .. } = look;
         let tx_hashes = payments.iter().map(|payment| payment.tx_hash.clone()).collect();
         let before = std::mem::replace(self, Self { version, tx_hashes });
-        payments.retain(|payment| before.version != version || !before.tx_hashes.contains(&payment.tx_hash));
+        let is_told = |payment: &Unmined| before.version == version && before.tx_hashes.contains(&payment.tx_hash);
+        // A change of the list can add nothing to a notice of the one output that concerns it.
+        let is_done = |payment: &Unmined| payment.movements.transfers.len() == 1 && pending.contains(&payment.tx_hash);
+        payments.retain(|payment| !is_told(payment) && !is_done(payment));
+        payments.sort_by_key(|payment| before.tx_hashes.contains(&payment.tx_hash));
         let left = (!departures.is_empty()).then(|| MempoolNews { payments: Vec::new(), departures });
         let come = payments
             .chunks(PAYMENTS_IN_A_WRITE)

@@ -140,6 +140,10 @@ impl Job for RelayJob {
             }
             let Some(Refusal { cause, retry }) = refusal else { continue };
             let Retry::After(asked) = retry else { return self.stop(fence, &cause).await };
+            if Log::of_relay(name) == Log::Notices {
+                // They may expire while it waits.
+                events.clear();
+            }
             failures += 1;
             if failures % 10 == 3 {
                 tracing::warn!("{cause}; it is retried until it is delivered or skipped");

@@ -173,9 +173,14 @@ impl Endpoint {
         self.rested_until > now
     }
 
-    /// The most calls in a batch, by what has failed before and by the limiter.
+    /// The most calls in a batch, by what has failed before.
+    pub fn largest_batch(&self) -> u32 {
+        self.batch as u32
+    }
+
+    /// The same, and by the limiter.
     pub fn batch_size(&self) -> u32 {
-        (self.batch as u32).min(self.limiter.largest_batch())
+        self.largest_batch().min(self.limiter.largest_batch())
     }
 
     /// When it may take more calls through time alone. `None` if nothing is about to run out.

@@ -146,12 +146,9 @@ impl Pool {
         Arc::new(Self { nodes, queue, request_timeout, runtime, made_at: Instant::now(), _timer })
     }
 
-    /// A pool of the same endpoints for work that must not hold up this one's, and whose faults are not held against
-    /// them here. Where the user has capped an endpoint it is this pool itself, so that the caps hold for all calls.
-    pub fn beside(self: &Arc<Self>) -> Arc<Self> {
-        if self.nodes.iter().any(|node| node.caps.concurrency.or(node.caps.rate).is_some()) {
-            return self.clone();
-        }
+    /// A pool of the same endpoints, for work that must not hold up this one's. Its calls do not count against the
+    /// caps here.
+    pub fn beside(&self) -> Arc<Self> {
         let pool = Self::new(self.nodes.clone(), self.request_timeout, self.runtime.clone());
         (0..pool.len()).for_each(|endpoint| pool.report(endpoint, Some(ChainHead::default())));
         pool
@@ -268,6 +265,18 @@ impl Pool {
     /// The most calls to put in one batch to this endpoint, at least 1. It shrinks when batches fail.
     pub fn batch_size(&self, endpoint: EndpointId) -> u32 {
         self.queue.lock().endpoints[endpoint].batch_size()
+    }
+
+    /// The lower of the user's caps on an endpoint.
+    pub fn cap(&self, endpoint: EndpointId) -> Option<u32> {
+        let Caps { concurrency, rate } = self.nodes[endpoint].caps;
+        concurrency.into_iter().chain(rate).min().map(Into::into)
+    }
+
+    /// The size of a batch for a caller that sends one at a time, and leaves most of any cap to others.
+    pub fn lone_batch_size(&self, endpoint: EndpointId) -> u32 {
+        let share = self.cap(endpoint).map_or(u32::MAX, |cap| cap / 4);
+        self.queue.lock().endpoints[endpoint].largest_batch().min(share).max(1)
     }
 
     /// How many calls the endpoints that are up take at once.

@@ -89,7 +89,8 @@ pub fn warnings(chain: &ChainStatus) -> Vec<Diagnosis> {
     }
     for worker in chain.live_workers().filter(|worker| worker.follows_tip) {
         if let Some(error) = &worker.report.mempool_error {
-            let step = "if it lasts, check that the node answers getrawmempool and getrawtransaction; blocks are read all the same";
+            let step = "if it lasts, check that the node answers getrawmempool and getrawtransaction; \
+                        blocks are read all the same";
             warn("pending payments may not be noticed", error, step);
         }
     }

@@ -135,9 +135,9 @@ fn notice(tx: &mut Tx, scope: &Scope, job: &JobState, works: Vec<&Work>) -> Resu
         let slots = works.iter().flat_map(|work| &work.slots);
         notices += pending::end_with(tx, chain, slots.filter_map(|slot| slot.movements(&scope.filter).ok()))?;
     }
-    for Work { slots, of } in works {
-        if let (WorkOf::Tip { open_from, .. }, Some(top)) = (of, slots.last()) {
-            notices += depth::notice(tx, chain, &(*open_from..=top.height()), &scope.notify_at)?;
+    for work in works.iter().filter(|work| !work.slots.is_empty() && !scope.notify_at.is_empty()) {
+        if let WorkOf::Tip { open_from, .. } = work.of {
+            notices += depth::notice(tx, chain, open_from, &scope.notify_at)?;
         }
     }
     Ok(notices)

@@ -55,7 +55,8 @@ pub fn check_cursor(tx: &mut Tx, log: Log, seq: u64, id: Option<&str>) -> Result
         return Err(StrayCursor::PastTheEnd { log, seq, last }.into());
     }
     let Some(id) = id else { return Ok(()) };
-    let stored: Option<String> = tx.first(&format!("SELECT id FROM {log}s WHERE seq = $1"), &values![seq])?;
+    let table = if log == Log::Events { "events" } else { "notices" };
+    let stored: Option<String> = tx.first(&format!("SELECT id FROM {table} WHERE seq = $1"), &values![seq])?;
     let has_expired = stored.is_none() && log == Log::Notices;
     if has_expired || stored.as_deref() == Some(id) { Ok(()) } else { Err(StrayCursor::OtherId { log, seq }.into()) }
 }

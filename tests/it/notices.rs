@@ -235,7 +235,8 @@ fn a_setting_that_can_give_no_notice_is_refused_or_named() {
     place.fails(&format!("{scan} --mempool"), 2, "--mempool is for the Bitcoin family");
     place.fails(&format!("{scan} --notify-at 0"), 2, "--notify-at");
     place.fails(&format!("export --rpc {} --from 1 --out out --notify-at 1", node.url), 2, "belong to scan");
-    let idle = "--notify-at 1,4 --confirmations 4 --gap 5 --webhook http://127.0.0.1:1 --webhook-unsigned --types deposit.pending";
+    let idle = "--notify-at 1,4 --confirmations 4 --gap 5 \
+        --webhook http://127.0.0.1:1 --webhook-unsigned --types deposit.pending";
     let log = place.log_of(&format!("{scan} {idle}"));
     for phrase in ["in a scan with a last block", "no notice at 4", "--gap is for", "without --mempool"] {
         assert!(log.contains(phrase), "{phrase}: {log}");

@@ -55,18 +55,17 @@ pub fn end_with(tx: &mut Tx, chain: &str, blocks: impl Iterator<Item = Arc<Movem
     for Spend { tx_hash, inputs } in &awaited {
         inputs.iter().for_each(|coin| by_coin.entry(coin).or_default().push(tx_hash));
     }
-    let mut notices = 0;
+    let mut ended = BTreeMap::new();
     for block in blocks {
         for (mined, coin) in block.dependent.iter().flat_map(|part| part.spends()) {
-            for payment in by_coin.get(coin).into_iter().flatten() {
-                match *payment == mined {
-                    true => drop(forget(tx, chain, payment)?),
-                    false => notices += drop_payment(tx, chain, payment, Some(mined))?,
-                }
-            }
+            ended.extend(by_coin.get(coin).into_iter().flatten().map(|payment| (*payment, mined.to_owned())));
         }
     }
-    Ok(notices)
+    let end = |(payment, mined): (&String, String)| match *payment == mined {
+        true => forget(tx, chain, payment).map(|_| 0),
+        false => drop_payment(tx, chain, payment, Some(&mined)),
+    };
+    ended.into_iter().map(end).sum()
 }
 
 /// Whether every block from `first` up to this head has been committed, on that head's own fork.
@@ -95,26 +94,27 @@ fn depart(tx: &mut Tx, job: &JobState, departure: &Departure) -> Result<u64> {
     }
 }
 
-/// Those of these deposits that have neither a notice that stands nor an event.
-fn unknown(tx: &mut Tx, mut deposits: Vec<Event>) -> Result<Vec<Event>> {
+/// Those of these transfers that have a notice which stands, or an event.
+fn known<'a>(tx: &mut Tx, deposits: impl Iterator<Item = &'a Event>) -> Result<BTreeSet<String>> {
+    let (any, ids) = (tx.syntax().any, [list(deposits.map(|deposit| &deposit.transfer_id))]);
+    let mut known = BTreeSet::new();
     for table in ["pending", "settlements"] {
-        let statement = format!("SELECT transfer_id FROM {table} WHERE transfer_id = {}($1)", tx.syntax().any);
-        let known: Vec<String> = tx.all(&statement, &[list(deposits.iter().map(|deposit| &deposit.transfer_id))])?;
-        let known = BTreeSet::from_iter(known);
-        deposits.retain(|deposit| !known.contains(&deposit.transfer_id));
+        known
+            .extend(tx.all::<String>(&format!("SELECT transfer_id FROM {table} WHERE transfer_id = {any}($1)"), &ids)?);
     }
-    Ok(deposits)
+    Ok(known)
 }
 
 fn announce(tx: &mut Tx, scope: &Scope, job: &JobState, payments: &[Arc<Unmined>]) -> Result<u64> {
     let (chain, first_block) = (job.id.name(), job.next_block);
     let movements: Vec<_> = payments.iter().map(|payment| payment.movements.clone()).collect();
     let deposits = claims::of_unmined(tx, scope, job, &movements)?;
+    let known = known(tx, deposits.iter().flatten())?;
     let (mut notices, mut rows) = (Vec::new(), Vec::new());
     for (payment, deposits) in payments.iter().zip(deposits) {
         let spends = payment.movements.dependent.iter().flat_map(|part| part.refers_to());
         let spends = spends.map(const_hex::encode).collect::<Vec<_>>().join(" ");
-        for deposit in unknown(tx, deposits)? {
+        for deposit in deposits.into_iter().filter(|deposit| !known.contains(&deposit.transfer_id)) {
             rows.push(values![deposit.transfer_id, chain, payment.tx_hash, spends, first_block, deposit.to_json()]);
             notices.push(Notice::pending(deposit, payment.is_replaceable));
         }
@@ -131,7 +131,7 @@ impl Store {
         self.read(move |tx| awaited(tx, &chain)).await
     }
 
-    /// Writes the notices that are due. Returns false, and writes none, if the lease has passed on or the chain has halted.
+    /// Writes the notices that are due. Returns false instead if the lease has passed on, or the chain has halted.
     pub async fn notice(&self, scope: Arc<Scope>, fence: Fence, news: MempoolNews) -> Result<bool> {
         let id = scope.member.job.clone();
         let writing = self.write_within_windows(id.name(), move |tx| {
@@ -139,8 +139,9 @@ impl Store {
             if job.halted.is_some() || !backlog::is_held(tx, fence)? {
                 return Ok(None);
             }
-            let next = job.head.latest.map_or(job.next_block, |head| head + 1);
+            let next = job.first_unmined();
             wallets::require_noted(tx, job.id.name(), |uses| {
+                uses.are_unmined = true;
                 news.payments.iter().for_each(|payment| uses.add_ends(&payment.movements.transfers, next));
             })?;
             let dropped = news.departures.iter().map(|departure| depart(tx, &job, departure)).sum::<Result<u64>>()?;

@@ -18,12 +18,16 @@ use crate::watch::BranchId;
 /// By an address's key, the lowest height at which it is used.
 #[derive(Debug, Default, thiserror::Error)]
 #[error("a wallet's window has yet to move")]
-pub struct Uses(BTreeMap<Vec<u8>, Height>);
+pub struct Uses {
+    heights: BTreeMap<Vec<u8>, Height>,
+    /// They may never be mined, so those beyond a window are left to their blocks.
+    pub are_unmined: bool,
+}
 
 impl Uses {
     /// An earlier use stands.
     pub fn add(&mut self, address: &Address, height: Height) {
-        let lowest = self.0.entry(address.key.clone()).or_insert(height);
+        let lowest = self.heights.entry(address.key.clone()).or_insert(height);
         *lowest = height.min(*lowest);
     }
 
@@ -39,13 +43,13 @@ impl Uses {
     fn unnoted(&self, tx: &mut Tx, chain: &str) -> Result<Vec<(Vec<u8>, Payment)>> {
         let statement = format!(
             "SELECT key, branch, position, used_at FROM watch \
-             WHERE key = {}($1) AND memo = '' AND chain = $2 AND branch IS NOT NULL",
+             WHERE key = {}($1) AND memo = '' AND chain = $2 AND branch IS NOT NULL AND NOT (removed AND $3)",
             tx.syntax().any
         );
         let rows: Vec<(Vec<u8>, BranchId, u64, Option<Height>)> =
-            tx.all(&statement, &values![list(self.0.keys()), chain])?;
+            tx.all(&statement, &values![list(self.heights.keys()), chain, self.are_unmined])?;
         let if_unnoted = |(key, branch, position, used_at): (_, _, _, Option<Height>)| {
-            let height = *self.0.get(&key).filter(|height| used_at.is_none_or(|noted| **height < noted))?;
+            let height = *self.heights.get(&key).filter(|height| used_at.is_none_or(|noted| **height < noted))?;
             Some((key, Payment { branch, chain: chain.to_owned(), position, height }))
         };
         Ok(rows.into_iter().filter_map(if_unnoted).collect())

@@ -19,7 +19,7 @@ const FIRST_RETRY: Duration = Duration::from_millis(250);
 const MOST_DOUBLINGS: u32 = 8;
 const FAILURES_TO_TELL: u32 = 4;
 /// Strangers' transactions are kept, without witnesses, for addresses that are added later. Past this they are not.
-const MOST_KEPT_BYTES: usize = 48 << 20;
+const MOST_KEPT_BYTES: usize = 32 << 20;
 /// More than nodes allow a transaction to have.
 const MOST_ANCESTORS: usize = 100;
 

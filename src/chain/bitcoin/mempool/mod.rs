@@ -58,7 +58,9 @@ impl Follower {
     }
 
     fn node(&self) -> Node<'_> {
-        Node { pool: &self.pool, endpoint: self.endpoint, network: self.network }
+        // A cap holds for all calls together.
+        let pool = if self.scanning.cap(self.endpoint).is_some() { &self.scanning } else { &self.pool };
+        Node { pool, endpoint: self.endpoint, network: self.network }
     }
 
     /// Takes the first endpoint from this one on that is up and in sync.
@@ -86,7 +88,7 @@ impl Follower {
         };
         self.pool.runtime().blocking(take_in).await;
         loop {
-            let wanted = self.contents.lock().wanted(self.pool.batch_size(self.endpoint) as usize);
+            let wanted = self.contents.lock().wanted(self.node().pool.lone_batch_size(self.endpoint) as usize);
             if wanted.is_empty() {
                 return Ok(());
             }
@@ -112,7 +114,7 @@ impl Follower {
             let read = || Unmined {
                 tx_hash: show(id),
                 movements: Arc::new(transaction.movements(Select::Watched(&snapshot), None)),
-                is_replaceable: self.replaces_any == Some(true) || contents.is_replaceable(transaction),
+                is_replaceable: self.replaces_any != Some(false) || contents.is_replaceable(transaction),
             };
             self.payments.insert(*id, known.remove(id).unwrap_or_else(|| Arc::new(read())));
         }
@@ -136,11 +138,10 @@ impl Follower {
                 None => {}
             }
         }
-        if !gone.is_empty() {
-            if self.node().policy().await.is_ok_and(|policy| policy.loaded == Some(false)) {
-                self.missing_since.clear();
-                return Ok(departures);
-            }
+        let is_any_unexplained = self.missing_since.len() > departures.len();
+        if is_any_unexplained && !self.node().policy().await.is_ok_and(|policy| policy.loaded != Some(false)) {
+            self.missing_since.clear();
+        } else if !gone.is_empty() {
             let head = self.node().head().await?;
             departures.extend(gone.into_iter().map(|tx_hash| Departure::Gone { tx_hash, head: head.clone() }));
         }
