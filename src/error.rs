@@ -72,8 +72,10 @@ pub enum BadInput {
     NoWallet,
     #[error("several wallets could be meant; name one, by its descriptor, its key or a label of its own")]
     WalletNotNamed,
-    #[error("the wallet has no further address; a descriptor needs a * to have more than one")]
+    #[error("the wallet has no further address")]
     WalletExhausted,
+    #[error("two wallets share some of their addresses, as multi and sortedmulti do; remove the wrong one first")]
+    WalletsOverlap,
 
     #[error("two relays have the same name; give each a name of its own")]
     RelaysShareName,

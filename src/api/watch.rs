@@ -78,7 +78,7 @@ pub struct Next {
     chain: Option<String>,
 }
 
-/// Hands out a wallet's next unused address. No worker of the store gives it again, and it is watched from the reply on.
+/// Hands out a wallet's next unused address. It is watched from the reply on, and no worker gives it again.
 #[utoipa::path(post, path = "/v1/watch/next", request_body = Next, responses(
     (status = 200, body = HandedOut),
     (status = "default", body = Problem),
@@ -90,9 +90,8 @@ pub async fn next(State(store): State<Store>, next: Result<Json<Next>, JsonRejec
 
 #[derive(Deserialize, ToSchema)]
 #[serde(untagged, deny_unknown_fields)]
-#[serde(
-    expecting = "expected an address, or an object with address, label, memo, role (deposit, payout or treasury) and gap"
-)]
+#[serde(expecting = "expected an address, or an object with address, label, memo, gap and \
+                 role (deposit, payout or treasury)")]
 enum Listed {
     Plain(String),
     Labelled {

@@ -93,8 +93,7 @@ async fn wallets(store: &Store) -> Result<BTreeSet<Line>> {
         let Some(last) = branches.last() else { return Ok(lines) };
         after = last.cursor.clone();
         for branch in branches {
-            // The default would make a lone change branch one for deposits, if the list were imported again.
-            let role = Some(branch.role.name().to_owned()).filter(|_| branch.role != Default::default());
+            let role = branch.role.map(|role| role.name().to_owned());
             let cells =
                 [Some(branch.wallet), branch.label, None, branch.chain, role, Some(branch.gap.to_string()), None];
             lines.insert(cells.map(Option::unwrap_or_default));

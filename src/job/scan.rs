@@ -63,11 +63,12 @@ impl Scan {
         if !datasets.is_empty() {
             store.create_datasets(datasets.clone()).await?;
         }
-        if let Some((path, entries)) = spec.watch.as_deref().zip(entries) {
-            lists::import(store, name, path, entries).await?;
-        }
+        // Before the file, which may list the same wallets with less said of them.
         if let Some(cause) = store.adopt_wallets(name).await? {
             tracing::warn!("a wallet of the list is watched on no chain, and on {name} it cannot be: {cause}");
+        }
+        if let Some((path, entries)) = spec.watch.as_deref().zip(entries) {
+            lists::import(store, name, path, entries).await?;
         }
         store.record_scan_rules(name, source.rules()).await?;
         // Only now, or workers that are running would read these blocks without the new addresses.

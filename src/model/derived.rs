@@ -5,8 +5,10 @@ use super::{Height, Role};
 /// One derived address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Derived {
-    /// Such as `0/17`. `None` if the descriptor is of one address.
-    pub derivation: Option<String>,
+    /// Such as `0/17`.
+    pub derivation: String,
+    /// It lies beyond the window: it is ours, but makes no event yet.
+    pub is_ahead: bool,
     pub is_change: bool,
     pub wallet_role: Role,
     /// The wallet is reported from this block on.

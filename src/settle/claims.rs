@@ -126,7 +126,7 @@ impl Claimant<'_> {
             tx_fee: transfer.tx_fee.filter(|_| !is_deposit).map(|fee| fee.to_string()),
             nonce: transfer.nonce,
             log_index: transfer.log_index,
-            derivation: watcher.derived.as_ref().and_then(|derived| derived.derivation.clone()),
+            derivation: watcher.derived.as_ref().map(|derived| derived.derivation.clone()),
         };
         Some(Claim {
             event,

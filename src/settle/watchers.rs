@@ -26,9 +26,10 @@ pub struct Watcher {
 /// By the address's key.
 pub type Watchers = BTreeMap<Vec<u8>, Watcher>;
 
-/// `None` unless the address is watched now.
+/// `None` unless the address is watched now, or will be once its wallet's window has come that far.
 pub fn role(watchers: &Watchers, address: &Address) -> Option<Role> {
-    watchers.get(&address.key).filter(|watcher| !watcher.removed).map(|watcher| watcher.role)
+    let is_ours = |watcher: &&Watcher| !watcher.removed || watcher.derived.iter().any(|derived| derived.is_ahead);
+    watchers.get(&address.key).filter(is_ours).map(|watcher| watcher.role)
 }
 
 /// The row of one address, for one chain or for all.

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use rangemap::RangeInclusiveSet;
 
-use super::backlog;
 use super::jobs::{self, Lock};
 use super::sql::{Tx, from_row, values};
+use super::{backlog, coverage};
 use crate::backlog::{JobState, Purpose};
 use crate::model::{Direction, Height, JobId, MAX_HEIGHT};
 use crate::settle::Claim;
@@ -35,15 +36,23 @@ fn record(tx: &mut Tx, chain: &str, requests: impl Iterator<Item = Request>) -> 
 
 /// Queues the planned blocks from `first` on. Those that are in the backlog already report every address anyway.
 pub fn queue(tx: &mut Tx, job: &JobState, first: Height) -> Result<()> {
+    queue_except(tx, job, first, &RangeInclusiveSet::new())
+}
+
+/// The same where no operator has asked, so that a block which one has given up does not hold up the scan again.
+pub fn queue_unskipped(tx: &mut Tx, job: &JobState, first: Height) -> Result<()> {
+    let skipped = coverage::skipped(tx, &job.id)?;
+    queue_except(tx, job, first, &skipped)
+}
+
+fn queue_except(tx: &mut Tx, job: &JobState, first: Height, except: &RangeInclusiveSet<Height>) -> Result<()> {
     let statement = "SELECT id FROM backlog WHERE job = $1 AND purpose = 'history' LIMIT 1";
     if tx.first::<i64>(statement, &values![job.id])?.is_none() {
         // The earlier requests have been met.
         tx.execute("DELETE FROM history WHERE chain = $1", &values![job.id])?;
     }
-    match job.planned(&(first..=MAX_HEIGHT)) {
-        Some(planned) => backlog::require(tx, &job.id, Purpose::History, &planned),
-        None => Ok(()),
-    }
+    let Some(planned) = job.planned(&(first..=MAX_HEIGHT)) else { return Ok(()) };
+    except.gaps(&planned).try_for_each(|heights| backlog::require(tx, &job.id, Purpose::History, &heights))
 }
 
 /// Asks for the past of these addresses on a chain, or with `None` on the first to be scanned that they belong to.

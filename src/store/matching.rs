@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::Store;
-use super::sql::{FromRow, Row, Tx, list, values};
-use crate::model::{Address, Derived, Height, Memo, Role, Transfer};
+use super::sql::{Tx, from_row, list, values};
+use crate::model::{Address, Derived, Memo, Transfer};
 use crate::settle::{self, WatchRow, Watcher, Watchers};
 use crate::watch::WatchVersion;
 use crate::watch::{AddressFilter, AddressFormat};
@@ -48,28 +48,10 @@ pub fn refresh(tx: &mut Tx, chain: &str, filter: &AddressFilter, version: WatchV
     })
 }
 
-impl FromRow for WatchRow {
-    fn from_row(row: &mut Row) -> Result<Self> {
-        let (key, is_for_one_chain, address, label) = row.get()?;
-        let ((role, has_memos, removed), added_version, unused, wallet_label) = row.get()?;
-        let (derivation, is_change, wallet_role, since): (_, Option<bool>, Option<Role>, Option<Height>) = row.get()?;
-        let (wallet_role, since) = (wallet_role.unwrap_or_default(), since.unwrap_or(0));
-        let derived = is_change.map(|is_change| Derived { derivation, is_change, wallet_role, since });
-        Ok(Self {
-            key,
-            is_for_one_chain,
-            address,
-            label,
-            role,
-            has_memos,
-            removed,
-            added_version,
-            unused,
-            derived,
-            wallet_label,
-        })
-    }
-}
+from_row!(Derived: derivation, is_ahead, is_change, wallet_role, since);
+
+from_row!(WatchRow: key, is_for_one_chain, address, label, role, has_memos, removed, added_version, unused,
+    wallet_label, derived);
 
 /// What the list says of the addresses with these keys. The labels of memos are left out.
 pub fn rows_of(tx: &mut Tx, chain: &str, format: &AddressFormat, keys: BTreeSet<&Vec<u8>>) -> Result<Watchers> {
@@ -79,7 +61,8 @@ pub fn rows_of(tx: &mut Tx, chain: &str, format: &AddressFormat, keys: BTreeSet<
     let any = tx.syntax().any;
     let statement = format!(
         "SELECT key, w.chain <> '', address, w.label, w.role, has_memos, w.removed, added_version, w.unused, b.label, \
-         derivation, is_change, b.role, since FROM watch w LEFT JOIN branches b ON b.id = w.branch AND b.chain = w.chain \
+         derivation, position >= watched AND NOT b.removed, is_change, COALESCE(b.role, 'deposit'), COALESCE(since, 0) \
+         FROM watch w LEFT JOIN branches b ON b.id = w.branch AND b.chain = w.chain \
          WHERE key = {any}($1) AND memo = '' AND (w.chain = '' OR w.chain = $2)"
     );
     Ok(settle::watchers(tx.all(&statement, &values![list(keys), chain])?, format))

@@ -34,12 +34,21 @@ impl std::str::FromStr for Gap {
     }
 }
 
+/// Whether a branch is for change. Of two mentions of it, the later variant counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum BranchKind {
+    /// It stands alone, and only its path says so.
+    LikelyChange,
+    Receiving,
+    Change,
+}
+
 /// One branch of a wallet. What is `None` stays as the list has it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BranchEntry {
     /// As it was written.
     pub wallet: String,
-    pub is_change: bool,
+    pub kind: BranchKind,
     pub label: Option<String>,
     /// That of the wallet. Change is the treasury's whatever it is.
     pub role: Option<Role>,
@@ -64,7 +73,7 @@ impl BranchEntry {
             *ours = ours.take().or(theirs);
             Ok(())
         }
-        self.is_change |= other.is_change;
+        self.kind = self.kind.max(other.kind);
         self.gap = self.gap.max(other.gap);
         one(&mut self.label, other.label, "label").and(one(&mut self.role, other.role, "role"))
     }
@@ -73,7 +82,7 @@ impl BranchEntry {
 impl Branches {
     /// `wallet` is what the row's address reads as.
     pub fn push(&mut self, row: Row, wallet: Wallet) -> Result<(), String> {
-        if !row.memo.is_empty() {
+        if !row.memo.is_empty() && !wallet.branches.is_empty() {
             return Err("a wallet takes no memo, since each customer gets an address".to_owned());
         }
         let (gap, has_two) = (row.gap.map(|gap| gap.0), wallet.branches.len() > 1);
@@ -85,8 +94,11 @@ impl Branches {
         for branch in wallet.branches {
             let entry = BranchEntry {
                 wallet: row.address.to_owned(),
-                // Of a lone branch, only its path says so, and a role that is given says more.
-                is_change: branch.is_change && (has_two || row.role.is_none_or(|role| role == Role::Treasury)),
+                kind: match (branch.is_change, has_two, row.role) {
+                    (true, true, _) | (true, false, Some(Role::Treasury)) => BranchKind::Change,
+                    (true, false, None) => BranchKind::LikelyChange,
+                    _ => BranchKind::Receiving,
+                },
                 label: Some(row.label.to_owned()).filter(|label| !label.is_empty()),
                 role: row.role,
                 gap,

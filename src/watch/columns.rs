@@ -4,6 +4,7 @@
 
 use super::cell::{plain, resembles_address};
 use super::secrets::quoted;
+use super::wallet::resembles_wallet;
 use crate::model::NATIVE;
 
 /// What exports often hold beside an address, and what is no label.
@@ -183,7 +184,12 @@ impl Layout<'_> {
         let is_spoken_for =
             |at: usize| header.get(at).is_some_and(|name| self.is_name(name) && !self.is_key_name(name));
         let columns = 0..data.iter().map(|row| row.len()).max().unwrap_or(0);
-        let coded: Vec<_> = columns.filter(|at| !is_spoken_for(*at) && holds(*at, &|c| self.is_code(c))).collect();
+        let mut coded: Vec<_> = columns.filter(|at| !is_spoken_for(*at) && holds(*at, &|c| self.is_code(c))).collect();
+        // Beside addresses, a wallet only says where each has come from.
+        let has_addresses = |at: &usize| holds(*at, &|cell| self.is_code(cell) && !resembles_wallet(cell));
+        if coded.iter().any(has_addresses) {
+            coded.retain(has_addresses);
+        }
         let hinted: Vec<_> = (0..header.len()).filter(|at| self.hints_at_key(&header[*at])).collect();
         let named = Self::named(self.names[0], header, &[])?;
         let is_beyond_doubt = |at: &usize| plain(&header[*at]) == self.names[0][0] && holds(*at, self.is_key);

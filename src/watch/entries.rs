@@ -122,7 +122,7 @@ impl Entries {
         let is_key = |cell: &str| is_one_wallet(cell) || (formats.address)(cell).is_ok();
         sheet::read(path, &Layout { names: COLUMNS, unnamed: 3, is_key: &is_key }, |line, cells| {
             let &[address, label, memo, own_role, own_gap] = cells else { unreachable!("a cell for each column") };
-            let own_gap = (!own_gap.is_empty()).then(|| own_gap.parse()).transpose()?;
+            let own_gap = (!own_gap.is_empty() && resembles_wallet(address)).then(|| own_gap.parse()).transpose()?;
             entries.push(line, Row { address, label, memo, role: role_in(own_role)?.or(role), gap: own_gap.or(gap) })
         })?;
         if entries.slots.is_empty() && entries.branches().is_empty() {
@@ -151,12 +151,18 @@ impl Entries {
     }
 
     fn push(&mut self, line: u64, row: Row) -> Result<(), String> {
-        if resembles_wallet(row.address) { self.push_wallet(row) } else { self.push_address(line, row) }
+        if resembles_wallet(row.address) { self.push_wallet(line, row) } else { self.push_address(line, row) }
     }
 
-    fn push_wallet(&mut self, row: Row) -> Result<(), String> {
+    fn push_wallet(&mut self, line: u64, row: Row) -> Result<(), String> {
         check_label(row.label)?;
-        self.branches.push(row, (self.formats.wallet)(row.address)?)
+        let mut wallet = (self.formats.wallet)(row.address)?;
+        for single in wallet.branches.extract_if(.., |branch| branch.path.is_none()) {
+            let address = &single.address(0).map(|address| address.text).unwrap_or_default();
+            let role = if single.is_change { Some(Role::Treasury) } else { row.role };
+            self.push_address(line, Row { address, role, ..row })?;
+        }
+        self.branches.push(row, wallet)
     }
 
     fn push_address(&mut self, line: u64, Row { address, label, memo, role, .. }: Row) -> Result<(), String> {

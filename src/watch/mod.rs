@@ -15,7 +15,7 @@ mod wallet;
 mod window;
 
 pub use assets::{Asset, Assets, Listing};
-pub use branches::{BranchEntry, DEFAULT_GAP, Gap};
+pub use branches::{BranchEntry, BranchKind, DEFAULT_GAP, Gap};
 pub use cell::as_text_cell;
 pub use edition::Edition;
 pub use entries::{AddressFormat, Entries, Entry, Formats, Row, check_label};

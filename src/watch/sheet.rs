@@ -158,14 +158,14 @@ impl<'a> Sheet<'a> {
         }
         for (column, cell) in cells.iter().enumerate() {
             if !cell.is_empty() && self.shape.positions[0] != Some(column) {
-                self.inspect(column, cell)?;
+                self.inspect(column, cell, key)?;
             }
         }
         row(&picked)
     }
 
     /// Looks at a cell beside the key.
-    fn inspect(&mut self, column: usize, cell: &str) -> Result<(), String> {
+    fn inspect(&mut self, column: usize, cell: &str, key: &str) -> Result<(), String> {
         let header = &self.shape.header;
         let is_named = self.shape.is_named(column);
         let is_called_secret = || ["priv", "secret"].iter().any(|word| plain(&header[column]).contains(word));
@@ -182,7 +182,8 @@ impl<'a> Sheet<'a> {
                 "the row has more cells than the header; put quotes around text that holds the delimiter".into()
             );
         }
-        if !is_named && (self.layout.is_code(cell) || (cell.starts_with("0x") && cell.len() > 30)) {
+        let is_note = resembles_wallet(cell) && !resembles_wallet(key);
+        if !is_named && !is_note && (self.layout.is_code(cell) || (cell.starts_with("0x") && cell.len() > 30)) {
             return Err("the row holds a second address; give each a line, or name the columns in a header".to_owned());
         }
         if !is_named && cell.parse::<Role>().is_ok_and(|role| role != Role::default()) {

@@ -33,13 +33,14 @@ pub struct Wallet {
 pub struct Branch {
     pub id: BranchId,
     pub is_change: bool,
-    /// The steps between the key and the position, each with its slash. `None` if it is one address.
+    /// The steps between the key and the position, each with its slash. `None` if it is one address, which
+    /// is then watched as any other.
     pub path: Option<String>,
     derive: Box<dyn Fn(u32) -> Option<Address> + Send + Sync>,
 }
 
 impl Branch {
-    /// `first` is the first address's script or public key.
+    /// `first` is the first address's public key, or its script with what tells apart descriptors that share that.
     pub fn new(
         first: &[u8],
         path: Option<String>,

@@ -1,8 +1,8 @@
 //! How far a branch of a wallet is watched on one chain. It is pure, and every figure is a count of addresses from 0.
 //!
 //! An address that enters the window may have been paid in any block that is held, and to read those again is dear. So
-//! some addresses beyond the window are derived too. They make no event, but the first block that pays one is noted, and
-//! only when they run out is all of the past read again.
+//! some addresses beyond the window are derived too. They make no event, but the first block that pays one is noted,
+//! and only when they run out is all of the past read again.
 
 use std::ops::Range;
 

@@ -22,7 +22,7 @@ fn pay(node: &Bitcoind, address: &str) -> bitcoin::Transaction {
     Bitcoind::to(node.pay(&[(STRANGER, 1000)]), &[address])
 }
 
-/// Pays every ninth address of a wallet, in that order or the other way round. Some lie beyond all that is derived at first.
+/// Pays every ninth address of a wallet, in that order or backwards. Some lie beyond all that is derived at first.
 pub fn catch_up(place: &Place, is_reversed: bool, workers: usize, kills: u64) {
     let (keys, node) = (Keys::new(1, NetworkKind::Main), Geth::new(1337));
     let mut positions: Vec<_> = (0..60).map(|number| number * STEP).collect();
@@ -185,6 +185,13 @@ fn one_key_on_two_chains_has_one_count() {
     assert_eq!(confirmed(&place, "chain derivation"), ["b 0/15", "a 0/25"]);
     let next = ["a", "b"].map(|chain| place.run(&format!("watch next --chain {chain}")));
     assert_eq!(next, [26, 27].map(|position| format!("{:#x}\n", keys.account(position))));
+
+    place.run("watch next --label alice");
+    let late = Geth::new(1339);
+    late.mine(&[]);
+    late.mine(&[Tx::payment_to(keys.account(28), 5)]);
+    place.run(&format!("scan --rpc {} --name c --from 1 --to 1 --confirmations 1", late.serve("no such call")));
+    assert_eq!(confirmed(&place, "chain label")[2], "c alice");
 }
 
 #[test]
@@ -203,4 +210,51 @@ fn a_wallet_that_no_chain_reads_is_named_and_a_private_key_is_kept_nowhere() {
         );
     }
     assert!(!String::from_utf8_lossy(&std::fs::read(place.path("chaintap.db")).unwrap()).contains(&private[20..]));
+}
+
+#[test]
+fn what_was_said_of_a_wallet_stays_when_a_file_lists_it_again() {
+    let (place, node, keys) = (Place::new(), Bitcoind::start(), Keys::for_regtest(7));
+    let odd = format!("wpkh({}/1/*)", keys.public);
+    node.mine(&[&pay(&node, &keys.address(1, 30))]);
+    place.run(&format!("watch add {odd} --role deposit --gap 40 --label shop --since 1"));
+    place.write("watch.csv", &odd);
+    place.run(&format!("scan --rpc {} --from 2 --to {} --confirmations 1 --watch watch.csv", node.url, node.mine(&[])));
+    assert_eq!(confirmed(&place, "derivation label creditable"), ["1/30 shop true"]);
+    assert!(place.run("watch list").contains(&format!("{odd},shop,,bitcoin-regtest,deposit,40,")));
+}
+
+#[test]
+fn wallets_that_share_addresses_are_not_watched_together() {
+    let (place, node) = (Place::new(), Bitcoind::start());
+    place.run(&format!("scan --rpc {} --from 1 --to {} --confirmations 1", node.url, node.mine(&[])));
+    let [a, b] = [1, 2].map(|seed| Keys::for_regtest(seed).public);
+    for keys in [format!("{a}/0/*,{b}/0/*"), format!("{b}/0/*,{a}/0/*")] {
+        let [wrong, right] = ["multi", "sortedmulti"].map(|name| format!("wsh({name}(2,{keys}))"));
+        place.run(&format!("watch add {wrong}"));
+        place.fails(&format!("watch add {right}"), 2, "share some of their addresses");
+        place.fails(&format!("watch add {right} {wrong} --gap 7"), 2, "share some of their addresses");
+        place.run(&format!("watch remove {wrong}"));
+        place.run(&format!("watch add {right}"));
+        let (address, list) = (place.run("watch next"), place.run("watch list"));
+        assert!(list.contains(address.trim()) && list.matches(",0/").count() > 20, "{list}");
+        place.run(&format!("watch remove {right}"));
+    }
+}
+
+#[test]
+fn an_address_beyond_the_window_is_no_stranger_and_a_skipped_block_is_not_read_again() {
+    let (place, node, keys) = (Place::new(), Bitcoind::start(), Keys::for_regtest(8));
+    let coin = pay(&node, &keys.address(0, 50));
+    let sweep = Bitcoind::to(Bitcoind::spend(&[&coin], &[(STRANGER, 9)]), &[&keys.address(0, 0)]);
+    node.poison(&[node.mine(&[])]);
+    node.mine(&[&coin, &sweep]);
+    place.run(&format!("watch add {}", keys.descriptor()));
+    let _scan = place.start(&format!("scan --rpc {} --from 1 --confirmations 1", node.url));
+    place.wait_for_failure();
+    place.run("skip 1");
+    place.wait_for_checkpoint(2);
+    assert_eq!(confirmed(&place, "derivation creditable"), ["0/0 false"]);
+    place.run(&format!("watch add {} --gap 200", keys.descriptor()));
+    wait_until("the past", || confirmed(&place, "derivation creditable") == ["0/0 false", "0/50 true"]);
 }

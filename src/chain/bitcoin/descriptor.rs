@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use bitcoin::key::{Parity, TapTweak};
 use bitcoin::{PublicKey, ScriptBuf, TapTweakHash};
+use miniscript::descriptor::DescriptorType::{ShSortedMulti, ShWshSortedMulti, WshSortedMulti};
 use miniscript::descriptor::checksum::verify_checksum;
 use miniscript::descriptor::{SinglePub, SinglePubKey};
 use miniscript::{Descriptor, DescriptorPublicKey, Translator, translate_hash_clone};
@@ -134,5 +135,8 @@ fn branch(descriptor: Descriptor<DescriptorPublicKey>, network: &'static Network
     let path = Path { descriptor, parents };
     let first = path.script(0).filter(|script| network.address(script.as_bytes()).is_some());
     let first = first.ok_or("its scripts have no address, as a bare key and a bare multisig have none")?;
-    Ok(Branch::new(first.as_bytes(), steps, move |position| network.address(path.script(position)?.as_bytes())))
+    // Keys may happen to be in order at the first position.
+    let is_sorted = matches!(path.descriptor.desc_type(), ShSortedMulti | WshSortedMulti | ShWshSortedMulti);
+    let first = [first.as_bytes(), &[is_sorted.into()]].concat();
+    Ok(Branch::new(&first, steps, move |position| network.address(path.script(position)?.as_bytes())))
 }

@@ -112,7 +112,12 @@ impl Family for Bitcoin {
 
     fn wallet(&self, id: Option<&str>, text: &str) -> Result<Wallet, NoWallet> {
         let network = id.and_then(Network::named).unwrap_or_else(|| descriptor::likeliest_network(text));
-        Ok(descriptor::wallet(text, network)?)
+        let wallet = descriptor::wallet(text, network)?;
+        if id.is_none() && wallet.branches.iter().any(|branch| branch.path.is_none()) {
+            let cause = "without a *, it is one address, whose spelling depends on the chain; give that, or scan first";
+            return Err(cause.to_owned().into());
+        }
+        Ok(wallet)
     }
 
     fn resembles_address(&self, text: &str) -> bool {

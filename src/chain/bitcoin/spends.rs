@@ -183,7 +183,8 @@ mod tests {
             (Treasury, false, [Treasury, Treasury]),
             (Treasury, true, [Treasury, Treasury]),
         ] {
-            let derived = crate::model::Derived { derivation: None, is_change, wallet_role, since: 0 };
+            let derived =
+                crate::model::Derived { derivation: String::new(), is_ahead: false, is_change, wallet_role, since: 0 };
             let (role_of, derived) = (|_: &_| Some(derived.role()), |_: &_| Some(derived.clone()));
             let past = Past { holdings: &[].into(), role_of: &role_of, derived: &derived, may_lack_holdings: false };
             let roles = [false, true].map(|has_change| paying_role(&address("a"), has_change, &past).unwrap());

@@ -165,13 +165,14 @@ CREATE TABLE branches (
 ) {clustered};
 CREATE INDEX branches_by_chain ON branches (chain, stray);
 
--- A derived address takes its label and role from its branch, unless it has its own. One beyond the window is `removed`.
+-- A derived address takes its label and role from its branch, unless it has its own. One beyond the window counts as
+-- removed: it is matched and booked, but makes no event.
 ALTER TABLE watch ADD COLUMN branch {bytes};
 ALTER TABLE watch ADD COLUMN position {integer};
 ALTER TABLE watch ADD COLUMN derivation TEXT;
 -- The first block that is known to have used it, or the one after the head when it was handed out.
 ALTER TABLE watch ADD COLUMN used_at {integer};
-CREATE INDEX watch_by_branch ON watch (branch, chain, position) WHERE branch IS NOT NULL;
+CREATE INDEX watch_by_branch ON watch (branch, position, chain) WHERE branch IS NOT NULL;
 ALTER TABLE events ADD COLUMN derivation TEXT;
 
 -- The log of notices, each whole as JSON. The counter 'notice' is to it what 'seq' is to events.

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::model::{Height, Role};
 use crate::store::sql::{Tx, Value, from_row, values};
-use crate::watch::{BranchEntry, BranchId, Usage, Window};
+use crate::watch::{BranchEntry, BranchId, BranchKind, Usage, Window};
 
 /// Those after the key.
 const SETTINGS: &str = "wallet, is_change, label, role, since, unused, removed, gap, watched, derived, checked, used, \
@@ -35,12 +35,16 @@ impl BranchRow {
     /// What would add it to another chain.
     pub fn entry(&self) -> BranchEntry {
         let Self { wallet, is_change, label, role, window, .. } = self.clone();
-        BranchEntry { wallet, is_change, label, role, gap: Some(window.gap) }
+        let kind = if is_change { BranchKind::Change } else { BranchKind::Receiving };
+        BranchEntry { wallet, kind, label, role, gap: Some(window.gap) }
     }
 
     /// What the entry leaves out stays as it is.
     pub fn take_in(&mut self, entry: &BranchEntry, is_unused: bool) {
-        self.is_change = entry.is_change;
+        self.is_change = match entry.kind {
+            BranchKind::LikelyChange => self.is_change || self.role.is_none(),
+            kind => kind == BranchKind::Change,
+        };
         self.label = entry.label.clone().or(self.label.take());
         self.role = entry.role.or(self.role);
         self.window.gap = entry.gap.unwrap_or(self.window.gap);

@@ -80,8 +80,10 @@ fn next_free(tx: &mut Tx, change: &Change, rows: &[&BranchRow]) -> Result<(u64, 
 fn mark(tx: &mut Tx, row: &BranchRow, position: u64, label: &Option<String>) -> Result<()> {
     let job = jobs::get(tx, &JobId::scan(&row.chain))?;
     let statement = "UPDATE watch SET label = $4, used_at = $5 WHERE branch = $1 AND chain = $2 AND position = $3";
-    let first_unmined = job.head.latest.map_or(job.next_block, |head| head + 1);
-    tx.execute(statement, &values![row.id, row.chain, position, label, first_unmined]).map(drop)
+    match tx.execute(statement, &values![row.id, row.chain, position, label, job.first_unmined()])? {
+        0 => Err(BadInput::WalletsOverlap.into()),
+        _ => Ok(()),
+    }
 }
 
 impl Store {

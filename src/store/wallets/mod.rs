@@ -33,8 +33,8 @@ pub struct WatchedBranch {
     pub label: Option<String>,
     /// Null for the chains that are still to be scanned.
     pub chain: Option<String>,
-    /// That of the wallet. The addresses of a change branch are `treasury`.
-    pub role: Role,
+    /// That which the wallet was given, or null for `deposit`. The addresses of a change branch are `treasury`.
+    pub role: Option<Role>,
     pub is_change: bool,
     pub gap: u64,
     /// How many addresses lie below the next unused one.
@@ -49,7 +49,7 @@ impl From<BranchRow> for WatchedBranch {
         Self {
             cursor: format!("{}-{chain}", const_hex::encode(id)),
             chain: Some(chain).filter(|chain| chain != LATER_CHAINS),
-            role: role.unwrap_or_default(),
+            role,
             gap: window.gap,
             used: usage.used,
             wallet,
@@ -94,7 +94,7 @@ pub fn add(
 pub fn remove(tx: &mut Tx, chain: Option<&str>, entries: &Entries) -> Result<BTreeMap<String, Vec<String>>> {
     let mut removed = BTreeMap::<_, Vec<_>>::new();
     for (id, entry) in entries.branches() {
-        let statement = "UPDATE branches SET removed = TRUE, watched = 0, stray = NULL \
+        let statement = "UPDATE branches SET removed = TRUE, watched = 0, derived = 0, checked = 0, stray = NULL \
             WHERE id = $1 AND chain = COALESCE($2, chain) AND NOT removed RETURNING chain";
         for chain in tx.all::<String>(statement, &values![id, chain])? {
             tx.execute("UPDATE watch SET removed = TRUE WHERE branch = $1 AND chain = $2", &values![id, chain])?;
@@ -104,10 +104,10 @@ pub fn remove(tx: &mut Tx, chain: Option<&str>, entries: &Entries) -> Result<BTr
     Ok(removed)
 }
 
-/// These heights are to be read for every address, so a wallet whose past they touch now has a longer one.
+/// These heights are to be read for every address, so the past of a wallet that came later now starts with them.
 pub fn reach_back(tx: &mut Tx, job: &JobId, heights: &Heights) -> Result<()> {
-    let statement = "UPDATE branches SET since = $2 WHERE chain = $1 AND since > $2 AND since <= $3";
-    tx.execute(statement, &values![job, heights.start(), heights.end() + 1]).map(drop)
+    let statement = "UPDATE branches SET since = $2 WHERE chain = $1 AND since > $2";
+    tx.execute(statement, &values![job, heights.start()]).map(drop)
 }
 
 from_row!(StrayPayment: address, derivation, gap_needed);

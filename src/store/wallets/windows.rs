@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow};
 use super::LATER_CHAINS;
 use super::branch::{self, BranchRow};
 use crate::chain::formats;
+use crate::error::BadInput;
 use crate::model::{Height, JobId};
 use crate::runtime::Runtime;
 use crate::store::jobs::{self, Lock};
@@ -23,9 +24,11 @@ const FEW_BRANCHES: usize = 200;
 /// Addresses are derived in pieces, several at once. PostgreSQL ends a transaction that stays silent for long.
 const ADDRESSES_IN_A_PIECE: u64 = 128;
 const PIECES_AT_ONCE: usize = 32;
-/// An address that was watched by itself stays watched.
-const MERGE: &str = "ON CONFLICT (key, memo, chain, address) DO UPDATE SET removed = watch.removed AND excluded.removed, \
-    branch = excluded.branch, position = excluded.position, derivation = excluded.derivation";
+/// An address that was watched by itself stays watched. One that another wallet watches stays that one's.
+const MERGE: &str = "ON CONFLICT (key, memo, chain, address) DO UPDATE SET branch = excluded.branch, \
+    position = excluded.position, derivation = excluded.derivation, removed = watch.removed AND excluded.removed \
+    WHERE NOT EXISTS (SELECT 1 FROM branches b WHERE b.id = watch.branch AND b.chain = watch.chain \
+    AND b.id <> excluded.branch AND NOT b.removed)";
 
 /// A block has paid an address or spent from it.
 pub struct Payment {
@@ -185,18 +188,15 @@ impl<'a> Change<'a> {
         let mut groups = std::mem::take(&mut self.rows);
         let starts_ahead = stored_branches as usize + groups.len() <= FEW_BRANCHES;
         let moves: Vec<_> = groups.values_mut().flat_map(|rows| self.advance(rows, starts_ahead)).collect();
-        for (row, Move { entering, .. }) in moves.iter().filter(|(_, step)| !step.entering.is_empty()) {
-            let statement = "UPDATE watch SET removed = FALSE WHERE branch = $1 AND chain = $2 AND position >= $3 AND position < $4";
-            tx.execute(statement, &values![row.id, row.chain, entering.start, entering.end])?;
-        }
-        self.derive(tx, &moves)?;
         let is_changed = |row: &&BranchRow| self.stored.get(&(row.id.clone(), row.chain.clone())) != Some(row);
         let changed: Vec<_> = groups.values().flatten().filter(is_changed).collect();
         branch::save(tx, changed.iter().copied())?;
+        self.derive(tx, &moves)?;
+        moves.iter().try_for_each(|(row, step)| update_addresses(tx, row, step))?;
         // The chains' locks come last, so that no commit waits for addresses to be derived.
         for (chain, first) in &self.rereads {
             let job = jobs::lock(tx, &JobId::scan(chain), Lock::Exclusive)?;
-            history::queue(tx, &job, *first)?;
+            history::queue_unskipped(tx, &job, *first)?;
         }
         Ok(changed.iter().map(|row| &row.wallet).collect::<BTreeSet<_>>().len() as u64)
     }
@@ -210,27 +210,46 @@ impl<'a> Change<'a> {
         let columns = format!("{}, branch, position, derivation", watch::COLUMNS);
         for pieces in pieces.chunks(PIECES_AT_ONCE) {
             let derived = self.runtime.map(pieces, |(row, positions)| self.addresses(row, positions.clone()));
-            tx.insert(
-                "watch",
-                &columns,
-                &mut derived.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten(),
-                MERGE,
-            )?;
+            let (mut rows, mut count) = (BTreeMap::new(), 0);
+            for ((row, _), addresses) in pieces.iter().zip(derived) {
+                rows.extend(
+                    addresses?.into_iter().map(|(key, cells)| ((key, &row.chain), cells)).inspect(|_| count += 1),
+                );
+            }
+            let written = tx.insert("watch", &columns, &mut rows.into_values(), MERGE)?;
+            if written < count && pieces.iter().any(|(_, positions)| positions.start == 0) {
+                return Err(BadInput::WalletsOverlap.into());
+            }
         }
         Ok(())
     }
 
-    /// Their rows in `watch`.
-    fn addresses(&self, row: &BranchRow, positions: Range<u64>) -> Result<Vec<Vec<Value>>> {
+    /// Their keys, and their rows in `watch`.
+    fn addresses(&self, row: &BranchRow, positions: Range<u64>) -> Result<Vec<(Vec<u8>, Vec<Value>)>> {
         let (branch, version) = (self.branch(row)?, self.version);
         let cells = |position| {
             let (address, is_beyond) = (branch.address(position)?, position >= row.window.watched);
             let plain = values![address.key, "", row.chain, address.text, Value::Null, false, is_beyond, version];
             let derived = values![Value::Null, row.unused, version, row.id, position, branch.derivation(position)];
-            Some(plain.into_iter().chain(derived).collect())
+            Some((address.key, plain.into_iter().chain(derived).collect()))
         };
         Ok(positions.filter_map(cells).collect())
     }
+}
+
+/// Lets the addresses that enter a window make events. On a chain that comes late they get the labels with which they
+/// were handed out.
+fn update_addresses(tx: &mut Tx, row: &BranchRow, Move { entering, new, .. }: &Move) -> Result<()> {
+    let mut update = |change: &str, positions: Range<u64>| {
+        let statement =
+            format!("UPDATE watch SET {change} WHERE branch = $1 AND chain = $2 AND position >= $3 AND position < $4");
+        let params = values![row.id, row.chain, positions.start, positions.end];
+        if positions.is_empty() { Ok(0) } else { tx.execute(&statement, &params) }
+    };
+    update("removed = FALSE", entering.clone())?;
+    let elsewhere =
+        "SELECT MAX(label) FROM watch other WHERE other.branch = watch.branch AND other.position = watch.position";
+    update(&format!("label = COALESCE(label, ({elsewhere}))"), new.start..new.end.min(row.usage.used)).map(drop)
 }
 
 /// The lowest block that may hold a transfer of an address that a move brings in.
@@ -238,6 +257,8 @@ fn first_to_reread(row: &BranchRow, step: &Move, payments: &[&Payment]) -> Optio
     let since = row.since.unwrap_or(0);
     let entering = payments.iter().filter(|payment| step.entering.contains(&payment.position));
     let first = match step.looks_back {
+        // Blocks above the checkpoint may be held already.
+        _ if step.new.start == 0 => Some(since),
         // A wallet takes its change addresses in order, but customers pay theirs in any.
         true if row.is_change => payments.iter().map(|payment| payment.height).min().or(Some(since)),
         true => Some(since),

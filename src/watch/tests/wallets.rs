@@ -7,8 +7,8 @@ use bitcoin::secp256k1::Secp256k1;
 use super::*;
 use crate::model::Role;
 
-const SEED: &str = "5eb00bbddcf069084889a8ab9155568165f5c453ccb85e70811aaed6f6da5fc19a5ac40b389cd370d086206dec8aa6c43daea6\
-    690f20ad3d8d48b2d2ce9e38e4";
+const SEED: &str = "5eb00bbddcf069084889a8ab9155568165f5c453ccb85e70811aaed6f6da5fc19a5ac40b389cd370d086206dec8aa6c\
+    43daea6690f20ad3d8d48b2d2ce9e38e4";
 const UPUB: &str =
     "upub5EFU65HtV5TeiSHmZZm7FUffBGy8UKeqp7vw43jYbvZPpoVsgU93oac7Wk3u6moKegAEWtGNF8DehrnHtv21XXEMYRUocHqguyjknFHYfgY";
 const ZPUB: &str =
@@ -73,6 +73,7 @@ fn what_cannot_be_watched_is_refused_with_its_cause_and_no_secret() {
         ("bitcoin", format!("wpkh({key}/0h/*)"), "hardened"),
         ("bitcoin", format!("wpkh({key}/0/*')"), "hardened"),
         ("bitcoin", format!("wpkh({key}/<0;1;2>/*)"), "two branches at most"),
+        (ANY, format!("wpkh({key}/0/5)"), "depends on the chain"),
         ("bitcoin", format!("multi(1,{key}/0/*)"), "no address"),
         ("bitcoin", format!("wpkh({private}/0/*)"), "private key"),
         ("bitcoin", format!("wpkh({wif})"), "private key"),
@@ -105,8 +106,10 @@ fn a_descriptor_in_a_file_needs_no_quotes_and_counts_once_however_it_is_exported
     let branches = |content: &str| {
         let entries =
             Entries::from_file(file(content).path(), on("bitcoin"), None, Some(Gap(5))).map_err(|e| e.to_string())?;
-        let parts =
-            entries.branches().iter().map(|(id, entry)| (id.clone(), entry.is_change, entry.label.clone(), entry.gap));
+        let parts = entries
+            .branches()
+            .iter()
+            .map(|(id, entry)| (id.clone(), entry.kind != BranchKind::Receiving, entry.label.clone(), entry.gap));
         Ok::<_, String>(parts.collect::<Vec<_>>())
     };
     let clean = branches(&format!("address,label\n\"{both}\",shop\n")).unwrap();
@@ -129,6 +132,22 @@ fn a_descriptor_in_a_file_needs_no_quotes_and_counts_once_however_it_is_exported
 
     let for_deposits = Row { address: &change, role: Some(Role::Deposit), ..Row::default() };
     assert!(
-        Entries::from_list([for_deposits], on("bitcoin")).unwrap().branches().values().all(|entry| !entry.is_change)
+        Entries::from_list([for_deposits], on("bitcoin"))
+            .unwrap()
+            .branches()
+            .values()
+            .all(|entry| entry.kind == BranchKind::Receiving)
     );
+}
+
+#[test]
+fn a_descriptor_of_one_address_is_that_address_and_a_column_of_keys_gives_way_to_one_of_addresses() {
+    let single = format!("wpkh({ZPUB}/0/1)");
+    let entries = Entries::from_list([Row { address: &single, ..Row::default() }], on("bitcoin")).unwrap();
+    let addresses: Vec<_> = entries.iter().map(|entry| entry.address.text).collect();
+    assert_eq!((addresses, entries.wallets()), (vec!["bc1qnjg0jd8228aq7egyzacy8cys3knf9xvrerkf9g".to_owned()], 0));
+    for content in [format!("Customer,ETH Address,xpub,gap\nbob,{A},{TAPROOT},wide\n"), format!("{A},bob,{TAPROOT}\n")]
+    {
+        assert!(read("evm", &content).unwrap()[0].starts_with(&format!("{A}|bob|")), "{content}");
+    }
 }
