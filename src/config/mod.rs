@@ -167,29 +167,26 @@ pub fn height(text: &str) -> Result<Height, String> {
 }
 
 /// Lets the file give one value where a list is meant.
-fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a text in quotes, or a list of them")]
-    enum Texts {
-        One(String),
-        Many(Vec<String>),
-    }
-    Ok(match Texts::deserialize(deserializer)? {
-        Texts::One(text) => vec![text],
-        Texts::Many(texts) => texts,
-    })
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum OneOrMany<T> {
+    One(T),
+    Many(Vec<T>),
 }
 
-/// The same for numbers of confirmations.
-fn one_or_many_counts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<NonZeroU32>, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(untagged, expecting = "expected a number from 1, or a list such as [1, 3]")]
-    enum Counts {
-        One(NonZeroU32),
-        Many(Vec<NonZeroU32>),
+impl<'de, T: Deserialize<'de>> OneOrMany<T> {
+    fn read<D: Deserializer<'de>>(deserializer: D, expected: &str) -> Result<Vec<T>, D::Error> {
+        Ok(match Self::deserialize(deserializer).map_err(|_| serde::de::Error::custom(expected))? {
+            Self::One(value) => vec![value],
+            Self::Many(values) => values,
+        })
     }
-    Ok(match Counts::deserialize(deserializer)? {
-        Counts::One(count) => vec![count],
-        Counts::Many(counts) => counts,
-    })
+}
+
+fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    OneOrMany::read(deserializer, "expected a text in quotes, or a list of them")
+}
+
+fn one_or_many_counts<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<NonZeroU32>, D::Error> {
+    OneOrMany::read(deserializer, "expected a number from 1, or a list such as [1, 3]")
 }
