@@ -64,7 +64,7 @@ impl Prefix {
     }
 }
 
-/// The text with each extended key spelt as an `xpub`, and the prefixes that they had.
+/// The text with each extended key spelt as BIP 32 has it, and the prefixes that they had.
 pub fn with_plain_keys(text: &str) -> Result<(String, Vec<&'static Prefix>), String> {
     let (mut plain, mut prefixes) = (text.to_owned(), Vec::new());
     for word in text.split(|letter: char| !letter.is_ascii_alphanumeric()) {
@@ -72,7 +72,9 @@ pub fn with_plain_keys(text: &str) -> Result<(String, Vec<&'static Prefix>), Str
         let bytes = base58::decode_check(word).ok().filter(|bytes| bytes.len() == KEY_BYTES);
         let mistyped = || format!("the {}'s checksum or length is wrong; copy it again, whole", prefix.letters);
         let respelt = [&XPUB_VERSION, &bytes.ok_or_else(mistyped)?[XPUB_VERSION.len()..]].concat();
-        plain = plain.replace(word, &base58::encode_check(&respelt));
+        if !["xpub", "tpub"].contains(&prefix.letters) {
+            plain = plain.replace(word, &base58::encode_check(&respelt));
+        }
         prefixes.push(prefix);
     }
     Ok((plain, prefixes))

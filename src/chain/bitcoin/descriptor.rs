@@ -57,7 +57,7 @@ pub fn likeliest_network(text: &str) -> &'static Network {
     NETWORKS.iter().find(|network| prefixes.iter().all(|prefix| is_for(prefix, network))).unwrap_or(&NETWORKS[0])
 }
 
-/// `plain` is the key that was `given`, spelt as an `xpub`.
+/// `plain` is the key that was `given`, spelt as BIP 32 has it.
 fn descriptor_of_key(given: &str, plain: &str, prefix: &Prefix) -> Result<String, String> {
     let (letters, path) = (prefix.letters, if has_path(given) { "" } else { BOTH_BRANCHES });
     match prefix.scripts {

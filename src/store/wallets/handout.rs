@@ -61,7 +61,7 @@ fn is_taken(tx: &mut Tx, address: &Address) -> Result<bool> {
 
 /// The next free position of a branch, and its address on these rows' chains, which must all spell it alike.
 fn next_free(tx: &mut Tx, change: &Change, rows: &[&BranchRow]) -> Result<(u64, Address)> {
-    let branches = rows.iter().map(|row| change.branch(row)).collect::<Result<Vec<_>>>()?;
+    let branches = rows.iter().map(|row| change.reader.branch(row)).collect::<Result<Vec<_>>>()?;
     let mut position = rows.iter().map(|row| row.usage.used).max().unwrap_or(0);
     loop {
         let mut addresses: Vec<_> = branches.iter().filter_map(|branch| branch.address(position)).collect();
@@ -114,7 +114,7 @@ impl Store {
             let (position, address) = next_free(tx, &change, &meant)?;
             let handed_out = HandedOut {
                 address: address.text,
-                derivation: change.branch(meant[0])?.derivation(position),
+                derivation: change.reader.branch(meant[0])?.derivation(position),
                 label: label.clone().or(meant[0].label.clone()),
                 chains: meant.iter().map(|row| row.chain.clone()).collect(),
             };

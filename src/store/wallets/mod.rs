@@ -3,6 +3,7 @@
 mod branch;
 mod handout;
 mod payments;
+mod reader;
 mod windows;
 
 use std::collections::BTreeMap;
@@ -73,7 +74,7 @@ pub fn add(
     entries: &Entries,
     since: Option<Since>,
 ) -> Result<u64> {
-    let mut chains: Vec<_> = change.chains().filter(|name| chain.is_none_or(|wanted| wanted == name)).collect();
+    let mut chains: Vec<_> = change.reader.chains().filter(|name| chain.is_none_or(|wanted| wanted == name)).collect();
     chains.extend(chain.is_none().then(|| LATER_CHAINS.to_owned()));
     change.load(tx, entries.branches().keys())?;
     for chain in &chains {
@@ -150,7 +151,7 @@ impl Store {
                 }
             }
             let unread = waiting.iter().find(|row| !change.is_on_a_chain(&row.id));
-            let cause = unread.and_then(|row| change.read(&chain, &row.wallet).err());
+            let cause = unread.and_then(|row| change.reader.read(&chain, &row.wallet).err());
             change.save(tx)?;
             watch::publish(tx, version).map(|()| cause)
         })

@@ -3,20 +3,18 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 
 use super::LATER_CHAINS;
 use super::branch::{self, BranchRow};
-use crate::chain::formats;
+use super::reader::Reader;
 use crate::error::BadInput;
 use crate::model::{Height, JobId};
 use crate::runtime::Runtime;
 use crate::store::jobs::{self, Lock};
 use crate::store::sql::{Tx, Value, from_row, list, values};
 use crate::store::{history, watch};
-use crate::watch::{
-    Branch, BranchEntry, BranchId, DEFAULT_GAP, Move, Usage, Wallet, WalletFormat, WatchVersion, Window,
-};
+use crate::watch::{BranchEntry, BranchId, DEFAULT_GAP, Move, Usage, WatchVersion, Window};
 
 /// While a store has no more branches than this, a new one looks ahead from the start. Later ones wait until they are
 /// used, since most never are.
@@ -44,7 +42,7 @@ from_row!(Payment: branch, chain, position, height);
 pub struct Change<'a> {
     runtime: &'a Runtime,
     version: WatchVersion,
-    formats: BTreeMap<String, WalletFormat>,
+    pub reader: Reader,
     /// A branch is used on all chains alike, so its rows are loaded together.
     rows: BTreeMap<BranchId, Vec<BranchRow>>,
     stored: BTreeMap<(BranchId, String), BranchRow>,
@@ -56,15 +54,8 @@ pub struct Change<'a> {
 impl<'a> Change<'a> {
     /// Nothing is loaded yet.
     pub fn new(tx: &mut Tx, runtime: &'a Runtime, version: WatchVersion) -> Result<Self> {
-        let formats =
-            jobs::chains(tx)?.into_iter().map(|chain| (chain.name, formats(&[chain.identity]).wallet)).collect();
         let (rows, stored, payments, rereads) = Default::default();
-        Ok(Self { runtime, version, formats, rows, stored, payments, rereads })
-    }
-
-    /// The names of those that are scanned.
-    pub fn chains(&self) -> impl Iterator<Item = String> {
-        self.formats.keys().cloned()
+        Ok(Self { runtime, version, reader: Reader::new(jobs::chains(tx)?), rows, stored, payments, rereads })
     }
 
     /// Loads branches, with what is known to have been paid beyond their windows.
@@ -97,17 +88,6 @@ impl<'a> Change<'a> {
         self.rows.get(id).into_iter().flatten().any(|row| row.chain != LATER_CHAINS)
     }
 
-    /// Reads a wallet as a chain does.
-    pub fn read(&self, chain: &str, wallet: &str) -> Result<Wallet, String> {
-        self.formats.get(chain).ok_or("the store has no such chain")?(wallet)
-    }
-
-    /// The addresses of a row, as its chain spells them.
-    pub fn branch(&self, row: &BranchRow) -> Result<Branch> {
-        let wallet = self.read(&row.chain, &row.wallet).map_err(|cause| anyhow!("a stored wallet: {cause}"))?;
-        wallet.branches.into_iter().find(|branch| branch.id == row.id).context("a stored wallet lacks its branch")
-    }
-
     /// Those of these branches that are of a chain.
     pub fn readable_on<'e>(
         &self,
@@ -117,7 +97,7 @@ impl<'a> Change<'a> {
         let is_known =
             |id: &BranchId| chain == LATER_CHAINS || self.stored.contains_key(&(id.clone(), chain.to_owned()));
         let if_readable = |&(id, entry): &(&'e BranchId, &'e BranchEntry)| {
-            (is_known(id) || self.read(chain, &entry.wallet).is_ok()).then_some((id, entry))
+            (is_known(id) || self.reader.read(chain, &entry.wallet).is_ok()).then_some((id, entry))
         };
         self.runtime.map(&Vec::from_iter(entries), if_readable).into_iter().flatten().collect()
     }
@@ -226,7 +206,7 @@ impl<'a> Change<'a> {
 
     /// Their keys, and their rows in `watch`.
     fn addresses(&self, row: &BranchRow, positions: Range<u64>) -> Result<Vec<(Vec<u8>, Vec<Value>)>> {
-        let (branch, version) = (self.branch(row)?, self.version);
+        let (branch, version) = (self.reader.branch(row)?, self.version);
         let cells = |position| {
             let (address, is_beyond) = (branch.address(position)?, position >= row.window.watched);
             let plain = values![address.key, "", row.chain, address.text, Value::Null, false, is_beyond, version];
