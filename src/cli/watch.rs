@@ -39,6 +39,7 @@ pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Re
         }
         WatchCommand::Next { wallet, label, json } => {
             let handed_out = store.hand_out(HandOut { chain, wallet, label }).await?;
+            handed_out.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             Ok(say!("{}", if json { serde_json::to_string(&handed_out)? } else { handed_out.address })?)
         }
         WatchCommand::Remove { addresses, memo } => {

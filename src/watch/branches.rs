@@ -30,7 +30,8 @@ impl std::str::FromStr for Gap {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        text.parse::<u64>().unwrap_or(0).try_into()
+        // A column with empty cells is often saved as one of fractions.
+        text.strip_suffix(".0").unwrap_or(text).parse::<u64>().unwrap_or(0).try_into()
     }
 }
 

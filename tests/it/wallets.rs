@@ -166,6 +166,7 @@ fn a_wallet_is_one_however_it_is_written_and_also_after_it_was_removed() {
     place.run(&format!("watch add {receiving} {} --since 1", other.descriptor()));
     place.fails("watch next", 2, "several wallets");
     assert_eq!(next(&receiving), keys.address(0, 5));
+    assert!(place.log_of(&format!("watch next {receiving}")).contains("still to be read from block 1"));
     scan(2);
     assert_eq!(confirmed(&place, "derivation"), ["0/0", "0/4"]);
 }

@@ -10,7 +10,7 @@ use super::LATER_CHAINS;
 use super::branch::BranchRow;
 use super::windows::Change;
 use crate::error::{BadInput, bad_input};
-use crate::model::{Address, JobId};
+use crate::model::{Address, Height, JobId};
 use crate::store::sql::{Tx, Value, list, values};
 use crate::store::{Store, jobs, watch};
 use crate::watch::{BranchId, check_label, resembles_wallet};
@@ -33,6 +33,10 @@ pub struct HandedOut {
     pub label: Option<String>,
     /// Those on which it is watched.
     pub chains: Vec<String>,
+    /// Why it may have been paid before after all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    pub warnings: Vec<String>,
 }
 
 /// The one receiving branch whose column has the one value in the list.
@@ -76,6 +80,18 @@ fn next_free(tx: &mut Tx, change: &Change, rows: &[&BranchRow]) -> Result<(u64, 
     }
 }
 
+/// One for each chain that has yet to read some of a used wallet's past.
+fn warnings(tx: &mut Tx, rows: &[&BranchRow]) -> Result<Vec<String>> {
+    let statement = "SELECT MIN(first_block) FROM backlog WHERE job = $1 AND last_block >= $2 AND purpose NOT IN ('post', 'urgent')";
+    let mut warnings = Vec::new();
+    for row in rows.iter().filter(|row| !row.unused) {
+        let unread: Option<Height> = tx.one(statement, &values![row.chain, row.since])?;
+        let warning = |first| format!("{} is still to be read from block {first}, which may have paid it", row.chain);
+        warnings.extend(unread.map(warning));
+    }
+    Ok(warnings)
+}
+
 /// What comes after the head is the customer's payment, and tells of no other giver of addresses.
 fn mark(tx: &mut Tx, row: &BranchRow, position: u64, label: &Option<String>) -> Result<()> {
     let job = jobs::get(tx, &JobId::scan(&row.chain))?;
@@ -117,6 +133,7 @@ impl Store {
                 derivation: change.reader.branch(meant[0])?.derivation(position),
                 label: label.clone().or(meant[0].label.clone()),
                 chains: meant.iter().map(|row| row.chain.clone()).collect(),
+                warnings: warnings(tx, &meant)?,
             };
 
             change.rows_mut(&id).iter_mut().for_each(|row| row.usage.used = position + 1);

@@ -117,7 +117,7 @@ fn a_descriptor_in_a_file_needs_no_quotes_and_counts_once_however_it_is_exported
     for content in [
         format!("{both},shop"),
         format!("{both};shop\r\n"),
-        format!("Label\tDescriptor\tGap\nshop\t{both}\t5\n"),
+        format!("Label\tDescriptor\tGap\nshop\t{both}\t5.0\n"),
         format!("# Both:\n{both},shop\n\n# Receive:\n{receive}\n# Change:\n{change}\n"),
         format!("{change},shop\n{receive},shop\n"),
     ] {
