@@ -141,8 +141,8 @@ fn wallet_below(key: String, spell: fn(alloy_primitives::Address) -> Address) ->
     let depth = key.xkey.depth;
     let caution = (is_bare && depth != ACCOUNT_DEPTH).then(|| {
         format!(
-            "an xpub lies at depth {depth}, but an account's at {ACCOUNT_DEPTH}; 0/0, 0/1, … below it are watched, so \
-             compare the first with your wallet's, and write /* after a key that ends in 0 already"
+            "an xpub lies at depth {depth}, but an account's at {ACCOUNT_DEPTH}; 0/0, 0/1, … below it are watched, \
+             so compare the first with your wallet's, and write /* after a key that ends in 0 already"
         )
     });
     let parent = Parent::of(&key)?;

@@ -82,7 +82,8 @@ fn next_free(tx: &mut Tx, change: &Change, rows: &[&BranchRow]) -> Result<(u64, 
 
 /// One for each chain that has yet to read some of a used wallet's past.
 fn warnings(tx: &mut Tx, rows: &[&BranchRow]) -> Result<Vec<String>> {
-    let statement = "SELECT MIN(first_block) FROM backlog WHERE job = $1 AND last_block >= $2 AND purpose NOT IN ('post', 'urgent')";
+    let statement = "SELECT MIN(first_block) FROM backlog \
+        WHERE job = $1 AND last_block >= $2 AND purpose NOT IN ('post', 'urgent')";
     let mut warnings = Vec::new();
     for row in rows.iter().filter(|row| !row.unused) {
         let unread: Option<Height> = tx.one(statement, &values![row.chain, row.since])?;

@@ -192,9 +192,9 @@ impl<'a> Change<'a> {
             let derived = self.runtime.map(pieces, |(row, positions)| self.addresses(row, positions.clone()));
             let (mut rows, mut count) = (BTreeMap::new(), 0);
             for ((row, _), addresses) in pieces.iter().zip(derived) {
-                rows.extend(
-                    addresses?.into_iter().map(|(key, cells)| ((key, &row.chain), cells)).inspect(|_| count += 1),
-                );
+                let addresses = addresses?;
+                count += addresses.len() as u64;
+                rows.extend(addresses.into_iter().map(|(key, cells)| ((key, &row.chain), cells)));
             }
             let written = tx.insert("watch", &columns, &mut rows.into_values(), MERGE)?;
             if written < count && pieces.iter().any(|(_, positions)| positions.start == 0) {

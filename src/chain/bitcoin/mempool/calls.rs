@@ -47,6 +47,12 @@ fn checked(id: &Hash, hex: &RawValue, network: &'static Network) -> Fetched {
     Ok(transaction)
 }
 
+/// Whether it is about the call and not the transaction, and so must slow or shrink the next.
+fn is_refusal(fetched: &Fetched) -> bool {
+    let refusals = [FaultKind::Throttled, FaultKind::TooLarge, FaultKind::Unsupported];
+    fetched.as_ref().is_err_and(|fault| refusals.contains(&fault.kind))
+}
+
 impl Node<'_> {
     /// It is made once, since the next look comes soon.
     async fn call<T: Send + 'static>(
@@ -92,15 +98,9 @@ impl Node<'_> {
                 hex.and_then(|hex| checked(id, hex, network)).map_err(named)
             };
             let fetched: Vec<_> = ids.iter().zip(outcomes).map(read).collect();
-            // These are about the calls, and must slow or shrink the next.
-            let refusals = [FaultKind::Throttled, FaultKind::TooLarge, FaultKind::Unsupported];
-            match fetched
-                .iter()
-                .map(|one| one.as_ref().err().filter(|fault| refusals.contains(&fault.kind)))
-                .collect::<Option<Vec<_>>>()
-            {
-                Some(faults) => Err(faults[0].clone()),
-                None => Ok(fetched),
+            match fetched.first() {
+                Some(Err(fault)) if fetched.iter().all(is_refusal) => Err(fault.clone()),
+                _ => Ok(fetched),
             }
         };
         let fetched = self.call(batch, check).await?;
