@@ -78,6 +78,20 @@ impl Runtime {
         items.par_iter().map(work).collect()
     }
 
+    /// Runs `other` on another core while this thread runs `own`, for work that is itself [`Self::blocking`].
+    pub fn beside<T: Send, U>(&self, other: impl FnOnce() -> T + Send, own: impl FnOnce() -> U) -> (T, U) {
+        #[cfg(test)]
+        if self.simulated.is_some() {
+            return (other(), own());
+        }
+        let mut of_other = None;
+        let of_own = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| of_other = Some(other()));
+            own()
+        });
+        (of_other.expect("a scope waits for its work"), of_own)
+    }
+
     /// Runs work that waits for a disk or a database.
     pub async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         #[cfg(test)]

@@ -243,6 +243,27 @@ fn wallets_that_share_addresses_are_not_watched_together() {
     }
 }
 
+/// Its addresses are derived and written in several batches.
+pub fn import_a_wide_window(place: &Place) {
+    let (node, keys) = (Bitcoind::start(), Keys::for_regtest(9));
+    place.run(&format!("scan --rpc {} --from 1 --to {} --confirmations 1", node.url, node.mine(&[])));
+    place.run(&format!("watch add {} --gap 1500", keys.descriptor()));
+    let list = place.run("watch list");
+    let cells = list.lines().filter_map(|line| line.split(',').next());
+    let listed: BTreeSet<_> = cells.filter(|cell| cell.starts_with("bcrt")).map(str::to_owned).collect();
+    let derived: BTreeSet<_> = (0..3000).map(|number| keys.address(number % 2, number / 2)).collect();
+    assert_eq!(listed.symmetric_difference(&derived).next(), None);
+
+    let last = node.mine(&[&pay(&node, &keys.address(0, 1499)), &pay(&node, &keys.address(1, 1499))]);
+    place.run(&format!("scan --rpc {} --to {last} --confirmations 1", node.url));
+    assert_eq!(confirmed(place, "derivation"), ["0/1499", "1/1499"]);
+}
+
+#[test]
+fn a_wide_window_is_watched_whole() {
+    import_a_wide_window(&Place::new());
+}
+
 #[test]
 fn an_address_beyond_the_window_is_no_stranger_and_a_skipped_block_is_not_read_again() {
     let (place, node, keys) = (Place::new(), Bitcoind::start(), Keys::for_regtest(8));

@@ -1,5 +1,6 @@
 //! The wallets of the watch list. Each has rows in `watch` for the addresses that have been derived of it.
 
+mod addresses;
 mod branch;
 mod handout;
 mod payments;

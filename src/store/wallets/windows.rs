@@ -1,32 +1,23 @@
-//! One change of some wallets: it moves their windows, derives what they lack, and queues the blocks to read again.
+//! One change of some wallets: it moves their windows, and queues the blocks to read again.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use anyhow::Result;
 
 use super::LATER_CHAINS;
+use super::addresses::Deriver;
 use super::branch::{self, BranchRow};
 use super::reader::Reader;
-use crate::error::BadInput;
 use crate::model::{Height, JobId};
 use crate::runtime::Runtime;
+use crate::store::history;
 use crate::store::jobs::{self, Lock};
-use crate::store::sql::{Tx, Value, from_row, list, values};
-use crate::store::{history, watch};
+use crate::store::sql::{Tx, from_row, list, values};
 use crate::watch::{BranchEntry, BranchId, DEFAULT_GAP, Move, Usage, WatchVersion, Window};
 
 /// While a store has no more branches than this, a new one looks ahead from the start. Later ones wait until they are
 /// used, since most never are.
 const FEW_BRANCHES: usize = 200;
-/// Addresses are derived in pieces, several at once. PostgreSQL ends a transaction that stays silent for long.
-const ADDRESSES_IN_A_PIECE: u64 = 128;
-const PIECES_AT_ONCE: usize = 32;
-/// An address that was watched by itself stays watched. One that another wallet watches stays that one's.
-const MERGE: &str = "ON CONFLICT (key, memo, chain, address) DO UPDATE SET branch = excluded.branch, \
-    position = excluded.position, derivation = excluded.derivation, removed = watch.removed AND excluded.removed \
-    WHERE NOT EXISTS (SELECT 1 FROM branches b WHERE b.id = watch.branch AND b.chain = watch.chain \
-    AND b.id <> excluded.branch AND NOT b.removed)";
 
 /// A block has paid an address or spent from it.
 pub struct Payment {
@@ -171,8 +162,7 @@ impl<'a> Change<'a> {
         let is_changed = |row: &&BranchRow| self.stored.get(&(row.id.clone(), row.chain.clone())) != Some(row);
         let changed: Vec<_> = groups.values().flatten().filter(is_changed).collect();
         branch::save(tx, changed.iter().copied())?;
-        self.derive(tx, &moves)?;
-        moves.iter().try_for_each(|(row, step)| update_addresses(tx, row, step))?;
+        Deriver { runtime: self.runtime, reader: &self.reader, version: self.version }.write(tx, &moves)?;
         // The chains' locks come last, so that no commit waits for addresses to be derived.
         for (chain, first) in &self.rereads {
             let job = jobs::lock(tx, &JobId::scan(chain), Lock::Exclusive)?;
@@ -180,56 +170,6 @@ impl<'a> Change<'a> {
         }
         Ok(changed.iter().map(|row| &row.wallet).collect::<BTreeSet<_>>().len() as u64)
     }
-
-    fn derive(&self, tx: &mut Tx, moves: &[(BranchRow, Move)]) -> Result<()> {
-        let mut pieces = Vec::new();
-        for (row, Move { new, .. }) in moves {
-            let firsts = new.clone().step_by(ADDRESSES_IN_A_PIECE as usize);
-            pieces.extend(firsts.map(|first| (row, first..new.end.min(first + ADDRESSES_IN_A_PIECE))));
-        }
-        let columns = format!("{}, branch, position, derivation", watch::COLUMNS);
-        for pieces in pieces.chunks(PIECES_AT_ONCE) {
-            let derived = self.runtime.map(pieces, |(row, positions)| self.addresses(row, positions.clone()));
-            let (mut rows, mut count) = (BTreeMap::new(), 0);
-            for ((row, _), addresses) in pieces.iter().zip(derived) {
-                let addresses = addresses?;
-                count += addresses.len() as u64;
-                rows.extend(addresses.into_iter().map(|(key, cells)| ((key, &row.chain), cells)));
-            }
-            let written = tx.insert("watch", &columns, &mut rows.into_values(), MERGE)?;
-            if written < count && pieces.iter().any(|(_, positions)| positions.start == 0) {
-                return Err(BadInput::WalletsOverlap.into());
-            }
-        }
-        Ok(())
-    }
-
-    /// Their keys, and their rows in `watch`.
-    fn addresses(&self, row: &BranchRow, positions: Range<u64>) -> Result<Vec<(Vec<u8>, Vec<Value>)>> {
-        let (branch, version) = (self.reader.branch(row)?, self.version);
-        let cells = |position| {
-            let (address, is_beyond) = (branch.address(position)?, position >= row.window.watched);
-            let plain = values![address.key, "", row.chain, address.text, Value::Null, false, is_beyond, version];
-            let derived = values![Value::Null, row.unused, version, row.id, position, branch.derivation(position)];
-            Some((address.key, plain.into_iter().chain(derived).collect()))
-        };
-        Ok(positions.filter_map(cells).collect())
-    }
-}
-
-/// Lets the addresses that enter a window make events. On a chain that comes late they get the labels with which they
-/// were handed out.
-fn update_addresses(tx: &mut Tx, row: &BranchRow, Move { entering, new, .. }: &Move) -> Result<()> {
-    let mut update = |change: &str, positions: Range<u64>| {
-        let statement =
-            format!("UPDATE watch SET {change} WHERE branch = $1 AND chain = $2 AND position >= $3 AND position < $4");
-        let params = values![row.id, row.chain, positions.start, positions.end];
-        if positions.is_empty() { Ok(0) } else { tx.execute(&statement, &params) }
-    };
-    update("removed = FALSE", entering.clone())?;
-    let elsewhere =
-        "SELECT MAX(label) FROM watch other WHERE other.branch = watch.branch AND other.position = watch.position";
-    update(&format!("label = COALESCE(label, ({elsewhere}))"), new.start..new.end.min(row.usage.used)).map(drop)
 }
 
 /// The lowest block that may hold a transfer of an address that a move brings in.

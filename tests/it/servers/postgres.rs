@@ -158,6 +158,12 @@ fn two_workers_move_one_window_and_never_hand_out_the_same_address() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_wide_window_is_watched_whole() {
+    crate::wallets::import_a_wide_window(&clustered());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn pending_payments_end_as_they_do_on_sqlite() {
     crate::notices::pending_payments_end_in_one_way_each(clustered());
 }
