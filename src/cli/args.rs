@@ -430,6 +430,19 @@ pub struct Target {
     pub chain: Option<String>,
 }
 
+#[derive(Args)]
+pub struct Adding {
+    /// How many unused addresses to watch of each wallet [default: what it has, or 20]
+    #[arg(long, value_name = "N")]
+    pub gap: Option<Gap>,
+    /// Also report what they received and sent from this block on
+    #[arg(long, value_name = "N", value_parser = height)]
+    pub since: Option<Height>,
+    /// They have never been paid, so their books open with nothing and --seed-coins need not search
+    #[arg(long)]
+    pub unused: bool,
+}
+
 #[derive(Subcommand)]
 pub enum WatchCommand {
     /// Watch these addresses or wallets
@@ -446,15 +459,8 @@ pub enum WatchCommand {
         /// What they are for [default: the role that they have, or deposit]
         #[arg(long, ignore_case = true)]
         role: Option<Role>,
-        /// How many unused addresses to watch of each wallet [default: what it has, or 20]
-        #[arg(long, value_name = "N")]
-        gap: Option<Gap>,
-        /// Also report what they received and sent from this block on
-        #[arg(long, value_name = "N", value_parser = height)]
-        since: Option<Height>,
-        /// They have never been paid, so their books open with nothing and --seed-coins need not search
-        #[arg(long)]
-        unused: bool,
+        #[command(flatten)]
+        adding: Adding,
     },
     /// Watch the addresses and wallets in a file
     Import {
@@ -463,15 +469,8 @@ pub enum WatchCommand {
         /// For the rows that name no role
         #[arg(long, ignore_case = true)]
         role: Option<Role>,
-        /// How many unused addresses to watch of each wallet [default: what it has, or 20]
-        #[arg(long, value_name = "N")]
-        gap: Option<Gap>,
-        /// Also report what they received and sent from this block on
-        #[arg(long, value_name = "N", value_parser = height)]
-        since: Option<Height>,
-        /// They have never been paid, so their books open with nothing and --seed-coins need not search
-        #[arg(long)]
-        unused: bool,
+        #[command(flatten)]
+        adding: Adding,
     },
     /// Print a wallet's next unused address, which is never handed out again
     Next {

@@ -6,12 +6,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::args::{Target, WatchCommand};
+use super::args::{Adding, Target, WatchCommand};
 use super::operate::{existing, open};
 use super::say;
-use crate::model::Height;
 use crate::store::{HandOut, Removed, Store};
-use crate::watch::{Entries, Gap, Row, as_text_cell};
+use crate::watch::{Entries, Row, as_text_cell};
 
 const PAGE: u64 = 5000;
 const COLUMNS: [&str; 7] = ["address", "label", "memo", "chain", "role", "gap", "derivation"];
@@ -29,13 +28,13 @@ pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Re
         Entries::from_list(addresses.iter().map(|address| Row { address, ..shared }), formats.clone())
     };
     match command {
-        WatchCommand::Add { addresses, label, memo, role, gap, since, unused } => {
+        WatchCommand::Add { addresses, label, memo, role, adding } => {
             let (label, memo) = (&label.unwrap_or_default(), &memo.unwrap_or_default());
-            let entries = listed(&addresses, Row { address: "", label, memo, role, gap })?;
-            add(&store, chain, entries, Adding { gap, since, unused }).await
+            let entries = listed(&addresses, Row { address: "", label, memo, role, gap: adding.gap })?;
+            add(&store, chain, entries, adding).await
         }
-        WatchCommand::Import { file, role, gap, since, unused } => {
-            add(&store, chain, Entries::from_file(&file, formats, role, gap)?, Adding { gap, since, unused }).await
+        WatchCommand::Import { file, role, adding } => {
+            add(&store, chain, Entries::from_file(&file, formats, role, adding.gap)?, adding).await
         }
         WatchCommand::Next { wallet, label, json } => {
             let handed_out = store.hand_out(HandOut { chain, wallet, label }).await?;
@@ -51,13 +50,6 @@ pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Re
         }
         WatchCommand::List => list(&store, chain).await,
     }
-}
-
-/// The flags that `add` and `import` share.
-struct Adding {
-    gap: Option<Gap>,
-    since: Option<Height>,
-    unused: bool,
 }
 
 async fn add(store: &Store, chain: Option<String>, mut entries: Entries, flags: Adding) -> Result<()> {
