@@ -4,9 +4,12 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::fill::Fill;
+use super::json::Json;
 use super::list::{self, List};
 use super::malformed;
 use crate::pool::{EndpointId, Fault, FaultKind, Pool, Reply, Request, Route};
@@ -170,6 +173,37 @@ pub fn deep_result<'a, T: Deserialize<'a>>(reply: &'a Reply) -> Result<T, Fault>
         Deserialize::deserialize(&mut deserializer)
     };
     parse::<Envelope<T>>(reply, from_str)?.open(reply.status)
+}
+
+/// As [`result`], for the large replies on which a general parser would spend most of a block's time.
+pub fn filled<'a, T: Fill<'a>>(reply: &'a Reply) -> Result<T, Fault> {
+    list::allow_for(reply.body.len());
+    walk_result(reply, T::read)?.ok_or_else(|| why_no_result(reply))
+}
+
+/// What `read` makes of a single call's result. `None` if the reply is null or an error, even beside a result.
+pub fn walk_result<'a, T>(
+    reply: &'a Reply,
+    read: impl Fn(&mut Json<'a>) -> Result<T, Fault>,
+) -> Result<Option<T>, Fault> {
+    if reply.status != 200 || opens_as_error(&reply.body) || !reply.body.trim_ascii_start().starts_with(b"{") {
+        return Ok(None);
+    }
+    let (mut result, mut has_error) = (None, false);
+    Json::new(&reply.body).object(|json, name| {
+        match name {
+            b"result" => result = json.nullable(&read)?,
+            b"error" => has_error = json.nullable(Json::skip)?.is_some(),
+            _ => json.skip()?,
+        }
+        Ok(())
+    })?;
+    Ok(result.filter(|_| !has_error))
+}
+
+/// The fault in a reply for which [`walk_result`] has given `None`.
+pub fn why_no_result(reply: &Reply) -> Fault {
+    result::<IgnoredAny>(reply).err().unwrap_or_else(|| malformed("it holds no result"))
 }
 
 /// What came of one call of a batch. `None` if the reply leaves it out.

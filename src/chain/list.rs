@@ -22,6 +22,12 @@ pub fn allow_for(reply_bytes: usize) {
     BUDGET.set(reply_bytes.saturating_mul(BYTES_PER_REPLY_BYTE).saturating_add(1 << 16));
 }
 
+/// Takes an item's memory from that budget.
+pub fn charge(bytes: usize) -> Result<(), &'static str> {
+    BUDGET.set(BUDGET.get().checked_sub(bytes).ok_or("too many list items for a reply of this size")?);
+    Ok(())
+}
+
 /// `null` reads as an empty list.
 pub struct List<T>(pub Vec<T>);
 
@@ -68,8 +74,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ListVisitor<T> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<List<T>, A::Error> {
         let mut list = Vec::new();
         while let Some(item) = items.next_element()? {
-            let left = BUDGET.get().checked_sub(size_of::<T>());
-            BUDGET.set(left.ok_or_else(|| Error::custom("too many list items for a reply of this size"))?);
+            charge(size_of::<T>()).map_err(Error::custom)?;
             list.push(item);
         }
         Ok(List(list))

@@ -12,6 +12,8 @@ mod curve;
 mod discover;
 mod evm;
 mod extended;
+mod fill;
+mod json;
 mod jsonrpc;
 mod list;
 mod lookup;

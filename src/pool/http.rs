@@ -16,6 +16,8 @@ use crate::redact::with_causes;
 /// A reply that waits for memory leaves its window full. The connection's must be too wide for such replies to fill.
 const STREAM_WINDOW_BYTES: u32 = 2 << 20;
 const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
+/// The first chunk may be this long, and would be copied again if the buffer grew after it.
+const RESERVED_AT_ONCE: usize = 1 << 20;
 
 /// The transport for `http://` and `https://`. Its faults never quote the URL.
 pub struct Http {
@@ -82,7 +84,7 @@ impl Http {
         let announced = response.content_length().map_or(0, |length| usize::try_from(length).unwrap_or(usize::MAX));
         let status = response.status().as_u16();
         let retry_after = retry_after(response.headers());
-        let mut body = Vec::new();
+        let mut body = Vec::with_capacity(announced.min(RESERVED_AT_ONCE));
         let mut share = Share::default();
         while body.len() <= SMALL_REPLY_BYTES
             && let Some(chunk) = response.chunk().await.map_err(broken)?

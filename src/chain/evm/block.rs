@@ -7,12 +7,11 @@ use alloy_primitives::{Address, B256, U256, keccak256};
 use super::check;
 use super::dialect::{Dialect, Unsigned, Withdrawals};
 use super::header::Header;
-use super::keccak::hash_all;
 use super::layout::Role;
 use super::rlp::Rlp;
 use super::rules::Rules;
 use super::transaction::Transaction;
-use super::trie::ordered_root;
+use super::trie::{ordered_root, root_and_hashes};
 use super::{sender, wire};
 use crate::chain::malformed;
 use crate::pool::Fault;
@@ -50,7 +49,7 @@ impl Block {
         let known = rules.dialect_of(block);
         let dialect = known.unwrap_or(rules.dialect);
         let listed = block.transactions.as_deref().ok_or_else(|| malformed("a block without a transaction list"))?;
-        let input_bytes = listed.iter().map(|tx| tx.input.digits().map_or(0, str::len) / 2).sum();
+        let input_bytes = listed.iter().map(|tx| tx.input.digits().map_or(0, <[u8]>::len) / 2).sum();
         let mut inputs = Vec::with_capacity(input_bytes);
         let mut rlp = Rlp::with_capacity(input_bytes + 128 * listed.len());
         let mut transactions = Vec::with_capacity(listed.len());
@@ -69,8 +68,7 @@ impl Block {
             state_sync_hash: None,
         };
         block.set_unrooted_apart();
-        block.check_hashes(rules)?;
-        block.check_root(rules)?;
+        block.check_transactions(rules)?;
         if rules.proves_every_sender {
             block.transactions.iter().try_for_each(|tx| block.recover_sender(tx, rules))?;
         }
@@ -121,27 +119,19 @@ impl Block {
         self.encodings.extend_from_slice(raw);
     }
 
-    fn check_hashes(&self, rules: &Rules) -> Result<(), Fault> {
-        if !rules.checks.include(check::TRANSACTIONS) {
-            return Ok(());
+    /// Each hash that can be rebuilt, and the root unless a transaction is opaque.
+    pub fn check_transactions(&self, rules: &Rules) -> Result<(), Fault> {
+        let encoding = |tx: &Transaction| &self.encodings[tx.encoded.clone()];
+        let checks_hashes = rules.checks.include(check::TRANSACTIONS);
+        let checks_root = rules.checks_transactions_root() && self.opaque(rules).is_empty();
+        let rebuilt = || self.transactions.iter().filter(|tx| checks_hashes && !tx.encoded.is_empty());
+        let rooted: Vec<_> = self.rooted().iter().filter(|_| checks_root).map(encoding).collect();
+        let (root, hashes) = root_and_hashes(&rooted, &rebuilt().map(encoding).collect::<Vec<_>>());
+        if let Some((tx, _)) = rebuilt().zip(hashes).find(|(tx, hash)| tx.hash != *hash) {
+            let cause = format!("the fields of transaction {} do not give its hash", tx.hash);
+            return Err(check::TRANSACTIONS.failed(cause));
         }
-        let rebuilt = || self.transactions.iter().filter(|tx| !tx.encoded.is_empty());
-        let encoded: Vec<_> = rebuilt().map(|tx| &self.encodings[tx.encoded.clone()]).collect();
-        match rebuilt().zip(hash_all(&encoded)).find(|(tx, hash)| tx.hash != *hash) {
-            Some((tx, _)) => {
-                Err(check::TRANSACTIONS.failed(format!("the fields of transaction {} do not give its hash", tx.hash)))
-            }
-            None => Ok(()),
-        }
-    }
-
-    /// It checks nothing while a transaction is opaque.
-    pub fn check_root(&self, rules: &Rules) -> Result<(), Fault> {
-        if !rules.checks_transactions_root() || !self.opaque(rules).is_empty() {
-            return Ok(());
-        }
-        let encoded: Vec<_> = self.rooted().iter().map(|tx| &self.encodings[tx.encoded.clone()]).collect();
-        if Some(ordered_root(&encoded)) != self.header.transactions_root {
+        if checks_root && Some(root) != self.header.transactions_root {
             return Err(check::TRANSACTIONS.failed("the transactions do not give the header's transactions root"));
         }
         Ok(())

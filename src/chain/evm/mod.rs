@@ -200,8 +200,8 @@ fn read_anything(data: &[u8]) {
                 .expect("no dialect is named"),
         );
         let _ = (|| {
-            let block = block::Block::verified(&jsonrpc::result(&block)?, &rules)?;
-            let receipts = receipts::Receipts::verified(&jsonrpc::result::<List<_>>(&receipts)?, &block, &rules)?;
+            let block = block::Block::verified(&jsonrpc::filled(&block)?, &rules)?;
+            let receipts = receipts::Receipts::verified(&jsonrpc::filled::<List<_>>(&receipts)?, &block, &rules)?;
             let calls = jsonrpc::deep_result::<List<_>>(&traces)
                 .and_then(|t| traces::Traces::from_calls(&t, &block, &receipts));
             let flat = || traces::Traces::from_flat(&jsonrpc::result::<List<_>>(&traces)?, &block, &receipts);

@@ -29,10 +29,9 @@ pub struct Log {
 impl Log {
     /// Appends its data to `buffer`.
     fn read(log: &wire::Log, buffer: &mut Vec<u8>) -> Result<Self, Fault> {
-        let wire::Topics(a, b, c, d) = log.topics;
         let mut topics = [B256::ZERO; 4];
         let mut topic_count = 0;
-        for topic in [a, b, c, d].into_iter().take_while(|topic| topic.is_present()) {
+        for topic in log.topics.0.into_iter().take_while(|topic| topic.is_present()) {
             topics[topic_count] = topic.fixed()?;
             topic_count += 1;
         }
@@ -109,7 +108,7 @@ impl Receipts {
 
     fn verified_in(era: Era, listed: &[wire::Receipt], block: &Block, rules: &Rules) -> Result<Self, Fault> {
         let logs = || listed.iter().flat_map(|receipt| receipt.logs.iter());
-        let data_bytes = logs().map(|log| log.data.digits().map_or(0, str::len) / 2).sum();
+        let data_bytes = logs().map(|log| log.data.digits().map_or(0, <[u8]>::len) / 2).sum();
         let mut receipts = Self {
             list: Vec::with_capacity(listed.len()),
             logs: Vec::with_capacity(logs().count()),

@@ -34,6 +34,10 @@ impl Rlp {
 
     /// Drops leading zeros. An absent field is zero.
     pub fn number(&mut self, field: Hex) -> Result<&mut Self, Fault> {
+        if let Some(small) = field.if_small() {
+            small.encode(&mut self.bytes);
+            return Ok(self);
+        }
         let word = field.word()?;
         Ok(self.string(&word[word.iter().take_while(|byte| **byte == 0).count()..]))
     }

@@ -1,7 +1,7 @@
 //! The root of the trie that maps each index to a value. The leaves, which hold nearly all bytes, are hashed at once.
 
 use alloy_primitives::{B256, keccak256};
-use alloy_rlp::{EMPTY_STRING_CODE, Encodable};
+use alloy_rlp::{EMPTY_STRING_CODE, Encodable, Header};
 
 use super::keccak::hash_all;
 use super::rlp::Rlp;
@@ -33,6 +33,11 @@ struct Leaf<'a> {
 
 /// The root that a header holds for these encoded transactions, receipts or withdrawals.
 pub fn ordered_root(values: &[&[u8]]) -> B256 {
+    root_and_hashes(values, &[]).0
+}
+
+/// The same, with a hash for each of `others`. A long value and its leaf then take two lanes at the same time.
+pub fn root_and_hashes(values: &[&[u8]], others: &[&[u8]]) -> (B256, Vec<B256>) {
     // In RLP, 0 sorts between 127 and 128.
     let order = (1..128).chain([0]).chain(128..values.len()).filter(|index| *index < values.len());
     let (keys, values): (Vec<_>, Vec<_>) = order.map(|index| (Key::new(index), values[index])).unzip();
@@ -42,25 +47,42 @@ pub fn ordered_root(values: &[&[u8]]) -> B256 {
         let neighbours = [i.checked_sub(1), Some(i + 1)].into_iter().filter_map(|i| keys.get(i?));
         let depth = neighbours.map(|other| key.shared_with(other) + 1).max().unwrap_or(0);
         let start = rlp.bytes.len();
-        write_path(&mut rlp, &key.nibbles[depth..key.length], true);
-        rlp.string(value).close_list(start);
+        let path = Path::new(&key.nibbles[depth..key.length], true);
+        // With its length known, the value is copied once.
+        Header { list: true, payload_length: path.bytes().length() + value.length() }.encode(&mut rlp.bytes);
+        rlp.string(path.bytes()).string(value);
         ranges.push(start..rlp.bytes.len());
     }
     let nodes: Vec<_> = ranges.into_iter().map(|range| &rlp.bytes[range]).collect();
-    let leaves = keys.iter().zip(&nodes).zip(hash_all(&nodes)).map(|((key, node), hash)| Leaf { key, node, hash });
-    match &leaves.collect::<Vec<_>>()[..] {
+    let mut hashes = hash_all(&[&nodes, others].concat());
+    let of_others = hashes.split_off(nodes.len());
+    let leaves = keys.iter().zip(&nodes).zip(hashes).map(|((key, node), hash)| Leaf { key, node, hash });
+    let root = match &leaves.collect::<Vec<_>>()[..] {
         [] => keccak256([EMPTY_STRING_CODE]),
         [only] => only.hash,
         leaves => keccak256(inner_node(leaves, 0)),
-    }
+    };
+    (root, of_others)
 }
 
-fn write_path(rlp: &mut Rlp, nibbles: &[u8], is_leaf: bool) {
-    let (odd, pairs) = nibbles.split_at(nibbles.len() % 2);
-    let mut path = [0; 10];
-    path[0] = u8::from(is_leaf) << 5 | odd.first().map_or(0, |nibble| 0x10 | nibble);
-    path[1..].iter_mut().zip(pairs.chunks(2)).for_each(|(byte, pair)| *byte = pair[0] << 4 | pair[1]);
-    rlp.string(&path[..=pairs.len() / 2]);
+/// Nibbles as a node holds them: after a flag, two in a byte.
+struct Path {
+    packed: [u8; 10],
+    length: usize,
+}
+
+impl Path {
+    fn new(nibbles: &[u8], is_leaf: bool) -> Self {
+        let (odd, pairs) = nibbles.split_at(nibbles.len() % 2);
+        let mut packed = [0; 10];
+        packed[0] = u8::from(is_leaf) << 5 | odd.first().map_or(0, |nibble| 0x10 | nibble);
+        packed[1..].iter_mut().zip(pairs.chunks(2)).for_each(|(byte, pair)| *byte = pair[0] << 4 | pair[1]);
+        Self { packed, length: 1 + pairs.len() / 2 }
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.packed[..self.length]
+    }
 }
 
 /// The extension or branch above two or more leaves whose keys agree up to `depth`.
@@ -68,7 +90,7 @@ fn inner_node(leaves: &[Leaf], depth: usize) -> Vec<u8> {
     let mut rlp = Rlp::with_capacity(544);
     let shared = leaves[0].key.shared_with(leaves[leaves.len() - 1].key);
     if shared > depth {
-        write_path(&mut rlp, &leaves[0].key.nibbles[depth..shared], false);
+        rlp.string(Path::new(&leaves[0].key.nibbles[depth..shared], false).bytes());
         refer(&mut rlp, leaves, shared);
     } else {
         let mut rest = leaves;

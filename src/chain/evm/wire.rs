@@ -1,175 +1,183 @@
 //! Blocks and receipts as nodes send them.
 
-use serde::Deserialize;
-
 use super::hex::Hex;
+use crate::chain::fill::{Fill, object};
+use crate::chain::json::Json;
 use crate::chain::list::List;
+use crate::chain::malformed;
+use crate::pool::Fault;
 
-/// `T` is a whole transaction, or ignored where only the header is wanted.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a, T: Deserialize<'de> + Default"))]
-pub struct Block<'a, T> {
-    pub hash: Hex<'a>,
-    pub parent_hash: Hex<'a>,
-    pub sha3_uncles: Hex<'a>,
-    pub miner: Hex<'a>,
-    pub author: Hex<'a>,
-    pub state_root: Hex<'a>,
-    pub transactions_root: Hex<'a>,
-    pub receipts_root: Hex<'a>,
-    pub logs_bloom: Hex<'a>,
-    pub difficulty: Hex<'a>,
-    pub number: Hex<'a>,
-    pub gas_limit: Hex<'a>,
-    pub gas_used: Hex<'a>,
-    pub timestamp: Hex<'a>,
-    pub extra_data: Hex<'a>,
-    pub mix_hash: Hex<'a>,
-    pub nonce: Hex<'a>,
-    pub base_fee_per_gas: Hex<'a>,
-    pub withdrawals_root: Hex<'a>,
-    pub blob_gas_used: Hex<'a>,
-    pub excess_blob_gas: Hex<'a>,
-    pub parent_beacon_block_root: Hex<'a>,
-    pub requests_hash: Hex<'a>,
-    pub block_access_list_hash: Hex<'a>,
-    pub slot_number: Hex<'a>,
-    pub transactions: Option<List<T>>,
-    pub withdrawals: List<Withdrawal<'a>>,
-    // Gnosis before its merge, in Erigon's spelling and in Nethermind's.
-    pub aura_step: Hex<'a>,
-    pub aura_seal: Hex<'a>,
-    pub step: Hex<'a>,
-    pub signature: Hex<'a>,
-    // Avalanche.
-    pub ext_data_hash: Hex<'a>,
-    pub ext_data_gas_used: Hex<'a>,
-    pub block_gas_cost: Hex<'a>,
-    pub timestamp_milliseconds: Hex<'a>,
-    pub min_delay_excess: Hex<'a>,
-    pub target_exponent: Hex<'a>,
-    pub min_price_exponent: Hex<'a>,
-    pub settled_height: Hex<'a>,
-    pub settled_gas_unix: Hex<'a>,
-    pub settled_gas_numerator: Hex<'a>,
-    pub settled_excess: Hex<'a>,
-    // Berachain.
-    pub parent_proposer_pubkey: Hex<'a>,
+object! {
+    /// `T` is a whole transaction, or ignored where only the header is wanted.
+    Block<'a, T> {
+        b"hash" hash: Hex<'a>,
+        b"parentHash" parent_hash: Hex<'a>,
+        b"sha3Uncles" sha3_uncles: Hex<'a>,
+        b"miner" miner: Hex<'a>,
+        b"author" author: Hex<'a>,
+        b"stateRoot" state_root: Hex<'a>,
+        b"transactionsRoot" transactions_root: Hex<'a>,
+        b"receiptsRoot" receipts_root: Hex<'a>,
+        b"logsBloom" logs_bloom: Hex<'a>,
+        b"difficulty" difficulty: Hex<'a>,
+        b"number" number: Hex<'a>,
+        b"gasLimit" gas_limit: Hex<'a>,
+        b"gasUsed" gas_used: Hex<'a>,
+        b"timestamp" timestamp: Hex<'a>,
+        b"extraData" extra_data: Hex<'a>,
+        b"mixHash" mix_hash: Hex<'a>,
+        b"nonce" nonce: Hex<'a>,
+        b"baseFeePerGas" base_fee_per_gas: Hex<'a>,
+        b"withdrawalsRoot" withdrawals_root: Hex<'a>,
+        b"blobGasUsed" blob_gas_used: Hex<'a>,
+        b"excessBlobGas" excess_blob_gas: Hex<'a>,
+        b"parentBeaconBlockRoot" parent_beacon_block_root: Hex<'a>,
+        b"requestsHash" requests_hash: Hex<'a>,
+        b"blockAccessListHash" block_access_list_hash: Hex<'a>,
+        b"slotNumber" slot_number: Hex<'a>,
+        b"transactions" transactions: Option<List<T>>,
+        b"withdrawals" withdrawals: List<Withdrawal<'a>>,
+        // Gnosis before its merge, in Erigon's spelling and in Nethermind's.
+        b"auraStep" aura_step: Hex<'a>,
+        b"auraSeal" aura_seal: Hex<'a>,
+        b"step" step: Hex<'a>,
+        b"signature" signature: Hex<'a>,
+        // Avalanche.
+        b"extDataHash" ext_data_hash: Hex<'a>,
+        b"extDataGasUsed" ext_data_gas_used: Hex<'a>,
+        b"blockGasCost" block_gas_cost: Hex<'a>,
+        b"timestampMilliseconds" timestamp_milliseconds: Hex<'a>,
+        b"minDelayExcess" min_delay_excess: Hex<'a>,
+        b"targetExponent" target_exponent: Hex<'a>,
+        b"minPriceExponent" min_price_exponent: Hex<'a>,
+        b"settledHeight" settled_height: Hex<'a>,
+        b"settledGasUnix" settled_gas_unix: Hex<'a>,
+        b"settledGasNumerator" settled_gas_numerator: Hex<'a>,
+        b"settledExcess" settled_excess: Hex<'a>,
+        // Berachain.
+        b"parentProposerPubkey" parent_proposer_pubkey: Hex<'a>,
+    }
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub struct Withdrawal<'a> {
-    pub index: Hex<'a>,
-    pub validator_index: Hex<'a>,
-    pub address: Hex<'a>,
-    pub amount: Hex<'a>,
+object! {
+    Withdrawal<'a> {
+        b"index" index: Hex<'a>,
+        b"validatorIndex" validator_index: Hex<'a>,
+        b"address" address: Hex<'a>,
+        b"amount" amount: Hex<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub struct Transaction<'a> {
-    pub hash: Hex<'a>,
-    pub r#type: Hex<'a>,
-    pub chain_id: Hex<'a>,
-    pub from: Hex<'a>,
-    pub to: Hex<'a>,
-    pub nonce: Hex<'a>,
-    pub value: Hex<'a>,
-    pub input: Hex<'a>,
-    pub gas: Hex<'a>,
-    pub gas_price: Hex<'a>,
-    pub max_fee_per_gas: Hex<'a>,
-    pub max_priority_fee_per_gas: Hex<'a>,
-    pub max_fee_per_blob_gas: Hex<'a>,
-    pub access_list: List<Access<'a>>,
-    pub blob_versioned_hashes: List<Hex<'a>>,
-    pub authorization_list: List<Authorization<'a>>,
-    pub v: Hex<'a>,
-    pub y_parity: Hex<'a>,
-    pub r: Hex<'a>,
-    pub s: Hex<'a>,
-    // OP Stack.
-    pub source_hash: Hex<'a>,
-    pub mint: Hex<'a>,
-    pub is_system_tx: Hex<'a>,
-    // Mantle.
-    pub eth_value: Hex<'a>,
-    pub eth_tx_value: Hex<'a>,
-    // Celo.
-    pub fee_currency: Hex<'a>,
-    // Scroll.
-    pub queue_index: Hex<'a>,
-    pub sender: Hex<'a>,
-    // Arbitrum.
-    pub request_id: Hex<'a>,
-    pub ticket_id: Hex<'a>,
-    pub refund_to: Hex<'a>,
-    pub max_refund: Hex<'a>,
-    pub submission_fee_refund: Hex<'a>,
-    pub l1_base_fee: Hex<'a>,
-    pub deposit_value: Hex<'a>,
-    pub retry_to: Hex<'a>,
-    pub retry_value: Hex<'a>,
-    pub retry_data: Hex<'a>,
-    pub beneficiary: Hex<'a>,
-    pub max_submission_fee: Hex<'a>,
+object! {
+    Transaction<'a> {
+        b"hash" hash: Hex<'a>,
+        b"type" r#type: Hex<'a>,
+        b"chainId" chain_id: Hex<'a>,
+        b"from" from: Hex<'a>,
+        b"to" to: Hex<'a>,
+        b"nonce" nonce: Hex<'a>,
+        b"value" value: Hex<'a>,
+        b"input" input: Hex<'a>,
+        b"gas" gas: Hex<'a>,
+        b"gasPrice" gas_price: Hex<'a>,
+        b"maxFeePerGas" max_fee_per_gas: Hex<'a>,
+        b"maxPriorityFeePerGas" max_priority_fee_per_gas: Hex<'a>,
+        b"maxFeePerBlobGas" max_fee_per_blob_gas: Hex<'a>,
+        b"accessList" access_list: List<Access<'a>>,
+        b"blobVersionedHashes" blob_versioned_hashes: List<Hex<'a>>,
+        b"authorizationList" authorization_list: List<Authorization<'a>>,
+        b"v" v: Hex<'a>,
+        b"yParity" y_parity: Hex<'a>,
+        b"r" r: Hex<'a>,
+        b"s" s: Hex<'a>,
+        // OP Stack.
+        b"sourceHash" source_hash: Hex<'a>,
+        b"mint" mint: Hex<'a>,
+        b"isSystemTx" is_system_tx: Hex<'a>,
+        // Mantle.
+        b"ethValue" eth_value: Hex<'a>,
+        b"ethTxValue" eth_tx_value: Hex<'a>,
+        // Celo.
+        b"feeCurrency" fee_currency: Hex<'a>,
+        // Scroll.
+        b"queueIndex" queue_index: Hex<'a>,
+        b"sender" sender: Hex<'a>,
+        // Arbitrum.
+        b"requestId" request_id: Hex<'a>,
+        b"ticketId" ticket_id: Hex<'a>,
+        b"refundTo" refund_to: Hex<'a>,
+        b"maxRefund" max_refund: Hex<'a>,
+        b"submissionFeeRefund" submission_fee_refund: Hex<'a>,
+        b"l1BaseFee" l1_base_fee: Hex<'a>,
+        b"depositValue" deposit_value: Hex<'a>,
+        b"retryTo" retry_to: Hex<'a>,
+        b"retryValue" retry_value: Hex<'a>,
+        b"retryData" retry_data: Hex<'a>,
+        b"beneficiary" beneficiary: Hex<'a>,
+        b"maxSubmissionFee" max_submission_fee: Hex<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub struct Access<'a> {
-    pub address: Hex<'a>,
-    pub storage_keys: List<Hex<'a>>,
+object! {
+    Access<'a> {
+        b"address" address: Hex<'a>,
+        b"storageKeys" storage_keys: List<Hex<'a>>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub struct Authorization<'a> {
-    pub chain_id: Hex<'a>,
-    pub address: Hex<'a>,
-    pub nonce: Hex<'a>,
-    pub y_parity: Hex<'a>,
-    pub v: Hex<'a>,
-    pub r: Hex<'a>,
-    pub s: Hex<'a>,
+object! {
+    Authorization<'a> {
+        b"chainId" chain_id: Hex<'a>,
+        b"address" address: Hex<'a>,
+        b"nonce" nonce: Hex<'a>,
+        b"yParity" y_parity: Hex<'a>,
+        b"v" v: Hex<'a>,
+        b"r" r: Hex<'a>,
+        b"s" s: Hex<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub struct Receipt<'a> {
-    pub transaction_hash: Hex<'a>,
-    pub block_hash: Hex<'a>,
-    pub from: Hex<'a>,
-    pub status: Hex<'a>,
-    pub root: Hex<'a>,
-    pub cumulative_gas_used: Hex<'a>,
-    pub gas_used: Hex<'a>,
-    pub effective_gas_price: Hex<'a>,
-    pub contract_address: Hex<'a>,
-    pub logs_bloom: Hex<'a>,
-    pub logs: List<Log<'a>>,
-    pub deposit_nonce: Hex<'a>,
-    pub deposit_receipt_version: Hex<'a>,
-    pub base_fee: Hex<'a>,
-    pub blob_gas_used: Hex<'a>,
-    pub blob_gas_price: Hex<'a>,
-    // Rollups.
-    pub l1_fee: Hex<'a>,
-    pub operator_fee_scalar: Hex<'a>,
-    pub operator_fee_constant: Hex<'a>,
-    pub da_footprint_gas_scalar: Hex<'a>,
+object! {
+    Receipt<'a> {
+        b"transactionHash" transaction_hash: Hex<'a>,
+        b"blockHash" block_hash: Hex<'a>,
+        b"from" from: Hex<'a>,
+        b"status" status: Hex<'a>,
+        b"root" root: Hex<'a>,
+        b"cumulativeGasUsed" cumulative_gas_used: Hex<'a>,
+        b"gasUsed" gas_used: Hex<'a>,
+        b"effectiveGasPrice" effective_gas_price: Hex<'a>,
+        b"contractAddress" contract_address: Hex<'a>,
+        b"logsBloom" logs_bloom: Hex<'a>,
+        b"logs" logs: List<Log<'a>>,
+        b"depositNonce" deposit_nonce: Hex<'a>,
+        b"depositReceiptVersion" deposit_receipt_version: Hex<'a>,
+        b"baseFee" base_fee: Hex<'a>,
+        b"blobGasUsed" blob_gas_used: Hex<'a>,
+        b"blobGasPrice" blob_gas_price: Hex<'a>,
+        // Rollups.
+        b"l1Fee" l1_fee: Hex<'a>,
+        b"operatorFeeScalar" operator_fee_scalar: Hex<'a>,
+        b"operatorFeeConstant" operator_fee_constant: Hex<'a>,
+        b"daFootprintGasScalar" da_footprint_gas_scalar: Hex<'a>,
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct Log<'a> {
-    pub address: Hex<'a>,
-    pub topics: Topics<'a>,
-    pub data: Hex<'a>,
+object! {
+    Log<'a> {
+        b"address" address: Hex<'a>,
+        b"topics" topics: Topics<'a>,
+        b"data" data: Hex<'a>,
+    }
 }
 
 /// A log has at most four topics, so they need no allocation.
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct Topics<'a>(pub Hex<'a>, pub Hex<'a>, pub Hex<'a>, pub Hex<'a>);
+#[derive(Default)]
+pub struct Topics<'a>(pub [Hex<'a>; 4]);
+
+impl<'a> Fill<'a> for Topics<'a> {
+    fn fill(&mut self, json: &mut Json<'a>) -> Result<(), Fault> {
+        let mut topics = self.0.iter_mut();
+        json.array(|json| topics.next().ok_or_else(|| malformed("a log with more than four topics"))?.fill(json))
+    }
+}

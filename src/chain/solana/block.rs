@@ -3,7 +3,6 @@
 use super::continuity::Continuity;
 use super::execution::{Execution, unrecorded};
 use super::header::{Header, HeaderFields};
-use super::json::Json;
 use super::key::{Key, KnownKeys};
 use super::network::Rules;
 use super::rewards::{self, Reward};
@@ -11,6 +10,7 @@ use super::signed::Signed;
 use super::transaction::Transaction;
 use super::{changes, check, wire};
 use crate::chain::Checks;
+use crate::chain::json::Json;
 use crate::model::Height;
 use crate::pool::Fault;
 

@@ -1,8 +1,8 @@
 //! A block's place in the chain. Its hash is that of entries which no reply holds, so it cannot be worked out.
 
-use super::json::Json;
 use super::key::Key;
 use super::wire::required;
+use crate::chain::json::Json;
 use crate::model::{self, BlockHash, Height};
 use crate::pool::{Fault, FaultKind};
 

@@ -15,7 +15,6 @@ mod continuity;
 mod datasets;
 mod execution;
 mod header;
-mod json;
 mod key;
 mod memo;
 mod network;
@@ -144,7 +143,7 @@ fn read_anything(data: &[u8]) {
     }
     for checks in [Checks::default(), Checks::none()] {
         let rules = Arc::new(Rules { checks, has_quorum: true, ..Rules::default() });
-        let read = |json: &mut json::Json| block::Block::read(json, crate::model::MAX_HEIGHT, &rules);
+        let read = |json: &mut super::json::Json| block::Block::read(json, crate::model::MAX_HEIGHT, &rules);
         let Ok(Some(block)) = reply::open(&Reply::ok(data), reply::Commitment::Confirmed, read) else { continue };
         let body = body::Served { block, rules, audit: Arc::default() };
         let _ = [&datasets::BLOCKS, &datasets::TRANSACTIONS].map(|dataset| body.rows(dataset));

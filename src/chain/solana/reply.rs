@@ -1,11 +1,10 @@
 //! Opens a reply to `getBlock`. Its error codes mean other things than they do at EVM providers.
 
-use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::json::Json;
 use super::signed::newer_version;
-use crate::chain::{jsonrpc, malformed};
+use crate::chain::json::Json;
+use crate::chain::jsonrpc;
 use crate::pool::{Fault, FaultKind, Reply};
 
 const CLEANED_UP: i64 = -32001;
@@ -35,33 +34,16 @@ struct RpcError {
     message: String,
 }
 
-/// `None` if the reply is null or an error, even beside a result.
-fn result<T>(reply: &Reply, read: impl Fn(&mut Json) -> Result<T, Fault>) -> Result<Option<T>, Fault> {
-    if reply.status != 200 || jsonrpc::opens_as_error(&reply.body) {
-        return Ok(None);
-    }
-    let (mut result, mut has_error) = (None, false);
-    Json::new(&reply.body).object(|json, name| {
-        match name {
-            b"result" => result = json.nullable(&read)?,
-            b"error" => has_error = json.nullable(Json::skip)?.is_some(),
-            _ => json.skip()?,
-        }
-        Ok(())
-    })?;
-    Ok(result.filter(|_| !has_error))
-}
-
 /// `None` if the node says that the slot is empty, which it also says of a block that it has lost.
 pub fn open<T>(
     reply: &Reply,
     commitment: Commitment,
     read: impl Fn(&mut Json) -> Result<T, Fault>,
 ) -> Result<Option<T>, Fault> {
-    if let Some(found) = result(reply, read)? {
+    if let Some(found) = jsonrpc::walk_result(reply, read)? {
         return Ok(Some(found));
     }
-    let fault = jsonrpc::result::<IgnoredAny>(reply).err().unwrap_or_else(|| malformed("it holds no block"));
+    let fault = jsonrpc::why_no_result(reply);
     let Ok(Refusal { error: RpcError { code, message } }) = serde_json::from_slice(&reply.body) else {
         return Err(fault);
     };

@@ -1,11 +1,11 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
-use super::json::Json;
 use super::reply::{self, Commitment};
 use super::signed::Signed;
 use super::*;
 use crate::chain::corpus;
+use crate::chain::json::Json;
 use crate::pool::{FaultKind, Reply};
 
 /// Of the legacy form, with these counts of signatures, signers and keys, and one instruction with so much data.

@@ -3,8 +3,8 @@
 use base64::Engine;
 use serde::Deserialize;
 
-use super::json::Json;
 use super::signed::{MOST_KEYS, NEWEST_VERSION, newer_version};
+use crate::chain::json::Json;
 use crate::chain::malformed;
 use crate::pool::Fault;
 

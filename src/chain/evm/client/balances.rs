@@ -44,7 +44,7 @@ fn parsed<'a, T: serde::Deserialize<'a>>(result: Result<&'a RawValue, Fault>) ->
 /// What a call of `balanceOf` has returned. Where there is no contract, that is nothing.
 fn returned(returned: Hex) -> Result<Balance, Fault> {
     let word = match returned.digits()? {
-        "" => return Ok(Balance { is_void: true, ..Balance::unproved(U256::ZERO) }),
+        [] => return Ok(Balance { is_void: true, ..Balance::unproved(U256::ZERO) }),
         digits => digits.get(..64).ok_or_else(|| FaultKind::Unprovable.because("its balanceOf gives no number"))?,
     };
     Hex::Digits(word).amount().map(Balance::unproved)
@@ -104,7 +104,7 @@ impl Client {
         let Some(held) = held.filter(|_| is_provable).cloned() else { return Ok(None) };
         let rules = self.rules.clone();
         let check = move |reply: &Reply| {
-            let header = Header::verified(&jsonrpc::result::<WireHeader>(reply)?, &rules)?;
+            let header = Header::verified(&jsonrpc::filled::<WireHeader>(reply)?, &rules)?;
             match block_hash(header.hash) == held {
                 true => Ok(header.state_root.filter(|root| !root.is_zero())),
                 false => {

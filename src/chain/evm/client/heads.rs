@@ -1,6 +1,5 @@
 //! How far an endpoint has come: its head, by a call or a notice, and its final block.
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
@@ -10,6 +9,8 @@ use crate::chain::evm::header::{Header, block_hash};
 use crate::chain::evm::hex::Hex;
 use crate::chain::evm::rules::Rules;
 use crate::chain::evm::wire;
+use crate::chain::fill::{Fill, object};
+use crate::chain::json::Json;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::{checked_height, confirmed_height, list};
 use crate::model::ChainHead;
@@ -21,18 +22,18 @@ const FINALITY_LEAD: u64 = 64;
 /// A block whose transactions are passed over.
 pub type WireHeader<'a> = wire::Block<'a, IgnoredAny>;
 
-/// A message of the `newHeads` subscription.
-#[derive(Deserialize)]
-struct Notice<'a> {
-    #[serde(borrow)]
-    params: NewHead<'a>,
+object! {
+    /// A message of the `newHeads` subscription.
+    Notice<'a> {
+        b"params" params: NewHead<'a>,
+    }
 }
 
-/// The parameters of such a message.
-#[derive(Deserialize)]
-struct NewHead<'a> {
-    #[serde(borrow)]
-    result: WireHeader<'a>,
+object! {
+    /// The parameters of such a message.
+    NewHead<'a> {
+        b"result" result: WireHeader<'a>,
+    }
 }
 
 /// `tag` may be a height.
@@ -42,7 +43,7 @@ pub fn header_at(tag: &str) -> Request {
 
 /// The header at a tag or a height, on the node's word.
 pub async fn tagged(pool: &Pool, tag: &str, route: Route) -> Result<Header, Fault> {
-    Ok(pool.call(route, header_at(tag), |reply| Header::read(&jsonrpc::result::<WireHeader>(reply)?)).await?.value)
+    Ok(pool.call(route, header_at(tag), |reply| Header::read(&jsonrpc::filled::<WireHeader>(reply)?)).await?.value)
 }
 
 fn chain_head_of(block: &WireHeader, rules: &Rules) -> Result<ChainHead, Fault> {
@@ -54,7 +55,7 @@ fn chain_head_of(block: &WireHeader, rules: &Rules) -> Result<ChainHead, Fault> 
 /// Some providers leave fields out of a notice, and where no hash can be checked its own may not be the block's.
 pub fn noticed(notice: &[u8], rules: &Rules) -> Option<ChainHead> {
     list::allow_for(notice.len());
-    let notice: Notice = serde_json::from_slice(notice).ok()?;
+    let notice = Notice::read(&mut Json::new(notice)).ok()?;
     chain_head_of(&notice.params.result, rules).ok().filter(|chain_head| chain_head.is_height_proved)
 }
 
@@ -63,7 +64,7 @@ impl Client {
     pub(super) async fn latest(&self, endpoint: EndpointId) -> Result<ChainHead, Fault> {
         let route = Route::probe(endpoint);
         let rules = self.rules.clone();
-        let check = move |reply: &Reply| chain_head_of(&jsonrpc::result(reply)?, &rules);
+        let check = move |reply: &Reply| chain_head_of(&jsonrpc::filled(reply)?, &rules);
         match self.pool.call(route, header_at("latest"), check).await {
             // One unreadable block at the head is no outage.
             Err(fault) if matches!(fault.kind, FaultKind::Absent | FaultKind::Unknown) => {
@@ -88,7 +89,7 @@ impl Client {
         let ChainHead { head, is_height_proved, .. } = chain_head;
         let rules = self.rules.clone();
         let check = move |reply: &Reply| {
-            let block = jsonrpc::result::<WireHeader>(reply)?;
+            let block = jsonrpc::filled::<WireHeader>(reply)?;
             let Header { number, hash, .. } = Header::read(&block)?;
             // A genesis block is written by hand, and need not be of the form that the later ones have.
             if is_height_proved && number > 0 {

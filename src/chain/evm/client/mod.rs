@@ -67,7 +67,7 @@ impl Client {
     async fn bare_block(&self, height: Height, route: Route) -> Result<Answer<Block>, Fault> {
         let rules = self.rules.clone();
         let check = move |reply: &Reply| {
-            let block = Block::verified(&jsonrpc::result(reply)?, &rules)?;
+            let block = Block::verified(&jsonrpc::filled(reply)?, &rules)?;
             expect_height(height, block.header.number).map(|()| block)
         };
         let mut answer =
@@ -110,7 +110,7 @@ impl Chain for Client {
             if rules.profile.has_null_rounds && is_null_round(reply) {
                 return Ok(None);
             }
-            let header = Header::verified(&jsonrpc::result::<WireHeader>(reply)?, &rules)?;
+            let header = Header::verified(&jsonrpc::filled::<WireHeader>(reply)?, &rules)?;
             expect_height(height, header.number).map(|()| Some(header.summary()))
         };
         match self.pool.call(route, header_at(&quantity(height)), check).await? {

@@ -66,7 +66,11 @@ impl Client {
             }
             block.supply_raw(*index, &raw);
         }
-        if opaque.is_empty() { Ok(()) } else { block.check_root(&self.rules).map_err(|f| self.pool.blame(source, f)) }
+        if opaque.is_empty() {
+            Ok(())
+        } else {
+            block.check_transactions(&self.rules).map_err(|f| self.pool.blame(source, f))
+        }
     }
 
     /// `None` if the nodes answer, but not with the bytes.

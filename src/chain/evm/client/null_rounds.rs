@@ -11,7 +11,7 @@ use crate::pool::{EndpointId, Fault, FaultKind, Reply, Route};
 
 /// Lotus has given this error several codes, but always these words.
 pub fn is_null_round(reply: &Reply) -> bool {
-    jsonrpc::result::<WireHeader>(reply).is_err_and(|fault| fault.message.contains("was a null round"))
+    jsonrpc::filled::<WireHeader>(reply).is_err_and(|fault| fault.message.contains("was a null round"))
 }
 
 impl Client {
@@ -22,7 +22,7 @@ impl Client {
         }
         let check = |reply: &Reply| match is_null_round(reply) {
             true => Ok(true),
-            false => jsonrpc::result::<WireHeader>(reply).map(|_| false),
+            false => jsonrpc::filled::<WireHeader>(reply).map(|_| false),
         };
         let answer = self.pool.call(route, header_at(&quantity(height)), check).await?;
         Ok(answer.value.then_some(answer.endpoint))
@@ -34,7 +34,7 @@ impl Client {
             return Ok(header);
         }
         let (height, parent) = (header.height, header.parent.clone());
-        let check = move |reply: &Reply| match Header::read(&jsonrpc::result::<WireHeader>(reply)?)? {
+        let check = move |reply: &Reply| match Header::read(&jsonrpc::filled::<WireHeader>(reply)?)? {
             found if block_hash(found.hash) == parent && found.number < height => Ok(found.number),
             _ => Err(FaultKind::False.because(format!("sent another block for the parent of block {height}"))),
         };

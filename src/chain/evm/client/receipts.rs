@@ -11,9 +11,10 @@ use serde_json::value::RawValue;
 use super::{Client, quantity};
 use crate::chain::evm::block::Block;
 use crate::chain::evm::receipts::Receipts;
+use crate::chain::fill::Fill;
+use crate::chain::json::Json;
 use crate::chain::jsonrpc::{self, request};
 use crate::chain::list::{self, List};
-use crate::chain::malformed;
 use crate::pool::{Answer, EndpointId, Fault, FaultKind, Reply, Request, Route};
 
 const BY_HASH: &str = "eth_getBlockReceipts";
@@ -51,7 +52,7 @@ impl Client {
     pub(super) async fn all_at_once(&self, block: &Arc<Block>, route: Route) -> Result<Receipts, Fault> {
         let ask = |method, which: String, route: Route| {
             let (block, rules) = (block.clone(), self.rules.clone());
-            let check = move |reply: &Reply| Receipts::verified(&jsonrpc::result::<List<_>>(reply)?, &block, &rules);
+            let check = move |reply: &Reply| Receipts::verified(&jsonrpc::filled::<List<_>>(reply)?, &block, &rules);
             self.pool.call(route.with_substitute(), Request { method, ..request(BY_HASH, json!([which])) }, check)
         };
         let fault = match ask(BY_HASH, block.header.hash.to_string(), route).await {
@@ -88,8 +89,9 @@ impl Client {
         let (block, rules) = (block.clone(), self.rules.clone());
         let verify = move || {
             list::allow_for(found.iter().flatten().map(|raw| raw.get().len()).sum());
-            let parsed: Result<Vec<_>, _> = found.iter().flatten().map(|raw| serde_json::from_str(raw.get())).collect();
-            Receipts::verified(&parsed.map_err(malformed)?, &block, &rules)
+            let parsed: Result<Vec<_>, _> =
+                found.iter().flatten().map(|raw| Fill::read(&mut Json::new(raw.get().as_bytes()))).collect();
+            Receipts::verified(&parsed?, &block, &rules)
         };
         let receipts = self.pool.runtime().compute(verify).await.map_err(|fault| self.pool.blame(endpoint, fault))?;
         [BY_HASH, BY_NUMBER].into_iter().for_each(|method| self.pool.avoid(endpoint, method));

@@ -8,8 +8,8 @@ use super::*;
 
 fn executed(block: &Value, receipts: &Value, id: &str) -> Executed {
     let rules = Arc::new(rules(id, Checks::none()));
-    let block = Block::verified(&jsonrpc::result(&reply(block)).unwrap(), &rules).unwrap();
-    let receipts = Receipts::verified(&jsonrpc::result::<List<_>>(&reply(receipts)).unwrap(), &block, &rules).unwrap();
+    let block = Block::verified(&jsonrpc::filled(&reply(block)).unwrap(), &rules).unwrap();
+    let receipts = Receipts::verified(&jsonrpc::filled::<List<_>>(&reply(receipts)).unwrap(), &block, &rules).unwrap();
     Executed::new(rules, Arc::new(block), Arc::new(receipts), Traces::default())
 }
 
@@ -30,7 +30,7 @@ async fn a_fee_counts_blobs_layer_1_and_the_operator() {
     ] {
         let mut tx = Arc::into_inner(executed(&block, &receipts, "1337").block).unwrap().transactions.remove(0);
         tx.kind = kind;
-        let surcharge = fees::surcharge(&jsonrpc::result(&reply(receipt)).unwrap(), &tx, 21_000, dialect);
+        let surcharge = fees::surcharge(&jsonrpc::filled(&reply(receipt)).unwrap(), &tx, 21_000, dialect);
         assert_eq!(surcharge.unwrap(), U256::from(expected), "{} {receipt}", dialect.name);
     }
 }

@@ -40,8 +40,8 @@ fn transfers(parts: &[Value; 3], id: &str, checks: Checks) -> Result<Vec<Transfe
 
 fn selected([block, receipts, traces]: &[Value; 3], rules: Rules, select: Select) -> Result<Vec<Transfer>, Fault> {
     let rules = Arc::new(rules);
-    let block = Block::verified(&jsonrpc::result(&reply(block))?, &rules)?;
-    let receipts = Receipts::verified(&jsonrpc::result::<List<_>>(&reply(receipts))?, &block, &rules)?;
+    let block = Block::verified(&jsonrpc::filled(&reply(block))?, &rules)?;
+    let receipts = Receipts::verified(&jsonrpc::filled::<List<_>>(&reply(receipts))?, &block, &rules)?;
     let traces = Traces::from_calls(&jsonrpc::deep_result::<List<_>>(&reply(traces))?, &block, &receipts)?;
     Ok(Executed::new(rules, Arc::new(block), Arc::new(receipts), traces).movements(select)?.transfers)
 }
@@ -200,7 +200,7 @@ fn traces_may_nest_as_deep_as_the_evm_and_no_deeper() {
     assert!(parse(1025).is_ok());
     assert!(parse(100_000).unwrap_err().message.contains("nest more than"));
     let flood = Reply::ok(format!(r#"{{"result":[{}{{}}]}}"#, "{},".repeat(100_000)));
-    assert!(jsonrpc::result::<List<wire::Receipt>>(&flood).err().unwrap().message.contains("too many"));
+    assert!(jsonrpc::filled::<List<wire::Receipt>>(&flood).err().unwrap().message.contains("too many"));
 }
 
 #[tokio::test]
@@ -238,7 +238,7 @@ fn recorded_blocks_without_receipts_give_their_hash_and_roots() {
         let rules = rules(id, Checks::default());
         let reply =
             Reply::ok(format!(r#"{{"result":{}}}"#, corpus::unzipped(&format!("evm/{case}/block.json")).unwrap()));
-        let mut block = Block::verified(&jsonrpc::result(&reply).unwrap(), &rules).expect(&case);
+        let mut block = Block::verified(&jsonrpc::filled(&reply).unwrap(), &rules).expect(&case);
         for mut tx in std::mem::take(&mut block.transactions) {
             block.check_sender(&tx, &rules).expect(&case);
             if tx.role == layout::Role::Signed {

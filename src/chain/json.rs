@@ -5,8 +5,9 @@ use std::borrow::Cow;
 
 use memchr::{memchr, memchr_iter, memchr2, memchr3};
 use serde::Deserialize;
+use wide::u8x32;
 
-use crate::chain::malformed;
+use super::malformed;
 use crate::pool::Fault;
 
 /// What is left of a reply. Each method takes one value.
@@ -17,19 +18,38 @@ fn expected(what: &str) -> Fault {
     malformed(format_args!("its JSON lacks {what}"))
 }
 
+/// The place of the first quote or backslash. Most strings are so short that a call of the library would double their cost.
+#[inline(always)]
+fn next_mark(text: &[u8]) -> Option<usize> {
+    const LONGEST_HASH: usize = 96;
+    let Some((start, rest)) = text.split_first_chunk::<LONGEST_HASH>() else { return memchr2(b'"', b'\\', text) };
+    for (number, bytes) in start.as_chunks().0.iter().enumerate() {
+        let bytes = u8x32::from_array(*bytes);
+        let marks = (bytes.simd_eq(u8x32::splat(b'"')) | bytes.simd_eq(u8x32::splat(b'\\'))).to_bitmask();
+        if marks != 0 {
+            return Some(32 * number + marks.trailing_zeros() as usize);
+        }
+    }
+    Some(LONGEST_HASH + memchr2(b'"', b'\\', rest)?)
+}
+
 impl<'a> Json<'a> {
     pub fn new(reply: &'a [u8]) -> Self {
         Self(reply)
     }
 
     /// Takes any white space, and then this text if it comes next.
-    #[inline]
+    #[inline(always)]
     pub fn takes(&mut self, text: &[u8]) -> bool {
-        self.0 = self.0.trim_ascii_start();
-        self.0.strip_prefix(text).map(|rest| self.0 = rest).is_some()
+        // Few nodes send any white space.
+        let Some(rest) = self.0.strip_prefix(text).or_else(|| self.0.trim_ascii_start().strip_prefix(text)) else {
+            return false;
+        };
+        self.0 = rest;
+        true
     }
 
-    #[inline]
+    #[inline(always)]
     fn expect(&mut self, mark: &str) -> Result<(), Fault> {
         if self.takes(mark.as_bytes()) { Ok(()) } else { Err(expected(mark)) }
     }
@@ -75,11 +95,17 @@ impl<'a> Json<'a> {
     }
 
     /// A string that needs no escapes, such as a key. Any that it has are left in.
-    #[inline]
+    #[inline(always)]
     pub fn word(&mut self) -> Result<&'a [u8], Fault> {
         self.expect("\"")?;
+        self.rest_of_word()
+    }
+
+    /// The same, once its opening quote has been taken.
+    #[inline(always)]
+    pub fn rest_of_word(&mut self) -> Result<&'a [u8], Fault> {
         let mut length = 0;
-        while let Some(plain) = self.0.get(length..).and_then(|rest| memchr2(b'"', b'\\', rest)) {
+        while let Some(plain) = self.0.get(length..).and_then(next_mark) {
             length += plain;
             if let (word, [b'"', rest @ ..]) = self.0.split_at(length) {
                 self.0 = rest;
@@ -177,7 +203,7 @@ mod tests {
     use super::*;
 
     fn any_json() -> impl Strategy<Value = Value> {
-        let text = || r#"[a"\\/\n,:\[\]{} é]{0,6}"#;
+        let text = || r#"(a{25,100})?[a"\\/\n,:\[\]{} é]{0,6}"#;
         let leaf = prop_oneof![
             Just(Value::Null),
             any::<u64>().prop_map_into(),
