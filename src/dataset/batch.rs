@@ -95,6 +95,11 @@ impl Column {
         }
     }
 
+    /// The length of its bytes or texts together.
+    pub fn data_bytes(&self) -> usize {
+        if let Values::Bytes { data, .. } = &self.values { data.len() } else { 0 }
+    }
+
     /// An amount comes back as its digits.
     pub fn get(&self, row: usize) -> Cell<'_> {
         match &self.values {

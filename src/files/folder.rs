@@ -92,6 +92,12 @@ impl ObjectStore for Folder {
         draft.with_context(|| format!("cannot write in {}", self.root.display()))
     }
 
+    /// This has the disk start on it, so that the sync at its end finds little left to do.
+    #[cfg(target_os = "linux")]
+    fn grown(&self, draft: &NamedTempFile) {
+        let _ = rustix::fs::fadvise(draft, 0, None, rustix::fs::Advice::DontNeed);
+    }
+
     async fn publish(&self, name: &str, draft: NamedTempFile) -> Result<()> {
         let path = self.root.join(name);
         let publish = move || {

@@ -72,6 +72,9 @@ pub trait ObjectStore: Send + Sync {
     /// A file that no reader sees, and that is removed when it is dropped.
     fn draft(&self) -> Result<NamedTempFile>;
 
+    /// Is told that a draft has grown. It must not wait.
+    fn grown(&self, _draft: &NamedTempFile) {}
+
     /// Makes a draft appear under a name, unless that is taken.
     async fn publish(&self, name: &str, draft: NamedTempFile) -> Result<()>;
 

@@ -71,11 +71,11 @@ impl Partition {
         self.drafts.par_iter_mut().try_for_each(|draft| {
             let inside = blocks.iter().filter(|block| draft.heights.contains(&block.header.height));
             let batches: Vec<_> = inside.map(|block| &block.rows[draft.index]).filter(|rows| rows.rows() > 0).collect();
-            if batches.is_empty() {
-                Ok(())
-            } else {
-                draft.encoder.write(&batches).with_context(|| cannot_write(&draft.name))
+            if !batches.is_empty() {
+                draft.encoder.write(&batches).with_context(|| cannot_write(&draft.name))?;
+                self.archive.objects.grown(&draft.file);
             }
+            Ok(())
         })
     }
 

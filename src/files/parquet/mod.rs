@@ -1,13 +1,13 @@
 //! Parquet, written column by column.
 
+mod strings;
+
 use std::fs::File;
 use std::sync::Arc;
 
 use anyhow::Result;
-use bytes::Bytes;
 use parquet::basic::{Compression, LogicalType, Repetition, TimeUnit, Type as Physical, ZstdLevel};
 use parquet::column::writer::ColumnWriter;
-use parquet::data_type::ByteArray;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::{ColumnPath, Type as Schema};
@@ -41,6 +41,7 @@ impl Parquet {
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
             .set_dictionary_enabled(false)
+            .set_offset_index_disabled(true)
             .set_data_page_row_count_limit(usize::MAX)
             .set_statistics_enabled(EnabledStatistics::None);
         for (name, kind) in dataset.columns {
@@ -54,7 +55,7 @@ impl Parquet {
     }
 }
 
-fn write_column(writer: &mut ColumnWriter, Column { present, values }: &Column) -> Result<()> {
+fn write_numbers(writer: &mut ColumnWriter, Column { present, values }: &Column) -> Result<()> {
     let levels: Vec<i16> = present.iter().map(|present| i16::from(*present)).collect();
     let rows = || (0..present.len()).filter(|row| present[*row]);
     match (writer, values) {
@@ -64,11 +65,6 @@ fn write_column(writer: &mut ColumnWriter, Column { present, values }: &Column) 
         (ColumnWriter::BoolColumnWriter(writer), Values::Numbers(flags)) => {
             writer.write_batch(&rows().map(|row| flags[row] != 0).collect::<Vec<_>>(), Some(&levels), None)?
         }
-        (ColumnWriter::ByteArrayColumnWriter(writer), Values::Bytes { data, ends }) => {
-            let data = Bytes::copy_from_slice(data);
-            let value = |row: usize| ByteArray::from(data.slice(row.checked_sub(1).map_or(0, |i| ends[i])..ends[row]));
-            writer.write_batch(&rows().map(value).collect::<Vec<_>>(), Some(&levels), None)?
-        }
         _ => unreachable!("the schema and the batch come from one dataset"),
     };
     Ok(())
@@ -76,12 +72,17 @@ fn write_column(writer: &mut ColumnWriter, Column { present, values }: &Column) 
 
 impl Encoder for Parquet {
     fn write(&mut self, batches: &[&Batch]) -> Result<()> {
+        let descriptors = self.0.schema_descr().columns().to_vec();
         let mut group = self.0.next_row_group()?;
-        let mut index = 0;
-        while let Some(mut column) = group.next_column()? {
-            batches.iter().try_for_each(|batch| write_column(column.untyped(), &batch.columns[index]))?;
-            column.close()?;
-            index += 1;
+        for (index, descriptor) in descriptors.into_iter().enumerate() {
+            let parts: Vec<_> = batches.iter().map(|batch| &batch.columns[index]).collect();
+            if descriptor.physical_type() == Physical::BYTE_ARRAY {
+                let strings::Chunk { bytes, summary } = strings::chunk(descriptor, &parts)?;
+                group.append_column(&bytes, summary)?;
+            } else if let Some(mut column) = group.next_column()? {
+                parts.into_iter().try_for_each(|part| write_numbers(column.untyped(), part))?;
+                column.close()?;
+            }
         }
         group.close()?;
         Ok(())
