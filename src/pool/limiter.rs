@@ -60,6 +60,7 @@ pub struct Limiter {
     /// A refusal comes back at once. Its place stays taken for a round trip, or the next call would spin on it.
     cooling: VecDeque<Cooldown>,
     next_start: Instant,
+    served_at: Option<Instant>,
     latency: Duration,
     unloaded_latency: Option<Duration>,
     /// The mean number of calls that the node was really serving.
@@ -81,6 +82,7 @@ impl Limiter {
             in_flight: 0,
             cooling: VecDeque::new(),
             next_start: now,
+            served_at: None,
             latency: Duration::ZERO,
             unloaded_latency: None,
             served_at_once: 0.0,
@@ -131,7 +133,8 @@ impl Limiter {
     pub fn has_room(&mut self, calls: u32, may_use_reserve: bool, now: Instant) -> bool {
         self.cooling.retain(|cooldown| cooldown.until > now);
         let taken = self.in_flight + self.cooling.iter().map(|cooldown| cooldown.calls).sum::<u32>();
-        let limit = (self.limit + if may_use_reserve { RESERVE } else { 0.0 }).min(self.cap());
+        let is_stuck = self.reserve_opens().is_none_or(|at| at <= now);
+        let limit = (self.limit + if may_use_reserve && is_stuck { RESERVE } else { 0.0 }).min(self.cap());
         let fits = taken == 0 || f64::from(taken + calls) <= limit;
         self.round.limit_reached |= !fits;
         fits && self.next_start <= now
@@ -139,7 +142,13 @@ impl Limiter {
 
     /// When room may appear without any call ending.
     pub fn next_change(&self, now: Instant) -> Option<Instant> {
-        self.cooling.iter().map(|cooldown| cooldown.until).chain([self.next_start]).filter(|at| *at > now).min()
+        let cooled = self.cooling.iter().map(|cooldown| cooldown.until);
+        cooled.chain([self.next_start]).chain(self.reserve_opens()).filter(|at| *at > now).min()
+    }
+
+    /// While calls are being answered a place comes free soon, and one beyond the limit would likely be refused.
+    fn reserve_opens(&self) -> Option<Instant> {
+        self.served_at.map(|at| at + self.latency)
     }
 
     /// Takes places, which [`Self::end`] must give back.
@@ -162,6 +171,7 @@ impl Limiter {
     /// Counts calls that were answered after `took`. It frees no place.
     pub fn served(&mut self, calls: u32, took: Duration, now: Instant) {
         self.latency = if self.latency.is_zero() { took } else { (self.latency * 15 + took) / 16 };
+        self.served_at = Some(now);
         self.refusals_in_a_row = 0;
         self.round.served += calls;
         self.round.busy += took * calls;
@@ -193,7 +203,7 @@ impl Limiter {
         let refused_share = f64::from(round.refused) / f64::from(round.refused + round.served);
         if round.refused > 0 {
             self.calm_rounds = Some(0);
-            self.set_limit((self.limit * (1.0 - refused_share.min(0.3))).max(self.served_at_once.min(self.limit)));
+            self.lower_limit((self.limit * (1.0 - refused_share.min(0.3))).max(self.served_at_once.min(self.limit)));
         }
         let Some(quickest) = round.quickest else { return };
         match self.load(quickest, weight) {
@@ -203,6 +213,16 @@ impl Limiter {
             }
             Load::Light if round.limit_reached && refused_share < 0.05 => self.raise_limit(),
             Load::Light | Load::Slowing => {}
+        }
+    }
+
+    /// The places that it takes away are those that were refused, so as many need cool no longer.
+    fn lower_limit(&mut self, limit: f64) {
+        let before = self.limit();
+        self.set_limit(limit);
+        let mut taken_away = before - self.limit();
+        while let Some(cooldown) = self.cooling.pop_back_if(|cooldown| cooldown.calls <= taken_away) {
+            taken_away -= cooldown.calls;
         }
     }
 

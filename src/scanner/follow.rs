@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::future::join;
 use tokio::time::{Instant, sleep_until};
 
 use super::Heads;
@@ -104,10 +105,25 @@ impl Follower<'_> {
         };
         let has_moved = self.last.as_ref().is_some_and(|last| told.head > last.head);
         self.is_noticed = matches!(cue, Cue::Notice(_)) || (self.is_noticed && !has_moved);
-        let believed = heads.believed(endpoint, told, self.last.as_ref()).await?;
-        self.last = Some(self.with_finality(believed, matches!(cue, Cue::Urged)).await);
+        self.last = Some(match self.last.clone() {
+            Some(last) => {
+                let believed = heads.believed(endpoint, told, Some(&last)).await?;
+                self.with_finality(believed, matches!(cue, Cue::Urged)).await
+            }
+            None => self.first_belief(told).await?,
+        });
         heads.report(endpoint, self.last.clone(), self.looked_at);
         Ok(())
+    }
+
+    /// Every start waits for this, so the final block is asked for while the head is being borne out.
+    async fn first_belief(&mut self, told: ChainHead) -> Result<ChainHead, Fault> {
+        let believing = self.heads.believed(self.endpoint, told.clone(), None);
+        let (believed, with_finality) = join(believing, self.with_finality(told.clone(), false)).await;
+        Ok(match believed? {
+            believed if believed.head == told.head => with_finality,
+            lower => self.with_finality(lower, false).await,
+        })
     }
 
     /// Asks for the final block if that is due, and otherwise carries over the last one, cut to the head.
