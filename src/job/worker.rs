@@ -19,6 +19,7 @@ use crate::signal::Signal;
 use crate::status::Report;
 use crate::store::{Heartbeat, HeartbeatReply};
 
+const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const HEARTBEATS_IN_A_LEASE: u32 = 6;
 const PATIENCE_TO_LEAVE: Duration = Duration::from_secs(2);
@@ -100,7 +101,8 @@ impl Worker {
     }
 
     async fn work(&self, job: &Arc<impl Job>, on_halt: OnHalt) -> Result<End> {
-        let mut tasks = Tasks::default();
+        let longest_pause = (self.member.lease_timeout / HEARTBEATS_IN_A_LEASE).min(LONGEST_PAUSE);
+        let (mut tasks, mut idle_pause) = (Tasks::default(), longest_pause);
         loop {
             tasks.reap()?;
             let mut reply = self.send_heartbeat(&**job, &tasks).await?;
@@ -118,11 +120,14 @@ impl Worker {
             if is_complete && !job.awaits_commit() {
                 return Ok(End::Complete);
             }
+            // One that has just run out of work looks again soon, since the others are about to end the job.
+            let pause = if tasks.running.is_empty() { idle_pause } else { longest_pause };
+            idle_pause = if tasks.running.is_empty() { longest_pause.min(2 * pause) } else { SHORTEST_PAUSE };
             tokio::select! {
                 biased;
                 Some(ended) = tasks.set.join_next() => outcome(ended)?,
                 () = self.wake.notified() => {}
-                () = sleep((self.member.lease_timeout / HEARTBEATS_IN_A_LEASE).min(LONGEST_PAUSE)) => {}
+                () = sleep(pause) => {}
             }
         }
     }
