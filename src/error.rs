@@ -22,6 +22,19 @@ pub enum BadInput {
     NoFinality { cause: Option<String> },
     #[error("{chain} has no dataset {name:?}; it has {}", .offered.join(", "))]
     UnknownDataset { chain: String, name: String, offered: Vec<&'static str> },
+    #[error("the contracts of {chain} have no ABI of Solidity's")]
+    NothingToDecode { chain: String },
+    #[error(
+        "the store's table {table} holds another event of that name; use a store of its own, or run `DROP TABLE \
+         {table}; DELETE FROM datasets WHERE name = '{table}'` and rescan"
+    )]
+    TableDiffers { table: String },
+    #[error("that time may lie among the blocks below {first}, which no endpoint gives")]
+    TimeNotHeld { first: Height },
+    #[error("the chain has not passed that time yet: its latest block is {head}")]
+    TimeNotReached { head: Height },
+    #[error("no block lies in that range")]
+    NoBlockInRange,
     #[error("{chain} has no coins to seed")]
     NothingToSeed { chain: String },
     #[error("the mempool of {chain} cannot be followed")]

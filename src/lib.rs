@@ -1,6 +1,7 @@
 //! chaintap is a program. Its interface is the command line, the config file, the HTTP API, the tables and the files;
 //! these modules are internal. `ARCHITECTURE.md` is the map.
 
+mod abi;
 mod api;
 mod backlog;
 mod books;
@@ -33,6 +34,7 @@ mod statement;
 mod status;
 mod store;
 mod terminal;
+mod textfile;
 mod watch;
 
 #[doc(hidden)]

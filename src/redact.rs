@@ -61,6 +61,12 @@ pub fn without_urls(text: &str) -> String {
     text.split_inclusive(char::is_whitespace).map(mask).collect()
 }
 
+/// A parser quotes a text of the wrong type, as in `invalid type: string "…", expected u64`.
+pub fn without_values(message: &str) -> String {
+    let parts = message.split_once("string \"").and_then(|(before, rest)| Some((before, rest.rsplit_once('"')?.1)));
+    excerpt(&without_urls(&parts.map_or(message.to_owned(), |(before, after)| format!("{before}a text{after}"))))
+}
+
 /// One line of bounded length.
 pub fn excerpt(text: &str) -> String {
     cut(text, LONGEST_EXCERPT)

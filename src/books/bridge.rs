@@ -9,7 +9,7 @@ use anyhow::Result;
 
 use super::ledger::Subject;
 use super::{Books, in_time};
-use crate::extract::Extraction;
+use crate::extract::{Extraction, Selection};
 use crate::model::{BlockHash, Height, Heights, Holding, HoldingId, Link, Net, describe};
 use crate::scanner::{Reading, Scanner};
 use crate::settle::{Claimant, Entries, Entry};
@@ -41,7 +41,8 @@ impl<'a> Bridge<'a> {
     /// It makes no call until it is asked to reach a block.
     pub fn new(books: &'a Books) -> Self {
         let filter = Arc::<AddressFilter>::default();
-        let extraction = Extraction { chain: books.chain.clone(), watch: Some(filter.clone()), datasets: Vec::new() };
+        let extraction =
+            Extraction { chain: books.chain.clone(), watch: Some(filter.clone()), selection: Selection::default() };
         Self { books, scanner: Scanner::new(books.heads.clone(), extraction), filter, blocks: BTreeMap::new() }
     }
 

@@ -49,6 +49,7 @@ pub use self::spelling::{
 pub use self::state::{Dependent, Past, Seed, Seeder};
 use self::traces::{Tracer, traces_finding};
 use self::warnings::Warnings;
+use crate::abi;
 use crate::dataset::Dataset;
 use crate::mention::Setting;
 use crate::model::{Address, ChainHead, Denomination, Header, Height, Identity, Warning};
@@ -116,6 +117,11 @@ pub trait Family: Sync {
     /// Makes an asset's name from a row of the assets file.
     fn asset(&self, contract: &str, symbol: &str) -> Result<String, String>;
 
+    /// `None` unless its contracts' logs are of Solidity's ABI. Its dataset `logs` then ends in four topics and the data.
+    fn abi_addresses(&self) -> Option<abi::Addresses> {
+        None
+    }
+
     /// Runs its parsers on arbitrary bytes, which must neither panic nor take much memory.
     #[cfg(any(test, fuzzing))]
     fn read_anything(&self, data: &[u8]);
@@ -144,6 +150,11 @@ pub trait Chain: Send + Sync {
     /// Where to look for a block above a height that an endpoint calls empty. It is a hint, and proves nothing.
     async fn next_height(&self, height: Height, _route: Route) -> Option<Height> {
         Some(height + 1)
+    }
+
+    /// Within how many blocks a later one may have an earlier time.
+    fn time_disorder(&self) -> u64 {
+        0
     }
 
     /// Adds the final block, where that takes a call of its own.

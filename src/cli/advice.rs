@@ -1,5 +1,6 @@
 //! The one place that knows how a user writes a setting, and that turns an error into advice.
 
+use crate::dataset::EVENT_PREFIX;
 use crate::error::{BadInput, NodesNotReady, Unfinished};
 use crate::mention::{Command, Setting, Spelling};
 
@@ -27,6 +28,9 @@ fn name_and_value(setting: &Setting) -> (&'static str, Value) {
         Setting::Watch => ("watch", Value::Text("FILE".to_owned())),
         Setting::Gap => ("gap", Value::Nothing),
         Setting::Assets => ("assets", Value::Nothing),
+        Setting::Contract => ("contract", Value::Nothing),
+        Setting::Abi => ("abi", Value::Nothing),
+        Setting::Hex => ("hex", Value::Nothing),
         Setting::Name(name) => ("name", Value::Text(name.clone())),
         Setting::Dialect => ("dialect", Value::Nothing),
         Setting::Traces => ("traces", Value::On),
@@ -117,6 +121,16 @@ fn on_mistake(mistake: &BadInput) -> Option<String> {
     Some(match mistake {
         BadInput::NoFinality { .. } => format!("; {} to count N blocks as final", Setting::Confirmations.give()),
         BadInput::UnknownDataset { name, .. } if name == "traces" => format!(" (traces needs {})", Setting::Traces),
+        BadInput::UnknownDataset { name, offered, .. }
+            if name.starts_with(EVENT_PREFIX) && !offered.iter().any(|name| name.starts_with(EVENT_PREFIX)) =>
+        {
+            format!(" (an event's dataset needs {})", Setting::Abi)
+        }
+        BadInput::NothingToDecode { .. } => format!("; {} is for EVM chains and Tron", Setting::Abi),
+        BadInput::TimeNotHeld { first } => format!("; add one that does, or {}", Setting::From(Some(*first)).give()),
+        BadInput::TimeNotReached { .. } => {
+            "; give an earlier time or a block, or no end to follow the chain".to_owned()
+        }
         BadInput::NothingToSeed { .. } => format!("; {} is for the Bitcoin family", Setting::SeedCoins),
         BadInput::NoMempool { .. } => {
             format!("; {} is for the Bitcoin family, and {} for every chain", Setting::Mempool, Setting::NotifyAt)

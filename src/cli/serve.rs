@@ -9,7 +9,9 @@ use super::args::ExportArgs;
 use crate::config::Config;
 use crate::engine::{Engine, ExportSetup};
 use crate::error::bad_input;
+use crate::files::{Encoding, Format};
 use crate::job::ExportSpec;
+use crate::model::Moment;
 use crate::runtime::Runtime;
 use crate::store::{Location, Store};
 
@@ -37,7 +39,8 @@ pub async fn scan(config: &Config, location: &Location) -> Result<()> {
 }
 
 /// Without a store to share, its backlog is in memory.
-pub async fn export(ExportArgs { out, format, partition_size, chain, store, process }: ExportArgs) -> Result<()> {
+pub async fn export(args: ExportArgs) -> Result<()> {
+    let ExportArgs { out, format, hex, from_time, to_time, partition_size, chain, store, process } = args;
     let has_lists = chain.watch.is_some() || chain.assets.is_some();
     let has_times = chain.stall_after.is_some() || chain.reconcile_every.is_some();
     if has_lists || has_times || chain.seed_coins || process.listen.is_some() {
@@ -49,9 +52,14 @@ pub async fn export(ExportArgs { out, format, partition_size, chain, store, proc
     if chain.has_wallet_settings() {
         return Err(bad_input!("--gap, --mempool and --notify-at belong to scan; an export holds final blocks"));
     }
-    let (source, shared) = (chain.source()?, store.named()?);
-    let (datasets, partition_size) = (chain.datasets(), partition_size.get().into());
-    let export = ExportSpec { out, format, datasets, partition_size, is_shared: shared.is_some() };
+    Moment::range(from_time, to_time).map_err(|cause| bad_input!("{cause}"))?;
+    if hex && format != Format::Parquet {
+        tracing::warn!("--hex does nothing here, since only Parquet has bytes that are not text");
+    }
+    let (source, shared, rows) = (chain.source()?, store.named()?, chain.rows()?);
+    let encoding = Encoding { format, is_hex: hex && format == Format::Parquet };
+    let (partition_size, is_shared) = (partition_size.get().into(), shared.is_some());
+    let export = ExportSpec { out, encoding, rows, from_time, to_time, partition_size, is_shared };
     let setup = ExportSetup { source, export, worker: process.worker()?, lease_timeout: process.lease_timeout()? };
     let engine = engine()?;
     let store = Store::open(&shared.unwrap_or(Location::Memory), setup.lease_timeout, engine.runtime.clone()).await?;

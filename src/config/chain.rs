@@ -2,6 +2,7 @@
 
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -10,8 +11,10 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Deserialize;
 
 use super::{Interval, Time, checked_name, height, one_or_many, one_or_many_counts};
+use crate::abi::Abi;
 use crate::chain::{Check, Checks, Options, dialect_names};
 use crate::error::bad_input;
+use crate::extract::RowSpec;
 use crate::job::{OnHalt, ScanSpec, SourceSpec};
 use crate::mention::Setting;
 use crate::model::{Height, MAX_HEIGHT};
@@ -53,6 +56,16 @@ pub struct ChainSettings {
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     #[serde(deserialize_with = "one_or_many")]
     pub datasets: Vec<String>,
+
+    /// Keep in the datasets only these contracts' logs, and the transfers of their tokens
+    #[arg(long, value_name = "ADDRESS", num_args = 1.., value_delimiter = ',')]
+    #[serde(deserialize_with = "one_or_many")]
+    pub contract: Vec<String>,
+
+    /// Decode logs into a dataset for each event: a JSON ABI, a Foundry or Hardhat artifact, or signatures one a line
+    #[arg(long, value_name = "FILE", num_args = 1..)]
+    #[serde(deserialize_with = "one_or_many")]
+    pub abi: Vec<PathBuf>,
 
     /// The chain's name in events and ids [default: found from the node]
     #[arg(long, value_name = "CHAIN")]
@@ -200,10 +213,12 @@ impl ChainSettings {
     /// Whether any is set that says what to scan or to keep, rather than how to reach and check a node.
     pub fn has_scan_settings(&self) -> bool {
         let has_range = self.from.is_some() || self.to.is_some();
-        let has_lists = self.watch.is_some() || self.assets.is_some() || !self.datasets.is_empty();
+        let has_lists = self.watch.is_some() || self.assets.is_some();
+        let has_rows = !self.datasets.is_empty() || !self.contract.is_empty() || !self.abi.is_empty();
         let has_times = self.stall_after.is_some() || self.reconcile_every.is_some();
         has_range
             || has_lists
+            || has_rows
             || has_times
             || self.has_wallet_settings()
             || self.traces.is_some()
@@ -216,23 +231,35 @@ impl ChainSettings {
         self.gap.is_some() || self.mempool || !self.notify_at.is_empty()
     }
 
-    /// Their names in lower case, however they were listed.
-    pub fn datasets(&self) -> Vec<String> {
-        self.datasets.iter().flat_map(|list| list.split(',')).map(|name| name.trim().to_ascii_lowercase()).collect()
+    /// The files that it names.
+    pub(super) fn paths(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        [&mut self.watch, &mut self.assets, &mut self.cookie].into_iter().flatten().chain(&mut self.abi)
+    }
+
+    /// It reads the ABI, so that a fault in that is found before any call.
+    pub fn rows(&self) -> Result<RowSpec> {
+        let items = |lists: &[String]| -> Vec<String> {
+            lists.iter().flat_map(|list| list.split(',')).map(|item| item.trim().to_owned()).collect()
+        };
+        Ok(RowSpec {
+            datasets: items(&self.datasets).iter().map(|name| name.to_ascii_lowercase()).collect(),
+            contracts: items(&self.contract),
+            abi: (!self.abi.is_empty()).then(|| Abi::from_files(&self.abi).map(Arc::new)).transpose()?,
+        })
     }
 
     /// The part that an export has no use for.
-    pub fn scan(&self, on_halt: OnHalt) -> ScanSpec {
-        ScanSpec {
+    pub fn scan(&self, on_halt: OnHalt) -> Result<ScanSpec> {
+        Ok(ScanSpec {
             watch: self.watch.clone(),
             gap: self.gap,
-            datasets: self.datasets(),
+            rows: self.rows()?,
             seeds: self.seed_coins,
             stall_after: self.stall_after.map(|time| time.0),
             reconcile_every: self.reconcile_every.map(|interval| interval.0),
             mempool: self.mempool,
             notify_at: self.notify_at.iter().map(|count| count.get().into()).collect(),
             on_halt,
-        }
+        })
     }
 }

@@ -1,39 +1,26 @@
 //! Reads the config file. No message quotes it, since it may hold secrets.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::Config;
+use super::{ChainSettings, Config};
 use crate::error::bad_input;
-use crate::redact::{excerpt, without_urls};
+use crate::redact::without_values;
 use crate::store::Location;
+use crate::textfile;
 
-const MAX_BYTES: u64 = 1 << 20;
+const MOST_MEGABYTES: u64 = 1;
 
 fn wrong(path: &Path, cause: impl std::fmt::Display) -> anyhow::Error {
     bad_input!("{}: {cause}", path.display())
 }
 
 fn parse(path: &Path) -> Result<Config> {
-    let file = File::open(path).map_err(|error| wrong(path, error))?;
-    let mut text = String::new();
-    let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    decoder
-        .take(MAX_BYTES + 1)
-        .read_to_string(&mut text)
-        .map_err(|error| wrong(path, format!("{error}; save it as UTF-8")))?;
-    if text.len() as u64 > MAX_BYTES {
-        return Err(wrong(path, "a config file is at most 1 MB"));
-    }
+    let text = textfile::read(path, "a config file", MOST_MEGABYTES)?;
     toml::from_str(&text).map_err(|error| {
-        let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
-        let line = before.split('\n').count();
-        let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-        bad_input!("{}, line {line}, column {column}: {}", path.display(), without_values(error.message()))
+        let place = textfile::place(&text, error.span().map_or(0, |span| span.start));
+        bad_input!("{}, {place}: {}", path.display(), without_values(error.message()))
     })
 }
 
@@ -86,9 +73,11 @@ impl Config {
     }
 
     fn resolve_paths(&mut self, folder: &Path) -> Result<(), String> {
-        for path in self.chains.iter_mut().flat_map(|c| [&mut c.watch, &mut c.assets, &mut c.cookie]).flatten() {
+        for path in self.chains.iter_mut().flat_map(ChainSettings::paths) {
             if path.as_os_str().is_empty() {
-                return Err("`watch`, `assets` or `cookie` is empty; name a file, or leave the key out".to_owned());
+                return Err(
+                    "`watch`, `assets`, `abi` or `cookie` is empty; name a file, or leave the key out".to_owned()
+                );
             }
             *path = folder.join(&*path);
         }
@@ -99,12 +88,6 @@ impl Config {
         }
         Ok(())
     }
-}
-
-/// The parser quotes a text of the wrong type, as in `invalid type: string "…", expected u64`.
-fn without_values(message: &str) -> String {
-    let parts = message.split_once("string \"").and_then(|(before, rest)| Some((before, rest.rsplit_once('"')?.1)));
-    excerpt(&without_urls(&parts.map_or(message.to_owned(), |(before, after)| format!("{before}a text{after}"))))
 }
 
 fn expand(text: &str) -> Result<String, String> {

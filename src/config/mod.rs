@@ -65,7 +65,7 @@ impl Config {
         let mut chains = Vec::new();
         for settings in &self.chains {
             let source = SourceSpec { shares_store: !is_alone, ..settings.source()? };
-            chains.push(ChainSetup { source, scan: settings.scan(on_halt) });
+            chains.push(ChainSetup { source, scan: settings.scan(on_halt)? });
         }
         let relays = self.relays.iter().map(RelaySettings::relays).collect::<Result<Vec<_>>>()?.concat();
         self.warn_of_idle_types();
@@ -183,7 +183,7 @@ impl<'de, T: Deserialize<'de>> OneOrMany<T> {
     }
 }
 
-fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+fn one_or_many<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
     OneOrMany::read(deserializer, "expected a text in quotes, or a list of them")
 }
 

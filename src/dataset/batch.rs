@@ -122,9 +122,11 @@ impl Batch {
         let column = |(_, kind): &(_, Type)| {
             let bytes = |each| Values::Bytes { data: Vec::with_capacity(rows * each), ends: Vec::with_capacity(rows) };
             let values = match kind {
-                Type::Count | Type::Flag | Type::Time => Values::Numbers(Vec::with_capacity(rows)),
+                Type::Count | Type::Unsigned | Type::Signed | Type::Flag | Type::Time => {
+                    Values::Numbers(Vec::with_capacity(rows))
+                }
                 Type::Amount => bytes(12),
-                Type::Id | Type::Bytes | Type::Text => bytes(32),
+                Type::Id | Type::Bytes | Type::Text | Type::Json => bytes(32),
             };
             Column { present: Vec::with_capacity(rows), values }
         };
@@ -135,6 +137,15 @@ impl Batch {
     pub fn push(&mut self, row: &[Cell]) {
         assert_eq!(row.len(), self.columns.len(), "a row of {}", self.dataset.name);
         self.columns.iter_mut().zip(row).for_each(|(column, cell)| column.push(cell));
+    }
+
+    /// A copy with the rows that pass, which are asked for by their position.
+    pub fn only(&self, passes: impl Fn(usize) -> bool) -> Self {
+        let mut kept = Self::new(self.dataset, 0);
+        for row in (0..self.rows()).filter(|row| passes(*row)) {
+            kept.columns.iter_mut().zip(&self.columns).for_each(|(to, from)| to.push(&from.get(row)));
+        }
+        kept
     }
 
     /// The length of every column.

@@ -61,7 +61,7 @@ impl Engine {
     /// Runs until it is stopped, fails, or has written its last block. The store holds only the backlog.
     pub async fn export(&self, setup: ExportSetup, store: &Store) -> Result<()> {
         let context = Context::new(store, &setup.worker, setup.lease_timeout, self.stop.clone());
-        let has_last_block = setup.source.to.is_some();
+        let has_last_block = setup.source.to.is_some() || setup.export.to_time.is_some();
         let end = match self.stop.run_until_cancelled(Source::connect(setup.source, &[], self.runtime.clone())).await {
             Some(source) => job::export(context, source?, setup.export).await?,
             None => End::Stopped,

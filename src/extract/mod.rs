@@ -1,14 +1,17 @@
 //! Takes from a fetched block what a job wants of it: rows for its datasets, and what concerns the watch list.
 
+mod contracts;
 mod matches;
+mod rows;
 mod slot;
 
 use std::sync::Arc;
 
 pub use self::matches::Matches;
+pub use self::rows::{ByDefault, Offer, RowSpec, Selection};
 pub use self::slot::{Segment, Slot};
-use crate::chain::{Body, Proof, Select};
-use crate::dataset::{Batch, Dataset, TRANSFERS, transfer_rows};
+use crate::chain::{Body, Proof};
+use crate::dataset::{Batch, TRANSFERS};
 use crate::model::Header;
 use crate::pool::Fault;
 use crate::watch::AddressFilter;
@@ -21,7 +24,7 @@ pub struct Extraction {
     pub chain: String,
     /// `None` for an export, which makes no events.
     pub watch: Option<Arc<AddressFilter>>,
-    pub datasets: Vec<&'static Dataset>,
+    pub selection: Selection,
 }
 
 /// A verified block on its way to a destination.
@@ -38,20 +41,13 @@ pub struct Block {
 impl Extraction {
     /// It is CPU work. The body is kept only if the watch list may have to be matched again.
     pub fn apply(&self, header: Header, body: Box<dyn Body>) -> Result<Block, Fault> {
-        let rows = self.datasets.iter().map(|dataset| self.rows(dataset, &header, &*body)).collect::<Result<_, _>>()?;
+        let rows = self.selection.rows(&self.chain, &header, &*body)?;
         let (proof, dialect) = (body.proof(), body.dialect());
         let matches = match &self.watch {
             Some(filter) => Matches::new(body, filter)?,
             None => Matches::default(),
         };
         Ok(Block { header, proof, dialect, rows, matches })
-    }
-
-    fn rows(&self, dataset: &'static Dataset, header: &Header, body: &dyn Body) -> Result<Batch, Fault> {
-        if !std::ptr::eq(dataset, &TRANSFERS) {
-            return Ok(body.rows(dataset));
-        }
-        Ok(transfer_rows(&self.chain, header, &body.movements(Select::Everything)?.transfers))
     }
 }
 

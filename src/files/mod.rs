@@ -3,11 +3,11 @@
 mod bucket;
 mod folder;
 mod layout;
+mod manifest;
 mod parquet;
 mod partition;
 mod text;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -15,7 +15,8 @@ use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-pub use self::layout::{Archive, Manifest};
+pub use self::layout::Archive;
+pub use self::manifest::{Contents, Manifest};
 pub use self::partition::Partition;
 use crate::dataset::Batch;
 use crate::error::BadInput;
@@ -36,12 +37,22 @@ impl Format {
     pub fn extension(self) -> &'static str {
         self.into()
     }
+}
 
+/// How a folder's files are written.
+#[derive(Clone, Copy)]
+pub struct Encoding {
+    pub format: Format,
+    /// Parquet has hashes, addresses and other bytes as text, as the other formats always do.
+    pub is_hex: bool,
+}
+
+impl Encoding {
     fn encoder(self, dataset: &'static crate::dataset::Dataset, file: std::fs::File) -> Result<Box<dyn Encoder>> {
-        Ok(match self {
-            Self::Parquet => Box::new(parquet::Parquet::new(dataset, file)?),
-            Self::Jsonl => Box::new(text::JsonLines::new(file)),
-            Self::Csv => Box::new(text::Csv::new(dataset, file)?),
+        Ok(match self.format {
+            Format::Parquet => Box::new(parquet::Parquet::new(dataset, file, self.is_hex)?),
+            Format::Jsonl => Box::new(text::JsonLines::new(file)),
+            Format::Csv => Box::new(text::Csv::new(dataset, file)?),
         })
     }
 }
@@ -91,6 +102,3 @@ pub fn object_store(out: &str, is_shared: bool, runtime: Runtime) -> Result<Arc<
         None => Arc::new(folder::Folder::open(out.into(), is_shared, runtime)?),
     })
 }
-
-/// The name and the type of each column, by dataset.
-type Schemas = BTreeMap<String, Vec<String>>;

@@ -43,7 +43,7 @@ impl Partition {
         let draft = |MissingFile { index, dataset, heights }| {
             let name = archive.name(dataset, &heights);
             let file = archive.objects.draft()?;
-            let encoder = archive.format.encoder(dataset, file.reopen()?).with_context(|| cannot_write(&name))?;
+            let encoder = archive.encoding.encoder(dataset, file.reopen()?).with_context(|| cannot_write(&name))?;
             Ok(Draft { name, index, heights, file, encoder })
         };
         let drafts = archive.missing_files(heights).into_iter().map(draft).collect::<Result<_>>()?;

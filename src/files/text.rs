@@ -8,6 +8,7 @@ use anyhow::Result;
 
 use super::Encoder;
 use crate::dataset::{Batch, Cell, Dataset, Type, time_text};
+use crate::watch::as_text_cell;
 
 const BUFFER_BYTES: usize = 256 << 10;
 
@@ -17,6 +18,7 @@ fn text(kind: Type, cell: Cell<'_>) -> Option<Cow<'_, str>> {
         (_, Cell::Null) => return None,
         (Type::Flag, Cell::Number(flag)) => if flag == 0 { "false" } else { "true" }.into(),
         (Type::Time, Cell::Number(millis)) => time_text(millis as i64).into(),
+        (Type::Signed, Cell::Number(bits)) => bits.cast_signed().to_string().into(),
         (_, Cell::Number(number)) => number.to_string().into(),
         (_, Cell::Amount(amount)) => amount.to_string().into(),
         (Type::Id | Type::Bytes, Cell::Bytes(bytes)) => const_hex::encode_prefixed(bytes).into(),
@@ -41,7 +43,9 @@ impl Encoder for JsonLines {
             for ((name, _), (kind, cell)) in batch.dataset.columns.iter().zip(batch.row(row)) {
                 write!(self.0, "{}\"{name}\":", std::mem::replace(&mut separator, ','))?;
                 match (kind, text(kind, cell)) {
-                    (Type::Count | Type::Flag, Some(plain)) => self.0.write_all(plain.as_bytes())?,
+                    (Type::Count | Type::Unsigned | Type::Signed | Type::Flag | Type::Json, Some(plain)) => {
+                        self.0.write_all(plain.as_bytes())?
+                    }
                     (_, text) => serde_json::to_writer(&mut self.0, &text)?,
                 }
             }
@@ -71,7 +75,10 @@ impl Encoder for Csv {
     fn write(&mut self, batches: &[&Batch]) -> Result<()> {
         for (batch, row) in batches.iter().flat_map(|batch| (0..batch.rows()).map(move |row| (batch, row))) {
             for (kind, cell) in batch.row(row) {
-                self.0.write_field(crate::watch::as_text_cell(&text(kind, cell).unwrap_or_default()).as_bytes())?;
+                let field = text(kind, cell).unwrap_or_default();
+                // A number below zero is no formula.
+                let field = if kind == Type::Text { as_text_cell(&field) } else { Cow::from(&*field) };
+                self.0.write_field(field.as_bytes())?;
             }
             self.0.write_record(None::<&[u8]>)?;
         }

@@ -10,8 +10,8 @@ use super::worker::{OnHalt, Worker};
 use super::{Context, Source};
 use crate::backlog::JobSpec;
 use crate::chain::formats;
-use crate::dataset::Dataset;
 use crate::error::BadInput;
+use crate::extract::{ByDefault, RowSpec, Selection};
 use crate::mention::Setting;
 use crate::model::{Height, JobId};
 use crate::watch::{AddressFormat, Entries, Gap};
@@ -22,7 +22,7 @@ pub struct ScanSpec {
     pub watch: Option<PathBuf>,
     /// For the wallets in that file that name none.
     pub gap: Option<Gap>,
-    pub datasets: Vec<String>,
+    pub rows: RowSpec,
     /// Whether to look up what watched addresses held before the scan knew of them.
     pub seeds: bool,
     /// `None` leaves it to the chain.
@@ -65,7 +65,7 @@ pub struct Admission {
     pub(super) source: Source,
     pub(super) spec: ScanSpec,
     pub(super) worker: Worker,
-    pub(super) datasets: Vec<&'static Dataset>,
+    pub(super) selection: Selection,
     pub(super) format: AddressFormat,
     /// Those of the watch file.
     pub(super) entries: Option<Entries>,
@@ -77,7 +77,8 @@ impl Admission {
     pub async fn new(context: Context, source: Source, spec: ScanSpec) -> Result<Self> {
         let (store, name, params) = (&context.store, &source.name, source.params());
         let identity = source.heads.identity.clone();
-        let (datasets, formats) = (source.datasets(&spec.datasets)?, formats(std::slice::from_ref(&identity)));
+        let selection = source.select(&spec.rows, ByDefault::Nothing)?;
+        let formats = formats(std::slice::from_ref(&identity));
         if spec.seeds && !source.confirms_in_order() {
             return Err(BadInput::NothingToSeed { chain: name.clone() }.into());
         }
@@ -110,13 +111,13 @@ impl Admission {
         if let Some(to) = to.filter(|to| *to < first) {
             return Err(BadInput::ScanStartsAboveEnd { first, last: to }.into());
         }
-        let mut settings = source.settings(&datasets);
+        let mut settings = source.settings(&selection);
         if to.is_none() {
             settings.extend(spec.leaders_settings());
         }
         spec.warn_of_idle_settings(to.is_some(), params.confirmations);
         let worker = Worker::join(context.clone(), context.member(JobId::scan(name), settings), None).await?;
-        Ok(Self { source, spec, worker, datasets, format: formats.address, entries, first })
+        Ok(Self { source, spec, worker, selection, format: formats.address, entries, first })
     }
 
     /// What the scan would do, for the doctor.

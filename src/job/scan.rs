@@ -57,11 +57,12 @@ pub struct Scan {
 impl Scan {
     /// Brings the store in line with the settings: its tables, its watch list and its first block.
     pub async fn open(admission: Admission) -> Result<Arc<Self>> {
-        let Admission { source, spec, worker, datasets, format, entries, first } = admission;
+        let Admission { source, spec, worker, selection, format, entries, first } = admission;
         let (store, name, params) = (&worker.context.store, &source.name, source.params());
         let (from, to) = (source.spec.from, source.spec.to);
+        let datasets = selection.datasets();
         if !datasets.is_empty() {
-            store.create_datasets(datasets.clone()).await?;
+            store.create_datasets(datasets).await?;
         }
         // Before the file, which may list the same wallets with less said of them.
         if let Some(cause) = store.adopt_wallets(name).await? {
@@ -84,7 +85,7 @@ impl Scan {
         let coin = coin.map_or(String::new(), |symbol| format!(" ({symbol})"));
         tracing::info!("scanning {name}{coin}, {range}; the head is {}", source.start.head);
 
-        let extraction = Extraction { chain: name.clone(), watch: Some(filter.clone()), datasets };
+        let extraction = Extraction { chain: name.clone(), watch: Some(filter.clone()), selection };
         let (member, assets) = (worker.member.clone(), params.assets.clone());
         Ok(Arc::new(Self {
             scanner: Scanner::new(source.heads.clone(), extraction),

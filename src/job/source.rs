@@ -14,8 +14,8 @@ use tracing::Instrument;
 use crate::backlog::check_identity;
 use crate::books::Books;
 use crate::chain::{self, Chain, ChainParams, Family, Options};
-use crate::dataset::Dataset;
 use crate::error::{BadInput, NodesNotReady};
+use crate::extract::{ByDefault, Offer, RowSpec, Selection};
 use crate::model::{Height, Heights, Identity, MAX_HEIGHT, StoredChain};
 use crate::pool::{Needs, Node, Pool};
 use crate::runtime::Runtime;
@@ -213,19 +213,15 @@ impl Source {
         self.heads.chain.params()
     }
 
-    /// The datasets with these names, in the chain's own order.
-    pub fn datasets(&self, names: &[String]) -> Result<Vec<&'static Dataset>> {
-        let offered = &self.params().datasets;
-        let is_called = |dataset: &Dataset, name: &str| name.trim().eq_ignore_ascii_case(dataset.name);
-        if let Some(unknown) = names.iter().find(|name| !offered.iter().any(|dataset| is_called(dataset, name))) {
-            let offered = offered.iter().map(|dataset| dataset.name).collect();
-            return Err(BadInput::UnknownDataset { chain: self.name.clone(), name: unknown.clone(), offered }.into());
-        }
-        Ok(offered.iter().copied().filter(|dataset| names.iter().any(|name| is_called(dataset, name))).collect())
+    /// The rows that a job is to take from its chain.
+    pub(super) fn select(&self, rows: &RowSpec, by_default: ByDefault) -> Result<Selection> {
+        let Heads { family, identity, .. } = &*self.heads;
+        let offer = Offer { name: &self.name, family: *family, id: &identity.id, datasets: &self.params().datasets };
+        Selection::new(rows, &offer, by_default)
     }
 
     /// What the workers of any job on this chain must agree on.
-    pub(super) fn settings(&self, datasets: &[&Dataset]) -> Vec<(&'static str, String)> {
+    pub(super) fn settings(&self, selection: &Selection) -> Vec<(&'static str, String)> {
         let params = self.params();
         let or_none = |names: Vec<&str>| if names.is_empty() { "none".to_owned() } else { names.join(",") };
         let mut settings = self.heads.chain.settings();
@@ -234,7 +230,9 @@ impl Source {
             ("traces", if self.reads_traces { "on" } else { "off" }.to_owned()),
             ("assets", params.assets.summary()),
             ("skip-check", or_none(self.spec.options.checks.skipped())),
-            ("datasets", or_none(datasets.iter().map(|dataset| dataset.name).collect())),
+            ("datasets", or_none(selection.datasets().iter().map(|dataset| dataset.name).collect())),
+            ("contract", or_none(selection.contracts().iter().map(String::as_str).collect())),
+            ("abi", digest(selection.declarations().into_values().collect())),
         ]);
         settings
     }
@@ -261,6 +259,12 @@ impl Source {
     pub(super) fn finalized(&self) -> Option<Height> {
         self.heads.quorum_head.get()?.finalized
     }
+}
+
+/// Short enough to be shown where workers differ.
+fn digest(declarations: Vec<String>) -> String {
+    let hash = alloy_primitives::keccak256(declarations.join(";"));
+    format!("{} events ({})", declarations.len(), const_hex::encode(&hash[..4]))
 }
 
 /// `None` if the time runs out. It starts afresh once an endpoint's suspension is over.

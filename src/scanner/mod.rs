@@ -5,6 +5,7 @@
 
 mod belief;
 mod cadence;
+mod dates;
 mod fetch;
 mod follow;
 mod heads;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub use self::dates::RangeEnd;
 pub use self::heads::{Heads, QuorumHead};
 pub use self::run::{Reading, Run};
 pub use self::vote::Ballot;

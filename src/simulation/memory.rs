@@ -12,7 +12,7 @@ use super::on_paused_clock;
 use super::world::{Cluster, LEASE_TIMEOUT, World};
 use crate::chain::sparse;
 use crate::engine::{Engine, ExportSetup};
-use crate::files::Format;
+use crate::files::{Encoding, Format};
 use crate::job::ExportSpec;
 use crate::runtime::Runtime;
 
@@ -61,8 +61,16 @@ fn an_export_gets_past_large_blocks_in_the_middle_of_a_partition() {
     on_paused_clock(async {
         let (world, folder) = (world(300, 50).await, tempfile::tempdir().unwrap());
         let out = folder.path().to_str().unwrap().to_owned();
-        let export =
-            ExportSpec { out, format: Format::Csv, datasets: Vec::new(), partition_size: 1000, is_shared: false };
+        let encoding = Encoding { format: Format::Csv, is_hex: false };
+        let export = ExportSpec {
+            out,
+            encoding,
+            rows: Default::default(),
+            from_time: None,
+            to_time: None,
+            partition_size: 1000,
+            is_shared: false,
+        };
         let setup =
             ExportSetup { source: world.source.clone(), export, worker: "w".to_owned(), lease_timeout: LEASE_TIMEOUT };
         let engine = Engine { runtime: Runtime::simulated(1), stop: Default::default(), explain: ToString::to_string };

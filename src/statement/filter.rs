@@ -64,13 +64,8 @@ impl Filter {
 
     fn times(&self) -> Result<Option<RangeInclusive<i64>>> {
         let read = |text: &Option<String>| text.as_deref().map(str::parse::<Moment>).transpose();
-        let [from, to] = [&self.from_time, &self.to_time].map(|text| read(text).map_err(|cause| bad_input!("{cause}")));
-        let (from, to) = (from?, to?);
-        let times = from.map_or(i64::MIN, |from| from.first)..=to.map_or(i64::MAX, |to| to.last);
-        if times.is_empty() {
-            return Err(bad_input!("the first time lies after the last"));
-        }
-        Ok(from.or(to).map(|_| times))
+        let range = || Moment::range(read(&self.from_time)?, read(&self.to_time)?);
+        range().map_err(|cause| bad_input!("{cause}"))
     }
 }
 

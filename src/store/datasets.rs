@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::Store;
 use super::sql::{Access, Syntax, Tx, Value, values};
-use crate::dataset::{Batch, Cell, Dataset, Type};
+use crate::dataset::{Batch, Cell, Dataset, EVENT_PREFIX, Type};
+use crate::error::BadInput;
 use crate::extract::Segment;
 use crate::model::{Heights, storable_text};
 
@@ -15,22 +16,35 @@ impl Store {
     }
 }
 
-fn create(tx: &mut Tx, Dataset { name, columns }: &Dataset) -> Result<()> {
+/// Only one event may have a table, since another's columns could be of other types under the same names.
+fn event_columns(Dataset { name, columns }: &Dataset) -> Option<String> {
+    let column =
+        |(name, kind): &(&str, Type)| format!("{name} {:?}", if *kind == Type::Id { Type::Text } else { *kind });
+    name.starts_with(EVENT_PREFIX).then(|| columns.iter().map(column).collect::<Vec<_>>().join(", "))
+}
+
+fn create(tx: &mut Tx, dataset @ Dataset { name, columns }: &Dataset) -> Result<()> {
     let &Syntax { integer, time, amount, bytes, .. } = tx.syntax();
-    if tx.execute("INSERT INTO datasets VALUES ($1) ON CONFLICT DO NOTHING", &values![name])? > 0 {
+    // No statement quotes its name, so both databases take it in any case.
+    let (table, event) = (name.to_ascii_lowercase(), event_columns(dataset));
+    if tx.execute("INSERT INTO datasets VALUES ($1, $2) ON CONFLICT DO NOTHING", &values![table, event])? > 0 {
         tx.define(&format!(
             "CREATE TABLE {name} (chain TEXT NOT NULL, block_number {integer} NOT NULL);
-             CREATE INDEX {name}_by_block ON {name} (chain, block_number)"
+             CREATE INDEX {} ON {name} (chain, block_number)",
+            if event.is_some() { format!("by_block_{name}") } else { format!("{name}_by_block") }
         ))?;
+    } else if tx.one::<Option<String>>("SELECT event_columns FROM datasets WHERE name = $1", &values![table])? != event
+    {
+        return Err(BadInput::TableDiffers { table }.into());
     }
-    let present = tx.columns(name)?;
+    let present = tx.columns(&table)?;
     for (column, kind) in columns.iter().filter(|(column, _)| !present.iter().any(|name| name == column)) {
         let kind = match kind {
-            Type::Count => integer,
+            Type::Count | Type::Signed => integer,
             Type::Flag => "BOOLEAN",
             Type::Time => time,
-            Type::Amount => amount,
-            Type::Id | Type::Text => "TEXT",
+            Type::Amount | Type::Unsigned => amount,
+            Type::Id | Type::Text | Type::Json => "TEXT",
             Type::Bytes => bytes,
         };
         tx.define(&format!("ALTER TABLE {name} ADD COLUMN \"{column}\" {kind}"))?;
@@ -54,6 +68,9 @@ pub fn replace(tx: &mut Tx, chain: &str, segment: Segment) -> Result<()> {
     let Some(first) = segment.blocks().next() else { return Ok(()) };
     for (index, Batch { dataset, .. }) in first.rows.iter().enumerate() {
         delete_from(tx, dataset.name, chain, &segment.heights())?;
+        if segment.blocks().all(|block| block.rows[index].rows() == 0) {
+            continue;
+        }
         let columns = dataset.columns.iter().fold("chain".to_owned(), |list, (name, _)| format!("{list}, \"{name}\""));
         let batches = segment.blocks().map(|block| &block.rows[index]);
         let mut rows = batches.flat_map(|batch| {
@@ -68,6 +85,8 @@ fn value((kind, cell): (Type, Cell)) -> Value {
     match (kind, cell) {
         (_, Cell::Null) => Value::Null,
         (Type::Time, Cell::Number(millis)) => Value::Time(millis as i64),
+        (Type::Signed, Cell::Number(bits)) => Value::Int(bits.cast_signed()),
+        (Type::Unsigned, Cell::Number(number)) => Value::Text(number.to_string()),
         // A count that no signed column can hold is left out rather than changed.
         (_, Cell::Number(number)) => i64::try_from(number).map_or(Value::Null, Value::Int),
         (_, Cell::Amount(amount)) => Value::Text(amount.to_string()),

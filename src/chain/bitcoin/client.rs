@@ -160,6 +160,11 @@ impl Chain for Client {
         Ok(Lookup::Found(self.header_of(&hash, route).await?.summary(height, &hash)))
     }
 
+    /// A block's time need only be above the median of the eleven before it.
+    fn time_disorder(&self) -> u64 {
+        11
+    }
+
     async fn block(&self, height: Height, route: Route) -> Result<Lookup<Fetched>, Fault> {
         let hash = hash_at(&self.pool, height, route).await?;
         let (network, checks) = (self.network, self.checks.clone());

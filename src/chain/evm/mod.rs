@@ -43,6 +43,7 @@ use self::profile::{Finality, Profile};
 use self::rules::Rules;
 use super::extended::account_wallet;
 use super::{Chain, ChainParams, Check, Family, NoWallet, Options, Unseen, hex_hash, jsonrpc, malformed};
+use crate::abi;
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Denomination, Identity};
@@ -151,6 +152,10 @@ impl Family for Evm {
 
     fn asset(&self, contract: &str, _symbol: &str) -> Result<String, String> {
         Ok(self.address(None, contract)?.text)
+    }
+
+    fn abi_addresses(&self) -> Option<abi::Addresses> {
+        Some(abi::Addresses::Ethereum)
     }
 
     #[cfg(any(test, fuzzing))]

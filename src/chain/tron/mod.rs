@@ -37,6 +37,7 @@ use self::network::{Network, Rules, short_id};
 use self::token::Token;
 use super::extended::account_wallet;
 use super::{Chain, ChainParams, Check, Family, NoWallet, Options, Unseen, hex_hash};
+use crate::abi;
 use crate::dataset::TRANSFERS;
 use crate::mention::Setting;
 use crate::model::{Address, Denomination, Identity};
@@ -123,6 +124,10 @@ impl Family for Tron {
             true => Token::parse(contract).map(|token| token.to_string()),
             false => Account::parse(contract).map(|account| account.to_string()),
         }
+    }
+
+    fn abi_addresses(&self) -> Option<abi::Addresses> {
+        Some(abi::Addresses::Own(|bytes| Account::of_contract(bytes).to_string()))
     }
 
     #[cfg(any(test, fuzzing))]

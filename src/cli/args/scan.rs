@@ -9,6 +9,7 @@ use clap::Args;
 use crate::config::{ChainSettings, Config, DEFAULT_CONFIG, RelaySettings, StoreChoice};
 use crate::error::bad_input;
 use crate::files::Format;
+use crate::model::Moment;
 use crate::store::Location;
 
 #[derive(Args)]
@@ -83,7 +84,7 @@ fn hide_if_only_for_scans(arg: clap::Arg) -> clap::Arg {
 
 #[derive(Args)]
 #[command(mut_args(hide_if_only_for_scans))]
-#[command(mut_arg("from", |arg| arg.required(true).help("The first block")))]
+#[command(mut_arg("from", |arg| arg.required_unless_present("from_time").help("The first block")))]
 #[command(mut_arg("datasets", |arg| arg.help("Such as blocks,transactions,logs,transfers [default: all]")))]
 #[command(mut_arg("store", |arg| arg.help("Share the partitions with other workers through this store")))]
 pub struct ExportArgs {
@@ -93,6 +94,15 @@ pub struct ExportArgs {
     /// The files' format
     #[arg(long, default_value = "parquet")]
     pub format: Format,
+    /// Parquet: write every hash, address and other bytes as 0x… text, so that all datasets join
+    #[arg(long)]
+    pub hex: bool,
+    /// Start at the first block of this time, such as 2026-01-31 or 2026-01-31T14:00. It is UTC
+    #[arg(long, value_name = "TIME", conflicts_with = "from")]
+    pub from_time: Option<Moment>,
+    /// End with the last block of this time. A day counts to its end
+    #[arg(long, value_name = "TIME", conflicts_with = "to")]
+    pub to_time: Option<Moment>,
     /// Blocks in each file; files start at multiples of it
     #[arg(long, value_name = "N", default_value = "1000")]
     pub partition_size: NonZeroU32,

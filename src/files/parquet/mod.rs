@@ -19,14 +19,19 @@ use crate::dataset::{Batch, Column, Dataset, Type, Values};
 const ZSTD_LEVEL: i32 = -1;
 
 /// Each write becomes one row group. Every column is optional.
-pub struct Parquet(SerializedFileWriter<File>);
+pub struct Parquet {
+    file: SerializedFileWriter<File>,
+    /// For each column, whether its bytes are written as `0x…` text.
+    as_hex: Vec<bool>,
+}
 
-fn field((name, kind): &(&str, Type)) -> Result<Arc<Schema>> {
-    let (physical, logical) = match kind {
-        Type::Count => (Physical::INT64, Some(LogicalType::integer(64, false))),
+fn field((&(name, kind), &as_hex): (&(&str, Type), &bool)) -> Result<Arc<Schema>> {
+    let (physical, logical) = match if as_hex { Type::Text } else { kind } {
+        Type::Count | Type::Unsigned => (Physical::INT64, Some(LogicalType::integer(64, false))),
+        Type::Signed => (Physical::INT64, Some(LogicalType::integer(64, true))),
         Type::Flag => (Physical::BOOLEAN, None),
         Type::Time => (Physical::INT64, Some(LogicalType::timestamp(true, TimeUnit::MILLIS))),
-        Type::Amount | Type::Text => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+        Type::Amount | Type::Text | Type::Json => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
         Type::Id | Type::Bytes => (Physical::BYTE_ARRAY, None),
     };
     let field = Schema::primitive_type_builder(name, physical).with_logical_type(logical);
@@ -35,8 +40,10 @@ fn field((name, kind): &(&str, Type)) -> Result<Arc<Schema>> {
 
 impl Parquet {
     /// `file` must be empty. It has no footer, and cannot be read, until it is finished.
-    pub fn new(dataset: &Dataset, file: File) -> Result<Self> {
-        let fields = dataset.columns.iter().map(field).collect::<Result<_>>()?;
+    pub fn new(dataset: &Dataset, file: File, is_hex: bool) -> Result<Self> {
+        let as_hex: Vec<_> =
+            dataset.columns.iter().map(|(_, kind)| is_hex && matches!(kind, Type::Id | Type::Bytes)).collect();
+        let fields = dataset.columns.iter().zip(&as_hex).map(field).collect::<Result<_>>()?;
         let schema = Schema::group_type_builder(dataset.name).with_fields(fields).build()?;
         let mut properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
@@ -51,7 +58,7 @@ impl Parquet {
                 properties = properties.set_column_statistics_enabled(path, EnabledStatistics::Chunk);
             }
         }
-        Ok(Self(SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties.build()))?))
+        Ok(Self { file: SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties.build()))?, as_hex })
     }
 }
 
@@ -72,12 +79,12 @@ fn write_numbers(writer: &mut ColumnWriter, Column { present, values }: &Column)
 
 impl Encoder for Parquet {
     fn write(&mut self, batches: &[&Batch]) -> Result<()> {
-        let descriptors = self.0.schema_descr().columns().to_vec();
-        let mut group = self.0.next_row_group()?;
+        let descriptors = self.file.schema_descr().columns().to_vec();
+        let mut group = self.file.next_row_group()?;
         for (index, descriptor) in descriptors.into_iter().enumerate() {
             let parts: Vec<_> = batches.iter().map(|batch| &batch.columns[index]).collect();
             if descriptor.physical_type() == Physical::BYTE_ARRAY {
-                let strings::Chunk { bytes, summary } = strings::chunk(descriptor, &parts)?;
+                let strings::Chunk { bytes, summary } = strings::chunk(descriptor, &parts, self.as_hex[index])?;
                 group.append_column(&bytes, summary)?;
             } else if let Some(mut column) = group.next_column()? {
                 parts.into_iter().try_for_each(|part| write_numbers(column.untyped(), part))?;
@@ -89,7 +96,7 @@ impl Encoder for Parquet {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        self.0.close()?;
+        self.file.close()?;
         Ok(())
     }
 }

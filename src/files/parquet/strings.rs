@@ -24,14 +24,14 @@ pub struct Chunk {
 }
 
 /// `parts` are the column in each batch of the group.
-pub fn chunk(descriptor: ColumnDescPtr, parts: &[&Column]) -> Result<Chunk> {
+pub fn chunk(descriptor: ColumnDescPtr, parts: &[&Column], as_hex: bool) -> Result<Chunk> {
     let mut sink = TrackedWrite::new(Vec::with_capacity(parts.iter().map(|part| part.data_bytes()).sum()));
     let (mut compressor, mut plain) = (Compressor::new(ZSTD_LEVEL)?, Vec::new());
     let (mut rest, mut rows, mut plain_bytes) = (parts, 0, 0);
     while !rest.is_empty() {
         let on_page;
         (on_page, rest) = rest.split_at(parts_on_a_page(rest));
-        let page_rows = lay_out(on_page, &mut plain);
+        let page_rows = lay_out(on_page, as_hex, &mut plain);
         let page = Page::DataPage {
             buf: compressor.compress(&plain)?.into(),
             num_values: page_rows.try_into()?,
@@ -75,7 +75,7 @@ fn parts_on_a_page(parts: &[&Column]) -> usize {
 }
 
 /// Fills a page with the definition levels and then the values, each after its length. Returns how many rows it has.
-fn lay_out(parts: &[&Column], page: &mut Vec<u8>) -> usize {
+fn lay_out(parts: &[&Column], as_hex: bool, page: &mut Vec<u8>) -> usize {
     let present: Vec<bool> = parts.iter().flat_map(|part| &part.present).copied().collect();
     page.clear();
     let mut push = |bytes: &[u8]| {
@@ -85,8 +85,10 @@ fn lay_out(parts: &[&Column], page: &mut Vec<u8>) -> usize {
     push(&levels(&present));
     for part in parts {
         for row in 0..part.present.len() {
-            if let Cell::Bytes(value) = part.get(row) {
-                push(value);
+            match part.get(row) {
+                Cell::Bytes(value) if as_hex => push(const_hex::encode_prefixed(value).as_bytes()),
+                Cell::Bytes(value) => push(value),
+                _ => {}
             }
         }
     }

@@ -19,17 +19,20 @@ use super::worker::{Job, OnHalt, Worker};
 use super::{Context, End, Source};
 use crate::backlog::plan::Plan;
 use crate::backlog::{Capacity, Cut, JobSpec, Lease, LeaseId, Span, SpanCapacity};
-use crate::extract::Extraction;
-use crate::files::{self, Archive, Format, Manifest, ObjectStore, Unavailable};
-use crate::model::{Height, JobId, describe};
+use crate::error::BadInput;
+use crate::extract::{ByDefault, Extraction, RowSpec, Selection};
+use crate::files::{self, Archive, Contents, Encoding, Manifest, ObjectStore, Unavailable};
+use crate::model::{Height, JobId, Moment, describe};
 use crate::pool::Needs;
-use crate::scanner::Scanner;
+use crate::scanner::{RangeEnd, Scanner};
 use crate::signal::Signal;
 use crate::status::Report;
 
 /// One partition is read while the one before it is finished and published.
 const PARTITIONS_AT_ONCE: u64 = 3;
 const SMALL_PARTITIONS_AT_ONCE: u64 = 32;
+/// Each is an open file, and an ABI may have hundreds of events.
+const MOST_DRAFTS: u64 = 256;
 const PLAN_PACE: Duration = Duration::from_secs(5);
 /// A disk or a bucket that takes longer than this over one step is stuck.
 const LONGEST_WRITE: Duration = Duration::from_secs(600);
@@ -38,9 +41,11 @@ const LONGEST_WRITE: Duration = Duration::from_secs(600);
 #[derive(Clone)]
 pub struct ExportSpec {
     pub out: String,
-    pub format: Format,
-    /// Empty for all that the chain has.
-    pub datasets: Vec<String>,
+    pub encoding: Encoding,
+    pub rows: RowSpec,
+    /// Each takes the place of the source's first or last block.
+    pub from_time: Option<Moment>,
+    pub to_time: Option<Moment>,
     pub partition_size: u64,
     /// Other workers may write there at the same time.
     pub is_shared: bool,
@@ -64,8 +69,13 @@ struct Export {
 }
 
 /// Writes the files that the destination lacks. It ends when it has its last block, or is stopped.
-pub async fn export(context: Context, source: Source, spec: ExportSpec) -> Result<End> {
-    let job = Arc::new(Export::open(context, source, spec).await?);
+pub async fn export(context: Context, mut source: Source, spec: ExportSpec) -> Result<End> {
+    let selection = source.select(&spec.rows, ByDefault::All)?;
+    let Some(found) = context.stop.run_until_cancelled(find_range(&mut source, &spec)).await else {
+        return Ok(End::Stopped);
+    };
+    found?;
+    let job = Arc::new(Export::open(context, source, spec, selection).await?);
     let beside = async { try_join(job.plan(), job.meter.show(&job.source, &job.worker)).await.map(drop) };
     let end = job.worker.serve(job.clone(), OnHalt::End, beside).await?;
     let word = if end == End::Complete { "done" } else { "stopped" };
@@ -73,17 +83,39 @@ pub async fn export(context: Context, source: Source, spec: ExportSpec) -> Resul
     Ok(end)
 }
 
+/// Gives the source the blocks that the times stand for.
+async fn find_range(source: &mut Source, spec: &ExportSpec) -> Result<()> {
+    if let Some(time) = spec.from_time {
+        source.spec.from = Some(source.heads.height_of(time.first, RangeEnd::Lower).await?);
+    }
+    if let Some(time) = spec.to_time {
+        let first_after = source.heads.height_of(time.last + 1, RangeEnd::Upper).await?;
+        source.spec.to = Some(first_after.checked_sub(1).ok_or(BadInput::NoBlockInRange)?);
+    }
+    if source.bounds().is_empty() { Err(BadInput::NoBlockInRange.into()) } else { Ok(()) }
+}
+
 /// Makes the destination this chain's, or checks that it is, and returns the job that fills it.
-async fn claim(objects: &dyn ObjectStore, source: &mut Source, format: Format) -> Result<JobId> {
+async fn claim(
+    objects: &dyn ObjectStore,
+    source: &mut Source,
+    encoding: Encoding,
+    selection: &Selection,
+) -> Result<JobId> {
     let identity = &source.heads.identity;
     // A folder keeps the name that its chain had before that was built in.
     let numbered = format!("{}-{}", identity.family, identity.id);
-    if source.spec.name.is_none() && Archive::chain_name(objects).await?.as_ref() == Some(&numbered) {
+    if source.spec.name.is_none() && Manifest::chain_name(objects).await?.as_ref() == Some(&numbered) {
         source.name = numbered;
     }
-    let has_traces = source.heads.chain.tracer().is_some();
-    let manifest = Manifest::new(&source.name, identity, format, has_traces, &source.params().datasets);
-    Ok(JobId::Export { chain: source.name.clone(), folder: Archive::claim(objects, &manifest).await? })
+    let contents = Contents {
+        datasets: selection.offered(&source.params().datasets),
+        has_traces: source.heads.chain.tracer().is_some(),
+        contracts: selection.contracts(),
+        events: selection.declarations(),
+    };
+    let manifest = Manifest::new(&source.name, identity, encoding, contents);
+    Ok(JobId::Export { chain: source.name.clone(), folder: manifest.claim(objects).await? })
 }
 
 /// The end of the last partition of which every height is final.
@@ -95,14 +127,10 @@ fn last_whole_height(finalized: Height, to: Option<Height>, partition_size: u64)
 }
 
 impl Export {
-    async fn open(context: Context, mut source: Source, spec: ExportSpec) -> Result<Self> {
-        let datasets = if spec.datasets.is_empty() {
-            source.params().datasets.clone()
-        } else {
-            source.datasets(&spec.datasets)?
-        };
+    async fn open(context: Context, mut source: Source, spec: ExportSpec, selection: Selection) -> Result<Self> {
         let objects = files::object_store(&spec.out, spec.is_shared, source.heads.pool.runtime().clone())?;
-        let (id, from) = (claim(&*objects, &mut source, spec.format).await?, source.spec.from.unwrap_or(0));
+        let id = claim(&*objects, &mut source, spec.encoding, &selection).await?;
+        let from = source.spec.from.unwrap_or(0);
         let job = JobSpec {
             id: id.clone(),
             is_named: true,
@@ -115,18 +143,19 @@ impl Export {
         };
         context.store.open_job(job).await?;
         // No token can fence a bucket, so workers must cut the same partitions.
-        let mut settings = source.settings(&datasets);
+        let mut settings = source.settings(&selection);
         settings.extend([
             ("from", from.to_string()),
             ("to", source.spec.to.map_or("open".to_owned(), |to| to.to_string())),
             ("partition-size", spec.partition_size.to_string()),
         ]);
-        let archive = Arc::new(Archive::list(objects, spec.format, &datasets).await?);
+        let archive = Arc::new(Archive::list(objects, spec.encoding, &selection.datasets()).await?);
         let member = context.member(id, settings);
         let worker = Worker::join(context, member, Some(archive.first_lacking(from))).await?;
-        tracing::info!("exporting {} from block {from} to {}", source.name, spec.out);
+        let range = source.spec.to.map_or(format!("from block {from}"), |to| describe(&(from..=to)));
+        tracing::info!("exporting {}, {range}, to {}", source.name, spec.out);
 
-        let extraction = Extraction { chain: source.name.clone(), watch: None, datasets };
+        let extraction = Extraction { chain: source.name.clone(), watch: None, selection };
         let scanner = Arc::new(Scanner::new(source.heads.clone(), extraction));
         let (in_flight, starting, writing, files) = Default::default();
         Ok(Self { source, spec, worker, scanner, archive, meter: Meter::new(), in_flight, starting, writing, files })
@@ -153,6 +182,7 @@ impl Job for Export {
         let (size, window) = (self.spec.partition_size, self.scanner.window());
         // Small partitions fill the window together. Large ones follow one another.
         let most = (window / size).clamp(PARTITIONS_AT_ONCE, SMALL_PARTITIONS_AT_ONCE);
+        let most = most.min(MOST_DRAFTS.div_ceil(self.archive.datasets() as u64));
         let room = most.saturating_sub(running.len() as u64) * size;
         let free = window.saturating_sub(self.in_flight.get()).max(1);
         let is_retrying = running.iter().any(|span| span.attempts > 0);

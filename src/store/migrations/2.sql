@@ -207,3 +207,6 @@ CREATE INDEX pending_by_transaction ON pending (chain, tx_hash);
 
 -- The most confirmations that a notice has told of since the latest event.
 ALTER TABLE settlements ADD COLUMN depth {integer} NOT NULL DEFAULT 0;
+
+-- The columns of a table that holds an ABI's event, which no other event may then take.
+ALTER TABLE datasets ADD COLUMN event_columns TEXT;

@@ -33,10 +33,12 @@ impl ToSql for Value {
 }
 
 /// A whole number is its digits in base 10,000, after their count, the weight of the first, a sign and a scale.
-fn write_numeric(digits: &str, out: &mut BytesMut) -> Converted<IsNull> {
+fn write_numeric(number: &str, out: &mut BytesMut) -> Converted<IsNull> {
+    const NEGATIVE: i16 = 0x4000;
+    let (sign, digits) = number.strip_prefix('-').map_or((0, number), |digits| (NEGATIVE, digits));
     let groups = digits.as_bytes().rchunks(4).rev();
     let count = i16::try_from(groups.len())?;
-    [count, count - 1, 0, 0].into_iter().for_each(|field| out.put_i16(field));
+    [count, count - 1, sign, 0].into_iter().for_each(|field| out.put_i16(field));
     for group in groups {
         out.put_i16(std::str::from_utf8(group)?.parse()?);
     }

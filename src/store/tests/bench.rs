@@ -162,8 +162,11 @@ impl Bench {
 
     /// Blocks on a fork, such as `a`, with movements at some heights. The first one's parent is on `parent_fork`.
     pub fn blocks(&self, heights: Heights, [parent_fork, fork]: [&str; 2], moved: &[(Height, Made)]) -> Vec<Slot> {
-        let extraction =
-            Extraction { chain: "c".to_owned(), watch: Some(self.filter.clone()), datasets: vec![&TRANSFERS] };
+        let extraction = Extraction {
+            chain: "c".to_owned(),
+            watch: Some(self.filter.clone()),
+            selection: crate::extract::Selection::whole(vec![&TRANSFERS]),
+        };
         let block = |height: Height| {
             let parent = format!("{}{}", height - 1, if height == *heights.start() { parent_fork } else { fork });
             let header =
