@@ -56,6 +56,23 @@ impl Abi {
     }
 }
 
+#[cfg(fuzzing)]
+impl Abi {
+    /// Decodes a log of each event with this data, which must neither panic nor take much memory.
+    pub fn decode_anything(self, data: &[u8]) {
+        use crate::dataset::{Batch, Cell, Dataset, Type};
+
+        let dataset =
+            Dataset::define("logs", &["topic0", "topic1", "topic2", "topic3", "data"].map(|name| (name, Type::Bytes)));
+        let (mut logs, zero) = (Batch::new(dataset, 0), [0; 32]);
+        for (selector, topics) in self.events.values().map(Event::key) {
+            let topic = |position| Cell::from((position < topics).then_some(&zero));
+            logs.push(&[(&selector).into(), topic(1), topic(2), topic(3), data.into()]);
+        }
+        Decoder::new(self.into(), dataset, Addresses::Ethereum).decode(&logs);
+    }
+}
+
 /// An event that is declared again, as by a second contract, keeps the names of its first arguments.
 fn add(events: &mut Vec<Event>, event: Event) -> Result<(), String> {
     match events.iter().find(|earlier| earlier.key() == event.key()) {

@@ -47,17 +47,18 @@ impl<S: AsyncFn(Height) -> Result<Side, Fault>> Search<S> {
 
     /// Moves a boundary past every block of the range that lies within `reach` of it, and of each other.
     async fn widened(&self, mut boundary: Height, end: RangeEnd, reach: u64) -> Result<Height, Fault> {
-        let mut distance = 1;
-        while distance <= reach {
-            let (neighbour, in_range, moved) = match end {
-                RangeEnd::Lower if distance <= boundary => (boundary - distance, Side::After, boundary - distance),
-                RangeEnd::Upper if boundary + distance <= self.head => {
-                    (boundary + distance, Side::Before, boundary + distance + 1)
+        // How many blocks beyond it are known to lie outside the range.
+        let mut outside = 0;
+        while outside < reach {
+            let (neighbour, in_range, past_it) = match end {
+                RangeEnd::Lower if outside < boundary => (boundary - outside - 1, Side::After, boundary - outside - 1),
+                RangeEnd::Upper if boundary + outside <= self.head => {
+                    (boundary + outside, Side::Before, boundary + outside + 1)
                 }
                 _ => break,
             };
-            (boundary, distance) =
-                if (self.side)(neighbour).await? == in_range { (moved, 1) } else { (boundary, distance + 1) };
+            (boundary, outside) =
+                if (self.side)(neighbour).await? == in_range { (past_it, 0) } else { (boundary, outside + 1) };
         }
         Ok(boundary)
     }
@@ -145,8 +146,8 @@ mod tests {
 
     #[tokio::test]
     async fn where_times_go_back_no_block_of_the_range_is_left_out() {
-        let times = [10, 20, 55, 30, 40, 45, 50, 60, 70, 48, 80, 90, 95, 99];
-        assert_eq!(search(&times, 50, RangeEnd::Lower, 3).await, Ok(2));
-        assert_eq!(search(&times, 50, RangeEnd::Upper, 3).await, Ok(10));
+        let times = [10, 20, 55, 30, 40, 45, 50, 60, 70, 48, 49, 80, 90, 95, 99];
+        assert_eq!(search(&times, 50, RangeEnd::Lower, 4).await, Ok(2));
+        assert_eq!(search(&times, 50, RangeEnd::Upper, 4).await, Ok(11));
     }
 }

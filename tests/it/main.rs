@@ -22,6 +22,7 @@ mod providers;
 mod restore;
 mod scan;
 mod seeding;
+mod selection;
 mod servers;
 mod solana;
 mod stalls;

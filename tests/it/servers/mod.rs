@@ -1,5 +1,6 @@
 //! Tests on real servers. `.ci/servers` installs them and starts those that are shared. A missing one fails its test.
 
+mod analysis;
 mod anvil;
 mod books;
 mod browser;

@@ -248,6 +248,13 @@ fn an_export_has_the_three_datasets_and_its_transfers_add_up_to_each_balance() {
         ["native null customer 3 =7", "native stranger null 3 =7", "spl hot null 9 null", "spl null other 9 null"];
     assert_eq!(sorted(told(&place.rows("transfers"), "kind from_address to_address amount memo")), transfers);
 
+    let (mint, times) = (&place.rows("transfers")[3]["asset"], "--from-time 2026-09-21T14:13:22 --to 4");
+    place.run(&format!("export --rpc {url} {times} --contract {} --out mint --format csv", mint.as_str().unwrap()));
+    let of_mint = std::fs::read_to_string(place.path("mint/transfers/0000000002-0000000004.csv")).unwrap();
+    assert_eq!(of_mint.matches(",spl,").count(), 2);
+    place.write("token.abi", "Paid()");
+    place.fails(&format!("export --rpc {url} --from 1 --out abi --abi token.abi"), 2, "is for EVM chains and Tron");
+
     place.run(&format!("export --rpc {url} --from 2 --to 3 --out parquet"));
     assert_eq!(place.files("parquet"), ["_chaintap.json", "blocks", "transactions", "transfers"]);
     place.run(&format!("{} --datasets blocks,transactions,transfers", scan_to(4, &url)));

@@ -175,3 +175,24 @@ fn an_export_has_the_four_datasets() {
     let hash: String = store.query_row("SELECT transaction_hash FROM logs", [], |row| row.get(0)).unwrap();
     assert_eq!(hash, txs[2].id());
 }
+
+#[test]
+fn a_contracts_events_are_decoded_with_addresses_in_base58() {
+    let prefixed = [TRANSFER, &word(&HOT), &word(&CUSTOMER)];
+    let txs = [
+        Tx::trx(STRANGER, CUSTOMER, 1),
+        Tx::trc20(FAKE, HOT, CUSTOMER, 3),
+        Tx::trc20(USDT, HOT, CUSTOMER, 4),
+        Tx::call(HOT, CONTRACT, &[]).logs(&USDT[1..], &prefixed, &word(&[5])),
+    ];
+    let (place, url) = (place(), JavaTron::with(&txs).url());
+    place.write("token.abi", "Transfer(address indexed from, address indexed to, uint256 value)");
+    let filter = format!("--contract {} --abi token.abi", const_hex::encode(USDT));
+    place.run(&format!("export --rpc {url} --from-time 2025-06-15 --to 1 --out out --format jsonl {filter}"));
+    assert_eq!(
+        told(&place.rows("event_Transfer"), "address from to value"),
+        ["USDT hot customer 4", "USDT hot customer 5"]
+    );
+    assert_eq!(told(&place.rows("transfers"), "asset amount"), ["USDT 4", "USDT 5"]);
+    assert_eq!(place.files("out/blocks"), ["0000000001-0000000001.jsonl"]);
+}
