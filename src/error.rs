@@ -1,4 +1,4 @@
-//! The failures that a user can mend, each with its facts. `cli/advice.rs` says what to do about them.
+//! The failures that a user can mend, each with its facts. `config/advice.rs` says what to do about them.
 
 use std::path::PathBuf;
 

@@ -1,5 +1,5 @@
-//! chaintap is a program. Its interface is the command line, the config file, the HTTP API, the tables and the files;
-//! these modules are internal. `ARCHITECTURE.md` is the map.
+#![doc = include_str!("../docs/library.md")]
+#![warn(missing_docs)]
 
 mod abi;
 mod api;
@@ -19,6 +19,7 @@ mod files;
 pub mod fuzzing;
 mod host;
 mod job;
+mod library;
 mod mention;
 mod model;
 mod pool;
@@ -39,3 +40,5 @@ mod watch;
 
 #[doc(hidden)]
 pub use cli::main;
+pub use library::{Cursor, DemoChain, Entry, Error, ErrorKind, Events, Scan, Settings, Store, WatchList};
+pub use model::{BlockHash, Direction, Event, EventType, Role, Stage};

@@ -8,14 +8,14 @@ use axum::extract::{Query, State};
 use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use axum::response::sse::{self, KeepAlive, Sse};
-use futures::{StreamExt, stream};
+use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::reply::{Problem, Reply, page_size};
 use crate::model::Event;
 use crate::statement::Filter;
-use crate::store::{EventQuery, Store};
+use crate::store::{AtTheEnd, EventQuery, Store};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -63,18 +63,6 @@ impl Search {
     }
 }
 
-/// The next page that is not empty. `None` if the store fails or refuses the cursor.
-async fn wait_for_events(store: &Store, query: &EventQuery) -> Option<Vec<Event>> {
-    loop {
-        let news = store.news();
-        let events = store.events(query.clone()).await.ok()?;
-        if !events.is_empty() {
-            return Some(events);
-        }
-        news.await;
-    }
-}
-
 #[derive(Serialize, ToSchema)]
 pub struct Events {
     events: Vec<Event>,
@@ -101,7 +89,7 @@ pub async fn stream(
     headers: HeaderMap,
     search: Result<Query<Search>, QueryRejection>,
 ) -> Result<impl IntoResponse, Problem> {
-    let mut query = EventQuery { newest_first: false, before: None, limit: 1000, ..search?.0.query(&store).await? };
+    let mut query = EventQuery { newest_first: false, before: None, ..search?.0.query(&store).await? };
     if let Some(id) = headers.get("last-event-id") {
         let seq = id.to_str().ok().and_then(|text| text.trim().parse().ok());
         query.after = seq.ok_or_else(|| Problem::bad_request("Last-Event-ID is not the seq of an event"))?;
@@ -110,13 +98,8 @@ pub async fn stream(
     // Once the stream has begun, it is too late for a status.
     store.events(EventQuery { limit: 0, ..query.clone() }).await?;
     // If the store fails or is restored, the stream ends, and the client comes back with its last id.
-    let pages = stream::unfold((store, query), async |(store, mut query)| {
-        let events = wait_for_events(&store, &query).await?;
-        let last = events.last()?;
-        query.continue_after(last.seq, &last.id);
-        Some((stream::iter(events), (store, query)))
-    });
-    let events = pages.flatten().map(|event| sse::Event::default().id(event.seq.to_string()).data(event.to_json()));
+    let events = store.stream(query, AtTheEnd::Wait).filter_map(async |event| event.ok());
+    let events = events.map(|event| sse::Event::default().id(event.seq.to_string()).data(event.to_json()));
     // nginx would otherwise hold events back until its buffer is full.
     Ok(([("x-accel-buffering", "no")], Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default())))
 }

@@ -10,16 +10,20 @@ use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 
 /// The EVM stops at 1,024 nested calls, and a few lists lie around and inside them.
 pub const MAX_DEPTH: usize = 1100;
+const LEAST_DEPTH: usize = 16;
+/// A call in a trace takes more. So a small reply, which is parsed on any thread, needs little stack.
+const REPLY_BYTES_A_LEVEL: usize = 64;
 const BYTES_PER_REPLY_BYTE: usize = 8;
 
 thread_local! {
     static BUDGET: Cell<usize> = const { Cell::new(0) };
-    static DEPTH: Cell<usize> = const { Cell::new(0) };
+    static LEVELS_LEFT: Cell<usize> = const { Cell::new(LEAST_DEPTH) };
 }
 
 /// Gives the lists that are parsed next on this thread the budget of a reply of this size.
 pub fn allow_for(reply_bytes: usize) {
     BUDGET.set(reply_bytes.saturating_mul(BYTES_PER_REPLY_BYTE).saturating_add(1 << 16));
+    LEVELS_LEFT.set((LEAST_DEPTH + reply_bytes / REPLY_BYTES_A_LEVEL).min(MAX_DEPTH));
 }
 
 /// Takes an item's memory from that budget.
@@ -47,12 +51,10 @@ impl<T> std::ops::Deref for List<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        if DEPTH.get() >= MAX_DEPTH {
-            return Err(Error::custom(format!("lists nest more than {MAX_DEPTH} deep")));
-        }
-        DEPTH.set(DEPTH.get() + 1);
+        let levels = LEVELS_LEFT.get();
+        LEVELS_LEFT.set(levels.checked_sub(1).ok_or_else(|| Error::custom("lists nest more than any trace's do"))?);
         let list = deserializer.deserialize_any(ListVisitor(PhantomData));
-        DEPTH.set(DEPTH.get() - 1);
+        LEVELS_LEFT.set(levels);
         list
     }
 }

@@ -1,24 +1,22 @@
 //! `chaintap demo`: the real pipeline on the built-in chain.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use alloy_primitives::U256;
 use alloy_primitives::utils::format_ether;
 use anyhow::{Result, ensure};
+use futures::TryStreamExt;
 use tokio::time::sleep;
 
 use super::args::DemoArgs;
-use super::operate::open;
 use super::{say, serve};
 use crate::config::{ChainSettings, Config};
-use crate::demo::{self, Node, Shape, TOKEN};
+use crate::demo::{self, Node, TOKEN};
 use crate::error::bad_input;
-use crate::model::{Direction, Event, JobId, Role, Stage};
-use crate::store::{EventQuery, Location, Store};
-use crate::watch::{Entries, Row};
+use crate::library::{Cursor, DemoChain, Events, Scan, Settings};
+use crate::model::{Direction, Event, JobId, Stage};
+use crate::store::{Location, Store};
 
-const FINALITY: u64 = 12;
 const FLAKY: &str = "/latency=15/errors=0.1/nulls=0.05/tail=0.01";
 const LYING: &str = "/latency=10/lies=0.15";
 const DEPOSITS_SHOWN: usize = 12;
@@ -31,8 +29,8 @@ pub async fn node(args: demo::NodeArgs) -> Result<()> {
     std::future::pending().await
 }
 
-/// Refuses a store that holds anything but an earlier demo of the same chain, and watches the demo's addresses.
-async fn prepare(store: &Store) -> Result<()> {
+/// Refuses a store that holds anything but an earlier demo of the same chain.
+async fn check_store(store: &Store) -> Result<()> {
     if store.chains().await?.iter().any(|stored| stored.name != "demo") {
         return Err(bad_input!("this store holds a real chain; give the demo one of its own"));
     }
@@ -40,36 +38,32 @@ async fn prepare(store: &Store) -> Result<()> {
     if store.tip(&JobId::scan("demo")).await.is_ok_and(|tip| !tip.hashes.is_empty()) {
         return Err(bad_input!("this store has followed an earlier demo; use a new one"));
     }
-    let watched = demo::watched();
-    let role = |label: &str| label.starts_with("hot wallet").then_some(Role::Payout);
-    let rows = watched.iter().map(|(address, label)| Row { address, label, role: role(label), ..Row::default() });
-    let entries = Entries::from_list(rows, store.formats(None).await?)?;
-    store.watch(None, Arc::new(entries), None).await.map(drop)
+    Ok(())
 }
 
 /// It fails unless what is reported is exactly what the chain has paid.
 pub async fn demo(args: DemoArgs) -> Result<()> {
-    let store = open(args.store.named()?.unwrap_or(Location::Memory)).await?;
-    prepare(&store).await?;
-    let node =
-        Node::new(Shape { blocks: args.blocks + FINALITY, txs: 6, finality: FINALITY, watched_share: 0.06, seed: 1 });
-    let server = demo::serve(node.clone(), 0).await?;
-    say!("Scanning {} blocks through two nodes on loopback. One is slow and fails; the other lies.\n", args.blocks)?;
+    let built_in = DemoChain::start(args.blocks).await?;
+    let (DemoChain { node, server }, blocks) = (&built_in, u64::from(args.blocks));
     let chain = ChainSettings {
         rpc: [FLAKY, LYING].map(|faults| format!("{}{faults}", server.url)).into(),
         from: Some(1),
-        to: (!args.follow).then_some(args.blocks),
+        to: (!args.follow).then_some(blocks),
         name: Some("demo".to_owned()),
         traces: Some(true),
         ..ChainSettings::default()
     };
     let listen = args.listen.or_else(|| args.follow.then(|| "127.0.0.1:0".to_owned()));
     let config = Config { chains: vec![chain], listen, ..Config::default() };
-    let (engine, setup) = (serve::engine()?, config.setup()?);
-    let scan = engine.scan(&setup, async { Ok(store.clone()) });
+    let scan = Scan::new(&Settings::new(config, args.store.named()?.unwrap_or(Location::Memory)))?;
+    let store = scan.store().await?;
+    check_store(&store.0).await?;
+    store.watch_list().add(built_in.addresses()).await?;
+    say!("Scanning {blocks} blocks through two nodes on loopback. One is slow and fails; the other lies.\n")?;
+    let scan = scan.run(serve::interruption()?);
     if !args.follow {
         scan.await?;
-        return report(&store, &node, args.blocks).await;
+        return report(&store.0, store.events(Cursor::START).try_collect().await?, node, blocks).await;
     }
     let life = async {
         for second in 1_u64.. {
@@ -80,9 +74,9 @@ pub async fn demo(args: DemoArgs) -> Result<()> {
         }
     };
     tokio::select! {
-        scanned = scan => scanned,
+        scanned = scan => Ok(scanned?),
         () = life => Ok(()),
-        Err(error) = print_live(&store, args.blocks) => Err(error),
+        Err(error) = print_live(store.follow(Cursor::START), blocks) => Err(error),
     }
 }
 
@@ -101,22 +95,17 @@ fn line(event: &Event) -> String {
     format!("  block {:<5} {kind:<21} {amount:>15}  {:<9} {credit:<11} {label}", event.block_number, event.kind)
 }
 
-async fn print_live(store: &Store, history: u64) -> Result<()> {
-    let mut after = 0;
-    loop {
-        for event in store.events(EventQuery { after, limit: 1000, ..EventQuery::default() }).await? {
-            after = event.seq;
-            if event.block_number > history {
-                crate::terminal::above_bars(|| say!("{}", line(&event)))?;
-            }
+async fn print_live(mut events: Events, history: u64) -> Result<()> {
+    while let Some(event) = events.try_next().await? {
+        if event.block_number > history {
+            crate::terminal::above_bars(|| say!("{}", line(&event)))?;
         }
-        store.news().await;
     }
+    Ok(())
 }
 
 /// Prints the deposits, and checks them against what the chain's generator says that it paid.
-async fn report(store: &Store, node: &Node, blocks: u64) -> Result<()> {
-    let mut deposits = store.events(EventQuery { limit: u64::MAX, ..EventQuery::default() }).await?;
+async fn report(store: &Store, mut deposits: Vec<Event>, node: &Node, blocks: u64) -> Result<()> {
     deposits.retain(|event| event.r#type.direction == Direction::Deposit && event.r#type.stage == Stage::Confirmed);
     deposits.retain(|event| event.block_number <= blocks);
     deposits.sort_by_key(|event| event.block_number);

@@ -4,9 +4,10 @@ use anyhow::{Result, anyhow, bail};
 
 use super::args::ExplainArgs;
 use super::nodes::opened;
-use super::{advice, say};
+use super::say;
 use crate::books::{self, Explanation, Finding, Status};
 use crate::chain::pasted_tx_hash;
+use crate::config::advice;
 use crate::dataset::time_text;
 use crate::error::bad_input;
 use crate::model::NATIVE;

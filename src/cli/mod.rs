@@ -1,6 +1,5 @@
 //! Parses the command line, runs the command, and turns its end into an exit status.
 
-mod advice;
 mod args;
 mod demo;
 mod doctor;
@@ -11,9 +10,11 @@ mod operate;
 mod reconcile;
 mod serve;
 mod status;
+#[cfg(test)]
+mod tests;
 mod watch;
 
-use std::io::{ErrorKind, Write};
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -21,8 +22,8 @@ use clap::{CommandFactory, Parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::args::{Cli, Command, LogFormat};
-use crate::config::Config;
-use crate::error::{BadInput, Unfinished};
+use crate::error::Unfinished;
+use crate::library::{Error, ErrorKind, Settings};
 use crate::redact::{BEFORE_SECRETS, without_urls};
 use crate::runtime::STACK_BYTES;
 use crate::watch::{masked, may_be_secret};
@@ -48,17 +49,18 @@ pub fn main() -> ExitCode {
     mention::install(cli.command.settings_given());
     let Err(error) = start(cli.command) else { return ExitCode::SUCCESS };
     // A reader such as `head` has had enough.
-    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    let explanation = advice::explain(&error);
+    let books_differ = matches!(error.downcast_ref(), Some(Unfinished::BooksDiffer { .. }));
+    let error = Error::new(error);
     match cli.log_format {
-        LogFormat::Json => tracing::error!("{explanation}"),
-        LogFormat::Text => drop(writeln!(std::io::stderr(), "error: {explanation}")),
+        LogFormat::Json => tracing::error!("{error}"),
+        LogFormat::Text => drop(writeln!(std::io::stderr(), "error: {error}")),
     }
-    ExitCode::from(match error.downcast_ref() {
-        Some(Unfinished::BooksDiffer { .. }) => 3,
-        _ if error.is::<BadInput>() => 2,
+    ExitCode::from(match error.kind() {
+        _ if books_differ => 3,
+        ErrorKind::BadInput => 2,
         _ => 1,
     })
 }
@@ -67,7 +69,6 @@ fn start(command: Command) -> Result<()> {
     // Every call in flight is a socket, and the usual limit is 1,024.
     let most = getrlimit(Resource::Nofile).maximum;
     let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(most.unwrap_or(10_240).min(65_536)), maximum: most });
-    rayon::ThreadPoolBuilder::new().stack_size(STACK_BYTES).build_global()?;
     let executor = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build()?;
     let outcome = executor.block_on(run(command));
     // A write that is still under way is rolled back, as after a kill.
@@ -82,12 +83,9 @@ async fn run(command: Command) -> Result<()> {
         Command::DemoNode(args) => demo::node(args).await,
         Command::Scan(args) => {
             let (config, location) = args.settings()?;
-            serve::scan(&config, &location).await
+            serve::scan(&Settings::new(config, location)).await
         }
-        Command::Run { config } => {
-            let config = Config::from_file(&config)?;
-            serve::scan(&config, &config.location()?).await
-        }
+        Command::Run { config } => serve::scan(&Settings::from_file(config)?).await,
         Command::Export(args) => serve::export(args).await,
         Command::Doctor(args) => doctor::doctor(args).await,
         Command::Events(args) => events::events(args).await,

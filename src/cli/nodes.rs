@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures::future::join_all;
 
 use super::args::NodeChoice;
-use super::operate::{existing, open};
+use super::operate::existing;
 use crate::books::Books;
 use crate::config::{ChainSettings, Config, DEFAULT_CONFIG};
 use crate::error::{BadInput, bad_input};
@@ -45,7 +45,7 @@ async fn settings(NodeChoice { chain, store }: NodeChoice) -> Result<(Vec<ChainS
     }
     let config = Config::from_file(&path)?;
     let location = store.store.as_deref().map_or_else(|| config.location(), Location::parse)?;
-    Ok((config.chains, open(location.existing()?).await?))
+    Ok((config.chains, Store::open_to_operate(&location.existing()?).await?))
 }
 
 /// Endpoints that were given together may be of several chains.

@@ -1,7 +1,5 @@
 //! The commands that read or change the store and then end.
 
-use std::time::Duration;
-
 use anyhow::Result;
 
 use super::args::{RelayCommand, Target};
@@ -9,20 +7,11 @@ use super::say;
 use crate::config::StoreChoice;
 use crate::error::bad_input;
 use crate::model::Height;
-use crate::runtime::Runtime;
-use crate::store::{Location, Rewound, Store};
-
-/// These commands hold no lease. The time bounds how long one that is frozen can keep a lock.
-const LEASE_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Creates the store if it is not there.
-pub async fn open(location: Location) -> Result<Store> {
-    Store::open(&location, LEASE_TIMEOUT, Runtime::real()).await
-}
+use crate::store::{Rewound, Store};
 
 /// The store that a command means, which must be there.
 pub async fn existing(store: &StoreChoice) -> Result<Store> {
-    open(store.for_operating()?.existing()?).await
+    Store::open_to_operate(&store.for_operating()?.existing()?).await
 }
 
 /// Queues the blocks, and warns of what may keep the rescan from finding anything.

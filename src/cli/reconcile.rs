@@ -8,8 +8,9 @@ use indicatif::{HumanCount, ProgressBar, ProgressFinish};
 
 use super::args::ReconcileArgs;
 use super::nodes::{Opened, opened};
-use super::{advice, say};
+use super::say;
 use crate::books::{Books, Request, Tally};
+use crate::config::advice;
 use crate::error::{BadInput, Unfinished, bad_input};
 use crate::statement::assets_named;
 use crate::status::{Agreement, Comparison};

@@ -4,19 +4,17 @@ use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::advice;
 use super::args::ExportArgs;
-use crate::config::Config;
 use crate::engine::{Engine, ExportSetup};
 use crate::error::bad_input;
 use crate::files::{Encoding, Format};
 use crate::job::ExportSpec;
+use crate::library::{Scan, Settings, run_until};
 use crate::model::Moment;
-use crate::runtime::Runtime;
 use crate::store::{Location, Store};
 
-/// The first Ctrl-C or SIGTERM asks it for a clean stop. The second ends the process, which is as safe.
-pub fn engine() -> Result<Engine> {
+/// Ends with the first Ctrl-C or SIGTERM, which asks for a clean stop. The second ends the process, which is as safe.
+pub fn interruption() -> Result<impl Future<Output = ()>> {
     let stop = CancellationToken::new();
     for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
         let (mut signals, stop) = (signal(kind)?, stop.clone());
@@ -29,13 +27,13 @@ pub fn engine() -> Result<Engine> {
             }
         });
     }
-    Ok(Engine { runtime: Runtime::real(), stop, explain: advice::explain })
+    Ok(stop.cancelled_owned())
 }
 
 /// `scan` and `run`, which differ only in where their settings come from.
-pub async fn scan(config: &Config, location: &Location) -> Result<()> {
-    let (engine, setup) = (engine()?, config.setup()?);
-    engine.scan(&setup, Store::open(location, setup.lease_timeout, engine.runtime.clone())).await
+pub async fn scan(settings: &Settings) -> Result<()> {
+    let stop = interruption()?;
+    Ok(Scan::new(settings)?.run(stop).await?)
 }
 
 /// Without a store to share, its backlog is in memory.
@@ -61,7 +59,10 @@ pub async fn export(args: ExportArgs) -> Result<()> {
     let (partition_size, is_shared) = (partition_size.get().into(), shared.is_some());
     let export = ExportSpec { out, encoding, rows, from_time, to_time, partition_size, is_shared };
     let setup = ExportSetup { source, export, worker: process.worker()?, lease_timeout: process.lease_timeout()? };
-    let engine = engine()?;
-    let store = Store::open(&shared.unwrap_or(Location::Memory), setup.lease_timeout, engine.runtime.clone()).await?;
-    engine.export(setup, &store).await
+    let export = async |engine: Engine| {
+        let store =
+            Store::open(&shared.unwrap_or(Location::Memory), setup.lease_timeout, engine.runtime.clone()).await?;
+        engine.export(setup, &store).await
+    };
+    run_until(interruption()?, export).await
 }

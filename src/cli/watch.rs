@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::args::{Adding, Target, WatchCommand};
-use super::operate::{existing, open};
+use super::operate::existing;
 use super::say;
 use crate::store::{HandOut, Removed, Store};
 use crate::watch::{Entries, Row, as_text_cell};
@@ -20,7 +20,9 @@ const PLAIN_COLUMNS: usize = 5;
 /// Only adding creates a store.
 pub async fn watch(Target { store, chain }: Target, command: WatchCommand) -> Result<()> {
     let store = match command {
-        WatchCommand::Add { .. } | WatchCommand::Import { .. } => open(store.for_operating()?).await?,
+        WatchCommand::Add { .. } | WatchCommand::Import { .. } => {
+            Store::open_to_operate(&store.for_operating()?).await?
+        }
         WatchCommand::Next { .. } | WatchCommand::Remove { .. } | WatchCommand::List => existing(&store).await?,
     };
     let formats = store.formats(chain.as_deref()).await?;

@@ -12,37 +12,59 @@ use crate::textfile;
 
 const MOST_MEGABYTES: u64 = 1;
 
-fn wrong(path: &Path, cause: impl std::fmt::Display) -> anyhow::Error {
-    bad_input!("{}: {cause}", path.display())
+/// Where a config's text has come from.
+struct Origin<'a> {
+    /// For messages.
+    name: String,
+    /// Its relative paths start there.
+    folder: &'a Path,
 }
 
-fn parse(path: &Path) -> Result<Config> {
-    let text = textfile::read(path, "a config file", MOST_MEGABYTES)?;
-    toml::from_str(&text).map_err(|error| {
-        let place = textfile::place(&text, error.span().map_or(0, |span| span.start));
-        bad_input!("{}, {place}: {}", path.display(), without_values(error.message()))
-    })
+impl<'a> Origin<'a> {
+    fn file(path: &'a Path) -> Self {
+        Self { name: path.display().to_string(), folder: path.parent().unwrap_or(Path::new("")) }
+    }
+
+    fn parse(&self, text: &str) -> Result<Config> {
+        toml::from_str(text).map_err(|error| {
+            let place = textfile::place(text, error.span().map_or(0, |span| span.start));
+            bad_input!("{}, {place}: {}", self.name, without_values(error.message()))
+        })
+    }
+
+    fn filled_in(&self, mut config: Config) -> Result<Config> {
+        config.fill_in(self.folder).map_err(|cause| bad_input!("{}: {cause}", self.name))?;
+        Ok(config)
+    }
+
+    fn config(&self, text: &str) -> Result<Config> {
+        match self.parse(text)? {
+            config if config.chains.is_empty() => Err(bad_input!("{}: there is no [[chain]]", self.name)),
+            config => self.filled_in(config),
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<String> {
+    textfile::read(path, "a config file", MOST_MEGABYTES)
 }
 
 /// The file's `store`. An operator's shell need not have the variables that its other keys name.
 pub(super) fn store_of(path: &Path) -> Result<Option<String>> {
-    let only_store = Config { store: parse(path)?.store, ..Config::default() };
-    Ok(only_store.filled_in(path)?.store)
+    let origin = Origin::file(path);
+    let only_store = Config { store: origin.parse(&read(path)?)?.store, ..Config::default() };
+    Ok(origin.filled_in(only_store)?.store)
 }
 
 impl Config {
     /// Has at least one chain. Variables are expanded, and paths are taken from the file's folder.
     pub fn from_file(path: &Path) -> Result<Self> {
-        let config = parse(path)?;
-        if config.chains.is_empty() {
-            return Err(wrong(path, "there is no [[chain]]"));
-        }
-        config.filled_in(path)
+        Origin::file(path).config(&read(path)?)
     }
 
-    fn filled_in(mut self, path: &Path) -> Result<Self> {
-        self.fill_in(path.parent().unwrap_or(Path::new(""))).map_err(|cause| wrong(path, cause))?;
-        Ok(self)
+    /// The same from a text, whose paths are taken from the current folder.
+    pub fn from_toml(text: &str) -> Result<Self> {
+        Origin { name: "the settings".to_owned(), folder: Path::new("") }.config(text)
     }
 
     /// Replaces `${NAME}` from the environment, and makes paths relative to the file.

@@ -1,5 +1,6 @@
 //! The settings: one model that flags and the config file both fill.
 
+pub mod advice;
 mod chain;
 mod file;
 mod relay;

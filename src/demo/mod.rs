@@ -14,7 +14,7 @@ mod traffic;
 
 pub use self::chain::Shape;
 pub use self::node::Node;
-pub use self::server::serve;
+pub use self::server::{Endpoints, Server, serve};
 #[cfg(test)]
 pub use self::test_node::provider::{Faults, Provider};
 #[cfg(feature = "test-node")]

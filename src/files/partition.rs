@@ -11,6 +11,7 @@ use super::layout::MissingFile;
 use super::{Archive, Encoder};
 use crate::extract::{Block, Slot};
 use crate::model::{Height, Heights};
+use crate::runtime::on_cores;
 
 /// Rows wait until they take this much memory, and then become one row group of each file.
 const GROUP_BYTES: usize = 24 << 20;
@@ -68,7 +69,7 @@ impl Partition {
         }
         let blocks = std::mem::take(&mut self.waiting);
         self.waiting_bytes = 0;
-        self.drafts.par_iter_mut().try_for_each(|draft| {
+        let encode = |draft: &mut Draft| {
             let inside = blocks.iter().filter(|block| draft.heights.contains(&block.header.height));
             let batches: Vec<_> = inside.map(|block| &block.rows[draft.index]).filter(|rows| rows.rows() > 0).collect();
             if !batches.is_empty() {
@@ -76,7 +77,8 @@ impl Partition {
                 self.archive.objects.grown(&draft.file);
             }
             Ok(())
-        })
+        };
+        on_cores(|| self.drafts.par_iter_mut().try_for_each(encode))
     }
 
     /// Must follow a last write. Each file appears whole, but not all at once. Returns the number of files.

@@ -15,7 +15,7 @@ pub struct BlockHash(Arc<str>);
 
 impl BlockHash {
     /// `canonical` must be in the family's one spelling.
-    pub fn new(canonical: impl Into<Arc<str>>) -> Self {
+    pub(crate) fn new(canonical: impl Into<Arc<str>>) -> Self {
         Self(canonical.into())
     }
 

@@ -1,5 +1,6 @@
 //! The event: one shape for the command line, the API, webhooks and Kafka.
 
+use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -11,32 +12,49 @@ use super::{BlockHash, Role};
 /// Whether a watched address receives a transfer or sends it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
 pub enum Direction {
+    /// It receives it.
     Deposit,
+    /// It sends it.
     Withdrawal,
 }
 
 /// How far a deposit or a withdrawal has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
 #[strum(serialize_all = "lowercase")]
+#[non_exhaustive]
 pub enum Stage {
+    /// Its block is not final yet.
     Seen,
+    /// Its block is final.
     Confirmed,
+    /// Its block has left the chain. After `Confirmed`, only an operator's rewind does that: then debit it.
     Reverted,
+    /// Its transaction has failed in a final block.
     Failed,
 }
 
 /// It is written as `deposit.confirmed`. A deposit never fails, since a failed transaction pays nobody.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
+#[non_exhaustive]
 pub struct EventType {
+    /// The part before the dot.
     pub direction: Direction,
+    /// The part after it.
     pub stage: Stage,
+}
+
+impl fmt::Display for EventType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.direction, self.stage)
+    }
 }
 
 impl From<EventType> for String {
     fn from(kind: EventType) -> Self {
-        format!("{}.{}", kind.direction, kind.stage)
+        kind.to_string()
     }
 }
 
@@ -64,6 +82,7 @@ impl TryFrom<String> for EventType {
 
 /// A change in the state of one deposit or withdrawal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[non_exhaustive]
 pub struct Event {
     /// 1, 2, 3, … in commit order, with no holes.
     pub seq: u64,
@@ -74,25 +93,34 @@ pub struct Event {
     pub r#type: EventType,
     /// The same if the transaction is mined again in another block.
     pub transfer_id: String,
+    /// The chain's name.
     pub chain: String,
+    /// On Solana, the slot.
     pub block_number: u64,
+    /// As its family spells it.
     #[schema(value_type = String)]
     pub block_hash: BlockHash,
     /// The block's time, in Unix seconds.
     pub timestamp: i64,
+    /// Null for `stake`.
     pub tx_hash: Option<String>,
     /// `native`, `internal`, `erc20`, `erc721`, `erc1155`, `stake`, `token`, `trc10`, `trc20`, `trc721` or `spl`.
     pub kind: String,
     /// `native`, a contract address, or `contract:SYMBOL`.
     pub asset: String,
+    /// Null where there is no one sender.
     pub from: Option<String>,
+    /// Null where there is no one recipient.
     pub to: Option<String>,
     /// A decimal number of the asset's smallest unit.
     pub amount: String,
+    /// That of an NFT, as a decimal number.
     pub token_id: Option<String>,
     /// The watched address that matched.
     pub address: String,
+    /// That of the watched address, or of its memo.
     pub label: Option<String>,
+    /// The transfer's, on a chain that has memos.
     pub memo: Option<String>,
     /// Both ends are watched, or the recipient signed the transaction: a sweep, a gas top-up, change or an unwrap.
     pub own_funds: bool,
@@ -114,6 +142,11 @@ pub struct Event {
 }
 
 impl Event {
+    /// Whether it is the one event on which a customer is credited: a `deposit.confirmed` that is `creditable`.
+    pub fn should_credit(&self) -> bool {
+        self.creditable && self.r#type == EventType { direction: Direction::Deposit, stage: Stage::Confirmed }
+    }
+
     /// One line, as every reader gets it.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("an event holds only strings, numbers and booleans")

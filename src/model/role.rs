@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
+/// What a watched address is for. Only a deposit to a customer's is creditable.
 #[derive(
     Clone,
     Copy,
@@ -23,6 +24,7 @@ use utoipa::ToSchema;
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+#[non_exhaustive]
 pub enum Role {
     /// Given to a customer
     #[default]

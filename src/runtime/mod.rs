@@ -6,15 +6,27 @@
 mod simulated;
 
 use std::panic::resume_unwind;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use rayon::iter::{IntoParallelRefIterator, ParallelIterator};
+use rayon::{ThreadPool, ThreadPoolBuilder};
 use tokio::sync::oneshot;
 
 /// Room for the deepest call trace that a reply may hold.
 pub const STACK_BYTES: usize = 16 << 20;
+
+/// Not rayon's global pool, which is left to a program that has chaintap inside it.
+static CORES: LazyLock<ThreadPool> = LazyLock::new(|| {
+    let pool = ThreadPoolBuilder::new().stack_size(STACK_BYTES).thread_name(|number| format!("chaintap-{number}"));
+    pool.build().expect("the system gives a thread for each core")
+});
+
+/// Runs work whose parallel iterators are to use the cores. It is for work that is itself [`Runtime::blocking`].
+pub fn on_cores<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    CORES.install(work)
+}
 
 /// Clones share one source of randomness.
 #[derive(Clone)]
@@ -61,7 +73,7 @@ impl Runtime {
             return process.run(work).await;
         }
         let (sender, receiver) = oneshot::channel();
-        rayon::spawn_fifo(move || {
+        CORES.spawn_fifo(move || {
             if !sender.is_closed() {
                 let _ = sender.send(work());
             }
@@ -75,7 +87,7 @@ impl Runtime {
         if self.simulated.is_some() {
             return items.iter().map(work).collect();
         }
-        items.par_iter().map(work).collect()
+        on_cores(|| items.par_iter().map(work).collect())
     }
 
     /// Runs `other` on another core while this thread runs `own`, for work that is itself [`Self::blocking`].
@@ -85,7 +97,7 @@ impl Runtime {
             return (other(), own());
         }
         let mut of_other = None;
-        let of_own = rayon::in_place_scope(|scope| {
+        let of_own = CORES.in_place_scope(|scope| {
             scope.spawn(|_| of_other = Some(other()));
             own()
         });

@@ -64,7 +64,7 @@ pub use self::movements::Booked;
 pub use self::notices::NoticeQuery;
 pub use self::notices::pending::MempoolNews;
 pub use self::operator::Rewound;
-pub use self::search::EventQuery;
+pub use self::search::{AtTheEnd, EventQuery};
 use self::sql::{Access, Driver, Transient, Tx};
 pub use self::wallets::{HandOut, HandedOut, WatchedBranch};
 pub use self::watch::{Removed, Watched};
@@ -72,6 +72,8 @@ use crate::error::BadInput;
 use crate::runtime::Runtime;
 
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Bounds how long a process without a lease can keep a lock while it is frozen.
+const OPERATORS_TIMEOUT: Duration = Duration::from_secs(10);
 /// How soon events that another process has committed are noticed.
 const EVENT_POLL: Duration = Duration::from_millis(200);
 
@@ -111,6 +113,11 @@ impl Store {
             anyhow::Ok(store)
         };
         opening.await.with_context(|| format!("cannot open the store {location}"))
+    }
+
+    /// The same, for a process that holds no lease.
+    pub async fn open_to_operate(location: &Location) -> Result<Self> {
+        Self::open(location, OPERATORS_TIMEOUT, Runtime::real()).await
     }
 
     /// The same store, which retries a failure that may pass for so long.

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 
 use super::Store;
 use super::events::{SELECTED, check_cursor, last_seq};
@@ -11,6 +12,7 @@ use crate::model::{Event, Log};
 
 /// The events in one zone of the index `events_by_time`.
 const ZONE: u64 = 16_384;
+const EVENTS_A_PAGE: u64 = 1000;
 
 type Seqs = RangeInclusive<u64>;
 
@@ -116,7 +118,33 @@ fn select_among(tx: &mut Tx, query: &EventQuery, seqs: &Seqs, limit: u64) -> Res
     Ok(events)
 }
 
+/// What a stream does once it has given the last event that there is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum AtTheEnd {
+    Stop,
+    Wait,
+}
+
 impl Store {
+    /// The events of a query, whatever its limit, read page by page. It ends after an error.
+    pub fn stream(&self, query: EventQuery, at_the_end: AtTheEnd) -> impl Stream<Item = Result<Event>> + use<> {
+        let next_page = move |(store, mut query): (Self, EventQuery)| async move {
+            loop {
+                let news = store.news();
+                let events = store.events(query.clone()).await?;
+                if let Some(last) = events.last() {
+                    query.continue_after(last.seq, &last.id);
+                    return anyhow::Ok(Some((stream::iter(events).map(Ok), (store.clone(), query))));
+                }
+                match at_the_end {
+                    AtTheEnd::Stop => return Ok(None),
+                    AtTheEnd::Wait => news.await,
+                }
+            }
+        };
+        stream::try_unfold((self.clone(), EventQuery { limit: EVENTS_A_PAGE, ..query }), next_page).try_flatten()
+    }
+
     /// It fails with [`StrayCursor`](super::StrayCursor) if the cursor is not of this log.
     pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>> {
         self.read(move |tx| {

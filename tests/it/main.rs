@@ -13,6 +13,7 @@ mod discovery;
 mod export;
 mod format;
 mod history;
+mod library;
 mod lists;
 mod networks;
 mod nodes;

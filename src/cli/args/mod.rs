@@ -13,7 +13,7 @@ pub use self::books::{ExplainArgs, NodeChoice, ReconcileArgs};
 pub use self::events::{EventFormat, EventsArgs, NoticesArgs};
 pub use self::operate::{Adding, RelayCommand, Target, WatchCommand};
 pub use self::scan::{DemoArgs, DoctorArgs, ExportArgs, ScanArgs};
-use super::advice::Given;
+use crate::config::advice::Given;
 use crate::config::{DEFAULT_CONFIG, StoreChoice, height};
 use crate::model::Height;
 

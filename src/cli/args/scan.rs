@@ -18,8 +18,8 @@ pub struct DemoArgs {
     #[command(flatten)]
     pub store: StoreChoice,
     /// How many blocks to scan
-    #[arg(long, value_name = "N", default_value_t = 300, value_parser = clap::value_parser!(u64).range(1..=100_000))]
-    pub blocks: u64,
+    #[arg(long, value_name = "N", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    pub blocks: u32,
     /// Keep mining, with reorgs and a node that dies now and then, and serve the status page
     #[arg(long)]
     pub follow: bool,

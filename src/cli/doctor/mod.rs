@@ -8,12 +8,11 @@ use std::net::SocketAddr;
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::advice::explain;
 use super::args::DoctorArgs;
-use super::operate::open;
 use super::say;
 use crate::api::Api;
 use crate::chain::Finding;
+use crate::config::advice::explain;
 use crate::engine::{ChainSetup, Starter};
 use crate::error::{BadInput, bad_input};
 use crate::files;
@@ -81,7 +80,7 @@ impl Report {
     async fn store(&mut self, location: &Location) -> Result<Store> {
         let (found, stand_in) = match examine_store(location).await {
             Ok((found, stand_in)) => (Ok(found), stand_in),
-            Err(error) => (Err(explain(&error)), open(Location::Memory).await?),
+            Err(error) => (Err(explain(&error)), Store::open_to_operate(&Location::Memory).await?),
         };
         self.add(format!("store {location}"), vec![("access", found)]);
         Ok(stand_in)
@@ -163,9 +162,12 @@ async fn examine_store(location: &Location) -> Result<(String, Store)> {
         && !path.exists()
     {
         tempfile::tempfile_in(path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref()))?;
-        return Ok(("not there yet; the first scan creates it".to_owned(), open(Location::Memory).await?));
+        return Ok((
+            "not there yet; the first scan creates it".to_owned(),
+            Store::open_to_operate(&Location::Memory).await?,
+        ));
     }
-    let store = open(location.clone()).await?;
+    let store = Store::open_to_operate(location).await?;
     let status = store.status().await?;
     Ok((format!("it holds {} chains and {} events", status.chains.len(), status.last_seq), store.scratch_copy().await?))
 }

@@ -167,3 +167,10 @@ fn a_wide_window_is_watched_whole() {
 fn pending_payments_end_as_they_do_on_sqlite() {
     crate::notices::pending_payments_end_in_one_way_each(clustered());
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_scan_inside_a_program_with_one_thread_runs_on_it() {
+    let place = clustered();
+    crate::library::follows_a_chain_from_a_cursor(&place, &place.env["CHAINTAP_STORE"]).await;
+}

@@ -12,7 +12,8 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 #[allow(deprecated, reason = "the client wants a TLS provider, even for plain HTTP")]
 static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
-    rustls::crypto::ring::default_provider().install_default().unwrap();
+    // A scan inside a test may have done so already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).build().unwrap()
 });
 
