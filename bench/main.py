@@ -12,7 +12,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import chdir, closing, suppress
+from contextlib import ExitStack, chdir, closing, suppress
 from pathlib import Path
 
 import books
@@ -20,7 +20,8 @@ import wallets
 import workloads
 from compare import compare
 from follow import follow_over
-from harness import CHAINTAP, Cost, chaintap, fetch, free_port, measure, node, running, status
+from harness import CHAINTAP, Cost, chaintap, command, fetch, free_port, measure, node, running, status
+from locks import sampling
 from solana import Node as SolanaNode
 from tron import SLOT_SECONDS
 from tron import Node as TronNode
@@ -28,6 +29,12 @@ from workloads import MAINNET_SIZED, Workload
 
 PEER = str(Path(__file__).resolve().parent / "peer.py")
 ROUNDS = 3
+# What some benchmarks need in the environment.
+VARIABLES = {
+    "cluster": ["CHAINTAP_TEST_POSTGRES"],
+    "locks": ["CHAINTAP_TEST_POSTGRES"],
+    "outside": ["CHAINTAP_BENCH_MAINNET_SIZED", "CHAINTAP_BENCH_LIGHT"],
+}
 
 
 def megabytes(folder: str) -> float:
@@ -83,8 +90,21 @@ def quorum() -> None:
 def catch_up() -> None:
     """4,000 light blocks from a provider with 100 ms of latency, a slow tail and 64 slots, which allow 320 a second"""
     for _, cost in costs(workloads.catch_up()):
-        speed = workloads.CATCH_UP_BLOCKS / cost.seconds
-        print(f"  {speed:.0f} blocks/s, {speed / 320:.0%} of the limit")
+        print(f"  {catch_up_speed(cost)}")
+
+
+def catch_up_speed(cost: Cost) -> str:
+    speed = workloads.CATCH_UP_BLOCKS / cost.seconds
+    return f"{speed:.0f} blocks/s, {speed / 320:.0%} of the limit of 320"
+
+
+def outside() -> None:
+    """the export, a scan and the catch-up, from the nodes at CHAINTAP_BENCH_MAINNET_SIZED and CHAINTAP_BENCH_LIGHT"""
+    export_from(workloads.outside_nodes()[0])
+    with workloads.outside() as cases:
+        cost = cases["scan"](CHAINTAP)
+        print(f"  scan: {cost}, {1000 * cost.cpu_seconds / workloads.EXPORTED_BLOCKS:.1f} ms of CPU a block")
+        print(f"  catch-up: {catch_up_speed(cases['catch-up'](CHAINTAP))}")
 
 
 def antelope() -> None:
@@ -139,6 +159,31 @@ def cluster() -> None:
     one, four, unlimited = (cost.seconds for _, cost in costs(workloads.cluster()))
     print(f"  each limited to 100 calls/s: one takes {one:.1f} s, four {four:.1f} s, {one / four:.2f} times the speed")
     print(f"  four without limits: {workloads.CLUSTER_BLOCKS / unlimited:.0f} blocks/s")
+
+
+def locks() -> None:
+    """how long commits on that PostgreSQL hold their chain's row, and the counter that all chains share"""
+    with ExitStack() as stack:
+        shape = f"--blocks {workloads.CLUSTER_BLOCKS + 10} {workloads.LIGHT}"
+        urls = [stack.enter_context(node(f"{shape} --seed {seed}")) for seed in range(4)]
+        for name, endpoints, last in [
+            ("four workers on one chain", [(urls[0], "one")] * 4, workloads.CLUSTER_BLOCKS),
+            (
+                "four chains",
+                [(url, f"chain{number}") for number, url in enumerate(urls)],
+                workloads.CLUSTER_BLOCKS // 4,
+            ),
+        ]:
+            store = workloads.new_store()
+            lines = [f"{workloads.scan_line(url, last)} --name {chain} --store {store}" for url, chain in endpoints]
+            with sampling(os.environ["CHAINTAP_TEST_POSTGRES"]) as seen:
+                cost = measure(*map(command, lines))
+            blocks, events = workloads.CLUSTER_BLOCKS / cost.seconds, status(store)["last_seq"] / cost.seconds
+            print(f"  {name}: {blocks:.0f} blocks/s and {events:.0f} events/s, with {cost}")
+            print(f"    a chain's row is held {seen.chains_held / len(set(endpoints)):.0%} of the time")
+            print(
+                f"    the counter is held {seen.counter_held:.0%}, and {seen.waiting_for_counter:.2f} commits wait for it"
+            )
 
 
 def addresses() -> None:
@@ -265,6 +310,8 @@ BENCHMARKS = [
     solana_follow,
     errors,
     cluster,
+    locks,
+    outside,
     addresses,
     events,
     reconcile,
@@ -296,8 +343,8 @@ def main() -> None:
     args = arguments()
     for name in args.names:
         print(f"{name}: {f'the product against {args.against}' if args.against else BY_NAME[name].__doc__}", flush=True)
-        if name == "cluster" and "CHAINTAP_TEST_POSTGRES" not in os.environ:
-            print("  not run, since CHAINTAP_TEST_POSTGRES is not set")
+        if unset := [variable for variable in VARIABLES.get(name, []) if variable not in os.environ]:
+            print(f"  not run, since {unset[0]} is not set")
             continue
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
             if args.against:

@@ -14,7 +14,7 @@ from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 from antelope import Node as AntelopeNode
-from harness import Cost, chaintap, command, measure, node
+from harness import Cost, chaintap, command, fetch, measure, node
 from solana import FINALITY as SOLANA_FINALITY
 from solana import WATCHED_IN_BASE58 as SOLANA_WATCHED
 from solana import Node as SolanaNode
@@ -30,7 +30,9 @@ Workload = AbstractContextManager[Cases]
 
 MAINNET_SIZED = "--txs 200 --watched-share 0.02"
 LIGHT = "--txs 12 --watched-share 0.05"
-EXPORTED = f"--blocks 1010 {MAINNET_SIZED}"
+EXPORTED_BLOCKS = 1000
+EXPORTED = f"--blocks {EXPORTED_BLOCKS + 10} {MAINNET_SIZED}"
+PROVIDER = "/latency=100/tail=0.01/slots=64"
 SCAN_BLOCKS = (300, 3000)
 QUORUM_BLOCKS = 300
 CATCH_UP_BLOCKS = 4000
@@ -62,7 +64,7 @@ def in_background(server: ThreadingHTTPServer) -> Iterator[str]:
 
 
 def export_line(url: str, out: str) -> str:
-    return f"export --rpc {url} --from 1 --to 1000 --datasets blocks,transactions,logs --out {out}"
+    return f"export --rpc {url} --from 1 --to {EXPORTED_BLOCKS} --datasets blocks,transactions,logs --out {out}"
 
 
 @contextmanager
@@ -89,7 +91,7 @@ def quorum() -> Iterator[Cases]:
 @contextmanager
 def catch_up() -> Iterator[Cases]:
     with node(f"--blocks {CATCH_UP_BLOCKS + 10} {LIGHT}") as url:
-        yield {f"{CATCH_UP_BLOCKS} blocks": scanning(f"{url}/latency=100/tail=0.01/slots=64", CATCH_UP_BLOCKS)}
+        yield {f"{CATCH_UP_BLOCKS} blocks": scanning(f"{url}{PROVIDER}", CATCH_UP_BLOCKS)}
 
 
 @contextmanager
@@ -134,9 +136,13 @@ def errors() -> Iterator[Cases]:
         yield {path[1:]: scanning(f"{url}{path}", 500, f"--store {path[1:]}.db") for path in ERRORS}
 
 
+def new_store() -> str:
+    return f"{os.environ['CHAINTAP_TEST_POSTGRES']}?schema=bench_{random.getrandbits(40)}"
+
+
 def workers(count: int, endpoint: str, blocks: int, program: str) -> Cost:
     """They share a new schema. Each has a path of its own at the node, and so its own limit."""
-    store = f"{os.environ['CHAINTAP_TEST_POSTGRES']}?schema=bench_{random.getrandbits(40)}"
+    store = new_store()
     lines = [scan_line(f"{endpoint}/worker={count}{number}", blocks) for number in range(count)]
     return measure(*(command(f"{line} --store {store}", program) for line in lines))
 
@@ -152,6 +158,24 @@ def cluster() -> Iterator[Cases]:
         }
 
 
+def outside_nodes() -> tuple[str, str]:
+    return os.environ["CHAINTAP_BENCH_MAINNET_SIZED"], os.environ["CHAINTAP_BENCH_LIGHT"]
+
+
+@contextmanager
+def outside() -> Iterator[Cases]:
+    """The two nodes must serve their watched addresses, and the light one take its faults, as the built-in node does."""
+    mainnet_sized, light = outside_nodes()
+    Path("watch.csv").write_bytes(fetch(f"{mainnet_sized}/watched.csv"))
+    Path("light.csv").write_bytes(fetch(f"{light}/watched.csv"))
+    catching_up = f"scan --rpc {light}{PROVIDER} --from 1 --to {CATCH_UP_BLOCKS} --watch light.csv --store light.db"
+    yield {
+        "export": partial(chaintap, export_line(mainnet_sized, "out")),
+        "scan": scanning(mainnet_sized, EXPORTED_BLOCKS),
+        "catch-up": partial(chaintap, catching_up),
+    }
+
+
 @contextmanager
 def addresses(count: int = 1_000_000) -> Iterator[Cases]:
     with open("many.csv", "w") as file:
@@ -164,5 +188,17 @@ def addresses(count: int = 1_000_000) -> Iterator[Cases]:
         }
 
 
-ALL: list[Callable[[], Workload]] = [export, scan, quorum, catch_up, antelope, tron, solana, errors, addresses, cluster]
+ALL: list[Callable[[], Workload]] = [
+    export,
+    scan,
+    quorum,
+    catch_up,
+    antelope,
+    tron,
+    solana,
+    errors,
+    addresses,
+    cluster,
+    outside,
+]
 BY_NAME = {workload.__name__: workload for workload in ALL}
