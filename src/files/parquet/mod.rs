@@ -17,16 +17,34 @@ use crate::dataset::{Batch, Column, Dataset, Type, Values};
 
 /// Most bytes are hashes or padding, on which slower levels gain little.
 const ZSTD_LEVEL: i32 = -1;
+/// Hashes, addresses and numbers repeat whole or not at all, so a level that skips further finds as much in them.
+const ZSTD_LEVEL_FOR_WORDS: i32 = -7;
 
 /// Each write becomes one row group. Every column is optional.
 pub struct Parquet {
     file: SerializedFileWriter<File>,
-    /// For each column, whether its bytes are written as `0x…` text.
-    as_hex: Vec<bool>,
+    /// One for each column.
+    styles: Vec<Style>,
 }
 
-fn field((&(name, kind), &as_hex): (&(&str, Type), &bool)) -> Result<Arc<Schema>> {
-    let (physical, logical) = match if as_hex { Type::Text } else { kind } {
+/// How one column is written.
+#[derive(Clone, Copy)]
+struct Style {
+    /// Its bytes become `0x…` text.
+    as_hex: bool,
+    zstd_level: i32,
+}
+
+impl Style {
+    fn of(kind: Type, is_hex: bool) -> Self {
+        let as_hex = is_hex && matches!(kind, Type::Id | Type::Bytes);
+        let has_words = !as_hex && !matches!(kind, Type::Bytes | Type::Text | Type::Json);
+        Self { as_hex, zstd_level: if has_words { ZSTD_LEVEL_FOR_WORDS } else { ZSTD_LEVEL } }
+    }
+}
+
+fn field((&(name, kind), style): (&(&str, Type), &Style)) -> Result<Arc<Schema>> {
+    let (physical, logical) = match if style.as_hex { Type::Text } else { kind } {
         Type::Count | Type::Unsigned => (Physical::INT64, Some(LogicalType::integer(64, false))),
         Type::Signed => (Physical::INT64, Some(LogicalType::integer(64, true))),
         Type::Flag => (Physical::BOOLEAN, None),
@@ -41,12 +59,11 @@ fn field((&(name, kind), &as_hex): (&(&str, Type), &bool)) -> Result<Arc<Schema>
 impl Parquet {
     /// `file` must be empty. It has no footer, and cannot be read, until it is finished.
     pub fn new(dataset: &Dataset, file: File, is_hex: bool) -> Result<Self> {
-        let as_hex: Vec<_> =
-            dataset.columns.iter().map(|(_, kind)| is_hex && matches!(kind, Type::Id | Type::Bytes)).collect();
-        let fields = dataset.columns.iter().zip(&as_hex).map(field).collect::<Result<_>>()?;
+        let styles: Vec<_> = dataset.columns.iter().map(|(_, kind)| Style::of(*kind, is_hex)).collect();
+        let fields = dataset.columns.iter().zip(&styles).map(field).collect::<Result<_>>()?;
         let schema = Schema::group_type_builder(dataset.name).with_fields(fields).build()?;
         let mut properties = WriterProperties::builder()
-            .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL)?))
+            .set_compression(Compression::ZSTD(ZstdLevel::try_new(ZSTD_LEVEL_FOR_WORDS)?))
             .set_dictionary_enabled(false)
             .set_offset_index_disabled(true)
             .set_data_page_row_count_limit(usize::MAX)
@@ -58,7 +75,7 @@ impl Parquet {
                 properties = properties.set_column_statistics_enabled(path, EnabledStatistics::Chunk);
             }
         }
-        Ok(Self { file: SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties.build()))?, as_hex })
+        Ok(Self { file: SerializedFileWriter::new(file, Arc::new(schema), Arc::new(properties.build()))?, styles })
     }
 }
 
@@ -84,7 +101,7 @@ impl Encoder for Parquet {
         for (index, descriptor) in descriptors.into_iter().enumerate() {
             let parts: Vec<_> = batches.iter().map(|batch| &batch.columns[index]).collect();
             if descriptor.physical_type() == Physical::BYTE_ARRAY {
-                let strings::Chunk { bytes, summary } = strings::chunk(descriptor, &parts, self.as_hex[index])?;
+                let strings::Chunk { bytes, summary } = strings::chunk(descriptor, &parts, self.styles[index])?;
                 group.append_column(&bytes, summary)?;
             } else if let Some(mut column) = group.next_column()? {
                 parts.into_iter().try_for_each(|part| write_numbers(column.untyped(), part))?;

@@ -11,7 +11,7 @@ use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 use zstd::bulk::Compressor;
 
-use super::ZSTD_LEVEL;
+use super::Style;
 use crate::dataset::{Cell, Column};
 
 /// A page is compressed while it is still in the processor's cache.
@@ -24,14 +24,14 @@ pub struct Chunk {
 }
 
 /// `parts` are the column in each batch of the group.
-pub fn chunk(descriptor: ColumnDescPtr, parts: &[&Column], as_hex: bool) -> Result<Chunk> {
+pub fn chunk(descriptor: ColumnDescPtr, parts: &[&Column], style: Style) -> Result<Chunk> {
     let mut sink = TrackedWrite::new(Vec::with_capacity(parts.iter().map(|part| part.data_bytes()).sum()));
-    let (mut compressor, mut plain) = (Compressor::new(ZSTD_LEVEL)?, Vec::new());
+    let (mut compressor, mut plain) = (Compressor::new(style.zstd_level)?, Vec::new());
     let (mut rest, mut rows, mut plain_bytes) = (parts, 0, 0);
     while !rest.is_empty() {
         let on_page;
         (on_page, rest) = rest.split_at(parts_on_a_page(rest));
-        let page_rows = lay_out(on_page, as_hex, &mut plain);
+        let page_rows = lay_out(on_page, style.as_hex, &mut plain);
         let page = Page::DataPage {
             buf: compressor.compress(&plain)?.into(),
             num_values: page_rows.try_into()?,
@@ -103,4 +103,38 @@ fn levels(present: &[bool]) -> Vec<u8> {
         encoded.extend(run.chunks(8).map(|flags| flags.iter().rfold(0, |bits, flag| bits << 1 | u8::from(*flag))));
     }
     encoded
+}
+
+#[cfg(test)]
+mod tests {
+    use parquet::file::reader::{FileReader, SerializedFileReader};
+    use parquet::record::Field;
+
+    use super::super::Parquet;
+    use crate::dataset::{Batch, Dataset, Type};
+    use crate::files::Encoder;
+
+    #[test]
+    fn the_library_reads_every_value_and_null_over_many_pages_and_groups() {
+        static VALUES: Dataset = Dataset { name: "values", columns: &[("some", Type::Bytes), ("none", Type::Id)] };
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut value = |longest: usize| rng.bool().then(|| vec![rng.u8(..); rng.usize(..longest)]);
+        let blocks = [(1, 9), (7, 9), (504, 9), (1, 9), (3000, 900), (9, 1 << 20), (505, 1)];
+        let blocks = blocks.map(|(rows, longest)| (0..rows).map(|_| value(longest)).collect::<Vec<_>>());
+        let batches = blocks.each_ref().map(|values| {
+            let mut batch = Batch::new(&VALUES, 0);
+            values.iter().for_each(|value| batch.push(&[value.as_ref().into(), None::<u64>.into()]));
+            batch
+        });
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut encoder = Box::new(Parquet::new(&VALUES, file.reopen().unwrap(), false).unwrap());
+        batches.each_ref().chunks(6).for_each(|group| encoder.write(group).unwrap());
+        encoder.finish().unwrap();
+
+        let rows = SerializedFileReader::new(file.into_file()).unwrap();
+        let read =
+            rows.get_row_iter(None).unwrap().map(|row| row.unwrap().into_columns().into_iter().map(|cell| cell.1));
+        let field = |value: Option<Vec<u8>>| value.map_or(Field::Null, |bytes| Field::Bytes(bytes.into()));
+        assert!(read.flatten().eq(blocks.into_iter().flatten().flat_map(|value| [field(value), Field::Null])));
+    }
 }
