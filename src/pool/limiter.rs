@@ -278,4 +278,36 @@ mod tests {
         }
         assert!((16..32).contains(&limiter.limit()), "{}", limiter.limit());
     }
+
+    /// One whose places are all taken, a moment after a call of 100 ms has been served.
+    fn full(now: Instant) -> Limiter {
+        let mut limiter = Limiter::new(Caps::default(), now);
+        limiter.served(1, Duration::from_millis(100), now);
+        limiter.start(limiter.limit(), now);
+        limiter
+    }
+
+    #[test]
+    fn refused_places_are_not_lost_both_to_the_limit_and_to_cooling() {
+        let start = Instant::now();
+        let (mut limiter, now) = (full(start), start + Duration::from_millis(90));
+        for _ in 0..4 {
+            limiter.end(1);
+            limiter.refused(1, now);
+        }
+        let now = now + Duration::from_millis(10);
+        limiter.end(12);
+        limiter.served(11, Duration::from_millis(100), now);
+        assert_eq!(limiter.limit(), 12);
+        limiter.start(11, now);
+        assert!(limiter.has_room(1, false, now) && !limiter.has_room(2, false, now));
+    }
+
+    #[test]
+    fn the_reserve_opens_once_nothing_has_been_answered_for_a_round_trip() {
+        let now = Instant::now();
+        let (mut limiter, later) = (full(now), now + Duration::from_millis(100));
+        assert_eq!((limiter.has_room(1, true, now), limiter.next_change(now)), (false, Some(later)));
+        assert!(limiter.has_room(1, true, later) && !limiter.has_room(1, false, later));
+    }
 }
