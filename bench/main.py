@@ -99,7 +99,7 @@ def catch_up_speed(cost: Cost) -> str:
 
 
 def outside() -> None:
-    """the export, a scan and the catch-up, from the nodes at CHAINTAP_BENCH_MAINNET_SIZED and CHAINTAP_BENCH_LIGHT"""
+    """export, scan and catch-up, from the nodes at CHAINTAP_BENCH_MAINNET_SIZED and CHAINTAP_BENCH_LIGHT"""
     export_from(workloads.outside_nodes()[0])
     with workloads.outside() as cases:
         cost = cases["scan"](CHAINTAP)
@@ -181,9 +181,7 @@ def locks() -> None:
             blocks, events = workloads.CLUSTER_BLOCKS / cost.seconds, status(store)["last_seq"] / cost.seconds
             print(f"  {name}: {blocks:.0f} blocks/s and {events:.0f} events/s, with {cost}")
             print(f"    a chain's row is held {seen.chains_held / len(set(endpoints)):.0%} of the time")
-            print(
-                f"    the counter is held {seen.counter_held:.0%}, and {seen.waiting_for_counter:.2f} commits wait for it"
-            )
+            print(f"    the counter {seen.counter_held:.0%}, and {seen.waiting_for_counter:.2f} commits wait for it")
 
 
 def addresses() -> None:

@@ -164,7 +164,7 @@ def outside_nodes() -> tuple[str, str]:
 
 @contextmanager
 def outside() -> Iterator[Cases]:
-    """The two nodes must serve their watched addresses, and the light one take its faults, as the built-in node does."""
+    """The nodes must serve their watched addresses, and take faults in their paths, as the built-in one does."""
     mainnet_sized, light = outside_nodes()
     Path("watch.csv").write_bytes(fetch(f"{mainnet_sized}/watched.csv"))
     Path("light.csv").write_bytes(fetch(f"{light}/watched.csv"))

@@ -115,7 +115,7 @@ impl<'a> Reader<'a> {
             Ok(declared) => self.take(part, declared),
             Err(_) => Err(self.fault(
                 part,
-                "this is no event's signature, which is one line such as `event Paid(address indexed to, uint256 amount)`",
+                "this is no event's signature, which is one line such as `Paid(address indexed to, uint256 amount)`",
             )),
         }
     }

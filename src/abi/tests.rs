@@ -120,7 +120,8 @@ fn a_fault_is_named_with_its_place_and_quotes_no_secret() {
 fn names_stay_apart_in_any_case_and_from_our_columns() {
     let long = "L".repeat(70);
     let decoder = decoder(&format!(
-        "Transfer(address indexed, address indexed, uint256)\nTransfer(address indexed, address indexed, uint256 indexed)
+        "Transfer(address indexed, address indexed, uint256)
+        Transfer(address indexed, address indexed, uint256 indexed)
         Paid(uint8)\npaid(uint8)\n{long}()
         Odd$(bool Address, bool, bool chain, bool xMin, bool a, bool A, bool arg1, bool $b, bool from)"
     ));
