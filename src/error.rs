@@ -25,10 +25,10 @@ pub enum BadInput {
     #[error("the contracts of {chain} have no ABI of Solidity's")]
     NothingToDecode { chain: String },
     #[error(
-        "the store's table {table} holds another event of that name; use a store of its own, or run `DROP TABLE \
+        "the store's table {table} holds another event, `{event}`; use a store of its own, or run `DROP TABLE \
          {table}; DELETE FROM datasets WHERE name = '{table}'` and rescan"
     )]
-    TableDiffers { table: String },
+    TableDiffers { table: String, event: String },
     #[error("that time may lie among the blocks below {first}, which no endpoint gives")]
     TimeNotHeld { first: Height },
     #[error("the chain has not passed that time yet: its latest block is {head}")]

@@ -29,7 +29,7 @@ use crate::model::{count, describe};
 use crate::pool::{Needs, Urgency};
 use crate::scanner::{Reading, Run, Scanner};
 use crate::status::Report;
-use crate::store::{Outcome, Scope, Work, WorkOf};
+use crate::store::{Outcome, Scope, Tables, Work, WorkOf};
 use crate::watch::{AddressFilter, AddressFormat};
 
 /// The plan is renewed this often even if the chain stands still, since an operator may have rewound it.
@@ -62,7 +62,9 @@ impl Scan {
         let (from, to) = (source.spec.from, source.spec.to);
         let datasets = selection.datasets();
         if !datasets.is_empty() {
-            store.create_datasets(datasets).await?;
+            let (events, contracts) = (selection.declarations(), selection.contracts());
+            let warnings = store.create_datasets(Tables { chain: name.clone(), datasets, events, contracts }).await?;
+            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         }
         // Before the file, which may list the same wallets with less said of them.
         if let Some(cause) = store.adopt_wallets(name).await? {

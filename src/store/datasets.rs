@@ -1,43 +1,87 @@
 //! Datasets as tables. Chains share a table, which has the columns of all their families.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
 use super::Store;
 use super::sql::{Access, Syntax, Tx, Value, values};
-use crate::dataset::{Batch, Cell, Dataset, EVENT_PREFIX, Type};
+use crate::dataset::{Batch, Cell, Dataset, Type};
 use crate::error::BadInput;
 use crate::extract::Segment;
+use crate::mention::Setting;
 use crate::model::{Heights, storable_text};
 
+/// The tables that a scan is about to fill.
+#[derive(Default)]
+pub struct Tables {
+    pub chain: String,
+    pub datasets: Vec<&'static Dataset>,
+    /// The declaration of each that holds an event, by its name.
+    pub events: BTreeMap<String, String>,
+    /// Empty if the rows of all are kept.
+    pub contracts: Vec<String>,
+}
+
 impl Store {
-    /// Creates their tables, or adds the columns that those lack.
-    pub async fn create_datasets(&self, datasets: Vec<&'static Dataset>) -> Result<()> {
-        self.transact(Access::Schema, move |tx| datasets.iter().try_for_each(|dataset| create(tx, dataset))).await
+    /// Creates the tables, or adds the columns that those lack. It returns a warning for each way in which their new rows
+    /// will differ from those that they have.
+    pub async fn create_datasets(&self, tables: Tables) -> Result<Vec<String>> {
+        self.transact(Access::Schema, move |tx| {
+            let mut warnings = Vec::new();
+            for dataset in &tables.datasets {
+                warnings.extend(claim(tx, dataset.name, tables.events.get(dataset.name))?);
+                add_columns(tx, dataset)?;
+            }
+            warnings.extend(record_contracts(tx, &tables)?);
+            Ok(warnings)
+        })
+        .await
     }
 }
 
-/// Only one event may have a table, since another's columns could be of other types under the same names.
-fn event_columns(Dataset { name, columns }: &Dataset) -> Option<String> {
-    let column =
-        |(name, kind): &(&str, Type)| format!("{name} {:?}", if *kind == Type::Id { Type::Text } else { *kind });
-    name.starts_with(EVENT_PREFIX).then(|| columns.iter().map(column).collect::<Vec<_>>().join(", "))
-}
-
-fn create(tx: &mut Tx, dataset @ Dataset { name, columns }: &Dataset) -> Result<()> {
-    let &Syntax { integer, time, amount, bytes, .. } = tx.syntax();
+/// Creates a table unless it is there. One event alone may have it, since another's columns could mean other things.
+fn claim(tx: &mut Tx, name: &str, event: Option<&String>) -> Result<Option<String>> {
     // No statement quotes its name, so both databases take it in any case.
-    let (table, event) = (name.to_ascii_lowercase(), event_columns(dataset));
-    if tx.execute("INSERT INTO datasets VALUES ($1, $2) ON CONFLICT DO NOTHING", &values![table, event])? > 0 {
-        tx.define(&format!(
-            "CREATE TABLE {name} (chain TEXT NOT NULL, block_number {integer} NOT NULL);
-             CREATE INDEX {} ON {name} (chain, block_number)",
-            if event.is_some() { format!("by_block_{name}") } else { format!("{name}_by_block") }
-        ))?;
-    } else if tx.one::<Option<String>>("SELECT event_columns FROM datasets WHERE name = $1", &values![table])? != event
-    {
-        return Err(BadInput::TableDiffers { table }.into());
+    let table = name.to_ascii_lowercase();
+    match tx.first::<Option<String>>("SELECT event FROM datasets WHERE name = $1", &values![table])? {
+        Some(held) if held.as_ref() == event => return Ok(None),
+        Some(held) => return Err(BadInput::TableDiffers { table, event: held.unwrap_or_default() }.into()),
+        None => {}
     }
-    let present = tx.columns(&table)?;
+    let earlier: Option<String> = tx.first("SELECT name FROM datasets WHERE event = $1", &values![event])?;
+    tx.execute("INSERT INTO datasets VALUES ($1, $2)", &values![table, event])?;
+    // An event may be called `X_by_block`.
+    let index = if event.is_some() { format!("by_block_{name}") } else { format!("{name}_by_block") };
+    tx.define(&format!(
+        "CREATE TABLE {name} (chain TEXT NOT NULL, block_number {} NOT NULL);
+         CREATE INDEX {index} ON {name} (chain, block_number)",
+        tx.syntax().integer
+    ))?;
+    Ok(earlier
+        .map(|earlier| format!("the event of {earlier} goes to {table} in this scan, since its overloads differ")))
+}
+
+fn record_contracts(tx: &mut Tx, Tables { chain, datasets, contracts, .. }: &Tables) -> Result<Option<String>> {
+    let statement = "UPDATE jobs SET contracts = $2 WHERE name = $1 AND contracts <> $2";
+    if tx.execute(statement, &values![chain, contracts.join(",")])? == 0 {
+        return Ok(None);
+    }
+    for Dataset { name, .. } in datasets {
+        if tx.first::<i64>(&format!("SELECT 1 FROM {name} WHERE chain = $1 LIMIT 1"), &values![chain])?.is_some() {
+            return Ok(Some(format!(
+                "{} has changed since the tables got their rows; those stay until a rescan replaces them, which drops \
+                 the rows of contracts that are now left out",
+                Setting::Contract
+            )));
+        }
+    }
+    Ok(None)
+}
+
+fn add_columns(tx: &mut Tx, Dataset { name, columns }: &Dataset) -> Result<()> {
+    let &Syntax { integer, time, amount, bytes, .. } = tx.syntax();
+    let present = tx.columns(&name.to_ascii_lowercase())?;
     for (column, kind) in columns.iter().filter(|(column, _)| !present.iter().any(|name| name == column)) {
         let kind = match kind {
             Type::Count | Type::Signed => integer,
@@ -98,7 +142,6 @@ fn value((kind, cell): (Type, Cell)) -> Value {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeMap;
     use std::time::Duration;
 
     use super::*;

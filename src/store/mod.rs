@@ -53,6 +53,7 @@ pub use self::books::{AccountKey, Extent, Note, Opening, Standing};
 pub use self::claims::Scope;
 pub use self::commit::{Committed, Outcome, Work, WorkOf};
 pub use self::coverage::StoredTip;
+pub use self::datasets::Tables;
 pub use self::events::StrayCursor;
 #[cfg(test)]
 pub use self::faulty::StoreFaults;

@@ -174,10 +174,26 @@ fn a_scans_tables_hold_the_events_through_reorgs_and_refuse_another_of_that_name
     wait_until("the rows after the reorg", || stored() == Ok(paid(&node, TOKEN, head)));
     node.assert_reported(&place.events(), 1, head - 10, false);
 
-    place.write("token.abi", TRANSFER.replace("uint256", "uint8"));
+    place.write("token.abi", TRANSFER.replace("uint256", "int256"));
     place.fails("run", 2, "abi is 1 events");
     drop(scan);
     place.fails("run", 2, "DROP TABLE event_transfer; DELETE FROM datasets WHERE name = 'event_transfer'");
     db.execute_batch("DROP TABLE event_transfer; DELETE FROM datasets WHERE name = 'event_transfer'").unwrap();
     place.run(&format!("scan --rpc {} --to 30 --abi token.abi", node.url));
+}
+
+#[test]
+fn a_scan_warns_when_its_tables_will_get_other_rows_than_before() {
+    let place = Place::new();
+    let node = Node::start(&place, 30);
+    place.write("token.abi", TRANSFER);
+    place.write("nft.abi", TRANSFER.replace("value", "indexed id"));
+    let warnings = |flags: &str| {
+        let log = place.log_of(&format!("scan --rpc {} --from 1 --to 20 --datasets logs {flags}", node.url));
+        ["--contract has changed", "event_transfer goes to event_transfer_ddf252ad_3"].map(|text| log.contains(text))
+    };
+    assert_eq!(warnings(&format!("--abi token.abi --contract {TOKEN}")), [false, false]);
+    assert_eq!(warnings(&format!("--abi token.abi --contract {TOKEN}")), [false, false]);
+    assert_eq!(warnings(&format!("--abi token.abi --contract {NFT}")), [true, false]);
+    assert_eq!(warnings("--abi token.abi nft.abi"), [true, true]);
 }

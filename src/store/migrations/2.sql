@@ -208,5 +208,6 @@ CREATE INDEX pending_by_transaction ON pending (chain, tx_hash);
 -- The most confirmations that a notice has told of since the latest event.
 ALTER TABLE settlements ADD COLUMN depth {integer} NOT NULL DEFAULT 0;
 
--- The columns of a table that holds an ABI's event, which no other event may then take.
-ALTER TABLE datasets ADD COLUMN event_columns TEXT;
+-- The declaration of the ABI's event that a table holds, and the contracts to which a chain's rows were last kept.
+ALTER TABLE datasets ADD COLUMN event TEXT;
+ALTER TABLE jobs ADD COLUMN contracts TEXT NOT NULL DEFAULT '';

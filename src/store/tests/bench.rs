@@ -90,7 +90,7 @@ pub struct Bench {
 impl Bench {
     pub async fn new(location: Location) -> Self {
         let store = Store::open(&location, LEASE, Runtime::real()).await.unwrap();
-        store.create_datasets(vec![&TRANSFERS]).await.unwrap();
+        store.create_datasets(crate::store::Tables { datasets: vec![&TRANSFERS], ..Default::default() }).await.unwrap();
         Self { location, store, filter: Arc::default() }
     }
 
