@@ -10,8 +10,8 @@ use super::event::Event;
 use super::values::Addresses;
 
 const WORD: usize = 32;
-/// An encoding in which nothing overlaps has no more, however deep its type.
-const VALUES_A_WORD: usize = 8;
+/// An encoding in which nothing overlaps has each word read once.
+const READINGS_A_WORD: usize = 4;
 const MOST_VALUES: usize = 1 << 20;
 
 /// What is wrong with one argument. Each ends a sentence that begins with its name.
@@ -46,8 +46,7 @@ pub fn is_word(kind: &DynSolType) -> bool {
 /// Fails with the position of the first argument that does not fit. `topics` are one for each that is indexed.
 /// Bytes after the last argument are no fault, as they are none to Solidity.
 pub fn check(event: &Event, topics: &[[u8; WORD]], data: &[u8], addresses: Addresses) -> Result<(), (usize, Misfit)> {
-    let fixed: usize = event.arguments().map(|(_, kind)| footprint(kind)).sum();
-    let mut walk = Walk { budget: (fixed + data.len() / WORD * VALUES_A_WORD).min(MOST_VALUES), addresses };
+    let mut walk = Walk { words: Budget(data.len() / WORD * READINGS_A_WORD), values: Budget(MOST_VALUES), addresses };
     let (mut topics, mut head) = (topics.as_flattened(), data);
     for (position, (argument, kind)) in event.arguments().enumerate() {
         let outcome = match argument.indexed {
@@ -71,19 +70,26 @@ fn size(rest: &mut &[u8], most: usize) -> Result<usize, Misfit> {
     size.filter(|size| *size <= most).ok_or(Misfit::PastTheEnd)
 }
 
+/// How many more of something a log may take.
+struct Budget(usize);
+
+impl Budget {
+    fn spend(&mut self, count: usize) -> Result<(), Misfit> {
+        self.0 = self.0.checked_sub(count).ok_or(Misfit::TooLarge)?;
+        Ok(())
+    }
+}
+
 /// Goes through the data as the library will, and keeps nothing.
 struct Walk {
-    /// The values, and words of bytes, that may still be built.
-    budget: usize,
+    /// Those that are read, which bound the size of the row.
+    words: Budget,
+    /// Those that the library builds for arrays, even inside ones that turn out to be empty.
+    values: Budget,
     addresses: Addresses,
 }
 
 impl Walk {
-    fn spend(&mut self, values: usize) -> Result<(), Misfit> {
-        self.budget = self.budget.checked_sub(values).ok_or(Misfit::TooLarge)?;
-        Ok(())
-    }
-
     /// One part of a sequence. In `head` stands its value, or that value's offset from the start of `sequence`.
     fn element(&mut self, kind: &DynSolType, sequence: &[u8], head: &mut &[u8]) -> Result<(), Misfit> {
         match kind.is_dynamic() {
@@ -107,16 +113,17 @@ impl Walk {
             DynSolType::FixedArray(item, length) => self.sequence(repeat_n(&**item, *length), rest),
             DynSolType::Array(item) => {
                 let length = size(rest, rest.len() / WORD)?;
-                self.spend(length.saturating_mul(footprint(item)))?;
+                self.words.spend(1)?;
+                self.values.spend(length.saturating_mul(footprint(item)))?;
                 self.sequence(repeat_n(&**item, length), rest)
             }
             DynSolType::Bytes | DynSolType::String => {
                 let length = size(rest, rest.len().saturating_sub(WORD))?;
-                self.spend(length / WORD)?;
+                self.words.spend(1 + length / WORD)?;
                 let is_broken_text = *kind == DynSolType::String && str::from_utf8(&rest[..length]).is_err();
                 if is_broken_text { Err(Misfit::NotText) } else { Ok(()) }
             }
-            _ => self.padding(kind, word(rest)?),
+            _ => self.padding(kind, word(rest)?).and_then(|()| self.words.spend(1)),
         }
     }
 

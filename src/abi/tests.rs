@@ -171,6 +171,9 @@ fn offsets_that_all_point_at_the_same_bytes_cannot_fill_the_memory() {
     for (arguments, data) in [("bool[][][][][][][] a", nested), ("bytes[] a", repeated), ("bool[9000][][] a", empty)] {
         assert_eq!(last_cell(arguments, &[], &data), "a would take far more memory than its log");
     }
+    let offsets: Vec<_> = (10..20).map(|position| 32 * position).collect();
+    let honest = [words(&[32, 10]), words(&offsets), words(&[0; 10])].concat();
+    assert_eq!(last_cell("uint256[20][][] a", &[], &honest), format!("[{}[]]", "[],".repeat(9)));
     let deepest = [words(&[32]), level(1).repeat(6), words(&[1, 1])].concat();
     assert_eq!(last_cell("bool[][][][][][][] a", &[], &deepest), "[[[[[[[true]]]]]]]");
 }
