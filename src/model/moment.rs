@@ -10,6 +10,8 @@ use jiff::tz::Offset;
 const SECONDS_A_DAY: i64 = 86_400;
 /// In the year 5138. A larger number counts milliseconds.
 const MOST_SECONDS: i64 = 100_000_000_000;
+/// Nobody means these as seconds.
+const YEARS: RangeInclusive<i64> = 2000..=2099;
 const FORMS: &str =
     "a time is written as 2026-12-31, 31 Dec 2026, 2026-12-31T23:59:59, 2026-12-31T23:59:59+01:00 or Unix seconds";
 
@@ -75,7 +77,7 @@ impl FromStr for Moment {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim().trim_end_matches("UTC").trim_end();
         match text.parse::<i64>() {
-            Ok(_) if text.len() == 4 || text.parse::<Date>().is_ok() => Err("write a day as 2026-12-31"),
+            Ok(number) if YEARS.contains(&number) || text.parse::<Date>().is_ok() => Err("write a day as 2026-12-31"),
             Ok(seconds @ 0..MOST_SECONDS) => Ok(Self::second(seconds)),
             Ok(_) => Err("a number must be Unix seconds, not milliseconds"),
             Err(_) => Self::of_words(&text.replace(", ", " ")).or_else(|| Self::of_iso(text)).ok_or(FORMS),

@@ -8,6 +8,8 @@ use crate::error::BadInput;
 use crate::model::Height;
 use crate::pool::{Fault, FaultKind, Needs, Route, Urgency};
 
+const MOST_UNTIMED: u64 = 16;
+
 /// How the first block at or above a height stands to a second.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Side {
@@ -92,9 +94,12 @@ impl Heads {
     }
 
     async fn side(&self, mut height: Height, second: i64, head: Height) -> Result<Side, Fault> {
+        // A block whose node gives no time has 0, and goes by the next. A chain's oldest may all have none.
+        let last_untimed = if height == 0 { 0 } else { height + MOST_UNTIMED };
         while height <= head {
             let route = Route::new(Needs::Head(height), Urgency::Backlog);
             height = match self.chain.header(height, route).await {
+                Ok(Lookup::Found(header)) if header.timestamp == 0 && height < last_untimed => height + 1,
                 Ok(Lookup::Found(header)) => {
                     return Ok(if header.timestamp < second { Side::Before } else { Side::After });
                 }

@@ -160,9 +160,9 @@ impl Chain for Client {
         Ok(Lookup::Found(self.header_of(&hash, route).await?.summary(height, &hash)))
     }
 
-    /// A block's time need only be above the median of the eleven before it.
+    /// A block's time need only be above the median of the eleven before it, and may be two hours ahead.
     fn time_disorder(&self) -> u64 {
-        11
+        (7200 / self.params.block_time.as_secs().max(60)).max(11)
     }
 
     async fn block(&self, height: Height, route: Route) -> Result<Lookup<Fetched>, Fault> {

@@ -263,6 +263,19 @@ fn an_export_has_the_three_datasets_and_its_transfers_add_up_to_each_balance() {
 }
 
 #[test]
+fn a_block_without_a_time_does_not_mislead_the_search_by_time() {
+    let node = Validator::with(&[]);
+    for slot in 2..=9 {
+        node.fill(slot, &[]);
+    }
+    node.finalize();
+    node.edit(7, |block| block["blockTime"] = Value::Null);
+    let place = place();
+    place.run(&format!("export --rpc {} --from-time 2026-09-21T14:13:23 --to 9 --out out", node.url()));
+    assert_eq!(place.files("out/blocks"), ["0000000003-0000000009.parquet"]);
+}
+
+#[test]
 fn the_doctor_and_a_scan_tell_whether_the_memos_of_programs_show() {
     const CURE: &str = "enable-extended-tx-metadata-storage";
     let node = Validator::with(&[Tx::sol(STRANGER, CUSTOMER, 1).memo("7")]);
