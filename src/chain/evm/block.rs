@@ -169,6 +169,9 @@ fn verified_withdrawals(
     let mut ranges = Vec::new();
     let mut withdrawals = Vec::new();
     for item in listed {
+        if ![item.index, item.validator_index, item.amount].iter().all(|field| field.is_present()) {
+            return Err(malformed("a withdrawal without its index, its validator or its amount"));
+        }
         ranges.push(rlp.typed(0, |rlp| {
             rlp.numbers([item.index, item.validator_index])?.data(item.address)?.number(item.amount)
         })?);

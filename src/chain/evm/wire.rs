@@ -177,6 +177,7 @@ pub struct Topics<'a>(pub [Hex<'a>; 4]);
 
 impl<'a> Fill<'a> for Topics<'a> {
     fn fill(&mut self, json: &mut Json<'a>) -> Result<(), Fault> {
+        *self = Self::default();
         let mut topics = self.0.iter_mut();
         json.array(|json| topics.next().ok_or_else(|| malformed("a log with more than four topics"))?.fill(json))
     }
