@@ -2,14 +2,15 @@
 
 use std::convert::Infallible;
 
-use axum::Json;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Query, State};
 use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use axum::response::sse::{self, KeepAlive, Sse};
+use axum::{Extension, Json};
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 use utoipa::{IntoParams, ToSchema};
 
 use super::reply::{Problem, Reply, page_size};
@@ -86,6 +87,7 @@ pub async fn events(State(store): State<Store>, search: Result<Query<Search>, Qu
 ))]
 pub async fn stream(
     State(store): State<Store>,
+    Extension(closing): Extension<CancellationToken>,
     headers: HeaderMap,
     search: Result<Query<Search>, QueryRejection>,
 ) -> Result<impl IntoResponse, Problem> {
@@ -98,7 +100,8 @@ pub async fn stream(
     // Once the stream has begun, it is too late for a status.
     store.events(EventQuery { limit: 0, ..query.clone() }).await?;
     // If the store fails or is restored, the stream ends, and the client comes back with its last id.
-    let events = store.stream(query, AtTheEnd::Wait).filter_map(async |event| event.ok());
+    let events =
+        store.stream(query, AtTheEnd::Wait).take_until(closing.cancelled_owned()).filter_map(async |event| event.ok());
     let events = events.map(|event| sse::Event::default().id(event.seq.to_string()).data(event.to_json()));
     // nginx would otherwise hold events back until its buffer is full.
     Ok(([("x-accel-buffering", "no")], Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default())))

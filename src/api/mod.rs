@@ -21,6 +21,7 @@ use axum::routing::get;
 use axum::serve::ListenerExt;
 use axum::{Extension, Json, Router, middleware};
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::OpenApiRouter;
@@ -56,17 +57,17 @@ impl Api {
         Ok(Self { listener, guard })
     }
 
-    /// Returns only if it fails.
+    /// Returns only if it fails. Dropping it closes its connections, once their requests are answered.
     pub async fn serve(self, store: Store, starting: Starting, desk: Arc<Desk>) -> anyhow::Error {
         if let Ok(address) = self.listener.local_addr() {
             tracing::info!("the status page and the API are at http://{address}/");
         }
         let listener = self.listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let served = axum::serve(
-            listener,
-            router(store.with_patience(PATIENCE), self.guard).layer(Extension(starting)).layer(Extension(desk)),
-        )
-        .await;
+        let closing = CancellationToken::new();
+        let _close = closing.clone().drop_guard();
+        let routes = router(store.with_patience(PATIENCE), self.guard);
+        let routes = routes.layer(Extension(starting)).layer(Extension(desk)).layer(Extension(closing.clone()));
+        let served = axum::serve(listener, routes).with_graceful_shutdown(closing.cancelled_owned()).await;
         served.err().map_or_else(|| anyhow::anyhow!("the API has stopped"), Into::into)
     }
 }

@@ -3,12 +3,16 @@
 use std::future::pending;
 use std::process::Command;
 use std::sync::Arc;
+use std::time::Duration;
 
 use chaintap::{Cursor, DemoChain, Entry, ErrorKind, Event, Scan, Settings, Store};
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
 
-use crate::support::{Node, Place, Process, text};
+use crate::support::{Node, Place, Process, free_port, text};
 
 pub fn scan_of(store: &str, url: &str, keys: &str) -> Scan {
     Scan::new(&Settings::from_toml(&format!("store = '{store}'\n[[chain]]\nrpc = '{url}'\n{keys}")).unwrap()).unwrap()
@@ -47,7 +51,7 @@ pub async fn follows_a_chain_from_a_cursor(place: &Place, store: &str) {
     let mut read = early;
     aside(|| node.control(json!({ "mine": 40 })));
     while place.status()["checkpoint"] != 90 && !running.is_finished() {
-        tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        sleep(Duration::from_millis(50)).await;
     }
     stop.send(()).unwrap();
     running.await.unwrap().unwrap();
@@ -123,6 +127,31 @@ async fn each_failure_has_its_kind_and_names_keys_but_no_secret() {
         let mut events = store.follow(cursor);
         assert_eq!(events.next().await.unwrap().unwrap_err().kind(), ErrorKind::StrayCursor);
         assert!(events.next().await.is_none());
+    }
+}
+
+#[tokio::test]
+async fn the_apis_connections_end_with_the_run() {
+    let (place, chain, port) = (Place::new(), DemoChain::start(5).await.unwrap(), free_port());
+    let settings = format!("listen = '{port}'\nstore = '{}'\n[[chain]]\nrpc = '{}'", store_in(&place), chain.url());
+    let scan = Scan::new(&Settings::from_toml(&settings).unwrap()).unwrap();
+    let mut connections = Vec::new();
+    let connecting = async {
+        while TcpStream::connect(("127.0.0.1", port)).await.is_err() {
+            sleep(Duration::from_millis(20)).await;
+        }
+        for path in ["/v1/status", "/v1/events/stream"] {
+            let mut connection = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+            connection.write_all(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").as_bytes()).await.unwrap();
+            let mut status = [0; 12];
+            connection.read_exact(&mut status).await.unwrap();
+            assert_eq!(&status, b"HTTP/1.1 200");
+            connections.push(connection);
+        }
+    };
+    scan.run(connecting).await.unwrap();
+    for mut connection in connections {
+        timeout(Duration::from_secs(90), connection.read_to_end(&mut Vec::new())).await.unwrap().unwrap();
     }
 }
 
