@@ -1,6 +1,6 @@
 //! Credits deposits from the built-in chain, with the scanner inside the program: `cargo run --example credit`.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use chaintap::{Cursor, DemoChain, Scan, Settings, Store};
 
@@ -8,20 +8,19 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 /// Credits the first 20 deposits. A service would go on for ever.
 async fn credit(store: &Store) -> Result<()> {
-    let (mut balances, mut credited) = (BTreeMap::new(), 0);
+    let mut credits = BTreeSet::new();
     // A real ledger starts at the cursor that it has saved with its last credit: `Cursor::after(&event)`.
     let mut events = store.follow(Cursor::START);
-    while credited < 20 {
+    while credits.len() < 20 {
         let event = events.next().await.ok_or("the events have ended")??;
+        let customer = event.label.as_deref().unwrap_or(&event.address);
         if event.should_credit() {
-            let customer = event.label.unwrap_or(event.address);
-            let balance: &mut u128 = balances.entry((customer.clone(), event.asset.clone())).or_default();
-            *balance += event.amount.parse::<u128>()?;
             println!("block {}: credited {} {} to {customer}", event.block_number, event.amount, event.asset);
-            credited += 1;
+            credits.insert(event.transfer_id);
+        } else if event.undoes_credit() && credits.remove(&event.transfer_id) {
+            println!("block {} was rewound: debited {} from {customer}", event.block_number, event.amount);
         }
     }
-    println!("credited {credited} deposits to {} accounts", balances.len());
     Ok(())
 }
 

@@ -147,6 +147,12 @@ impl Event {
         self.creditable && self.r#type == EventType { direction: Direction::Deposit, stage: Stage::Confirmed }
     }
 
+    /// Whether it takes back a credit, if you have made one for its `transfer_id`: a `deposit.reverted` that is
+    /// `creditable`. That comes of an operator's rewind, after which the deposit may be confirmed again.
+    pub fn undoes_credit(&self) -> bool {
+        self.creditable && self.r#type == EventType { direction: Direction::Deposit, stage: Stage::Reverted }
+    }
+
     /// One line, as every reader gets it.
     pub fn to_json(&self) -> String {
         serde_json::to_string(self).expect("an event holds only strings, numbers and booleans")

@@ -1,5 +1,6 @@
 //! The Rust facade, used as a program outside the crate would.
 
+use std::collections::BTreeSet;
 use std::future::pending;
 use std::process::Command;
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
+use crate::crediting::credited;
 use crate::support::{Node, Place, Process, free_port, text};
 
 pub fn scan_of(store: &str, url: &str, keys: &str) -> Scan {
@@ -97,6 +99,16 @@ async fn the_watch_list_changes_and_a_dropped_run_goes_on() {
         ids
     };
     assert!(before < ids(&place).len() && ids(&place) == ids(&whole));
+
+    place.run("rewind --to 100");
+    scan.run(pending()).await.unwrap();
+    let (events, mut credits) = (all(&store).await, BTreeSet::new());
+    for event in &events {
+        assert!(!event.should_credit() || credits.insert(&event.transfer_id), "{event:?} is credited twice");
+        assert!(!event.undoes_credit() || credits.remove(&event.transfer_id));
+    }
+    assert!(events.iter().any(Event::undoes_credit));
+    assert_eq!(credits.len(), credited(&whole.events()).len());
 
     let elsewhere = Store::open(&store_in(&place)).await.unwrap();
     assert_eq!(elsewhere.watch_list().remove(addresses.clone()).await.unwrap(), addresses.len() as u64);
