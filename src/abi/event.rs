@@ -43,10 +43,11 @@ fn type_of(argument: &EventParam) -> Result<DynSolType, String> {
     if nesting(&argument.ty, &argument.components) > MOST_NESTING {
         return Err(format!("nests arrays and tuples more than {MOST_NESTING} deep"));
     }
-    match argument.resolve() {
-        Ok(kind) if has_empty_part(&kind) => Err("has a tuple with nothing in it".to_owned()),
-        Ok(kind) => Ok(kind),
-        Err(_) => Err(format!(
+    // The library would take any name with a dot for an enum.
+    match argument.resolve().ok().filter(|_| !argument.selector_type().contains('.')) {
+        Some(kind) if has_empty_part(&kind) => Err("has a tuple with nothing in it".to_owned()),
+        Some(kind) => Ok(kind),
+        None => Err(format!(
             "has a type that no ABI has, in {}; write a struct as a tuple, an enum as uint8 and a contract as address",
             excerpt(&argument.selector_type())
         )),

@@ -18,6 +18,8 @@ use crate::textfile;
 const MOST_MEGABYTES: u64 = 32;
 const MOST_BYTES_OF_AN_EVENT: usize = 64 << 10;
 const OTHER_ITEMS: [&str; 6] = ["function", "constructor", "error", "fallback", "receive", "struct"];
+const NO_SIGNATURE: &str =
+    "this is no event's signature, which is one line of plain types such as `Paid(address indexed to, uint256 amount)`";
 
 /// As Foundry, Hardhat and Truffle write it.
 #[derive(Deserialize)]
@@ -111,12 +113,12 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         self.check_size(part)?;
-        match alloy_json_abi::Event::parse(&text.split_whitespace().collect::<Vec<_>>().join(" ")) {
-            Ok(declared) => self.take(part, declared),
-            Err(_) => Err(self.fault(
-                part,
-                "this is no event's signature, which is one line such as `Paid(address indexed to, uint256 amount)`",
-            )),
+        let spaced = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let tight = spaced.replace(" ,", ",").replace(" )", ")").replace(" [", "[");
+        // The library would take `Library.Struct` for an enum.
+        match alloy_json_abi::Event::parse(&tight).ok().filter(|_| !tight.contains('.')) {
+            Some(declared) => self.take(part, declared),
+            None => Err(self.fault(part, NO_SIGNATURE)),
         }
     }
 

@@ -68,7 +68,7 @@ fn every_form_of_file_gives_the_same_events() {
         {"name":"amount","type":"uint256","internalType":"uint256"}]}]"#;
     let line = "event Paid(address indexed to, uint256 amount)";
     let typed =
-        "\u{feff}// Shop\r\n\r\nfunction pay()\r\n  event Paid(address\tindexed  to,uint amount); # the only one\r\n";
+        "\u{feff}// Shop\r\n\r\nfunction pay()\r\n  event Paid(address\tindexed  to ,uint amount ); # the only one\r\n";
     let utf16: Vec<u8> = format!("\u{feff}{list}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for content in [
         list.into(),
@@ -99,6 +99,8 @@ fn a_fault_is_named_with_its_place_and_quotes_no_secret() {
         (event(r#"{"type":"uint7"}"#), ", line 2, column 2: argument 1 of E has a type that no ABI has, in uint7"),
         (event(r#"{"type":"tuple","components":[]}"#), ", line 2, column 2: argument 1 of E has a t"),
         (event("").replace("\"E\"", "\"a/../b\""), ", line 2, column 2: an event's name"),
+        (event(r#"{"type":"address."}"#), ", line 2, column 2: argument 1 of E has a type that no ABI has"),
+        ("A(Book.Order order)".into(), ", line 1, column 1: this is no event's signature"),
         ("A()\nKEY=hunter2".into(), ", line 2, column 1: this is no event's signature"),
         ("A(bool, Order order)".into(), ", line 1, column 1: argument 2 of A has a type that no ABI has, in Order"),
         ("A(uint8[99999][99999][99999][99999])".into(), ", line 1, column 1: the arrays of A hold more"),
