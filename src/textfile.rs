@@ -1,4 +1,4 @@
-//! Reads a whole file that a user has saved as text.
+//! Reads a file that a user has saved as text.
 
 use std::fs::File;
 use std::io::Read;
@@ -9,13 +9,17 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::error::bad_input;
 
-/// It is UTF-8, or what its byte order mark says. `what` names its kind, such as "a config file".
+/// Gives a file's bytes as they are, or as UTF-8 if a byte order mark says what they are. The mark is left out.
+pub fn decoded(file: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file)
+}
+
+/// It must be UTF-8 once it is [`decoded`]. `what` names its kind, such as "a config file".
 pub fn read(path: &Path, what: &str, most_megabytes: u64) -> Result<String> {
     let (place, most_bytes) = (path.display(), most_megabytes << 20);
     let file = File::open(path).map_err(|error| bad_input!("{place}: {error}"))?;
     let mut bytes = Vec::new();
-    let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
-    decoder.take(most_bytes + 1).read_to_end(&mut bytes).map_err(|error| bad_input!("{place}: {error}"))?;
+    decoded(file).take(most_bytes + 1).read_to_end(&mut bytes).map_err(|error| bad_input!("{place}: {error}"))?;
     if bytes.len() as u64 > most_bytes {
         return Err(bad_input!("{place}: {what} is at most {most_megabytes} MB"));
     }

@@ -10,14 +10,14 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Deserialize;
 
-use super::{Interval, Time, checked_name, height, one_or_many, one_or_many_counts};
+use super::{Interval, Time, check_height, checked_name, height, one_or_many, one_or_many_counts};
 use crate::abi::Abi;
 use crate::chain::{Check, Checks, Options, dialect_names};
 use crate::error::bad_input;
 use crate::extract::RowSpec;
 use crate::job::{OnHalt, ScanSpec, SourceSpec};
 use crate::mention::Setting;
-use crate::model::{Height, MAX_HEIGHT};
+use crate::model::Height;
 use crate::pool::{self, Caps, EndpointOptions};
 use crate::watch::Gap;
 
@@ -156,9 +156,7 @@ fn check_parser() -> impl TypedValueParser<Value = Check> {
 
 impl ChainSettings {
     fn check_range(&self) -> Result<()> {
-        if self.from.max(self.to) >= Some(MAX_HEIGHT) {
-            return Err(bad_input!("a block's number must be below {MAX_HEIGHT}"));
-        }
+        check_height(self.from.max(self.to))?;
         match self.from.zip(self.to) {
             Some((from, to)) if from > to => {
                 Err(bad_input!("{} lies above {}", Setting::From(Some(from)), Setting::To(to)))

@@ -167,6 +167,11 @@ pub fn height(text: &str) -> Result<Height, String> {
     height.ok_or_else(|| format!("a block is a whole number from 0 to {}", MAX_HEIGHT - 1))
 }
 
+/// For a block's number that has not come through [`height`].
+pub fn check_height(height: Option<Height>) -> Result<()> {
+    if height >= Some(MAX_HEIGHT) { Err(bad_input!("a block's number must be below {MAX_HEIGHT}")) } else { Ok(()) }
+}
+
 /// Lets the file give one value where a list is meant.
 #[derive(Deserialize)]
 #[serde(untagged)]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::Error;
+use crate::config::check_height;
 use crate::error::bad_input;
 use crate::model::Role;
 use crate::store::{Removed, Store};
@@ -100,9 +101,7 @@ impl WatchList {
     }
 
     async fn watch(&self, entries: Vec<Entry>, since: Option<u64>) -> Result<u64> {
-        if since >= Some(crate::model::MAX_HEIGHT) {
-            return Err(bad_input!("a block's number must be below {}", crate::model::MAX_HEIGHT));
-        }
+        check_height(since)?;
         self.store.watch(self.chain.clone(), self.checked(entries).await?, since).await
     }
 

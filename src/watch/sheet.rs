@@ -7,7 +7,6 @@ use std::path::Path;
 
 use anyhow::Result;
 use csv::{ByteRecord, ReaderBuilder};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::cell::{plain, resembles_address, tidy};
 use super::columns::{Layout, Row, Shape};
@@ -58,7 +57,7 @@ fn open(path: &Path) -> Result<impl Read, String> {
     if file.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
         return Err("the file is larger than 2 GB; import it in parts".to_owned());
     }
-    Ok(BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file)))
+    Ok(BufReader::new(crate::textfile::decoded(file)))
 }
 
 fn read_head(text: impl Read) -> Result<Vec<u8>, String> {
