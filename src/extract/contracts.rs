@@ -12,7 +12,7 @@ use crate::error::bad_input;
 const FILTERED: [(&str, &str); 3] = [("logs", "address"), ("actions", "account"), ("transfers", "asset")];
 
 /// With none, every row is kept.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Contracts {
     /// As events spell them.
     pub names: BTreeSet<String>,

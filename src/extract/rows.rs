@@ -38,7 +38,7 @@ pub enum ByDefault {
 }
 
 /// By default it takes no rows.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Selection {
     /// The chain's own datasets that are kept, in its order.
     own: Vec<&'static Dataset>,
@@ -47,10 +47,9 @@ pub struct Selection {
 }
 
 /// The part that comes of an ABI.
-#[derive(Clone)]
 struct Events {
     abi: Arc<Abi>,
-    decoder: Arc<Decoder>,
+    decoder: Decoder,
     logs: &'static Dataset,
     /// In the decoder's order.
     kept: Vec<&'static Dataset>,
@@ -63,7 +62,7 @@ impl Events {
         let Some((logs, addresses)) = logs.zip(offer.family.abi_addresses()) else {
             return Err(BadInput::NothingToDecode { chain: offer.name.to_owned() }.into());
         };
-        let decoder = Arc::new(Decoder::new(abi.clone(), logs, addresses));
+        let decoder = Decoder::new(abi.clone(), logs, addresses);
         let keeps_all = !decoder.datasets().any(&is_named);
         let kept = decoder.datasets().filter(|dataset| keeps_all || is_named(dataset) || dataset.name == UNDECODED);
         Ok(Self { abi: abi.clone(), kept: kept.collect(), decoder, logs })

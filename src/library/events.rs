@@ -3,7 +3,6 @@
 use std::fmt::{self, Debug, Formatter};
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
@@ -43,17 +42,8 @@ impl Cursor {
 pub struct Events(BoxStream<'static, Result<Event, Error>>);
 
 impl Events {
-    /// Once it has come to the end of the log, it waits there.
-    pub(super) fn without_end(store: &Store, cursor: Cursor) -> Self {
-        Self::new(&store.with_patience(Duration::MAX), cursor, AtTheEnd::Wait)
-    }
-
-    /// Once it has come to the end of the log, it ends.
-    pub(super) fn to_the_end(store: &Store, cursor: Cursor) -> Self {
-        Self::new(store, cursor, AtTheEnd::Stop)
-    }
-
-    fn new(store: &Store, Cursor { seq, id }: Cursor, at_the_end: AtTheEnd) -> Self {
+    /// It reads nothing yet.
+    pub(super) fn new(store: &Store, Cursor { seq, id }: Cursor, at_the_end: AtTheEnd) -> Self {
         let query = EventQuery { after: seq, after_id: id, ..EventQuery::default() };
         Self(store.stream(query, at_the_end).map_err(Error::new).fuse().boxed())
     }

@@ -1,9 +1,10 @@
 //! A store, as far as a back end needs it.
 
 use std::fmt::{self, Debug, Formatter};
+use std::time::Duration;
 
 use super::{Cursor, Error, Events, WatchList, speak_of_keys};
-use crate::store::{self, Location};
+use crate::store::{self, AtTheEnd, Location};
 
 /// The watch list and the log of events. Clones share their connections.
 #[derive(Clone)]
@@ -26,12 +27,12 @@ impl Store {
     /// The events after a cursor, and then each new one as it is committed. It waits for a database that is away, and
     /// ends only after an error.
     pub fn follow(&self, cursor: Cursor) -> Events {
-        Events::without_end(&self.0, cursor)
+        Events::new(&self.0.with_patience(Duration::MAX), cursor, AtTheEnd::Wait)
     }
 
     /// The events after a cursor. It ends with the last one that is there.
     pub fn events(&self, cursor: Cursor) -> Events {
-        Events::to_the_end(&self.0, cursor)
+        Events::new(&self.0, cursor, AtTheEnd::Stop)
     }
 }
 

@@ -77,7 +77,7 @@ impl<'a> Hex<'a> {
         self.if_small().map_or_else(|| self.word().map(U256::from_be_bytes), |small| Ok(U256::from(small)))
     }
 
-    /// `Some` if it is a quantity of at most 16 digits. Most are, and decoding them as words takes thrice the time.
+    /// `Some` if it is a quantity of at most 16 digits. Most are, and need not be padded to a word.
     #[inline]
     pub fn if_small(self) -> Option<u64> {
         match self {
