@@ -27,6 +27,7 @@ mod redact;
 mod relay;
 mod runtime;
 mod scanner;
+mod secret;
 mod settle;
 mod signal;
 #[cfg(test)]

@@ -16,7 +16,12 @@ pub fn decoded(file: impl Read) -> impl Read {
 
 /// It must be UTF-8 once it is [`decoded`]. `what` names its kind, such as "a config file".
 pub fn read(path: &Path, what: &str, most_megabytes: u64) -> Result<String> {
-    let (place, most_bytes) = (path.display(), most_megabytes << 20);
+    read_as(path, &path.display().to_string(), what, most_megabytes)
+}
+
+/// The same, with errors that call it `place`.
+pub fn read_as(path: &Path, place: &str, what: &str, most_megabytes: u64) -> Result<String> {
+    let most_bytes = most_megabytes << 20;
     let file = File::open(path).map_err(|error| bad_input!("{place}: {error}"))?;
     let mut bytes = Vec::new();
     decoded(file).take(most_bytes + 1).read_to_end(&mut bytes).map_err(|error| bad_input!("{place}: {error}"))?;

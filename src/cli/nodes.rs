@@ -25,6 +25,7 @@ pub struct Opened {
 
 /// Without a node, the chains and the store are those of the config file.
 async fn settings(NodeChoice { chain, store }: NodeChoice) -> Result<(Vec<ChainSettings>, Store)> {
+    let chain = chain.with_secrets()?;
     if !chain.rpc.is_empty() {
         if chain.has_scan_settings() {
             tracing::warn!(

@@ -39,6 +39,7 @@ pub async fn scan(settings: &Settings) -> Result<()> {
 /// Without a store to share, its backlog is in memory.
 pub async fn export(args: ExportArgs) -> Result<()> {
     let ExportArgs { out, format, hex, from_time, to_time, partition_size, chain, store, process } = args;
+    let chain = chain.with_secrets()?;
     let has_lists = chain.watch.is_some() || chain.assets.is_some();
     let has_times = chain.stall_after.is_some() || chain.reconcile_every.is_some();
     if has_lists || has_times || chain.seed_coins || process.listen.is_some() {

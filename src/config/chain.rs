@@ -10,7 +10,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Deserialize;
 
-use super::{Interval, Time, check_height, checked_name, height, one_or_many, one_or_many_counts};
+use super::{Interval, Time, check_height, checked_name, fill_from_secret, height, one_or_many, one_or_many_counts};
 use crate::abi::Abi;
 use crate::chain::{Check, Checks, Options, dialect_names};
 use crate::error::bad_input;
@@ -155,6 +155,13 @@ fn check_parser() -> impl TypedValueParser<Value = Check> {
 }
 
 impl ChainSettings {
+    /// For flags, whose variables may be in files.
+    pub fn with_secrets(mut self) -> Result<Self> {
+        fill_from_secret(&mut self.rpc, "CHAINTAP_RPC", &[','])?;
+        fill_from_secret(&mut self.header, "CHAINTAP_RPC_HEADER", &[])?;
+        Ok(self)
+    }
+
     fn check_range(&self) -> Result<()> {
         check_height(self.from.max(self.to))?;
         match self.from.zip(self.to) {

@@ -8,7 +8,7 @@ use super::{ChainSettings, Config};
 use crate::error::bad_input;
 use crate::redact::without_values;
 use crate::store::Location;
-use crate::textfile;
+use crate::{secret, textfile};
 
 const MOST_MEGABYTES: u64 = 1;
 
@@ -116,6 +116,7 @@ fn expand(text: &str) -> Result<String, String> {
     let Some((before, rest)) = text.split_once("${") else { return Ok(text.to_owned()) };
     let parts = rest.split_once('}').filter(|(name, _)| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
     let (name, after) = parts.ok_or("a variable is written as ${NAME}")?;
-    let value = std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"))?;
+    let value = secret::variable(name).map_err(|error| error.to_string())?;
+    let value = value.ok_or_else(|| format!("the environment variable {name} is not set"))?;
     Ok(format!("{before}{value}{}", expand(after)?))
 }

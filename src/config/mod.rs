@@ -20,11 +20,11 @@ pub use self::relay::RelaySettings;
 pub use self::store::{DEFAULT_CONFIG, StoreChoice};
 use crate::engine::{ChainSetup, Setup};
 use crate::error::{BadInput, bad_input};
-use crate::host;
 use crate::job::{OnHalt, SourceSpec};
 use crate::mention::Setting;
 use crate::model::{Height, MAX_HEIGHT, MessageType, NoticeType};
 use crate::store::Location;
+use crate::{host, secret};
 
 const DEFAULT_LEASE_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -124,6 +124,16 @@ impl Config {
         let address = self.listen.as_deref().map(parse).transpose();
         address.map_err(|_| bad_input!("the address to listen on should look like 127.0.0.1:8080"))
     }
+}
+
+/// Gives a flag that has no values those of its variable's file: one a line, or with these marks between them.
+fn fill_from_secret(values: &mut Vec<String>, variable: &str, marks: &[char]) -> Result<()> {
+    if values.is_empty() {
+        let text = secret::variable(variable)?.unwrap_or_default();
+        let parts = text.split(['\n', '\r']).flat_map(|line| line.split(marks)).map(str::trim);
+        values.extend(parts.filter(|part| !part.is_empty()).map(str::to_owned));
+    }
+    Ok(())
 }
 
 /// A name goes into ids, labels of metrics and log lines.

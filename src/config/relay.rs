@@ -7,11 +7,12 @@ use anyhow::Result;
 use clap::Args;
 use serde::{Deserialize, Deserializer};
 
-use super::{Time, checked_name, one_or_many};
+use super::{Time, checked_name, fill_from_secret, one_or_many};
 use crate::error::bad_input;
 use crate::mention::Setting;
 use crate::model::{Log, MessageType};
 use crate::relay::{Destination, EventFilter, Relay, Webhook};
+use crate::secret;
 
 const SECRET_VARIABLE: &str = "CHAINTAP_WEBHOOK_SECRET";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
@@ -76,6 +77,15 @@ fn secrets_in(text: &str) -> impl Iterator<Item = &str> {
 }
 
 impl RelaySettings {
+    /// For flags, whose variables may be in files.
+    pub fn with_secrets(mut self) -> Result<Self> {
+        if self.webhook.is_none() {
+            self.webhook = secret::variable("CHAINTAP_WEBHOOK")?;
+        }
+        fill_from_secret(&mut self.kafka_option, "CHAINTAP_KAFKA_OPTIONS", &[])?;
+        Ok(self)
+    }
+
     /// The flags can name a webhook and a topic at once, which are two relays.
     pub fn split(self) -> Vec<Self> {
         let parts = [Self { kafka: None, ..self.clone() }, Self { webhook: None, ..self }];

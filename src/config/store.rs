@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::file;
+use crate::secret;
 use crate::store::Location;
 
 const STORE_VARIABLE: &str = "CHAINTAP_STORE";
@@ -50,7 +51,7 @@ impl StoreChoice {
 
     /// For a command that looks at or steers a scan. Where nothing else is there, the folder's config file is meant.
     pub fn for_operating(&self) -> Result<Location> {
-        let has_default = std::env::var_os(STORE_VARIABLE).is_some() || Path::new(DEFAULT_STORE).exists();
+        let has_default = secret::variable(STORE_VARIABLE)?.is_some() || Path::new(DEFAULT_STORE).exists();
         if self.store.is_none()
             && self.config.is_none()
             && !has_default
@@ -71,6 +72,8 @@ fn configured_here() -> Result<Option<Location>> {
 
 /// The store that is named, or else that of the environment, or else the default file.
 pub(super) fn or_default(store: Option<&str>) -> Result<Location> {
-    let variable = std::env::var(STORE_VARIABLE).ok();
-    Location::parse(store.or(variable.as_deref()).unwrap_or(DEFAULT_STORE))
+    match store {
+        Some(named) => Location::parse(named),
+        None => Location::parse(secret::variable(STORE_VARIABLE)?.as_deref().unwrap_or(DEFAULT_STORE)),
+    }
 }

@@ -36,9 +36,16 @@ impl Bucket {
     pub fn new(place: &str) -> Result<Self> {
         crate::pool::install_tls();
         let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-        let builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
+        let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
         let mut secrets = Secrets::default();
-        for key in [AmazonS3ConfigKey::SecretAccessKey, AmazonS3ConfigKey::AccessKeyId, AmazonS3ConfigKey::Token] {
+        for (key, variable) in [
+            (AmazonS3ConfigKey::SecretAccessKey, "AWS_SECRET_ACCESS_KEY"),
+            (AmazonS3ConfigKey::AccessKeyId, "AWS_ACCESS_KEY_ID"),
+            (AmazonS3ConfigKey::Token, "AWS_SESSION_TOKEN"),
+        ] {
+            if let Some(value) = crate::secret::variable(variable)? {
+                builder = builder.with_config(key, value);
+            }
             secrets.add(&builder.get_config_value(&key).unwrap_or_default());
         }
         let retry = RetryConfig { max_retries: 3, retry_timeout: Duration::from_secs(30), ..RetryConfig::default() };

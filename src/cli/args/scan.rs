@@ -43,7 +43,8 @@ pub struct ScanArgs {
 
 impl ScanArgs {
     /// Those of the file or those of the flags, never a mix, and the store that goes with them.
-    pub fn settings(self) -> Result<(Config, Location)> {
+    pub fn settings(mut self) -> Result<(Config, Location)> {
+        self.chain = self.chain.with_secrets()?;
         match self.store.config.clone().filter(|_| self.chain.rpc.is_empty()) {
             Some(_) if self.has_settings() => Err(bad_input!(
                 "with --config and no --rpc, every setting comes from the file; put the other flags there"
@@ -67,7 +68,7 @@ impl ScanArgs {
 
     fn settings_by_flags(self) -> Result<(Config, Location)> {
         let is_filtered = !self.relays.types.is_empty() || !self.relays.chains.is_empty();
-        let relays = self.relays.split();
+        let relays = self.relays.with_secrets()?.split();
         if is_filtered && relays.is_empty() {
             tracing::warn!("--types and --chains do nothing without --webhook or --kafka");
         }
@@ -126,7 +127,8 @@ pub struct DoctorArgs {
 
 impl DoctorArgs {
     /// As a scan takes them, but that without a node it reads the usual file.
-    pub fn settings(self) -> Result<(Config, Location)> {
+    pub fn settings(mut self) -> Result<(Config, Location)> {
+        self.scan.chain = self.scan.chain.with_secrets()?;
         let default = || self.scan.chain.rpc.is_empty().then(|| DEFAULT_CONFIG.into());
         let Some(path) = self.scan.store.config.clone().or_else(default) else { return self.scan.settings_by_flags() };
         if self.scan.has_settings() {

@@ -40,6 +40,11 @@ impl Server {
         let mut keywords = Keywords::parse(text)?;
         Tls::insist_on_named_authority(&mut keywords);
         keywords.fill_in_from_environment();
+        if !keywords.has("password")
+            && let Some(password) = crate::secret::variable("PGPASSWORD")?
+        {
+            keywords.set("password", password.into_bytes());
+        }
         if std::env::var_os("PGSERVICE").is_some() {
             tracing::warn!("PGSERVICE is not read; put that service's settings, such as sslmode, in the store's URL");
         }
