@@ -3,10 +3,20 @@ groups:
   - name: chaintap
     rules:
       - alert: ChaintapDown
-        expr: absent(chaintap_healthy)
+        expr: absent(chaintap_problems)
         for: 2m
         labels: { severity: page }
         annotations: { summary: No worker serves metrics, or the store does not answer. }
+      - alert: ChaintapFailing
+        expr: max(chaintap_problems) > 0
+        for: 5m
+        labels: { severity: page }
+        annotations: { summary: "Health fails, if only for a chain that has not started; see the status page." }
+      - alert: ChaintapWarns
+        expr: max(chaintap_warnings) > 0
+        for: 1h
+        labels: { severity: ticket }
+        annotations: { summary: The status page has a warning. }
       - alert: ChaintapHalted
         expr: max by (chain) (chaintap_halted) == 1
         labels: { severity: page }

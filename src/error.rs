@@ -59,8 +59,27 @@ pub enum BadInput {
     #[error("the chain {chain} is listed twice")]
     ChainListedTwice { chain: String },
 
-    #[error("there is no store at {}", .path.display())]
-    NoStore { path: PathBuf },
+    #[error("there is no store at {place}")]
+    NoStore { place: String },
+    #[error("it is a copy that is not finished; wait for `chaintap store copy`, or run that again")]
+    UnfinishedCopy,
+    #[error("worker {worker} is running on the source, so the copy would lack what it commits")]
+    SourceInUse { worker: String },
+    #[error("it already holds data, in its table {table}; copy to a new file or schema")]
+    TargetHoldsData { table: String },
+    #[error("the last event is {last_seq}, so that seq is not of this store; nothing was pruned")]
+    PrunePastTheEnd { last_seq: u64 },
+    #[error(
+        "events of block {highest} have been pruned, so a rewind cannot revert them; go no lower than that block, and \
+         debit by hand what has left the chain below it"
+    )]
+    RewindIntoPruned { highest: Height },
+    #[error(
+        "worker {worker} runs {}; start it without that {} first, or take that out of its config and send it SIGHUP",
+        .job.name(),
+        if .job.is_scan() { "chain" } else { "relay" }
+    )]
+    StillRunning { job: JobId, worker: String },
     #[error("this database belongs to another program")]
     ForeignDatabase,
     #[error("the store has no chain yet; run a scan first")]
@@ -100,8 +119,8 @@ pub enum BadInput {
     RelayOfUnknownChain { relay: String, chain: String, known: Vec<String> },
     #[error("the store has no relay named {relay}")]
     UnknownRelay { relay: String },
-    #[error("worker {worker} runs {relay}; start it without that relay first")]
-    RelayIsRunning { relay: String, worker: String },
+    #[error("the events up to {through} have been pruned, and only later ones can be replayed")]
+    ReplayOfPruned { through: u64 },
     #[error("{relay} has not delivered event {next} yet, and a replay passes over nothing")]
     ReplayAhead { relay: String, next: u64 },
     #[error("{relay} has delivered every event")]

@@ -41,8 +41,9 @@ pub enum Setting {
 /// An operator's command. It displays as a line to run, with a placeholder for what is not known.
 #[derive(Clone, Debug)]
 pub enum Command {
-    Rewind { chain: Option<String>, to: Option<Height> },
+    Rewind { chain: String, to: Option<Height> },
     Rescan { chain: String, heights: Heights },
+    Skip { chain: String, heights: Heights },
     Watch { chain: String, address: String, since: Height },
     Widen { chain: String, gap: u64 },
     Accept { chain: String, address: String, asset: String },

@@ -22,7 +22,7 @@ use crate::store::{AtTheEnd, EventQuery, Store};
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Search {
-    /// Only events with a higher `seq`. One above the last event's is answered 409.
+    /// Only events with a higher `seq`. One above the last event's is answered 409, and one among pruned events 410.
     after: Option<u64>,
     /// The `id` of the event `after`. If that has another, as it may after a restore, the answer is 409.
     after_id: Option<String>,
@@ -54,7 +54,7 @@ impl Search {
         let Self { chain, address, tx_hash, asset, r#type, from_time, to_time, .. } = self;
         let filter = Filter { chain, address, tx_hash, asset, r#type, from_time, to_time };
         Ok(EventQuery {
-            after: self.after.unwrap_or(0),
+            after: self.after,
             after_id: self.after_id.filter(|id| !id.is_empty()),
             before: self.before,
             limit: page_size(self.limit)?,
@@ -73,6 +73,7 @@ pub struct Events {
 #[utoipa::path(get, path = "/v1/events", params(Search), responses(
     (status = 200, body = Events),
     (status = 409, description = "The cursor is not of this log.", body = Problem),
+    (status = 410, description = "Events after the cursor have been pruned.", body = Problem),
     (status = "default", body = Problem),
 ))]
 pub async fn events(State(store): State<Store>, search: Result<Query<Search>, QueryRejection>) -> Reply<Events> {
@@ -83,6 +84,7 @@ pub async fn events(State(store): State<Store>, search: Result<Query<Search>, Qu
 #[utoipa::path(get, path = "/v1/events/stream", params(Search), responses(
     (status = 200, content_type = "text/event-stream", body = String),
     (status = 409, description = "The cursor is not of this log.", body = Problem),
+    (status = 410, description = "Events after the cursor have been pruned.", body = Problem),
     (status = "default", body = Problem),
 ))]
 pub async fn stream(
@@ -94,7 +96,7 @@ pub async fn stream(
     let mut query = EventQuery { newest_first: false, before: None, ..search?.0.query(&store).await? };
     if let Some(id) = headers.get("last-event-id") {
         let seq = id.to_str().ok().and_then(|text| text.trim().parse().ok());
-        query.after = seq.ok_or_else(|| Problem::bad_request("Last-Event-ID is not the seq of an event"))?;
+        query.after = Some(seq.ok_or_else(|| Problem::bad_request("Last-Event-ID is not the seq of an event"))?);
         query.after_id = None;
     }
     // Once the stream has begun, it is too late for a status.

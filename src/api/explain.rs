@@ -1,5 +1,6 @@
 //! What became of a transaction. Unlike the other routes, it asks the nodes.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::extract::Query;
@@ -11,7 +12,6 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 use utoipa::IntoParams;
 
-use super::health::Starting;
 use super::reply::{Problem, Reply};
 use crate::books::{self, Books, Explanation, Status};
 use crate::chain::pasted_tx_hash;
@@ -20,9 +20,10 @@ use crate::model::MAX_HEIGHT;
 /// Each holds a whole block of every chain, and takes calls from the scan.
 const AT_ONCE: usize = 4;
 
-/// The chains that this process has opened.
+/// The chains of this process, by the number of their job.
 pub struct Desk {
-    chains: Mutex<Vec<Books>>,
+    /// `None` for one that has not started.
+    chains: Mutex<BTreeMap<u64, Option<Books>>>,
     turns: Semaphore,
 }
 
@@ -33,9 +34,14 @@ impl Default for Desk {
 }
 
 impl Desk {
-    /// From now on, transactions are looked for on this chain too.
-    pub fn add(&self, books: Books) {
-        self.chains.lock().push(books);
+    /// From now on, transactions are looked for in these books, or with `None` said to be perhaps on this chain.
+    pub fn set(&self, job: u64, books: Option<Books>) {
+        self.chains.lock().insert(job, books);
+    }
+
+    /// The process no longer has that chain.
+    pub fn remove(&self, job: u64) {
+        self.chains.lock().remove(&job);
     }
 }
 
@@ -61,12 +67,12 @@ pub struct Question {
 ))]
 pub async fn explain(
     Extension(desk): Extension<Arc<Desk>>,
-    Extension(starting): Extension<Starting>,
     question: Result<Query<Question>, QueryRejection>,
 ) -> Reply<Explanation> {
     let Question { tx_hash, chain, block } = question?.0;
-    let hash = pasted_tx_hash(&tx_hash).map_err(Problem::bad_request)?;
-    let (has_all, mut chains) = (starting.get().is_empty(), desk.chains.lock().clone());
+    let hash = &pasted_tx_hash(&tx_hash).map_err(Problem::bad_request)?;
+    let listed = desk.chains.lock().clone();
+    let (has_all, mut chains) = (listed.values().all(Option::is_some), Vec::from_iter(listed.into_values().flatten()));
     chains.retain(|books| chain.as_ref().is_none_or(|wanted| *wanted == books.chain));
     chains.iter_mut().for_each(|books| books.store = books.store.with_patience(super::PATIENCE));
     let not_started = || Problem::new(StatusCode::SERVICE_UNAVAILABLE, "a chain has not started yet; see /healthz");

@@ -1,4 +1,4 @@
-//! Who may ask: the holder of the token, or without one, only programs and pages of this machine.
+//! Who may ask: the holder of a token, or without one, only programs and pages of this machine.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -8,41 +8,60 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use subtle::ConstantTimeEq;
+use parking_lot::RwLock;
 
 use super::page;
 use super::reply::Problem;
+use super::tokens::{Right, TOKEN_VARIABLE, Tokens};
 use crate::error::bad_input;
 
-const TOKEN_VARIABLE: &str = "CHAINTAP_API_TOKEN";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
     frame-ancestors 'none'; base-uri 'none'; form-action 'none'";
 
-/// Decides who is answered. The health check and the page's shell need no token.
+/// Decides who is answered. The health check and the page's shell need no token. Clones share their tokens.
 #[derive(Clone)]
 pub struct Guard {
-    token: Option<Arc<str>>,
+    address: SocketAddr,
+    tokens: Arc<RwLock<Tokens>>,
+}
+
+/// Without a token, it refuses any address but loopback.
+fn tokens_for(address: SocketAddr) -> Result<Tokens> {
+    match Tokens::read()? {
+        tokens if tokens.is_empty() && !address.ip().is_loopback() => {
+            Err(bad_input!("to listen on {address}, set {TOKEN_VARIABLE}; without a token only loopback may be bound"))
+        }
+        tokens => Ok(tokens),
+    }
 }
 
 impl Guard {
-    /// Reads the token from the environment. Without one, it refuses any address but loopback.
+    /// It reads the tokens.
     pub fn new(address: SocketAddr) -> Result<Self> {
-        let variable = std::env::var(TOKEN_VARIABLE).unwrap_or_default();
-        let token = Some(variable.trim()).filter(|token| !token.is_empty()).map(Arc::from);
-        if token.is_none() && !address.ip().is_loopback() {
-            return Err(bad_input!(
-                "to listen on {address}, set {TOKEN_VARIABLE}; without a token only loopback may be bound"
-            ));
-        }
-        Ok(Self { token })
+        Ok(Self { address, tokens: Arc::new(RwLock::new(tokens_for(address)?)) })
     }
 
-    fn check(&self, path: &str, headers: &HeaderMap) -> Result<(), Problem> {
+    /// The tokens as their files have them now, which do not count yet.
+    pub fn read_again(&self) -> Result<Tokens> {
+        tokens_for(self.address)
+    }
+
+    /// Later requests go by these. A stream that is open stays so.
+    pub fn replace(&self, tokens: Tokens) {
+        *self.tokens.write() = tokens;
+    }
+
+    fn check(&self, request: &Request) -> Result<(), Problem> {
+        let (path, headers, tokens) = (request.uri().path(), request.headers(), self.tokens.read());
         let is_open = path == "/healthz" || page::is_shell(path);
-        match &self.token {
-            Some(token) if is_open || bears_token(headers, token) => Ok(()),
-            Some(_) => Err(Problem::new(StatusCode::UNAUTHORIZED, "send the token as Authorization: Bearer TOKEN")),
-            None => check_local(headers, is_open),
+        match bearer(headers).and_then(|given| tokens.right_of(given)) {
+            _ if tokens.is_empty() => check_local(headers, is_open),
+            _ if is_open => Ok(()),
+            None => Err(Problem::new(StatusCode::UNAUTHORIZED, "send the token as Authorization: Bearer TOKEN")),
+            Some(Right::Read) if !request.method().is_safe() => {
+                Err(Problem::new(StatusCode::FORBIDDEN, "this token may only read"))
+            }
+            Some(_) => Ok(()),
         }
     }
 }
@@ -52,11 +71,10 @@ fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or("?"))
 }
 
-fn bears_token(headers: &HeaderMap, token: &str) -> bool {
-    let Some((scheme, given)) = header_text(headers, "authorization").and_then(|value| value.split_once(' ')) else {
-        return false;
-    };
-    scheme.eq_ignore_ascii_case("bearer") && given.trim().as_bytes().ct_eq(token.as_bytes()).into()
+/// As bytes, since a token need not be ASCII.
+fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked("bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"bearer ").then(|| token.trim_ascii())
 }
 
 /// A page from elsewhere can point its own host's name at loopback, or just send a request there.
@@ -85,7 +103,7 @@ fn is_loopback(host: &str) -> bool {
 
 /// Middleware that runs a request only if the guard allows it. Refusals get the security headers too.
 pub async fn admit(State(guard): State<Guard>, request: Request, next: Next) -> Response {
-    let mut response = match guard.check(request.uri().path(), request.headers()) {
+    let mut response = match guard.check(&request) {
         Ok(()) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };

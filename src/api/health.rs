@@ -1,24 +1,16 @@
 //! Status, and the verdict on it.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::reply::{Problem, Reply};
-use crate::signal::Signal;
-use crate::status::{Diagnosis, Status};
+use crate::status::{Diagnosis, NOT_STARTED, Status, Verdict};
 use crate::store::Store;
 
-/// This process's chains that have not opened yet, and so may be missing from the store. By its place in the config,
-/// each has the reason why it has not.
-pub type Starting = Arc<Signal<BTreeMap<usize, String>>>;
-
-/// Progress, failed blocks, workers, endpoints and relays of every chain.
+/// The verdict, and the progress, failed blocks, workers, endpoints and relays of every chain.
 #[utoipa::path(get, path = "/v1/status", responses(
     (status = 200, body = Status),
     (status = "default", body = Problem),
@@ -30,10 +22,14 @@ pub async fn status(State(store): State<Store>) -> Reply<Status> {
 #[derive(Serialize, ToSchema)]
 pub struct Health {
     healthy: bool,
+    /// That of `/v1/status`.
+    verdict: Verdict,
     /// The most pressing problem of each chain and relay that has one.
     problems: Vec<String>,
     /// Every problem, with its cause and the next step.
     details: Vec<Diagnosis>,
+    /// What needs attention. Their causes may name addresses and files, and so are only in `/v1/status`.
+    warnings: Vec<String>,
 }
 
 /// Fails while anything keeps deposits from being reported or delivered. It needs no token.
@@ -41,43 +37,32 @@ pub struct Health {
     (status = 200, body = Health),
     (status = 503, body = Health),
 ))]
-pub async fn health(
-    State(store): State<Store>,
-    Extension(starting): Extension<Starting>,
-) -> (StatusCode, Json<Health>) {
-    let health = Health::of(store.status().await, starting.get());
+pub async fn health(State(store): State<Store>) -> (StatusCode, Json<Health>) {
+    let health = store.status().await.map_or_else(Health::without_store, Health::of);
     (if health.healthy { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, Json(health))
 }
 
+fn headline(found: &Diagnosis) -> String {
+    format!("{}: {}", found.subject, found.problem)
+}
+
 impl Health {
-    fn of(status: anyhow::Result<Status>, starting: BTreeMap<usize, String>) -> Self {
-        let (mut problems, mut details) = (Vec::new(), Vec::new());
-        match status {
-            Ok(Status { chains, relays, .. }) => {
-                let of_chains = chains.into_iter().map(|chain| chain.details);
-                for found in of_chains.chain(relays.into_iter().map(|relay| relay.details)) {
-                    problems.extend(found.first().map(|first| format!("{}: {}", first.subject, first.problem)));
-                    details.extend(found);
-                }
-            }
-            Err(error) => {
-                let problem = "the store does not answer";
-                problems.push(problem.to_owned());
-                details.push(Diagnosis::new("store", problem, format!("{error:#}"), "check the database and its disk"));
-            }
+    fn of(Status { verdict, problems: details, warnings, .. }: Status) -> Self {
+        let (unstarted, mut pressing): (Vec<_>, Vec<_>) =
+            details.iter().partition(|found| found.problem == NOT_STARTED);
+        pressing.dedup_by_key(|found| found.subject.clone());
+        let mut problems: Vec<_> = pressing.into_iter().map(headline).collect();
+        if !unstarted.is_empty() {
+            problems.push(format!("{} of the chains have not started", unstarted.len()));
         }
-        if !starting.is_empty() {
-            problems.push(format!("{} of the chains have not started", starting.len()));
-        }
-        for (index, cause) in starting {
-            let subject = format!("chain {} of the config", index + 1);
-            details.push(Diagnosis::new(
-                &subject,
-                "it has not started",
-                cause,
-                "check its nodes with `chaintap doctor`",
-            ));
-        }
-        Self { healthy: problems.is_empty(), problems, details }
+        let warnings = warnings.iter().map(headline).collect();
+        Self { healthy: verdict != Verdict::Failing, verdict, problems, details, warnings }
+    }
+
+    fn without_store(error: anyhow::Error) -> Self {
+        let problem = "the store does not answer";
+        let details = vec![Diagnosis::new("store", problem, format!("{error:#}"), "check the database and its disk")];
+        let problems = vec![problem.to_owned()];
+        Self { healthy: false, verdict: Verdict::Failing, problems, details, warnings: Vec::new() }
     }
 }

@@ -20,7 +20,10 @@ use crate::store::Store;
 #[utoipa::path(get, path = "/metrics", responses((status = 200, content_type = "text/plain", body = String)))]
 pub async fn metrics(State(store): State<Store>) -> std::result::Result<impl IntoResponse, Problem> {
     let (mut registry, mut text) = (Registry::with_prefix("chaintap"), String::new());
-    registry.register_collector(Box::new(Snapshot(store.status().await?)));
+    let mut status = store.status().await?;
+    // No alert is to fire for them.
+    status.chains.retain(|chain| !chain.retired);
+    registry.register_collector(Box::new(Snapshot(status)));
     prometheus_client::encoding::text::encode(&mut text, &registry).map_err(anyhow::Error::from)?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
 }
@@ -54,8 +57,7 @@ fn number(value: impl Into<Option<u64>>) -> Option<f64> {
 
 impl Collector for Snapshot {
     fn encode(&self, mut encoder: DescriptorEncoder) -> Result {
-        let events: Metric<Status> = ("events", Counter, "Events in the log.", &|status| number(status.last_seq));
-        encode(&mut encoder, &[(Vec::new(), &self.0)], &[events])?;
+        self.whole(&mut encoder)?;
         self.chains(&mut encoder)?;
         self.workers(&mut encoder)?;
         self.relays(&mut encoder)
@@ -71,6 +73,14 @@ impl Snapshot {
     /// 0 where nothing waits.
     fn wait(&self, since: Option<i64>) -> Option<f64> {
         Some(since.map_or(0.0, |then| self.seconds_since(then)))
+    }
+
+    fn whole(&self, encoder: &mut DescriptorEncoder) -> Result {
+        encode::<Status>(encoder, &[(Vec::new(), &self.0)], &[
+            ("events", Counter, "Events in the log.", &|status| number(status.last_seq)),
+            ("problems", Gauge, "What makes /healthz fail.", &|status| number(status.problems.len() as u64)),
+            ("warnings", Gauge, "What needs attention beside that.", &|status| number(status.warnings.len() as u64)),
+        ])
     }
 
     fn chains(&self, encoder: &mut DescriptorEncoder) -> Result {

@@ -8,6 +8,7 @@ mod metrics;
 mod notices;
 mod page;
 mod reply;
+mod tokens;
 mod watch;
 
 use std::net::SocketAddr;
@@ -28,9 +29,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 pub use self::explain::Desk;
-use self::guard::Guard;
-pub use self::health::Starting;
+pub use self::guard::Guard;
 use self::reply::{MAX_BODY_BYTES, Problem};
+pub use self::tokens::Tokens;
 use crate::store::Store;
 
 /// A request gets an answer soon, even while the database is away.
@@ -46,7 +47,7 @@ struct Document;
 /// A bound address, and who may use it.
 pub struct Api {
     listener: TcpListener,
-    guard: Guard,
+    pub guard: Guard,
 }
 
 impl Api {
@@ -58,7 +59,7 @@ impl Api {
     }
 
     /// Returns only if it fails. Dropping it closes its connections, once their requests are answered.
-    pub async fn serve(self, store: Store, starting: Starting, desk: Arc<Desk>) -> anyhow::Error {
+    pub async fn serve(self, store: Store, desk: Arc<Desk>) -> anyhow::Error {
         if let Ok(address) = self.listener.local_addr() {
             tracing::info!("the status page and the API are at http://{address}/");
         }
@@ -66,7 +67,7 @@ impl Api {
         let closing = CancellationToken::new();
         let _close = closing.clone().drop_guard();
         let routes = router(store.with_patience(PATIENCE), self.guard);
-        let routes = routes.layer(Extension(starting)).layer(Extension(desk)).layer(Extension(closing.clone()));
+        let routes = routes.layer(Extension(desk)).layer(Extension(closing.clone()));
         let served = axum::serve(listener, routes).with_graceful_shutdown(closing.cancelled_owned()).await;
         served.err().map_or_else(|| anyhow::anyhow!("the API has stopped"), Into::into)
     }

@@ -54,7 +54,7 @@ pub struct Notices {
 pub async fn notices(State(store): State<Store>, search: Result<Query<Search>, QueryRejection>) -> Reply<Notices> {
     let Search { after, after_id, limit, chain, address, tx_hash, r#type, pending, newest_first, before } = search?.0;
     let search = EventQuery {
-        after: after.unwrap_or(0),
+        after,
         after_id: after_id.filter(|id| !id.is_empty()),
         before,
         limit: page_size(limit)?,

@@ -48,6 +48,7 @@ impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
         let status = match () {
             () if error.is::<BadInput>() => StatusCode::BAD_REQUEST,
+            () if matches!(error.downcast_ref(), Some(StrayCursor::Pruned { .. })) => StatusCode::GONE,
             () if error.is::<StrayCursor>() => StatusCode::CONFLICT,
             () if Store::may_pass(&error) => StatusCode::SERVICE_UNAVAILABLE,
             () => StatusCode::INTERNAL_SERVER_ERROR,

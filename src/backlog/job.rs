@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::error::BadInput;
+use crate::mention::Command;
 use crate::model::{Height, Heights, Identity, JobId, StoredChain};
 
 /// What a job is opened with.
@@ -34,11 +35,37 @@ pub struct JobState {
     pub progressed_at: Option<i64>,
     pub block_millis: u64,
     pub stall_millis: u64,
-    /// Why nothing commits until an operator rewinds.
-    pub halted: Option<String>,
     pub dialect: Option<String>,
     /// Blocks up to this one may refer to holdings that seeding could not find.
     pub blind_through: Option<Height>,
+    pub is_retired: bool,
+    /// The summary of the list of assets that its workers must go by. `None` until a scan has recorded one.
+    pub assets: Option<String>,
+    pub halted: Option<Halt>,
+}
+
+/// Why nothing commits until an operator rewinds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Halt {
+    pub cause: String,
+    /// `None` if it was not found.
+    pub last_common_block: Option<Height>,
+}
+
+impl Halt {
+    /// What an operator is to do.
+    pub fn way_out(&self, chain: &str) -> String {
+        let rewind = Command::Rewind { chain: chain.to_owned(), to: self.last_common_block };
+        match self.last_common_block {
+            Some(_) => format!("check the nodes, and if they are right run {rewind}"),
+            None => format!("check the nodes, and if they are right find the last common block N and run {rewind}"),
+        }
+    }
+
+    /// Its cause and the way out, in one line.
+    pub fn reason(&self, chain: &str) -> String {
+        format!("{}; {}", self.cause, self.way_out(chain))
+    }
 }
 
 /// The chain's head as all workers together have reported it. By default none has.

@@ -15,7 +15,7 @@ pub mod stale;
 
 pub use self::claim::{Capacity, Cut, SpanCapacity};
 pub use self::coverage::{Edge, HeldRange};
-pub use self::job::{JobSpec, JobState, RecordedHead, check_identity};
+pub use self::job::{Halt, JobSpec, JobState, RecordedHead, check_identity};
 pub use self::lease::{Fence, FencingToken, Lease, LeaseId, Purpose, Span};
 pub use self::member::{Member, WorkerId};
 
@@ -39,6 +39,8 @@ mod tests {
             progressed_at: None,
             block_millis: 0,
             stall_millis: 0,
+            is_retired: false,
+            assets: None,
             halted: None,
             dialect: None,
             blind_through: None,

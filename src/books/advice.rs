@@ -5,7 +5,7 @@ use crate::mention::{Command, Setting};
 use crate::model::{Address, Direction, Event, Height, NATIVE, Role, Stage, Transfer};
 use crate::settle::{Watcher, Watchers};
 use crate::status::{ChainStatus, Range};
-use crate::store::Listed;
+use crate::store::{Listed, PrunedEvent};
 use crate::watch::{Assets, Listing, WatchVersion};
 
 /// All that the store knows of one block.
@@ -15,6 +15,8 @@ pub struct Situation<'a> {
     pub watchers: &'a Watchers,
     pub assets: &'a Assets,
     pub listed: &'a [Listed],
+    /// Those of the transaction.
+    pub pruned: &'a [PrunedEvent],
     pub reads_traces: bool,
     /// Transfers are numbered otherwise with traces than without, so a store cannot take them up later.
     pub ids_depend_on_traces: bool,
@@ -55,15 +57,25 @@ impl Situation<'_> {
     pub fn judge(&self, transfer: &Transfer, standing: &[&Event]) -> (Outcome, String) {
         let end = self.watched_end(transfer);
         let event = standing.iter().find(|event| end.is_none_or(|(_, direction)| event.r#type.direction == direction));
-        match (end, event) {
+        match (end, event, self.pruned_event(transfer, end)) {
             _ if transfer.failed => {
                 let reported = event.map_or(String::new(), |event| format!("; event {} has reported that", event.seq));
                 (Outcome::Failed, format!("the transaction has failed, so nothing moved but its fee{reported}"))
             }
-            (_, Some(event)) => (Outcome::Reported, self.on_event(event, transfer)),
-            (None, None) => (Outcome::NotWatched, self.on_stranger(transfer)),
-            (Some((address, direction)), None) => self.on_silence(transfer, address, direction),
+            (_, Some(event), _) => (Outcome::Reported, self.on_event(event, transfer)),
+            (_, None, Some(PrunedEvent { seq, direction, state, .. })) => {
+                let reported = format!("event {seq} has reported it as {direction}.{}", state.stage());
+                (Outcome::Reported, format!("{reported}; that event has since been pruned"))
+            }
+            (None, None, None) => (Outcome::NotWatched, self.on_stranger(transfer)),
+            (Some((address, direction)), None, None) => self.on_silence(transfer, address, direction),
         }
+    }
+
+    fn pruned_event(&self, transfer: &Transfer, end: Option<(&Address, Direction)>) -> Option<&PrunedEvent> {
+        let id = transfer.id(&self.status.chain);
+        let mut of_transfer = self.pruned.iter().filter(|pruned| pruned.transfer_id == id);
+        of_transfer.find(|pruned| end.is_none_or(|(_, direction)| pruned.direction == direction))
     }
 
     fn rescan(&self) -> Command {
@@ -133,7 +145,7 @@ impl Situation<'_> {
     /// `Some` if it would make no event even now.
     fn by_settings(&self, transfer: &Transfer, direction: Direction) -> Option<(Outcome, String)> {
         let (rescan, asset) = (self.rescan(), &transfer.asset);
-        let after_the_edit = format!("in the assets file, restart the scan, and run {rescan}");
+        let after_the_edit = format!("in the assets file, send the scan SIGHUP, and run {rescan}");
         Some(match self.assets.listing(transfer) {
             _ if transfer.amount.is_zero() => {
                 (Outcome::Zero, "an amount of zero makes no event, and anyone can send one in any name".to_owned())

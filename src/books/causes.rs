@@ -42,7 +42,7 @@ impl Circumstances<'_> {
         }
 
         let rescan = rescan(*suspect.start()..=*heights.end());
-        let rewind = Command::Rewind { chain: Some(chain.clone()), to: Some(suspect.start().saturating_sub(1)) };
+        let rewind = Command::Rewind { chain: chain.clone(), to: Some(suspect.start().saturating_sub(1)) };
         let is_coin = account.asset == NATIVE;
         let unseen = if is_coin { self.params.unseen.coin } else { self.params.unseen.token };
         let by_hand = format!("book it by hand, and run {accept}");

@@ -126,6 +126,7 @@ impl Inquiry<'_> {
             watchers: &watchers,
             assets: &heads.chain.params().assets,
             listed: &store.listed(chain).await?,
+            pruned: &store.pruned_events(transfers.iter().map(|transfer| transfer.id(chain)).collect()).await?,
             reads_traces: *reads_traces,
             ids_depend_on_traces: !heads.chain.params().id_scheme.is_empty(),
             version: store.booked_version(chain, height).await?,

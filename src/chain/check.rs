@@ -9,7 +9,7 @@ use crate::mention::Setting;
 use crate::pool::{Fault, FaultKind};
 
 /// One proof, by the name that users know it by. Families may share a name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Check {
     #[serde(skip)]

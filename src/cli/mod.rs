@@ -82,10 +82,9 @@ async fn run(command: Command) -> Result<()> {
         #[cfg(feature = "test-node")]
         Command::DemoNode(args) => demo::node(args).await,
         Command::Scan(args) => {
-            let (config, location) = args.settings()?;
-            serve::scan(&Settings::new(config, location)).await
+            serve::scan(|| args.clone().settings().map(|(config, location)| Settings::new(config, location))).await
         }
-        Command::Run { config } => serve::scan(&Settings::from_file(config)?).await,
+        Command::Run { config } => serve::scan(|| Ok(Settings::from_file(&config)?)).await,
         Command::Export(args) => serve::export(args).await,
         Command::Doctor(args) => doctor::doctor(args).await,
         Command::Events(args) => events::events(args).await,

@@ -1,6 +1,7 @@
 //! The commands that keep running: `scan`, `run` and `export`. They only start the engine.
 
 use anyhow::Result;
+use futures::{StreamExt, stream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -30,10 +31,11 @@ pub fn interruption() -> Result<impl Future<Output = ()>> {
     Ok(stop.cancelled_owned())
 }
 
-/// `scan` and `run`, which differ only in where their settings come from.
-pub async fn scan(settings: &Settings) -> Result<()> {
-    let stop = interruption()?;
-    Ok(Scan::new(settings)?.run(stop).await?)
+/// `scan` and `run`, which differ only in where their settings come from. Each SIGHUP has those read again.
+pub async fn scan(settings: impl Fn() -> Result<Settings>) -> Result<()> {
+    let (stop, mut hangups) = (interruption()?, signal(SignalKind::hangup())?);
+    let reloads = stream::poll_fn(|context| hangups.poll_recv(context)).map(|()| settings());
+    Ok(Scan::new(&settings()?)?.run_with_reloads(stop, reloads).await?)
 }
 
 /// Without a store to share, its backlog is in memory.

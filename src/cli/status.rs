@@ -9,7 +9,9 @@ use crate::config::StoreChoice;
 use crate::model::Log;
 use crate::model::describe;
 use crate::pool::EndpointStatus;
-use crate::status::{BooksStatus, ChainStatus, Diagnosis, Incident, Reconciliation, WorkerState, WorkerStatus};
+use crate::status::{
+    BooksStatus, ChainStatus, Diagnosis, Incident, Reconciliation, Status, Verdict, WorkerState, WorkerStatus,
+};
 
 const MOST_SHOWN: usize = 10;
 
@@ -19,6 +21,7 @@ pub async fn status(store: StoreChoice, as_json: bool) -> Result<()> {
     if as_json {
         return Ok(say!("{}", serde_json::to_string(&status)?)?);
     }
+    print_verdict(&status)?;
     for chain in status.chains.iter().chain(&status.exports) {
         print_chain(chain, status.now)?;
     }
@@ -31,12 +34,28 @@ pub async fn status(store: StoreChoice, as_json: bool) -> Result<()> {
             relay.cursor,
             relay.behind
         )?;
-        print_diagnoses("PROBLEM", &relay.details)?;
         relay.waiting_since.iter().try_for_each(|at| say!("  oldest      committed {}", ago(*at, status.now)))?;
         relay.error.iter().try_for_each(|error| say!("  error       {error}"))?;
         print_incidents(&relay.incidents, status.now)?;
     }
-    Ok(say!("{} events", status.last_seq)?)
+    let pruned = if status.pruned > 0 { format!(", of which {} are pruned", status.pruned) } else { String::new() };
+    Ok(say!("{} events{pruned}", status.last_seq)?)
+}
+
+/// In the words of the status page.
+fn print_verdict(status: &Status) -> Result<()> {
+    let verdict = match status.verdict {
+        Verdict::Well => "All well",
+        Verdict::Warning => "Warning",
+        Verdict::Failing => "Failing",
+    };
+    say!("{verdict}")?;
+    for (heading, found) in [("PROBLEM", &status.problems), ("warning", &status.warnings)] {
+        for Diagnosis { subject, problem, cause, next_step } in found {
+            say!("  {heading:<11} {subject}: {problem}\n  cause       {cause}\n  next step   {next_step}")?;
+        }
+    }
+    Ok(say!("")?)
 }
 
 fn number(height: Option<u64>) -> String {
@@ -58,11 +77,11 @@ fn print_chain(chain: &ChainStatus, now: i64) -> Result<()> {
     let [head, finalized, checkpoint] = [chain.head, chain.finalized, chain.checkpoint].map(number);
     say!("{}: head {head}, finalized {finalized}, checkpoint {checkpoint}", chain.chain)?;
     chain.dialect.iter().try_for_each(|dialect| say!("  dialect     {dialect}"))?;
-    match &chain.halted {
-        Some(reason) => say!("  HALTED      {reason}")?,
-        None => print_diagnoses("PROBLEM", &chain.details)?,
+    match (chain.retired, &chain.halt) {
+        (true, _) => say!("  retired     health leaves it out")?,
+        (false, Some(_)) => say!("  HALTED      nothing is committed until a rewind")?,
+        (false, None) => {}
     }
-    print_diagnoses("warning", &chain.warnings)?;
     for (name, list) in [("held", &chain.covered), ("waiting", &chain.waiting), ("skipped", &chain.skipped)] {
         if !list.is_empty() {
             say!("  {name:<11} {}", ranges(list))?;
@@ -111,13 +130,6 @@ fn print_worker(worker: &WorkerStatus, now: i64) -> Result<()> {
         say!("    endpoint  {label}: {state}, {latency_ms:.0} ms, {calls} calls, {faults} faults")?;
         let calls: Vec<_> = endpoint.calls_by_method.iter().map(|(name, calls)| format!("{name} {calls}")).collect();
         say!("      calls   {}", calls.join(", "))?;
-    }
-    Ok(())
-}
-
-fn print_diagnoses(heading: &str, details: &[Diagnosis]) -> Result<()> {
-    for Diagnosis { problem, cause, next_step, .. } in details {
-        say!("  {heading:<11} {problem}: {cause}\n  next step   {next_step}")?;
     }
     Ok(())
 }

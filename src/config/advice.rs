@@ -75,13 +75,16 @@ impl Spelling for Given {
     fn command(&self, command: &Command) -> String {
         match command {
             Command::Rewind { chain, to } => {
-                let chain = chain.as_ref().map_or(String::new(), |chain| format!(" --chain {chain}"));
                 let to = to.map_or("N".to_owned(), |height| height.to_string());
-                format!("`chaintap rewind{chain} --to {to}`")
+                format!("`chaintap rewind --to {to} --chain {chain}`")
             }
             Command::Rescan { chain, heights } => {
                 format!("`chaintap rescan --chain {chain} --from {} --to {}`", heights.start(), heights.end())
             }
+            Command::Skip { chain, heights } => match heights.clone().into_inner() {
+                (first, last) if first == last => format!("`chaintap skip {first} --chain {chain}`"),
+                (first, last) => format!("`chaintap skip {first} --to {last} --chain {chain}`"),
+            },
             Command::Watch { chain, address, since } => {
                 format!("`chaintap watch add {address} --chain {chain} --since {since}`")
             }
@@ -150,6 +153,7 @@ fn on_mistake(mistake: &BadInput) -> Option<String> {
         BadInput::ChainNotNamed { .. } => " with --chain".to_owned(),
         BadInput::NoWallet | BadInput::WalletNotNamed => "; `chaintap watch list` shows the wallets".to_owned(),
         BadInput::UnknownRelay { .. } => "; `chaintap status` lists them".to_owned(),
+        BadInput::SourceInUse { .. } => "; stop it first, or for a backup pass --live".to_owned(),
         BadInput::UnknownDestination => "; --out is a folder or s3://BUCKET/PREFIX".to_owned(),
         BadInput::FolderInUse { .. } => "; to share the work, give both one --store".to_owned(),
         BadInput::FolderDiffers { .. } => "; use another --out".to_owned(),

@@ -13,18 +13,19 @@ use serde::Deserialize;
 use super::{Interval, Time, check_height, checked_name, fill_from_secret, height, one_or_many, one_or_many_counts};
 use crate::abi::Abi;
 use crate::chain::{Check, Checks, Options, dialect_names};
+use crate::engine::ChainSetup;
 use crate::error::bad_input;
 use crate::extract::RowSpec;
 use crate::job::{OnHalt, ScanSpec, SourceSpec};
 use crate::mention::Setting;
-use crate::model::Height;
+use crate::model::{Fingerprint, Height};
 use crate::pool::{self, Caps, EndpointOptions};
-use crate::watch::Gap;
+use crate::watch::{Edition, Gap};
 
 const DEFAULT_REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 const DEFAULT_MAX_REPLY_MB: u32 = 256;
 
-#[derive(Clone, Default, PartialEq, Args, Deserialize)]
+#[derive(Clone, Default, PartialEq, Hash, Args, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ChainSettings {
     /// A node: http(s):// or ws(s)://. Repeat it for failover and speed
@@ -253,8 +254,19 @@ impl ChainSettings {
         })
     }
 
+    /// `shares_store` says that the process scans other chains too.
+    pub(super) fn setup(&self, on_halt: OnHalt, shares_store: bool) -> Result<ChainSetup> {
+        let abis: Vec<_> = self.abi.iter().map(|path| Edition::of(path)).collect();
+        Ok(ChainSetup {
+            fingerprint: Fingerprint::of((self, on_halt, abis)),
+            assets_file: self.assets.as_deref().and_then(Edition::of),
+            source: SourceSpec { shares_store, ..self.source()? },
+            scan: self.scan(on_halt)?,
+        })
+    }
+
     /// The part that an export has no use for.
-    pub fn scan(&self, on_halt: OnHalt) -> Result<ScanSpec> {
+    fn scan(&self, on_halt: OnHalt) -> Result<ScanSpec> {
         Ok(ScanSpec {
             watch: self.watch.clone(),
             gap: self.gap,

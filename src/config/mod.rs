@@ -18,9 +18,9 @@ use serde::{Deserialize, Deserializer};
 pub use self::chain::ChainSettings;
 pub use self::relay::RelaySettings;
 pub use self::store::{DEFAULT_CONFIG, StoreChoice};
-use crate::engine::{ChainSetup, Setup};
+use crate::engine::Setup;
 use crate::error::{BadInput, bad_input};
-use crate::job::{OnHalt, SourceSpec};
+use crate::job::OnHalt;
 use crate::mention::Setting;
 use crate::model::{Height, MAX_HEIGHT, MessageType, NoticeType};
 use crate::store::Location;
@@ -63,11 +63,7 @@ impl Config {
         let is_alone = self.chains.len() == 1;
         // A process that has other chains or a status page has reason to stay.
         let on_halt = if is_alone && self.listen.is_none() { OnHalt::End } else { OnHalt::WaitForOperator };
-        let mut chains = Vec::new();
-        for settings in &self.chains {
-            let source = SourceSpec { shares_store: !is_alone, ..settings.source()? };
-            chains.push(ChainSetup { source, scan: settings.scan(on_halt)? });
-        }
+        let chains = self.chains.iter().map(|chain| chain.setup(on_halt, !is_alone)).collect::<Result<_>>()?;
         let relays = self.relays.iter().map(RelaySettings::relays).collect::<Result<Vec<_>>>()?.concat();
         self.warn_of_idle_types();
         if relays.iter().map(|relay| &relay.name).collect::<BTreeSet<_>>().len() < relays.len() {
@@ -146,7 +142,7 @@ fn checked_name(what: &str, name: &str) -> Result<String> {
 }
 
 /// A length of time such as `500ms` or `5s`, from a millisecond to so many hours.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Time<const HOURS: u64 = 24>(pub Duration);
 

@@ -10,14 +10,14 @@ use serde::{Deserialize, Deserializer};
 use super::{Time, checked_name, fill_from_secret, one_or_many};
 use crate::error::bad_input;
 use crate::mention::Setting;
-use crate::model::{Log, MessageType};
+use crate::model::{Fingerprint, Log, MessageType};
 use crate::relay::{Destination, EventFilter, Relay, Webhook};
 use crate::secret;
 
 const SECRET_VARIABLE: &str = "CHAINTAP_WEBHOOK_SECRET";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 
-#[derive(Clone, Default, PartialEq, Args, Deserialize)]
+#[derive(Clone, Default, PartialEq, Hash, Args, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 #[command(next_help_heading = "Delivery")]
 pub struct RelaySettings {
@@ -96,8 +96,10 @@ impl RelaySettings {
     /// destination is named. No event is sent yet.
     pub fn relays(&self) -> Result<Vec<Relay>> {
         let timeout = self.delivery_timeout.map_or(DEFAULT_TIMEOUT, |time| time.0);
+        let secrets = self.secrets()?;
+        let fingerprint = Fingerprint::of((self, &secrets));
         let (kind, destination) = match (&self.webhook, &self.kafka) {
-            (Some(url), None) => ("webhook", self.webhook(url, timeout)?),
+            (Some(url), None) => ("webhook", self.webhook(url, &secrets, timeout)?),
             (None, Some(target)) => ("kafka", self.kafka(target, timeout)?),
             _ => return Err(bad_input!("a relay has either a webhook or a kafka")),
         };
@@ -106,13 +108,25 @@ impl RelaySettings {
             let types: Vec<_> = self.types.iter().copied().filter(|kind| kind.log() == log).collect();
             let is_wanted = !types.is_empty() || (self.types.is_empty() && log == Log::Events);
             let filter = EventFilter { types, chains: self.chains.clone() };
-            is_wanted.then(|| Relay { name: log.relay_name(&name), filter, destination: destination.clone() })
+            is_wanted.then(|| Relay {
+                name: log.relay_name(&name),
+                filter,
+                destination: destination.clone(),
+                fingerprint,
+            })
         };
         Ok([Log::Events, Log::Notices].into_iter().filter_map(relay_of).collect())
     }
 
-    fn webhook(&self, url: &str, timeout: Duration) -> Result<Arc<dyn Destination>> {
-        let texts = self.secret.clone().unwrap_or_else(|| std::env::var(SECRET_VARIABLE).into_iter().collect());
+    /// A webhook's own, or else those of the environment.
+    fn secrets(&self) -> Result<Vec<String>> {
+        match (&self.webhook, &self.secret) {
+            (Some(_), None) => Ok(secret::variable(SECRET_VARIABLE)?.into_iter().collect()),
+            (_, own) => Ok(own.clone().unwrap_or_default()),
+        }
+    }
+
+    fn webhook(&self, url: &str, texts: &[String], timeout: Duration) -> Result<Arc<dyn Destination>> {
         let secrets: Vec<_> = texts.iter().flat_map(|text| secrets_in(text)).collect();
         if secrets.is_empty() && !self.webhook_unsigned {
             return Err(bad_input!(

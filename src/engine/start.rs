@@ -1,6 +1,6 @@
-//! The steps from settings to a scan that is about to fetch. The doctor takes them too.
+//! The steps from settings to a scan that is about to fetch. The doctor and a reload take them too.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -9,12 +9,15 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::error::BadInput;
-use crate::job::{Admission, Context, ScanSpec, Source, SourceSpec};
+use crate::job::{Admission, Context, Lists, ScanSpec, Source, SourceSpec};
+use crate::model::Fingerprint;
 use crate::relay::Relay;
 use crate::runtime::Runtime;
-use crate::store::Store;
+use crate::store::{ListClaim, Store};
+use crate::watch::Edition;
 
 /// All that one process scans, relays and serves. It is good as far as can be told without a node or a store.
+#[derive(Clone)]
 pub struct Setup {
     pub chains: Vec<ChainSetup>,
     /// Their names differ.
@@ -24,25 +27,37 @@ pub struct Setup {
     pub lease_timeout: Duration,
 }
 
+impl Setup {
+    /// Whether every chain has one, so that the process ends by itself.
+    pub(super) fn has_last_block(&self) -> bool {
+        self.chains.iter().all(|chain| chain.source.to.is_some())
+    }
+}
+
 /// One scan.
+#[derive(Clone)]
 pub struct ChainSetup {
     pub source: SourceSpec,
     pub scan: ScanSpec,
+    /// A reload leaves the scan running if both of these are the same.
+    pub fingerprint: Fingerprint,
+    pub assets_file: Option<Edition>,
 }
 
 /// Starts the jobs of one process on a store.
 pub struct Starter {
     pub context: Context,
-    store: Store,
-    runtime: Runtime,
-    admitted: Mutex<BTreeSet<String>>,
+    pub(super) store: Store,
+    pub(super) runtime: Runtime,
+    /// The number of the job that has each chain.
+    taken: Mutex<BTreeMap<String, u64>>,
 }
 
 impl Starter {
     /// The jobs that it starts end once `stop` is cancelled.
     pub fn new(setup: &Setup, store: Store, runtime: Runtime, stop: CancellationToken) -> Self {
         let context = Context::new(&store, &setup.worker, setup.lease_timeout, stop);
-        Self { context, store, runtime, admitted: Mutex::default() }
+        Self { context, store, runtime, taken: Mutex::default() }
     }
 
     /// It writes nothing, so it can be tried again.
@@ -50,12 +65,28 @@ impl Starter {
         Source::connect(source.clone(), &self.store.chains().await?, self.runtime.clone()).await
     }
 
-    /// Records the scan in the store, and joins it. One process takes each chain once.
-    pub async fn admit(&self, source: Source, scan: &ScanSpec) -> Result<Admission> {
-        if !self.admitted.lock().insert(source.name.clone()) {
-            return Err(BadInput::ChainListedTwice { chain: source.name }.into());
-        }
-        Admission::new(self.context.clone(), source, scan.clone()).await
+    /// The same, and then checks every input of a scan that is new to this process.
+    pub async fn admit(&self, chain: &ChainSetup) -> Result<Admission> {
+        let source = self.connect(&chain.source).await?;
+        let lists = Lists::new(&source);
+        Admission::new(source, chain.scan.clone(), lists, ListClaim::Agree).await
+    }
+
+    /// One process takes each chain once.
+    pub fn take(&self, job: u64, chain: &str) -> Result<()> {
+        let is_ours = *self.taken.lock().entry(chain.to_owned()).or_insert(job) == job;
+        if is_ours { Ok(()) } else { Err(BadInput::ChainListedTwice { chain: chain.to_owned() }.into()) }
+    }
+
+    /// Lets another job take the chain of one that has ended.
+    pub(super) fn release(&self, job: u64) {
+        self.taken.lock().retain(|_, taker| *taker != job);
+    }
+
+    /// For a store that is a stand-in: goes as far as a scan can be refused, and says what it would do.
+    pub async fn rehearse(&self, job: u64, admission: &Admission) -> Result<String> {
+        self.take(job, &admission.lists.chain)?;
+        admission.rehearse(&self.context).await
     }
 
     /// Of every chain that the store has.

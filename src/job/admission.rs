@@ -1,20 +1,22 @@
-//! Everything for which a scan can be refused at start. The doctor goes this far too.
+//! Everything for which a scan can be refused at start. The doctor and a reload go this far on a stand-in store.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::worker::{OnHalt, Worker};
-use super::{Context, Source};
+use super::{Context, Lists, Source, WatchFile};
 use crate::backlog::JobSpec;
-use crate::chain::formats;
 use crate::error::BadInput;
 use crate::extract::{ByDefault, RowSpec, Selection};
 use crate::mention::Setting;
 use crate::model::{Height, JobId};
-use crate::watch::{AddressFormat, Entries, Gap};
+use crate::status::Report;
+use crate::store::{ListClaim, Tables};
+use crate::watch::Gap;
 
 /// What a scan does beside reading its chain.
 #[derive(Clone, Default)]
@@ -60,69 +62,117 @@ impl ScanSpec {
     }
 }
 
-/// A scan whose inputs are good, and whose worker has joined.
+/// A scan whose inputs are good, and which has not touched the store yet.
 pub struct Admission {
+    pub lists: Arc<Lists>,
     pub(super) source: Source,
     pub(super) spec: ScanSpec,
-    pub(super) worker: Worker,
     pub(super) selection: Selection,
-    pub(super) format: AddressFormat,
-    /// Those of the watch file.
-    pub(super) entries: Option<Entries>,
-    pub(super) first: Height,
+    claim: ListClaim,
+    /// `None` once it has been imported.
+    watch_file: Option<WatchFile>,
+}
+
+/// A scan's place in the store.
+pub(super) struct Seat {
+    pub worker: Worker,
+    pub first_block: Height,
+    /// What its list of assets has changed.
+    pub asset_change: Option<String>,
 }
 
 impl Admission {
-    /// Checks every input, and only then records the job with its first block.
-    pub async fn new(context: Context, source: Source, spec: ScanSpec) -> Result<Self> {
-        let (store, name, params) = (&context.store, &source.name, source.params());
-        let identity = source.heads.identity.clone();
-        let selection = source.select(&spec.rows, ByDefault::Nothing)?;
-        let formats = formats(std::slice::from_ref(&identity));
+    /// Checks every input. `lists` are those of the source's chain.
+    pub async fn new(source: Source, spec: ScanSpec, lists: Arc<Lists>, claim: ListClaim) -> Result<Self> {
+        let mut admission = Self::again(source, spec, lists)?;
+        let Self { source, spec, lists, .. } = &admission;
         if spec.seeds && !source.confirms_in_order() {
-            return Err(BadInput::NothingToSeed { chain: name.clone() }.into());
+            return Err(BadInput::NothingToSeed { chain: source.name.clone() }.into());
         }
         if spec.mempool && source.heads.chain.mempool().is_none() {
-            return Err(BadInput::NoMempool { chain: name.clone() }.into());
+            return Err(BadInput::NoMempool { chain: source.name.clone() }.into());
         }
-        let read = |path| Entries::from_file(path, formats.clone(), None, spec.gap);
-        let entries = spec.watch.as_deref().map(read).transpose()?;
-        if spec.gap.is_some() && entries.iter().all(|entries| entries.branches().is_empty()) {
+        let watch_file = lists.read_watch_file(spec).await?;
+        if spec.gap.is_some() && watch_file.iter().all(|file| file.entries.branches().is_empty()) {
             tracing::warn!("{} is for the wallets of a watch file, so it does nothing here", Setting::Gap);
         }
+        spec.warn_of_idle_settings(source.spec.to.is_some(), source.params().confirmations);
+        (admission.watch_file, admission.claim) = (watch_file, claim);
+        Ok(admission)
+    }
+
+    /// For a scan that has run with these settings, and takes up the list of assets that is in force. It reads no file.
+    pub fn again(source: Source, spec: ScanSpec, lists: Arc<Lists>) -> Result<Self> {
+        let selection = source.select(&spec.rows, ByDefault::Nothing)?;
+        Ok(Self { lists, source, spec, selection, claim: ListClaim::Defer, watch_file: None })
+    }
+
+    /// Joins the scan on a stand-in for the store, and says what it would do.
+    pub async fn rehearse(&self, stand_in: &Context) -> Result<String> {
+        let first = self.join(stand_in.clone()).await?.first_block;
+        let addresses = self.watch_file.as_ref().map(|file| format!(", with {} from its file", file.entries.summary()));
+        Ok(format!("it scans {} from block {first}{}", self.source.name, addresses.unwrap_or_default()))
+    }
+
+    /// Records the job, and joins it in the place of any earlier scan of it by this process.
+    pub(super) async fn join(&self, context: Context) -> Result<Seat> {
+        let Self { source, spec, .. } = self;
+        let first_block = self.record(&context).await?;
+        let mut settings = source.settings(&self.selection);
+        if source.spec.to.is_none() {
+            settings.extend(spec.leaders_settings());
+        }
+        let member = context.member(JobId::scan(&source.name), settings);
+        // Without a report, it would seem for a moment that no endpoint answers.
+        let report = Report { endpoints: source.heads.pool.status(), ..Report::default() };
+        let joined = context.store.join_scan(&member, source.rules(), self.claim, report).await?;
+        Ok(Seat { worker: Worker::new(context, member, &joined), first_block, asset_change: joined.asset_change })
+    }
+
+    /// Returns the job's first block.
+    async fn record(&self, Context { store, .. }: &Context) -> Result<Height> {
+        let (source, params) = (&self.source, self.source.params());
         let (from, to) = (source.spec.from, source.spec.to);
         let default_from = source.start.finalized.unwrap_or(0);
-        let is_new = !store.chains().await?.iter().any(|stored| stored.name == *name);
+        let is_new = !store.chains().await?.iter().any(|stored| stored.name == source.name);
         if let Some(to) = to.filter(|to| is_new && from.is_none() && *to < default_from) {
             return Err(BadInput::NewScanStartsAboveEnd { first: default_from, last: to }.into());
         }
         let job = JobSpec {
-            id: JobId::scan(name),
+            id: JobId::scan(&source.name),
             is_named: source.spec.is_named(),
-            identity,
+            identity: source.heads.identity.clone(),
             id_scheme: params.id_scheme,
             confirms_in_order: source.confirms_in_order(),
             block_time: params.block_time,
-            stall_after: spec.stall_after.unwrap_or(params.stall_after),
+            stall_after: self.spec.stall_after.unwrap_or(params.stall_after),
             first: from.unwrap_or(default_from),
         };
         let stored_first = store.open_job(job).await?;
         let first = stored_first.min(from.unwrap_or(stored_first));
-        if let Some(to) = to.filter(|to| *to < first) {
-            return Err(BadInput::ScanStartsAboveEnd { first, last: to }.into());
+        match to {
+            Some(to) if to < first => Err(BadInput::ScanStartsAboveEnd { first, last: to }.into()),
+            _ => Ok(first),
         }
-        let mut settings = source.settings(&selection);
-        if to.is_none() {
-            settings.extend(spec.leaders_settings());
-        }
-        spec.warn_of_idle_settings(to.is_some(), params.confirmations);
-        let worker = Worker::join(context.clone(), context.member(JobId::scan(name), settings), None).await?;
-        Ok(Self { source, spec, worker, selection, format: formats.address, entries, first })
     }
 
-    /// What the scan would do, for the doctor.
-    pub fn summary(&self) -> String {
-        let addresses = self.entries.as_ref().map(|entries| format!(", with {} from its file", entries.summary()));
-        format!("it scans {} from block {}{}", self.source.name, self.first, addresses.unwrap_or_default())
+    /// Gives a store that has the chain its tables and its watch list. That may take long, so a reload does it while
+    /// the earlier scan still runs. A second call finds nothing to do.
+    pub async fn furnish(&mut self, context: &Context) -> Result<()> {
+        let (store, chain, selection) = (&context.store, &self.source.name, &self.selection);
+        let datasets = selection.datasets();
+        if !datasets.is_empty() {
+            let (events, contracts) = (selection.declarations(), selection.contracts());
+            let warnings = store.create_datasets(Tables { chain: chain.clone(), datasets, events, contracts }).await?;
+            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        }
+        // Before the file, which may list the same wallets with less said of them.
+        if let Some(cause) = store.adopt_wallets(chain).await? {
+            tracing::warn!("a wallet of the list is watched on no chain, and on {chain} it cannot be: {cause}");
+        }
+        match self.watch_file.take() {
+            Some(file) => self.lists.import(context, file).await,
+            None => Ok(()),
+        }
     }
 }

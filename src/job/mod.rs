@@ -16,16 +16,19 @@ mod worker;
 
 use std::time::Duration;
 
+use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 pub use self::admission::{Admission, ScanSpec};
 pub use self::export::{ExportSpec, export};
+pub use self::lists::{Lists, WatchFile};
 pub use self::relay::{admit_relay, deliver, drained};
 pub use self::scan::Scan;
 pub use self::source::{Source, SourceSpec};
 pub use self::worker::OnHalt;
 use crate::backlog::{Member, WorkerId};
 use crate::model::JobId;
+use crate::status::ProcessReport;
 use crate::store::Store;
 
 /// What the jobs of one process share.
@@ -44,6 +47,16 @@ impl Context {
         Self { store: store.with_patience(Duration::MAX), worker_id: store.worker_id(worker), lease_timeout, stop }
     }
 
+    /// The same, for a job that can be stopped by itself.
+    pub fn stopped_by(&self, stop: &CancellationToken) -> Self {
+        Self { stop: stop.clone(), ..self.clone() }
+    }
+
+    /// Puts what the process has to say in the store, where it stands for one lease.
+    pub async fn publish(&self, report: ProcessReport) -> Result<()> {
+        self.store.publish(&self.worker_id, report, self.lease_timeout).await
+    }
+
     fn member<'a>(&self, job: JobId, settings: impl IntoIterator<Item = (&'a str, String)>) -> Member {
         let settings = settings.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         Member { job, id: self.worker_id.clone(), lease_timeout: self.lease_timeout, settings }
@@ -56,4 +69,6 @@ pub enum End {
     Complete,
     Stopped,
     Halted(String),
+    /// Another worker has changed the list of assets, so the scan must be opened again with that.
+    Overruled,
 }

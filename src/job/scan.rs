@@ -11,26 +11,27 @@ use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
+use super::admission::Seat;
 use super::audit::keep_reconciling;
-use super::lists::{self, Lists};
 use super::mempool::MempoolWatch;
 use super::meter::Meter;
 use super::seeding::Seeding;
 use super::sink::Sink;
 use super::tip::{Tip, TipState};
 use super::worker::{Job, Worker};
-use super::{Admission, End, ScanSpec, Source};
+use super::{Admission, Context, End, Lists, ScanSpec, Source};
 use crate::backlog::plan::{self, Plan};
 use crate::backlog::{Capacity, Cut, Fence, Lease, Purpose, Span, SpanCapacity};
 use crate::books::Books;
+use crate::chain::address_format;
 use crate::extract::Extraction;
 use crate::mention::Setting;
 use crate::model::{count, describe};
 use crate::pool::{Needs, Urgency};
 use crate::scanner::{Reading, Run, Scanner};
 use crate::status::Report;
-use crate::store::{Outcome, Scope, Tables, Work, WorkOf};
-use crate::watch::{AddressFilter, AddressFormat};
+use crate::store::{HeartbeatReply, Outcome, Scope, Work, WorkOf};
+use crate::watch::AddressFormat;
 
 /// The plan is renewed this often even if the chain stands still, since an operator may have rewound it.
 const PLAN_PACE: Duration = Duration::from_secs(1);
@@ -46,8 +47,8 @@ pub struct Scan {
     scanner: Scanner,
     sink: Sink,
     meter: Meter,
-    lists: Lists,
-    filter: Arc<AddressFilter>,
+    lists: Arc<Lists>,
+    assets_summary: String,
     format: AddressFormat,
     tip_state: Mutex<TipState>,
     seeding: Option<Seeding>,
@@ -55,28 +56,17 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// Brings the store in line with the settings: its tables, its watch list and its first block.
-    pub async fn open(admission: Admission) -> Result<Arc<Self>> {
-        let Admission { source, spec, worker, selection, format, entries, first } = admission;
+    /// Joins the scan, and brings the store in line with the settings: its tables, its lists and its first block.
+    pub async fn open(mut admission: Admission, context: Context) -> Result<Arc<Self>> {
+        let Seat { worker, first_block: first, asset_change } = admission.join(context).await?;
+        admission.furnish(&worker.context).await?;
+        let Admission { source, spec, selection, lists, .. } = admission;
         let (store, name, params) = (&worker.context.store, &source.name, source.params());
         let (from, to) = (source.spec.from, source.spec.to);
-        let datasets = selection.datasets();
-        if !datasets.is_empty() {
-            let (events, contracts) = (selection.declarations(), selection.contracts());
-            let warnings = store.create_datasets(Tables { chain: name.clone(), datasets, events, contracts }).await?;
-            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        }
-        // Before the file, which may list the same wallets with less said of them.
-        if let Some(cause) = store.adopt_wallets(name).await? {
-            tracing::warn!("a wallet of the list is watched on no chain, and on {name} it cannot be: {cause}");
-        }
-        if let Some((path, entries)) = spec.watch.as_deref().zip(entries) {
-            lists::import(store, name, path, entries).await?;
-        }
-        store.record_scan_rules(name, source.rules()).await?;
+        asset_change.iter().for_each(|change| tracing::info!("{name}: {change}"));
         // Only now, or workers that are running would read these blocks without the new addresses.
         store.widen(&worker.member.job, first).await?;
-        let filter = Arc::new(AddressFilter::default());
+        let (filter, format) = (lists.filter.clone(), address_format(std::slice::from_ref(&source.heads.identity)));
         store.refresh(name, &filter).await?;
         if filter.snapshot().is_empty() {
             tracing::warn!("no address is watched yet; {} or run `chaintap watch add`", Setting::Watch.give());
@@ -93,21 +83,21 @@ impl Scan {
             scanner: Scanner::new(source.heads.clone(), extraction),
             sink: Sink::new(Scope {
                 member,
-                filter: filter.clone(),
+                filter,
                 format: format.clone(),
                 assets,
                 is_seeded: spec.seeds,
                 notify_at: spec.notify_at.iter().copied().collect(),
             }),
             meter: Meter::new(),
-            lists: Lists::new(source.assets_file.clone(), spec.watch.clone()),
+            assets_summary: params.assets.summary(),
+            lists,
             tip_state: Mutex::default(),
             seeding: spec.seeds.then(Seeding::default),
             mempool: spec.mempool.then(|| source.heads.chain.mempool()).flatten().map(MempoolWatch::new),
             source,
             spec,
             worker,
-            filter,
             format,
         }))
     }
@@ -126,17 +116,23 @@ impl Scan {
                 self.sink.drain(store, &self.meter),
                 self.plan(),
                 try_join(self.keep_seeding(), self.keep_expiring_notices()),
-                self.lists.notice_edits().map(Ok),
+                self.lists.notice_edits(self.source.assets_file.clone(), self.spec.watch.as_deref()).map(Ok),
                 self.meter.show(&self.source, &self.worker),
             )
             .await
             .map(drop)
         };
         let end = self.worker.serve(self.clone(), self.spec.on_halt, beside).instrument(span.clone()).await?;
-        let word = if end == End::Complete { "done" } else { "stopped" };
-        span.in_scope(|| {
-            tracing::info!("{word}: {} new events from {}", self.sink.events(), self.meter.summary(&self.source))
-        });
+        let outcome = || format!("{} new events from {}", self.sink.events(), self.meter.summary(&self.source));
+        let news = match end {
+            End::Complete => format!("done: {}", outcome()),
+            End::Overruled => {
+                let change = self.worker.context.stop.run_until_cancelled(store.last_asset_change(&self.source.name));
+                format!("following another worker: {}", change.await.transpose()?.flatten().unwrap_or_default())
+            }
+            End::Stopped | End::Halted(_) => format!("stopped: {}", outcome()),
+        };
+        span.in_scope(|| tracing::info!("{news}"));
         Ok(end)
     }
 
@@ -148,7 +144,7 @@ impl Scan {
             let now = heads.wait_for(Clone::clone).await;
             let through = now.finalized.map(|finalized| finalized.min(to.unwrap_or(finalized)));
             let urgent = if to.is_none() { plan::urgent_count(planned, through) } else { 0 };
-            store.refresh(&self.source.name, &self.filter).await?;
+            store.refresh(&self.source.name, &self.lists.filter).await?;
             store
                 .plan(&self.worker.member.job, Plan { head: now.head, finalized: now.finalized, through, urgent })
                 .await?;
@@ -190,8 +186,8 @@ impl Scan {
     /// Waits until every address that is watched now has been seeded, if addresses are.
     async fn until_seeded(&self) -> Result<()> {
         let Some(seeding) = &self.seeding else { return Ok(()) };
-        self.worker.context.store.refresh(&self.source.name, &self.filter).await?;
-        let version = self.filter.snapshot().version;
+        self.worker.context.store.refresh(&self.source.name, &self.lists.filter).await?;
+        let version = self.lists.filter.snapshot().version;
         seeding.until_seeded(version).await;
         Ok(())
     }
@@ -260,6 +256,10 @@ impl Job for Scan {
 
     fn awaits_commit(&self) -> bool {
         self.sink.is_writing() && !self.sink.is_stuck(self.worker.member.lease_timeout)
+    }
+
+    fn is_overruled(&self, reply: &HeartbeatReply) -> bool {
+        reply.assets.as_ref().is_some_and(|in_force| *in_force != self.assets_summary)
     }
 
     async fn lead(self: Arc<Self>, fence: Fence) -> Result<()> {

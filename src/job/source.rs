@@ -1,6 +1,6 @@
 //! A chain as a job reads it: found by asking the endpoints, and watched from then on.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -86,9 +86,13 @@ fn options(spec: &SourceSpec, family: &dyn Family, stored: Option<&StoredChain>)
         );
     }
     if let Some(path) = &spec.assets {
-        options.assets = Assets::from_file(path, &|contract, symbol| family.asset(contract, symbol))?;
+        options.assets = read_assets(path, family)?;
     }
     Ok(options)
+}
+
+fn read_assets(path: &Path, family: &dyn Family) -> Result<Assets> {
+    Assets::from_file(path, &|contract, symbol| family.asset(contract, symbol))
 }
 
 /// If traces are read, a quorum of the endpoints that have answered must offer them.
@@ -146,6 +150,20 @@ impl Source {
             source.start = timeout(PATIENCE_FOR_OTHERS, synced).await.map_err(|_| NodesNotReady::Syncing { head })?;
         }
         Ok(source)
+    }
+
+    /// Connects to one of a store's chains with the list of assets that is in force there, whatever its file says.
+    pub async fn rejoin(mut spec: SourceSpec, chain: &str, store: &Store, runtime: Runtime) -> Result<Self> {
+        let path = spec.assets.take();
+        spec.name = Some(chain.to_owned());
+        spec.options.assets = store.scan_rules().await?.remove(chain).map(|rules| rules.assets).unwrap_or_default();
+        let source = Self::connect(spec, &store.chains().await?, runtime).await?;
+        let edition = |path: PathBuf| {
+            let (edition, own) = (Edition::of(&path)?, read_assets(&path, source.heads.family));
+            let agrees = own.is_ok_and(|own| own.summary() == source.params().assets.summary());
+            Some(if agrees { edition } else { edition.overruled() })
+        };
+        Ok(Self { assets_file: path.and_then(edition), ..source })
     }
 
     /// Opens one of a store's chains as its latest scan has read it, but to look at it rather than to scan it.
@@ -228,7 +246,6 @@ impl Source {
         settings.extend([
             ("finality", params.confirmations.map_or("the chain's own".to_owned(), |n| format!("{n} confirmations"))),
             ("traces", if self.reads_traces { "on" } else { "off" }.to_owned()),
-            ("assets", params.assets.summary()),
             ("skip-check", or_none(self.spec.options.checks.skipped())),
             ("datasets", or_none(selection.datasets().iter().map(|dataset| dataset.name).collect())),
             ("contract", or_none(selection.contracts().iter().map(String::as_str).collect())),

@@ -17,7 +17,7 @@ use crate::mention::Setting;
 use crate::model::Height;
 use crate::signal::Signal;
 use crate::status::Report;
-use crate::store::{Heartbeat, HeartbeatReply};
+use crate::store::{Heartbeat, HeartbeatReply, Joined};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -42,6 +42,11 @@ pub trait Job: Send + Sync + 'static {
         false
     }
 
+    /// Whether the job now goes by other rules than this worker, which must then not work on it.
+    fn is_overruled(&self, _reply: &HeartbeatReply) -> bool {
+        false
+    }
+
     /// Runs for as long as the worker leads. A job that never offers to needs none.
     async fn lead(self: Arc<Self>, _fence: Fence) -> Result<()> {
         bail!("this job has no leader")
@@ -54,7 +59,7 @@ pub trait Job: Send + Sync + 'static {
 }
 
 /// What a worker does when its chain has halted.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum OnHalt {
     #[default]
     WaitForOperator,
@@ -73,10 +78,16 @@ pub struct Worker {
 impl Worker {
     /// With `restart_at`, the job starts anew from there unless another worker is live.
     pub async fn join(context: Context, member: Member, restart_at: Option<Height>) -> Result<Self> {
-        if context.store.join(&member, restart_at).await?.has_namesake {
+        let joined = context.store.join(&member, restart_at).await?;
+        Ok(Self::new(context, member, &joined))
+    }
+
+    /// One that has joined.
+    pub fn new(context: Context, member: Member, joined: &Joined) -> Self {
+        if joined.has_namesake {
             warn_of_namesake(&member);
         }
-        Ok(Self { context, member, wake: Notify::new(), last_reply: Signal::default() })
+        Self { context, member, wake: Notify::new(), last_reply: Signal::default() }
     }
 
     /// Serves until the job ends or `beside` fails, then hands back what it holds.
@@ -106,6 +117,9 @@ impl Worker {
         loop {
             tasks.reap()?;
             let mut reply = self.send_heartbeat(&**job, &tasks).await?;
+            if job.is_overruled(&reply) {
+                return Ok(End::Overruled);
+            }
             if let Some(reason) = &reply.halted {
                 if on_halt == OnHalt::End {
                     return Ok(End::Halted(reason.clone()));

@@ -20,6 +20,8 @@ pub enum ErrorKind {
     /// The cursor is not of this store's log, as after a restore. Read again from an earlier one, and pass over the
     /// ids that you have.
     StrayCursor,
+    /// Events after the cursor have been dropped by `chaintap store prune`. Only a backup still has them.
+    Pruned,
     /// A reorg has passed a final block. The chain waits for an operator's `chaintap rewind`.
     Halted,
     /// A scan with a last block was stopped before it. Running it again goes on from there.
@@ -40,6 +42,7 @@ impl Error {
             Some(Unfinished::Halted { .. }) => ErrorKind::Halted,
             Some(Unfinished::Stopped) => ErrorKind::Stopped,
             _ if self.0.is::<BadInput>() => ErrorKind::BadInput,
+            _ if matches!(self.0.downcast_ref(), Some(StrayCursor::Pruned { .. })) => ErrorKind::Pruned,
             _ if self.0.is::<StrayCursor>() => ErrorKind::StrayCursor,
             _ if self.0.is::<NodesNotReady>() || Store::may_pass(&self.0) => ErrorKind::Unavailable,
             _ => ErrorKind::Other,

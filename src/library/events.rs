@@ -23,7 +23,7 @@ pub struct Cursor {
 }
 
 impl Cursor {
-    /// Before the first event.
+    /// Before the first event. A store that has been pruned refuses it.
     pub const START: Self = Self { seq: 0, id: None };
 
     /// Just after the event with this `seq` and this id.
@@ -44,7 +44,7 @@ pub struct Events(BoxStream<'static, Result<Event, Error>>);
 impl Events {
     /// It reads nothing yet.
     pub(super) fn new(store: &Store, Cursor { seq, id }: Cursor, at_the_end: AtTheEnd) -> Self {
-        let query = EventQuery { after: seq, after_id: id, ..EventQuery::default() };
+        let query = EventQuery { after: Some(seq), after_id: id, ..EventQuery::default() };
         Self(store.stream(query, at_the_end).map_err(Error::new).fuse().boxed())
     }
 

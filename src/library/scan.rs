@@ -3,12 +3,13 @@
 use std::fmt::{self, Debug, Formatter};
 use std::future::pending;
 
+use futures::{Stream, StreamExt, stream};
 use tokio::sync::OnceCell;
 use tokio_util::sync::CancellationToken;
 
 use super::{Error, Settings, Store, speak_of_keys};
 use crate::config::advice;
-use crate::engine::{Engine, Setup};
+use crate::engine::{Engine, Reload, Setup};
 use crate::runtime::Runtime;
 use crate::store::{self, Location};
 
@@ -55,7 +56,21 @@ impl Scan {
     /// `stop` is any future, such as a cancellation token's or [`std::future::pending`]. To drop this future instead
     /// is as safe as a kill: nothing is lost or doubled, and the next run takes the work back.
     pub async fn run(&self, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        run_until(stop, |engine| async move { engine.scan(&self.setup, self.open()).await }).await.map_err(Error::new)
+        self.run_with_reloads(stop, stream::empty()).await
+    }
+
+    /// The same, and each of `reloads` takes the place of its settings.
+    pub(crate) async fn run_with_reloads(
+        &self,
+        stop: impl Future<Output = ()>,
+        reloads: impl Stream<Item = anyhow::Result<Settings>>,
+    ) -> Result<(), Error> {
+        let reloads = reloads.map(|settings| {
+            let Settings { config, location } = settings?;
+            Ok(Reload { setup: config.setup()?, moves_store: !location.is(&self.location) })
+        });
+        let scan = |engine: Engine| async move { engine.scan(&self.setup, self.open(), reloads).await };
+        run_until(stop, scan).await.map_err(Error::new)
     }
 
     async fn open(&self) -> anyhow::Result<store::Store> {

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 use super::{BlockHash, Role};
 
 /// Whether a watched address receives a transfer or sends it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Direction {
@@ -21,7 +21,7 @@ pub enum Direction {
 }
 
 /// How far a deposit or a withdrawal has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString)]
 #[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Stage {
@@ -36,7 +36,7 @@ pub enum Stage {
 }
 
 /// It is written as `deposit.confirmed`. A deposit never fails, since a failed transaction pays nobody.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 #[non_exhaustive]
 pub struct EventType {

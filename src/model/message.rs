@@ -32,7 +32,7 @@ impl Log {
 }
 
 /// The type of an event or of a notice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub enum MessageType {
     Event(EventType),

@@ -15,7 +15,7 @@ const OF_BLOCK: [(&str, Type); 3] =
     [("block_number", Type::Integer), ("block_hash", Type::String), ("timestamp", Type::Integer)];
 
 /// What a notice tells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumString)]
 pub enum NoticeType {
     #[strum(serialize = "deposit.pending")]
     Pending,

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 pub use self::kafka::Kafka;
 pub use self::webhook::Webhook;
 use crate::error::BadInput;
-use crate::model::{Message, MessageType};
+use crate::model::{Fingerprint, Message, MessageType};
 
 /// Why an event was not delivered.
 pub struct Refusal {
@@ -65,6 +65,8 @@ pub struct Relay {
     pub name: String,
     pub filter: EventFilter,
     pub destination: Arc<dyn Destination>,
+    /// Of its settings. A reload leaves it running if they are the same.
+    pub fingerprint: Fingerprint,
 }
 
 impl Relay {

@@ -32,6 +32,18 @@ pub enum State {
     Failed,
 }
 
+impl State {
+    /// As readers are told of it.
+    pub fn stage(self) -> Stage {
+        match self {
+            Self::Seen | Self::Locked => Stage::Seen,
+            Self::Confirmed => Stage::Confirmed,
+            Self::Reverted => Stage::Reverted,
+            Self::Failed => Stage::Failed,
+        }
+    }
+}
+
 /// A transfer's id, and the end of it that is watched.
 pub type Key = (String, Direction);
 
@@ -72,6 +84,8 @@ impl Finality {
 #[derive(Default)]
 pub struct Ledger {
     settlements: BTreeMap<Key, Settlement>,
+    /// Those that have ended, and of which no event is left.
+    pruned: BTreeSet<Key>,
     seen: BTreeMap<Height, BTreeSet<Key>>,
     /// In order, and still without `seq`.
     pub events: Vec<Event>,
@@ -87,6 +101,13 @@ impl Ledger {
             self.put(settlement);
         }
         key
+    }
+
+    /// Takes in one whose events are gone. If it has ended, it is never reported again.
+    pub fn load_pruned(&mut self, key: Key, state: State) {
+        if matches!(state, State::Confirmed | State::Failed) {
+            self.pruned.insert(key);
+        }
     }
 
     /// The settlements to save, each with the index of its latest event if that is new.
@@ -106,23 +127,17 @@ impl Ledger {
 
     /// Moves to a state, with an event if that is news to a reader.
     fn enter(&mut self, state: State, mut event: Event, locked_until: Option<Height>) {
-        let stage = |state| match state {
-            State::Seen | State::Locked => Stage::Seen,
-            State::Confirmed => Stage::Confirmed,
-            State::Reverted => Stage::Reverted,
-            State::Failed => Stage::Failed,
-        };
         let key = (event.transfer_id.clone(), event.r#type.direction);
         let next = match self.settlements.get(&key) {
             Some(old) if old.state == state => return,
             // A failure moved nothing, so there is nothing to take back.
-            Some(old) if stage(old.state) == stage(state) || old.state == State::Failed => {
+            Some(old) if old.state.stage() == state.stage() || old.state == State::Failed => {
                 self.changed.entry(key).or_default();
                 Settlement { state, locked_until, ..old.clone() }
             }
             old => {
                 let superseded = old.map_or(Vec::new(), |old| [&old.superseded[..], &[id::tag(&old.event)]].concat());
-                event.r#type = EventType { stage: stage(state), ..event.r#type };
+                event.r#type = EventType { stage: state.stage(), ..event.r#type };
                 event.id = id::id(&event, &superseded);
                 self.changed.insert(key, Some(self.events.len()));
                 self.events.push(event.clone());
@@ -184,7 +199,7 @@ impl Ledger {
                     self.set(&key, State::Reverted);
                 }
             }
-            _ if lapsed => return,
+            _ if lapsed || self.pruned.contains(&key) => return,
             _ => {}
         }
         match (failed, finality) {

@@ -9,10 +9,10 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{on_paused_clock, world};
 use crate::chain::Options;
 use crate::demo::{Faults, Node, Provider, Shape};
-use crate::job::{Admission, Context, Scan, ScanSpec, Source, SourceSpec};
+use crate::job::{Admission, Context, Lists, Scan, ScanSpec, Source, SourceSpec};
 use crate::pool::Pool;
 use crate::runtime::Runtime;
-use crate::store::{Location, Store};
+use crate::store::{ListClaim, Location, Store};
 
 const MS: Duration = Duration::from_millis(1);
 const BLOCKS_TO_LEARN: u32 = 20;
@@ -41,7 +41,9 @@ impl Following {
         .await
         .unwrap();
         let (pool, context) = (source.heads.pool.clone(), Context::new(&store, "w", lease_timeout, Default::default()));
-        let scan = Scan::open(Admission::new(context, source, ScanSpec::default()).await.unwrap()).await.unwrap();
+        let lists = Lists::new(&source);
+        let admission = Admission::new(source, ScanSpec::default(), lists, ListClaim::Agree).await.unwrap();
+        let scan = Scan::open(admission, context).await.unwrap();
         let _scan = AbortOnDropHandle::new(tokio::spawn(async { drop(scan.run().await) }));
         sleep(3000 * MS).await;
         Self { node, providers, store, pool, _scan }

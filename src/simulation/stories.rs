@@ -90,7 +90,7 @@ fn a_reorg_of_final_blocks_halts_the_chain_until_the_rewind_that_it_names() {
             let after = world.network.hashes();
             let common = *before.iter().rfind(|(height, hash)| after[height] == **hash).unwrap().0;
             let reason = world.status().await.unwrap().halted.expect("it has halted");
-            assert!(reason.contains(&format!("the last common block is {common}.")), "{kind:?}: {reason}");
+            assert!(reason.contains(&format!("the last common block is {common};")), "{kind:?}: {reason}");
             world.rewind(common).await;
             finish(&mut world).await;
         });

@@ -163,16 +163,23 @@ impl World {
             name: format!("relay-{number}"),
             filter: Default::default(),
             destination: receiver.clone(),
+            fingerprint: Default::default(),
         };
         let setup = Setup {
-            chains: vec![ChainSetup { source: self.source.clone(), scan: ScanSpec::default() }],
+            chains: vec![ChainSetup {
+                source: self.source.clone(),
+                scan: ScanSpec::default(),
+                fingerprint: Default::default(),
+                assets_file: None,
+            }],
             relays: self.receivers.iter().enumerate().map(relay).collect(),
             listen: None,
             worker: name.clone(),
             lease_timeout: LEASE_TIMEOUT,
         };
         let engine = Engine { runtime: runtime.clone(), stop: stop.clone(), explain: ToString::to_string };
-        let task = tokio::spawn(async move { engine.scan(&setup, async { Ok(store) }).await });
+        let task =
+            tokio::spawn(async move { engine.scan(&setup, async { Ok(store) }, futures::stream::empty()).await });
         Process { name, runtime, faults, stop, task: AbortOnDropHandle::new(task) }
     }
 

@@ -4,13 +4,20 @@
 
 mod books;
 mod health;
+mod process;
+#[cfg(test)]
+mod tests;
+mod warnings;
 
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 use utoipa::ToSchema;
 
 pub use self::books::{Agreement, BooksStatus, Comparison, Reconciliation};
-pub use self::health::{Diagnosis, warnings};
+pub use self::health::Diagnosis;
+pub use self::process::{NOT_STARTED, ProcessReport, Unstarted};
+pub use self::warnings::of_coverage as coverage_warnings;
+use crate::backlog::Halt;
 use crate::channel::Counters;
 use crate::model::Warning;
 use crate::pool::EndpointStatus;
@@ -19,15 +26,37 @@ use crate::watch::Edition;
 /// The first and the last block.
 pub type Range = [u64; 2];
 
-#[derive(Debug, Serialize, ToSchema)]
+/// How things stand as a whole. Only `failing` makes `/healthz` fail.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    #[default]
+    Well,
+    /// Something needs attention, or will fail if it lasts.
+    Warning,
+    /// Deposits are not reported or not delivered, or the books differ.
+    Failing,
+}
+
+#[derive(Debug, Default, Serialize, ToSchema)]
 pub struct Status {
     /// The store's clock, in Unix milliseconds, as are all times here.
     pub now: i64,
+    pub verdict: Verdict,
+    /// Those of every chain, relay and process. Any of them makes the verdict `failing`.
+    pub problems: Vec<Diagnosis>,
+    /// The same for `warning`.
+    pub warnings: Vec<Diagnosis>,
     pub last_seq: u64,
+    /// The events up to this `seq` have been pruned.
+    pub pruned: u64,
     pub chains: Vec<ChainStatus>,
     /// Exports that share their work through this store.
     pub exports: Vec<ChainStatus>,
     pub relays: Vec<RelayStatus>,
+    /// Each with its name.
+    #[serde(skip)]
+    pub processes: Vec<(String, ProcessReport)>,
 }
 
 #[derive(Debug, Default, Serialize, ToSchema)]
@@ -65,6 +94,10 @@ pub struct ChainStatus {
     pub books: BooksStatus,
     /// Why the chain stands still until an operator rewinds it.
     pub halted: Option<String>,
+    #[serde(skip)]
+    pub halt: Option<Halt>,
+    /// An operator has taken it out of health, until it is scanned again.
+    pub retired: bool,
     /// What makes `/healthz` fail.
     pub problem: Option<&'static str>,
     /// That and any further problem, each with its cause and the next step.
@@ -144,6 +177,8 @@ pub struct RelayStatus {
     /// What makes `/healthz` fail.
     pub problem: Option<&'static str>,
     pub details: Vec<Diagnosis>,
+    /// What makes it fail if it lasts.
+    pub warnings: Vec<Diagnosis>,
     pub incidents: Vec<Incident>,
 }
 
@@ -161,7 +196,7 @@ pub enum WorkerState {
 pub struct Incident {
     /// Unix milliseconds.
     pub at: i64,
-    /// `healed`, `reassigned`, `halted`, `rewind`, `skip`, `replay` or `accept`.
+    /// `healed`, `reassigned`, `halted`, `rewind`, `skip`, `replay`, `accept`, `assets` or `retire`.
     #[schema(value_type = String)]
     pub kind: IncidentKind,
     pub detail: String,
@@ -179,20 +214,38 @@ pub enum IncidentKind {
     Skip,
     Replay,
     Accept,
+    Assets,
+    Retire,
 }
 
 impl Status {
-    /// Fills in every problem and warning from the rest.
+    /// Fills in every problem and warning from the rest, and the verdict from those. Exports have no part in that.
     pub fn diagnosed(mut self) -> Self {
-        for chain in self.chains.iter_mut().chain(&mut self.exports) {
+        for chain in self.chains.iter_mut().chain(&mut self.exports).filter(|chain| !chain.retired) {
             chain.details = health::of_chain(chain, self.now);
-            chain.warnings = health::warnings(chain);
-            chain.problem = chain.details.first().map(|found| found.problem);
+            chain.warnings = warnings::of_chain(chain);
         }
         for relay in &mut self.relays {
             relay.details = health::of_relay(relay, &self.chains, self.now).into_iter().collect();
+            relay.warnings = warnings::of_relay(relay).into_iter().collect();
             relay.problem = relay.details.first().map(|found| found.problem);
         }
+        for (name, report) in std::mem::take(&mut self.processes) {
+            report.add_findings(&name, &mut self);
+        }
+        for chain in self.chains.iter_mut().chain(&mut self.exports) {
+            chain.problem = chain.details.first().map(|found| found.problem);
+        }
+        let of_chains = self.chains.iter().map(|chain| (&chain.details, &chain.warnings));
+        for (problems, warnings) in of_chains.chain(self.relays.iter().map(|relay| (&relay.details, &relay.warnings))) {
+            self.problems.extend_from_slice(problems);
+            self.warnings.extend_from_slice(warnings);
+        }
+        self.verdict = match (self.problems.is_empty(), self.warnings.is_empty()) {
+            (false, _) => Verdict::Failing,
+            (true, false) => Verdict::Warning,
+            (true, true) => Verdict::Well,
+        };
         self
     }
 }
@@ -201,5 +254,15 @@ impl ChainStatus {
     /// Only their reports say how things stand now.
     pub fn live_workers(&self) -> impl Iterator<Item = &WorkerStatus> {
         self.workers.iter().filter(|worker| worker.state == WorkerState::Live)
+    }
+
+    /// Whether any worker is live.
+    pub fn is_scanned(&self) -> bool {
+        self.live_workers().next().is_some()
+    }
+
+    /// Those of its live workers.
+    fn endpoints(&self) -> impl Iterator<Item = &EndpointStatus> {
+        self.live_workers().flat_map(|worker| &worker.report.endpoints)
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow};
 
 use super::sql::{FromRow, Row, Tx, from_row, named_column, values};
-use super::{Store, notices};
+use super::{Store, notices, prune};
 use crate::model::{Event, EventType, Log, Role};
 
 const WRITTEN: &str = "seq, id, type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, asset, \
@@ -27,13 +27,18 @@ impl FromRow for EventType {
 
 named_column!(Role);
 
-/// A reader has come further than this log, or through another: the store was restored or rebuilt.
+/// A reader cannot go on from where it stands.
 #[derive(Debug, thiserror::Error)]
 pub enum StrayCursor {
     #[error("the cursor {seq} lies past the last {log}, which is {last}; {}", read_again(*.log))]
     PastTheEnd { log: Log, seq: u64, last: u64 },
     #[error("{log} {seq} has another id than the cursor names; {}", read_again(*.log))]
     OtherId { log: Log, seq: u64 },
+    #[error(
+        "the events up to {through} have been pruned, and the cursor {seq} has not read them all; take them from a \
+         backup, or go on without them after {through}"
+    )]
+    Pruned { seq: u64, through: u64 },
 }
 
 fn read_again(log: Log) -> String {
@@ -48,14 +53,21 @@ pub fn end_of(tx: &mut Tx, log: Log) -> Result<u64> {
     }
 }
 
-/// Without this a reader would wait while new entries take the numbers that it has passed.
+/// Without this a reader would pass over what was pruned, or wait while new entries take the numbers that it has passed.
 pub fn check_cursor(tx: &mut Tx, log: Log, seq: u64, id: Option<&str>) -> Result<()> {
     let last = end_of(tx, log)?;
     if seq > last {
         return Err(StrayCursor::PastTheEnd { log, seq, last }.into());
     }
+    let table = match log {
+        Log::Notices => "notices",
+        Log::Events => match prune::through(tx)? {
+            through if seq < through => return Err(StrayCursor::Pruned { seq, through }.into()),
+            through if seq == through => "retained",
+            _ => "events",
+        },
+    };
     let Some(id) = id else { return Ok(()) };
-    let table = if log == Log::Events { "events" } else { "notices" };
     let stored: Option<String> = tx.first(&format!("SELECT id FROM {table} WHERE seq = $1"), &values![seq])?;
     let has_expired = stored.is_none() && log == Log::Notices;
     if has_expired || stored.as_deref() == Some(id) { Ok(()) } else { Err(StrayCursor::OtherId { log, seq }.into()) }

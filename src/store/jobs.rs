@@ -4,18 +4,20 @@ use anyhow::Result;
 
 use super::sql::{Tx, from_row, values};
 use super::{Store, backlog, coverage, history, incidents, watch};
-use crate::backlog::{JobSpec, JobState, RecordedHead, Span, check_identity};
+use crate::backlog::{Halt, JobSpec, JobState, RecordedHead, Span, check_identity};
 use crate::chain::address_format;
 use crate::error::BadInput;
 use crate::model::{Height, Heights, Identity, JobId, StoredChain, count, overlap};
 use crate::status::IncidentKind;
 
 const SELECT: &str = "SELECT name, in_order, first_block, next_block, head, finalized, head_moved_at, unfinalized_since, \
-    progressed_at, block_millis, stall_millis, halted, dialect, blind_through FROM jobs";
+    progressed_at, block_millis, stall_millis, dialect, blind_through, retired, assets, halted, last_common_block \
+    FROM jobs";
 
 from_row!(RecordedHead: latest, finalized, moved_at, unfinalized_since);
-from_row!(JobState: id, in_order, first_block, next_block, head, progressed_at, block_millis, stall_millis, halted,
-    dialect, blind_through);
+from_row!(JobState: id, in_order, first_block, next_block, head, progressed_at, block_millis, stall_millis, dialect,
+    blind_through, is_retired, assets, halted);
+from_row!(Halt: cause, last_common_block);
 from_row!(Identity: family, id, genesis);
 from_row!(StoredChain: name, identity, dialect);
 
@@ -136,12 +138,13 @@ impl Store {
     }
 
     /// Stops all commits for a chain until an operator rewinds it.
-    pub async fn halt(&self, job: &JobId, reason: String) -> Result<()> {
+    pub async fn halt(&self, job: &JobId, halt: Halt) -> Result<()> {
         let job = job.clone();
         self.write(move |tx| {
             if lock(tx, &job, Lock::Commit)?.halted.is_none() {
-                tx.execute("UPDATE jobs SET halted = $2 WHERE name = $1", &values![job, reason])?;
-                incidents::record(tx, &job, IncidentKind::Halted, &reason)?;
+                let statement = "UPDATE jobs SET halted = $2, last_common_block = $3 WHERE name = $1";
+                tx.execute(statement, &values![job, halt.cause, halt.last_common_block])?;
+                incidents::record(tx, &job, IncidentKind::Halted, &halt.cause)?;
             }
             Ok(())
         })

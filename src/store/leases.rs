@@ -30,6 +30,8 @@ pub struct HeartbeatReply {
     /// All that it holds, lowest first.
     pub leases: Vec<Lease>,
     pub halted: Option<String>,
+    /// The summary of the list of assets that is in force. A worker with another must not work on these leases.
+    pub assets: Option<String>,
     /// Every block within the worker's bounds has been planned, and none is left in the backlog.
     pub is_complete: bool,
     /// The highest final block that any worker has reported.
@@ -56,7 +58,8 @@ impl Store {
                 workers::register(tx, member, 0)?;
             }
             renew(tx, member, &heartbeat.renew)?;
-            if silence == Silence::Short {
+            // Nobody renews a lease of a halted chain, so each would pass on again and again.
+            if silence == Silence::Short && job.halted.is_none() {
                 reassign_stale(tx, member, &mut Rng::with_seed(seed))?;
             }
             if job.halted.is_none() {
@@ -68,7 +71,8 @@ impl Store {
                 leases: tx.all(&held, &values![member.job, member.id])?,
                 is_complete: is_complete(tx, &job, capacity)?,
                 finalized: job.head.finalized,
-                halted: job.halted,
+                halted: job.halted.map(|halt| halt.reason(job.id.name())),
+                assets: job.assets,
                 was_displaced: last_heartbeat.is_none(),
             })
         })

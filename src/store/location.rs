@@ -51,7 +51,7 @@ impl Location {
     /// For commands that have nothing to do on a new store, where a new one is most likely a mistyped path.
     pub fn existing(self) -> Result<Self> {
         match &self {
-            Self::File(path) if !path.exists() => Err(BadInput::NoStore { path: path.clone() }.into()),
+            Self::File(path) if !path.exists() => Err(BadInput::NoStore { place: self.to_string() }.into()),
             _ => Ok(self),
         }
     }

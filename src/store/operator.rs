@@ -1,14 +1,16 @@
-//! What only an operator may ask for: a rescan, a rewind, a skip.
+//! What only an operator may ask for: a rescan, a rewind, a skip, or that a chain be retired.
 
 use anyhow::Result;
 
 use super::jobs::{self, Lock};
 use super::settlements::Settlements;
 use super::sql::{Tx, values};
-use super::{Store, backlog, books, coverage, datasets, history, holdings, incidents, movements, wallets, watch};
+use super::{
+    Store, backlog, books, coverage, datasets, history, holdings, incidents, movements, prune, wallets, watch, workers,
+};
 use crate::backlog::operator::{self, Widening};
 use crate::backlog::{JobState, Purpose, RecordedHead};
-use crate::error::BadInput;
+use crate::error::{BadInput, bad_input};
 use crate::model::{Height, Heights, JobId, MAX_HEIGHT, count, describe, overlap};
 use crate::settle::State;
 use crate::status::IncidentKind;
@@ -53,6 +55,14 @@ pub struct Rewound {
     pub reverted: u64,
     /// The scan goes on from here, which is never below its first block.
     pub next_block: Height,
+}
+
+/// What a retired chain leaves undone.
+pub struct Retired {
+    /// Deposits and withdrawals that are seen, and neither confirmed nor reverted.
+    pub unsettled: u64,
+    /// The blocks in its backlog.
+    pub unread: u64,
 }
 
 impl Store {
@@ -118,12 +128,35 @@ impl Store {
             jobs::set_head(tx, &job.id, RecordedHead { latest: None, finalized: None, ..job.head })?;
             tx.execute("UPDATE jobs SET halted = NULL WHERE name = $1", &values![job.id])?;
 
+            prune::hold(tx)?;
             let mut settlements = Settlements::new(job.id.name());
             settlements.revert_above(tx, height)?;
             let reverted = settlements.save(tx)?;
             let detail = format!("to block {height}, which reverted {reverted} transfers");
             incidents::record(tx, &job.id, IncidentKind::Rewind, &detail)?;
             Ok(Rewound { reverted, next_block })
+        })
+        .await
+    }
+
+    /// Takes a chain that nobody scans out of health, until it is scanned again. All that it has stays.
+    pub async fn retire(&self, chain: String) -> Result<Retired> {
+        self.write(move |tx| {
+            let known: Vec<_> = jobs::chains(tx)?.into_iter().map(|stored| stored.name).collect();
+            if !known.contains(&chain) {
+                return Err(bad_input!("the store has no chain {chain:?}; it has: {}", known.join(", ")));
+            }
+            let job = lock_scan(tx, Some(&chain))?;
+            workers::refuse_running(tx, &job.id)?;
+            if !job.is_retired {
+                tx.execute("UPDATE jobs SET retired = TRUE WHERE name = $1", &values![job.id])?;
+                tx.execute("DELETE FROM pending WHERE chain = $1", &values![job.id])?;
+                incidents::record(tx, &job.id, IncidentKind::Retire, "until it is scanned again")?;
+            }
+            let open = "SELECT COUNT(*) FROM settlements WHERE chain = $1 AND state IN ('seen', 'maturing')";
+            let spans = backlog::overlapping(tx, &job.id, &(0..=MAX_HEIGHT))?;
+            let unread = spans.iter().map(|span| count(&span.heights)).sum();
+            Ok(Retired { unsettled: tx.one(open, &values![job.id])?, unread })
         })
         .await
     }

@@ -7,7 +7,7 @@ use super::jobs::{self, Lock};
 use super::search::{self, EventQuery};
 use super::sql::{Tx, values};
 use super::workers::{self, IS_LIVE};
-use super::{NoticeQuery, Store, backlog, incidents, notices};
+use super::{NoticeQuery, Store, backlog, incidents, notices, prune};
 use crate::backlog::{Fence, WorkerId};
 use crate::error::BadInput;
 use crate::model::{JobId, Log, Message};
@@ -47,29 +47,39 @@ fn take_over(tx: &mut Tx, relay: &str) -> Result<u64> {
     cursor(tx, relay)
 }
 
+/// The lowest that a relay's cursor can be set to. No prune passes it before the transaction has ended.
+fn lowest_cursor(tx: &mut Tx, relay: &str) -> Result<u64> {
+    if Log::of_relay(relay) == Log::Events { prune::hold(tx) } else { Ok(0) }
+}
+
+/// Returns the cursor with which it is new, or `None` if it was on record.
+fn record(tx: &mut Tx, job: &JobId) -> Result<Option<u64>> {
+    tx.execute("INSERT INTO jobs (name) VALUES ($1) ON CONFLICT DO NOTHING", &values![job])?;
+    jobs::lock(tx, job, Lock::Commit)?;
+    backlog::add_leader(tx, job)?;
+    if tx.first::<i64>("SELECT 1 FROM relays WHERE name = $1", &values![job.name()])?.is_some() {
+        return Ok(None);
+    }
+    let start = lowest_cursor(tx, job.name())?;
+    let statement = "INSERT INTO relays (name, delivered, moved_at) VALUES ($1, $2, $3)";
+    tx.execute(statement, &values![job.name(), start, tx.now()]).map(|_| Some(start))
+}
+
 impl Store {
-    /// Records a relay, which starts at the first event, and returns its job.
+    /// Records a relay, which starts at the oldest event, and returns its job.
     pub async fn open_relay(&self, relay: &str) -> Result<JobId> {
-        let relay = relay.to_owned();
-        self.write(move |tx| {
-            let job = JobId::relay(&relay);
-            tx.execute("INSERT INTO jobs (name) VALUES ($1) ON CONFLICT DO NOTHING", &values![job])?;
-            jobs::lock(tx, &job, Lock::Commit)?;
-            tx.execute(
-                "INSERT INTO relays (name, delivered, moved_at) VALUES ($1, 0, $2) ON CONFLICT DO NOTHING",
-                &values![relay, tx.now()],
-            )?;
-            backlog::add_leader(tx, &job)?;
-            Ok(job)
-        })
-        .await
+        let job = JobId::relay(relay);
+        if let Some(pruned @ 1..) = self.write(move |tx| record(tx, &job)).await? {
+            tracing::warn!("relay {relay} is new, and does not get the events up to {pruned}, which have been pruned");
+        }
+        Ok(JobId::relay(relay))
     }
 
     /// The entries after the cursor. Taking them again without a commit is the rollback.
     pub async fn take(&self, relay: &str, limit: u64) -> Result<Vec<Message>> {
         let relay = relay.to_owned();
         self.read(move |tx| {
-            let search = EventQuery { after: cursor(tx, &relay)?, limit, ..EventQuery::default() };
+            let search = EventQuery { after: Some(cursor(tx, &relay)?), limit, ..EventQuery::default() };
             match Log::of_relay(&relay) {
                 Log::Events => Ok(search::select(tx, &search)?.into_iter().map(Message::from).collect()),
                 Log::Notices => notices::select(tx, &NoticeQuery { search, is_for_pending: false }),
@@ -126,6 +136,10 @@ impl Store {
             if from > next {
                 return Err(BadInput::ReplayAhead { relay: relay.clone(), next }.into());
             }
+            let through = lowest_cursor(tx, &relay)?;
+            if from.saturating_sub(1) < through {
+                return Err(BadInput::ReplayOfPruned { through }.into());
+            }
             move_cursor(tx, &relay, from.saturating_sub(1))?;
             incidents::record(tx, &JobId::relay(&relay), IncidentKind::Replay, &format!("from event {from}"))
         })
@@ -136,11 +150,7 @@ impl Store {
     pub async fn remove_relay(&self, relay: String) -> Result<u64> {
         self.write(move |tx| {
             let (delivered, job) = (take_over(tx, &relay)?, JobId::relay(&relay));
-            if let Some(worker) = workers::live(tx, &job)?.first() {
-                return Err(
-                    BadInput::RelayIsRunning { relay: relay.clone(), worker: worker.id.name().to_owned() }.into()
-                );
-            }
+            workers::refuse_running(tx, &job)?;
             for table in ["backlog", "workers", "incidents"] {
                 tx.execute(&format!("DELETE FROM {table} WHERE job = $1"), &values![job])?;
             }

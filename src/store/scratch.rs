@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::sql::{Value, values};
 use super::{Location, PATIENCE, Store};
 
-const JOBS: &str = "name, family, chain_id, genesis, id_scheme, first_block, next_block";
+const JOBS: &str = "name, family, chain_id, genesis, id_scheme, first_block, next_block, assets";
 const WORKERS: &str = "job, name, host, pid, settings";
 /// A worker that is live now stays so for as long as the copy is used.
 const LEASE_MILLIS: i64 = 86_400_000;

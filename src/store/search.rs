@@ -19,7 +19,8 @@ type Seqs = RangeInclusive<u64>;
 /// Which events to read. A filter lists the values that pass, as events spell them. An empty one lets all pass.
 #[derive(Clone, Default)]
 pub struct EventQuery {
-    pub after: u64,
+    /// A reader's cursor. Without one, the search starts at the oldest entry that there is.
+    pub after: Option<u64>,
     /// The id that the reader knows the event `after` by.
     pub after_id: Option<String>,
     pub before: Option<u64>,
@@ -39,7 +40,15 @@ impl EventQuery {
     pub fn continue_after(&mut self, seq: u64, id: &str) {
         match self.newest_first {
             true => self.before = Some(seq),
-            false => (self.after, self.after_id) = (seq, Some(id.to_owned())),
+            false => (self.after, self.after_id) = (Some(seq), Some(id.to_owned())),
+        }
+    }
+
+    /// An id without a `seq` is of no entry.
+    pub(super) fn check_cursor(&self, tx: &mut Tx, log: Log) -> Result<()> {
+        match (self.after, self.after_id.as_deref()) {
+            (None, None) => Ok(()),
+            (after, id) => check_cursor(tx, log, after.unwrap_or(0), id),
         }
     }
 
@@ -53,7 +62,7 @@ impl EventQuery {
 
 /// It does not check the cursor.
 pub fn select(tx: &mut Tx, query: &EventQuery) -> Result<Vec<Event>> {
-    let seqs = query.after.saturating_add(1)..=query.before.unwrap_or(u64::MAX).saturating_sub(1);
+    let seqs = query.after.unwrap_or(0).saturating_add(1)..=query.before.unwrap_or(u64::MAX).saturating_sub(1);
     let Some(times) = query.times.as_ref().filter(|_| query.tx_hash.is_empty()) else {
         return select_among(tx, query, &seqs, query.limit);
     };
@@ -148,7 +157,7 @@ impl Store {
     /// It fails with [`StrayCursor`](super::StrayCursor) if the cursor is not of this log.
     pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>> {
         self.read(move |tx| {
-            check_cursor(tx, Log::Events, query.after, query.after_id.as_deref())?;
+            query.check_cursor(tx, Log::Events)?;
             // From its sixth run on, PostgreSQL plans a statement without its values, and would sort the whole log.
             if let Some(statement) = tx.syntax().avoid_sorting {
                 tx.execute(statement, &[])?;

@@ -1,10 +1,13 @@
 //! Loads into a ledger the settlements that a commit may touch, and saves what changed.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
 use super::events::{self, SELECTED};
 use super::sql::{FromRow, Row, Tx, Value, from_row, list, named_column, values};
-use crate::model::{Direction, Height, Heights};
+use crate::error::BadInput;
+use crate::model::{Direction, Event, Height, Heights};
 use crate::settle::{Claim, Key, Ledger, Settlement, State, Tag};
 
 named_column!(State);
@@ -16,7 +19,37 @@ impl FromRow for Vec<Tag> {
     }
 }
 
-from_row!(Settlement: state, locked_until, superseded, event);
+/// A settlement as its table has it.
+pub struct Stored {
+    key: Key,
+    block_number: Height,
+    state: State,
+    locked_until: Option<Height>,
+    superseded: Vec<Tag>,
+    seq: u64,
+    /// Its latest. `None` once that has been pruned for good.
+    pub event: Option<Event>,
+}
+
+from_row!(Stored: key, block_number, state, locked_until, superseded, seq, event);
+
+/// Those that meet a condition on the table `s`.
+pub fn select(tx: &mut Tx, condition: &str, params: &[Value]) -> Result<Vec<Stored>> {
+    let statement = format!(
+        "SELECT s.transfer_id, s.direction, s.block_number, s.state, s.matures_at, s.superseded, s.seq, {SELECTED} \
+         FROM settlements s LEFT JOIN events e ON e.seq = s.seq WHERE {condition}"
+    );
+    let mut found: Vec<Stored> = tx.all(&statement, params)?;
+    let mut pruned: BTreeMap<_, _> =
+        found.iter_mut().filter(|stored| stored.event.is_none()).map(|stored| (stored.seq, stored)).collect();
+    if !pruned.is_empty() {
+        let statement = format!("SELECT {SELECTED} FROM retained e WHERE e.seq = {}($1)", tx.syntax().any);
+        for event in tx.all::<Event>(&statement, &[list(pruned.keys())])? {
+            pruned.entry(event.seq).and_modify(|stored| stored.event = Some(event));
+        }
+    }
+    Ok(found)
+}
 
 /// One chain's ledger for one transaction. The caller holds the chain's lock.
 pub struct Settlements<'a> {
@@ -31,11 +64,19 @@ impl<'a> Settlements<'a> {
     }
 
     fn load(&mut self, tx: &mut Tx, condition: &str, params: &[Value]) -> Result<Vec<Key>> {
-        let statement = format!(
-            "SELECT s.state, s.matures_at, s.superseded, {SELECTED} FROM settlements s JOIN events e ON e.seq = s.seq \
-             WHERE {condition}"
-        );
-        Ok(tx.all(&statement, params)?.into_iter().map(|settlement| self.ledger.load(settlement)).collect())
+        Ok(self.take_in(select(tx, condition, params)?))
+    }
+
+    /// Returns the keys of those that can still change.
+    fn take_in(&mut self, stored: Vec<Stored>) -> Vec<Key> {
+        let mut keys = Vec::new();
+        for Stored { key, state, locked_until, superseded, event, .. } in stored {
+            match event {
+                Some(event) => keys.push(self.ledger.load(Settlement { state, event, locked_until, superseded })),
+                None => self.ledger.load_pruned(key, state),
+            }
+        }
+        keys
     }
 
     /// Loads what is seen at these heights, and returns its keys.
@@ -63,10 +104,15 @@ impl<'a> Settlements<'a> {
         Ok(())
     }
 
-    /// Reverts all that was reported above a height, the latest first.
+    /// Reverts all that was reported above a height, the latest first. It fails if any of that has been pruned.
     pub fn revert_above(&mut self, tx: &mut Tx, height: Height) -> Result<()> {
         let condition = "s.chain = $1 AND s.block_number > $2 AND s.state <> 'reverted' ORDER BY s.seq DESC";
-        for key in self.load(tx, condition, &values![self.chain, height])? {
+        let reported = select(tx, condition, &values![self.chain, height])?;
+        let pruned = reported.iter().filter(|stored| stored.event.is_none());
+        if let Some(highest) = pruned.map(|stored| stored.block_number).max() {
+            return Err(BadInput::RewindIntoPruned { highest }.into());
+        }
+        for key in self.take_in(reported) {
             self.ledger.set(&key, State::Reverted);
         }
         Ok(())

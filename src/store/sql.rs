@@ -48,6 +48,11 @@ pub enum Access {
 pub trait Driver: Send + Sync {
     /// Commits if `work` succeeds, and rolls back otherwise.
     fn transact(&self, access: Access, work: &mut dyn FnMut(&mut Tx) -> Result<()>) -> Result<()>;
+
+    /// Gives the room of deleted rows back to the disk, where the database does not see to that. Writers must wait.
+    fn compact(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Rows to insert, which are made as they are written.

@@ -105,6 +105,10 @@ impl Driver for Sqlite {
         }
         Ok(())
     }
+
+    fn compact(&self) -> Result<()> {
+        self.writer.lock().execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)").map_err(classify)
+    }
 }
 
 /// One open transaction.

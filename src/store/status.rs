@@ -6,7 +6,7 @@ use rangemap::RangeInclusiveSet;
 use super::backlog::{self, Entry};
 use super::sql::{Tx, from_row, values};
 use super::workers::IS_LIVE;
-use super::{Store, books, coverage, events, incidents, jobs, notices, relays, wallets};
+use super::{Store, books, coverage, events, incidents, jobs, notices, processes, prune, relays, wallets};
 use crate::backlog::{JobState, Lease, WorkerId};
 use crate::model::{Heights, JobId, Log, MAX_HEIGHT, count};
 use crate::status::{ChainStatus, Diagnosis, FailedBlocks, Range, RelayStatus, Status, WorkerState, WorkerStatus};
@@ -22,7 +22,8 @@ impl Store {
         self.read(load).await.map(Status::diagnosed)
     }
 
-    /// A chain's warnings, with an edit that its workers have not noticed yet. `None` means every chain.
+    /// What may keep a rescan from finding anything, with an edit that the workers have not noticed yet. `None` means
+    /// every chain.
     pub async fn warnings(&self, chain: Option<&str>) -> Result<Vec<Diagnosis>> {
         let mut chains = self.status().await?.chains;
         chains.retain(|status| chain.is_none_or(|wanted| wanted == status.chain));
@@ -35,12 +36,13 @@ fn warnings_now(mut chain: ChainStatus) -> Vec<Diagnosis> {
     for WorkerStatus { report, .. } in &mut chain.workers {
         report.assets_file = report.assets_file.take().map(Edition::compared);
     }
-    crate::status::warnings(&chain)
+    crate::status::coverage_warnings(&chain)
 }
 
 fn load(tx: &mut Tx) -> Result<Status> {
-    let last_seq = events::last_seq(tx)?;
-    let mut status = Status { now: tx.now(), last_seq, chains: Vec::new(), exports: Vec::new(), relays: Vec::new() };
+    let processes = processes::reports(tx)?.into_iter().map(|(id, report)| (id.name().to_owned(), report)).collect();
+    let (last_seq, pruned) = (events::last_seq(tx)?, prune::through(tx)?);
+    let mut status = Status { now: tx.now(), last_seq, pruned, processes, ..Status::default() };
     for job in jobs::all(tx)? {
         match &job.id {
             JobId::Scan(_) => status.chains.push(chain(tx, job)?),
@@ -121,7 +123,9 @@ fn chain(tx: &mut Tx, job: JobState) -> Result<ChainStatus> {
         blind_through: job.blind_through,
         stray_payment: wallets::stray_payment(tx, &job.id)?,
         books: books::status(tx, &job.id)?,
-        halted: job.halted,
+        retired: job.is_retired,
+        halted: job.halted.as_ref().map(|halt| halt.reason(job.id.name())),
+        halt: job.halted,
         workers,
         reassignments: incidents::reassignments(tx, &job.id)?,
         incidents: incidents::recent(tx, &job.id)?,

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
-use super::Store;
+use super::assets::{self, ListClaim, ScanRules};
 use super::backlog::RELEASE;
 use super::jobs::{self, Lock};
 use super::sql::{Tx, from_row, values};
+use super::{Store, watch};
 use crate::backlog::member::{Peer, Settings};
 use crate::backlog::stale::LiveWorker;
 use crate::backlog::{Capacity, Member, SpanCapacity, WorkerId};
@@ -31,11 +32,24 @@ struct WorkerRow {
 from_row!(ProcessId: space, pid);
 from_row!(WorkerRow: id, process, is_live, blocks);
 
-/// A worker of any job whose heartbeat is within its lease, unless its process is known to be gone.
+/// The workers of every job whose heartbeat is within their lease, unless their process is known to be gone.
+fn running(tx: &mut Tx) -> Result<impl Iterator<Item = (JobId, WorkerId)> + use<>> {
+    let statement = "SELECT job, name, host, pid FROM workers WHERE NOT stopped AND ABS(beat_at - $1) <= lease_millis";
+    let heard: Vec<((JobId, WorkerId), ProcessId)> = tx.all(statement, &values![tx.now()])?;
+    Ok(heard.into_iter().filter(|(_, process)| process.liveness() != Liveness::Gone).map(|(worker, _)| worker))
+}
+
+/// One of any job.
 pub fn any_running(tx: &mut Tx) -> Result<Option<WorkerId>> {
-    let statement = "SELECT name, host, pid FROM workers WHERE NOT stopped AND ABS(beat_at - $1) <= lease_millis";
-    let heard: Vec<(WorkerId, ProcessId)> = tx.all(statement, &values![tx.now()])?;
-    Ok(heard.into_iter().find(|(_, process)| process.liveness() != Liveness::Gone).map(|(id, _)| id))
+    Ok(running(tx)?.next().map(|(_, id)| id))
+}
+
+/// For what an operator may do only to a job that nobody runs.
+pub fn refuse_running(tx: &mut Tx, job: &JobId) -> Result<()> {
+    match running(tx)?.find(|(run, _)| run == job) {
+        Some((job, worker)) => Err(BadInput::StillRunning { job, worker: worker.name().to_owned() }.into()),
+        None => Ok(()),
+    }
 }
 
 /// A job's live workers, by id.
@@ -95,8 +109,8 @@ fn leave(tx: &mut Tx, job: &JobId, id: &WorkerId) -> Result<()> {
     tx.execute("UPDATE workers SET stopped = TRUE WHERE job = $1 AND name = $2", &values![job, id]).map(drop)
 }
 
-/// Refuses a member whose settings differ from a live worker's. Returns how many others are live.
-pub fn check_settings(tx: &mut Tx, member: &Member) -> Result<usize> {
+/// Refuses a member whose settings differ from a live worker's. Returns another that is live, if there is one.
+pub fn check_settings(tx: &mut Tx, member: &Member) -> Result<Option<WorkerId>> {
     let statement = format!("SELECT name, settings FROM workers WHERE job = $1 AND {IS_LIVE} AND name <> $3");
     let others: Vec<(WorkerId, String)> = tx.all(&statement, &values![member.job, tx.now(), member.id])?;
     for (id, settings) in &others {
@@ -106,7 +120,7 @@ pub fn check_settings(tx: &mut Tx, member: &Member) -> Result<usize> {
             return Err(BadInput::SettingsDiffer { worker, job, differences }.into());
         }
     }
-    Ok(others.len())
+    Ok(others.into_iter().next().map(|(id, _)| id))
 }
 
 /// What a worker finds as it joins.
@@ -114,6 +128,10 @@ pub fn check_settings(tx: &mut Tx, member: &Member) -> Result<usize> {
 pub struct Joined {
     /// Another process runs under its name.
     pub has_namesake: bool,
+    /// What has changed with the list of assets that it has brought.
+    pub asset_change: Option<String>,
+    /// Another worker that is live.
+    peer: Option<WorkerId>,
     inherited_blocks: u64,
 }
 
@@ -136,6 +154,20 @@ fn meet_peers(tx: &mut Tx, member: &Member) -> Result<Joined> {
     Ok(joined)
 }
 
+/// The caller holds the job's exclusive lock.
+fn enter(tx: &mut Tx, member: &Member) -> Result<Joined> {
+    let met = meet_peers(tx, member)?;
+    let joined = Joined { peer: check_settings(tx, member)?, ..met };
+    let long_ago = tx.now() - FORGOTTEN_AFTER_MILLIS;
+    tx.execute("DELETE FROM workers WHERE job = $1 AND beat_at < $2", &values![member.job, long_ago])?;
+    register(tx, member, joined.inherited_blocks).map(|()| joined)
+}
+
+fn set_report(tx: &mut Tx, Member { job, id, .. }: &Member, report: &Report) -> Result<()> {
+    let statement = "UPDATE workers SET report = $3 WHERE job = $1 AND name = $2";
+    tx.execute(statement, &values![job, id, serde_json::to_string(report)?]).map(drop)
+}
+
 fn restart(tx: &mut Tx, job: &JobId, first: Height) -> Result<()> {
     tx.execute("DELETE FROM backlog WHERE job = $1", &values![job])?;
     tx.execute("DELETE FROM coverage WHERE job = $1", &values![job])?;
@@ -156,26 +188,46 @@ impl Store {
         let member = member.clone();
         self.write(move |tx| {
             jobs::lock(tx, &member.job, Lock::Exclusive)?;
-            let joined = meet_peers(tx, &member)?;
-            let is_alone = check_settings(tx, &member)? == 0;
-            if let Some(first) = restart_at.filter(|_| is_alone) {
+            let joined = enter(tx, &member)?;
+            if let Some(first) = restart_at.filter(|_| joined.peer.is_none()) {
                 restart(tx, &member.job, first)?;
             }
-            let long_ago = tx.now() - FORGOTTEN_AFTER_MILLIS;
-            tx.execute("DELETE FROM workers WHERE job = $1 AND beat_at < $2", &values![member.job, long_ago])?;
-            register(tx, &member, joined.inherited_blocks)?;
             Ok(joined)
+        })
+        .await
+    }
+
+    /// The same for a scan, whose rules are recorded with it. `report` stands until its first heartbeat.
+    pub async fn join_scan(
+        &self,
+        member: &Member,
+        rules: ScanRules,
+        claim: ListClaim,
+        report: Report,
+    ) -> Result<Joined> {
+        let member = member.clone();
+        self.write(move |tx| {
+            let version = watch::begin_change(tx)?;
+            let job = jobs::lock(tx, &member.job, Lock::Exclusive)?;
+            let mut joined = enter(tx, &member)?;
+            set_report(tx, &member, &report)?;
+            let statement = "UPDATE jobs SET reads_traces = $2, retired = FALSE WHERE name = $1";
+            tx.execute(statement, &values![job.id, rules.reads_traces])?;
+            if claim.prevails(&job, &rules.assets, joined.peer.as_ref())? {
+                joined.asset_change = assets::put_in_force(tx, &job, &rules.assets, version)?;
+            }
+            watch::publish(tx, version).map(|()| joined)
         })
         .await
     }
 
     /// Hands back everything that a worker holds.
     pub async fn leave(&self, member: &Member, report: &Report) -> Result<()> {
-        let (Member { job, id, .. }, report) = (member.clone(), serde_json::to_string(report)?);
+        let (member, report) = (member.clone(), report.clone());
         self.write(move |tx| {
-            jobs::lock(tx, &job, Lock::Exclusive)?;
-            tx.execute("UPDATE workers SET report = $3 WHERE job = $1 AND name = $2", &values![job, id, report])?;
-            leave(tx, &job, &id)
+            jobs::lock(tx, &member.job, Lock::Exclusive)?;
+            set_report(tx, &member, &report)?;
+            leave(tx, &member.job, &member.id)
         })
         .await
     }

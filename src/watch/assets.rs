@@ -12,6 +12,9 @@ use super::secrets::quoted;
 use super::sheet;
 use crate::error::bad_input;
 use crate::model::{NATIVE, Transfer, storable_text};
+use crate::redact::excerpt;
+
+const MOST_NAMED: usize = 5;
 
 const COLUMNS: &[&[&str]] = &[
     &["contract", "contractaddress", "tokenaddress", "address", "asset", "token", "mint", "mintaddress"],
@@ -113,6 +116,18 @@ impl Assets {
         }
     }
 
+    /// How it differs from an earlier list, in words.
+    pub fn changes_from(&self, before: &Self) -> String {
+        let Some(now) = &self.0 else { return "the list of assets is gone, so every token is reported".to_owned() };
+        let before: BTreeMap<_, _> = before.iter().collect();
+        let rule = |asset: &Asset| (asset.decimals, asset.minimum);
+        let added = now.iter().filter(|(name, _)| !before.contains_key(name));
+        let changed = now.iter().filter(|(name, asset)| before.get(name).is_some_and(|old| rule(old) != rule(asset)));
+        let removed = before.iter().filter(|(name, _)| !now.contains_key(**name)).map(|(name, asset)| (*name, *asset));
+        let parts = [named("listed", added), named("changed", changed), named("unlisted", removed)];
+        format!("the assets have changed ({})", parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
+    }
+
     /// A short text that differs whenever the list does.
     pub fn summary(&self) -> String {
         let Some(listed) = &self.0 else { return "all".to_owned() };
@@ -122,6 +137,20 @@ impl Assets {
         let digest = alloy_primitives::keccak256(listed.iter().map(line).collect::<String>());
         format!("{} listed, digest {}", listed.len(), const_hex::encode(&digest[..6]))
     }
+}
+
+/// `None` if there are none.
+fn named<'a>(verb: &str, assets: impl Iterator<Item = (&'a String, &'a Asset)>) -> Option<String> {
+    let name = |(name, asset): (&String, &Asset)| match &asset.symbol {
+        Some(symbol) => format!("{} {name}", excerpt(symbol)),
+        None => name.clone(),
+    };
+    let mut names: Vec<_> = assets.map(name).collect();
+    if names.len() > MOST_NAMED {
+        let more = names.drain(MOST_NAMED..).count();
+        names.push(format!("{more} more"));
+    }
+    (!names.is_empty()).then(|| format!("{verb}: {}", names.join(", ")))
 }
 
 /// The digits of a whole number. A spreadsheet may have added `.0` or `.00`; `.000` could be a thousand.

@@ -13,7 +13,7 @@ const MOST_ADDRESSES: u64 = 10_000_000;
 const MOST_CAUTIONS: usize = 3;
 
 /// How many unused addresses are watched after the last that is used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 #[serde(try_from = "u64")]
 pub struct Gap(pub u64);
 

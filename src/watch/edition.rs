@@ -5,8 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-/// A file as a worker read it at start.
-#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+/// A file as a worker has read it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Edition {
     pub path: String,
     digest: String,
@@ -19,6 +19,11 @@ impl Edition {
     pub fn of(path: &Path) -> Option<Self> {
         let path = std::path::absolute(path).ok()?;
         Some(Self { digest: digest(&path)?, path: path.to_string_lossy().into_owned(), outdated: false })
+    }
+
+    /// For a file that the worker does not go by, whatever it comes to say.
+    pub fn overruled(self) -> Self {
+        Self { digest: String::new(), outdated: true, ..self }
     }
 
     /// Looks at the file again. On a machine that does not have it, the last finding stands.

@@ -141,7 +141,10 @@ fn health_and_metrics_tell_of_trouble_and_show_no_key() {
     let names: Vec<_> = words.filter(|word| word.starts_with("chaintap_")).collect();
     assert!(!names.is_empty());
     for name in names {
-        assert!(text(&metrics).contains(&format!("\n{name}{{")), "the alert rules use {name}");
+        assert!(
+            text(&metrics).contains(&format!("# TYPE {} ", name.trim_end_matches("_total"))),
+            "the alert rules use {name}"
+        );
     }
     let stored = ["chaintap.db", "chaintap.db-wal"]
         .map(|name| String::from_utf8_lossy(&std::fs::read(place.path(name)).unwrap()).into_owned());

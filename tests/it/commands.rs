@@ -61,7 +61,7 @@ fn an_edit_of_a_list_that_the_running_scan_does_not_heed_is_named() {
 
     place.write("assets.csv", format!("native\n{ADDRESS}\n"));
     let log = place.log_of("rescan --from 1 --to 20");
-    assert!(log.contains("assets.csv as it was at its start") && log.contains("restart the scan"), "{log}");
+    assert!(log.contains("assets.csv has now") && log.contains("SIGHUP or restart the scan"), "{log}");
     let reply = post(&format!("{}/v1/rescan", scan.api()), &json!({ "from": 1, "to": 20 }));
     assert!(reply["warnings"][0].to_string().contains("restart the scan"));
     scan.wait_for_log("assets.csv was edited");

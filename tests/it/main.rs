@@ -1,5 +1,6 @@
 //! Tests of the binary, as its users run it. Those in `servers` and `corpus` are ignored here and run by `.ci/servers`.
 
+mod access;
 mod api;
 mod bad_nodes;
 mod books;

@@ -8,7 +8,7 @@ use crate::support::{Node, Place, lines, text, wait_until};
 
 pub const TOKEN: &str = "0x70ce000000000000000000000000000000000020";
 const NFT: &str = "0x70ce000000000000000000000000000000000721";
-const TRANSFER: &str = "event Transfer(address indexed from, address indexed to, uint256 value)";
+pub const TRANSFER: &str = "event Transfer(address indexed from, address indexed to, uint256 value)";
 
 fn export(node: &Node, flags: &str) -> String {
     format!("export --rpc {} --out out --format jsonl {flags}", node.url)

@@ -10,9 +10,9 @@ use crate::config::StoreChoice;
 pub struct EventsArgs {
     #[command(flatten)]
     pub store: StoreChoice,
-    /// Start after the event with this seq
-    #[arg(long, value_name = "SEQ", default_value_t = 0)]
-    pub after: u64,
+    /// Start after the event with this seq [default: from the oldest that is kept]
+    #[arg(long, value_name = "SEQ")]
+    pub after: Option<u64>,
     /// Fail unless that event has this id, as it may not after a restore
     #[arg(long, value_name = "ID", requires = "after")]
     pub after_id: Option<String>,
@@ -65,9 +65,9 @@ pub struct EventsArgs {
 pub struct NoticesArgs {
     #[command(flatten)]
     pub store: StoreChoice,
-    /// Start after the notice with this seq
-    #[arg(long, value_name = "SEQ", default_value_t = 0)]
-    pub after: u64,
+    /// Start after the notice with this seq [default: from the oldest that is kept]
+    #[arg(long, value_name = "SEQ")]
+    pub after: Option<u64>,
     /// Fail unless that notice has this id, as it may not after a restore
     #[arg(long, value_name = "ID", requires = "after")]
     pub after_id: Option<String>,

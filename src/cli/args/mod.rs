@@ -49,7 +49,7 @@ pub enum Command {
     Scan(ScanArgs),
     /// Write a chain's final blocks to Parquet, JSON Lines or CSV files
     Export(ExportArgs),
-    /// Scan many chains in one process, as a config file says
+    /// Scan many chains in one process, as a config file says; SIGHUP has it read again
     Run {
         #[arg(long, value_name = "FILE", default_value = DEFAULT_CONFIG)]
         config: PathBuf,
@@ -62,7 +62,7 @@ pub enum Command {
     Reconcile(ReconcileArgs),
     /// Say what became of a transaction, and why
     Explain(ExplainArgs),
-    /// Show progress, failed blocks, workers and relays
+    /// Say whether all is well, and show progress, failed blocks, workers and relays
     Status {
         #[command(flatten)]
         store: StoreChoice,

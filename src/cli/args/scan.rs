@@ -28,7 +28,7 @@ pub struct DemoArgs {
     pub listen: Option<String>,
 }
 
-#[derive(Args)]
+#[derive(Clone, Args)]
 #[command(mut_arg("config", |arg| arg.help("Use this file's store; without --rpc, all its settings, as `run` does")))]
 pub struct ScanArgs {
     #[command(flatten)]

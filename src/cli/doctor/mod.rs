@@ -19,6 +19,7 @@ use crate::files;
 use crate::job;
 use crate::relay::Relay;
 use crate::runtime::Runtime;
+use crate::status::ChainStatus;
 use crate::store::{Location, Store};
 
 /// What was found about one endpoint, store, relay or folder.
@@ -47,7 +48,7 @@ pub async fn doctor(args: DoctorArgs) -> Result<()> {
     let (config, location) = args.settings()?;
     let (setup, mut report) = (config.setup()?, Report::default());
     let store = report.store(&location).await?;
-    let is_in_use = store.status().await?.chains.iter().any(|chain| chain.live_workers().next().is_some());
+    let is_in_use = store.status().await?.chains.iter().any(ChainStatus::is_scanned);
     let starter = Starter::new(&setup, store, Runtime::real(), CancellationToken::new());
     let mut has_all_chains = true;
     for (number, chain) in (1..).zip(&setup.chains) {
@@ -87,15 +88,15 @@ impl Report {
     }
 
     /// Returns whether the chain starts.
-    async fn chain(&mut self, starter: &Starter, number: usize, ChainSetup { source, scan }: &ChainSetup) -> bool {
-        let endpoints = endpoint::sections(source).await;
+    async fn chain(&mut self, starter: &Starter, number: u64, chain: &ChainSetup) -> bool {
+        let endpoints = endpoint::sections(&chain.source).await;
         let has_answer = endpoints.iter().any(|section| matches!(section.findings.first(), Some((_, Ok(_)))));
         self.sections.extend(endpoints);
         if !has_answer {
             return false;
         }
-        let admission = async { starter.admit(starter.connect(source).await?, scan).await }.await;
-        let (has_started, finding) = (admission.is_ok(), self.start(admission.map(|admission| admission.summary())));
+        let rehearsal = async { starter.rehearse(number, &starter.admit(chain).await?).await }.await;
+        let (has_started, finding) = (rehearsal.is_ok(), self.start(rehearsal));
         self.add(format!("chain {number}"), vec![finding]);
         has_started
     }

@@ -16,10 +16,9 @@ use self::fork::{CommonSearch, Fork, ForkSearch, Probe};
 pub use self::state::TipState;
 use self::state::{Descent, Next};
 use super::sink::Sink;
-use crate::backlog::Fence;
 use crate::backlog::commit::Conflict;
+use crate::backlog::{Fence, Halt};
 use crate::extract::Slot;
-use crate::mention::Command;
 use crate::model::{Hashes, Height, Heights, JobId, Link, describe};
 use crate::pool::{Fault, Needs, Route, Urgency};
 use crate::scanner::{QuorumHead, Reading, Run, Scanner};
@@ -219,17 +218,12 @@ impl Tip<'_> {
             self.scanner.set_aside_dissenters(height, &held, &ballots);
             return Ok(format!("an endpoint's chain does not pass through block {height} as it is held"));
         };
-        let common = self.last_common_block(height).await?;
-        let rewind = Command::Rewind { chain: None, to: common };
-        let way_out = match common {
-            Some(common) => format!("the last common block is {common}. If the nodes are right, run {rewind}"),
-            None => format!("if the nodes are right, find the last common block N and run {rewind}"),
-        };
-        let reason = format!(
-            "block {height} is held as final with the hash {held}, but the chain now has {on_chain}; {way_out}"
-        );
-        self.store.halt(self.job, reason.clone()).await?;
-        Ok(reason)
+        let last_common_block = self.last_common_block(height).await?;
+        let common = last_common_block.map_or(String::new(), |common| format!("; the last common block is {common}"));
+        let cause =
+            format!("block {height} is held as final with the hash {held}, but the chain now has {on_chain}{common}");
+        self.store.halt(self.job, Halt { cause: cause.clone(), last_common_block }).await?;
+        Ok(cause)
     }
 
     /// `None` if there is none among the hashes that are kept, or the endpoints cannot tell.

@@ -211,3 +211,28 @@ ALTER TABLE settlements ADD COLUMN depth {integer} NOT NULL DEFAULT 0;
 -- The declaration of the ABI's event that a table holds, and the contracts to which a chain's rows were last kept.
 ALTER TABLE datasets ADD COLUMN event TEXT;
 ALTER TABLE jobs ADD COLUMN contracts TEXT NOT NULL DEFAULT '';
+
+-- The type of each column of a dataset, which SQLite's own table does not tell: it has amounts and times as text.
+CREATE TABLE dataset_columns (dataset TEXT NOT NULL, name TEXT NOT NULL, type TEXT NOT NULL, PRIMARY KEY (dataset, name));
+
+-- The log has lost its events up to this seq. The row is also the lock of pruning.
+INSERT INTO counters VALUES ('pruned', 0);
+-- The pruned events that a later one may have to repeat, and the last one, for a cursor's id. It has the same columns.
+CREATE TABLE retained AS SELECT * FROM events WHERE FALSE;
+CREATE UNIQUE INDEX retained_by_seq ON retained (seq);
+
+-- The block to which a halted chain can be rewound, if it is known.
+ALTER TABLE jobs ADD COLUMN last_common_block {integer};
+-- Health leaves the chain out until it is scanned again.
+ALTER TABLE jobs ADD COLUMN retired BOOLEAN NOT NULL DEFAULT FALSE;
+-- The summary of the list of assets that every worker must go by.
+ALTER TABLE jobs ADD COLUMN assets TEXT;
+
+-- What a process says beside its jobs, such as that a chain has not started. It has a row only while there is any.
+CREATE TABLE processes (
+    name TEXT PRIMARY KEY,
+    host TEXT NOT NULL,
+    pid {integer} NOT NULL,
+    heard_until {integer} NOT NULL,
+    report TEXT NOT NULL
+);

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::append;
 use crate::model::{Event, Height, Notice};
-use crate::store::events::SELECTED;
+use crate::store::settlements;
 use crate::store::sql::{Tx, list, values};
 
 /// Tells once of each of these depths that a deposit in the tip has reached, and returns how many notices that makes.
@@ -16,12 +16,10 @@ pub fn notice(tx: &mut Tx, chain: &str, open_from: Height, depths: &[u64]) -> Re
     let mut notices = Vec::new();
     for depth in depths {
         let Some(highest) = (top + 1).checked_sub(*depth) else { break };
-        let statement = format!(
-            "SELECT {SELECTED} FROM settlements s JOIN events e ON e.seq = s.seq WHERE s.chain = $1 \
-             AND s.state = 'seen' AND s.block_number BETWEEN $2 AND $3 AND s.direction = 'deposit' AND s.depth < $4 \
-             AND s.matures_at IS NULL ORDER BY s.block_number, s.seq"
-        );
-        let deposits: Vec<Event> = tx.all(&statement, &values![chain, open_from, highest, depth])?;
+        let condition = "s.chain = $1 AND s.state = 'seen' AND s.block_number BETWEEN $2 AND $3 \
+            AND s.direction = 'deposit' AND s.depth < $4 AND s.matures_at IS NULL ORDER BY s.block_number, s.seq";
+        let seen = settlements::select(tx, condition, &values![chain, open_from, highest, depth])?;
+        let deposits: Vec<Event> = seen.into_iter().filter_map(|stored| stored.event).collect();
         let any = tx.syntax().any;
         let statement =
             format!("UPDATE settlements SET depth = $2 WHERE transfer_id = {any}($1) AND direction = 'deposit'");

@@ -6,7 +6,7 @@ pub mod pending;
 use anyhow::{Result, anyhow};
 
 use super::sql::{FromRow, Row, ToValue, Tx, from_row, values};
-use super::{EventQuery, Store, events};
+use super::{EventQuery, Store};
 use crate::model::{Log, Message, MessageType, Notice};
 
 /// A week.
@@ -65,7 +65,7 @@ fn append(tx: &mut Tx, notices: Vec<Notice>) -> Result<std::ops::Range<u64>> {
 
 /// It does not check the cursor.
 pub fn select(tx: &mut Tx, NoticeQuery { search, is_for_pending }: &NoticeQuery) -> Result<Vec<Message>> {
-    let mut params = Vec::from(values![search.after, search.before.unwrap_or(u64::MAX), search.limit]);
+    let mut params = Vec::from(values![search.after.unwrap_or(0), search.before.unwrap_or(u64::MAX), search.limit]);
     let mut conditions = "seq > $1 AND seq < $2".to_owned();
     for (column, values) in search.filters() {
         let marks: Vec<_> = (params.len() + 1..).take(values.len()).map(|number| format!("${number}")).collect();
@@ -84,7 +84,7 @@ impl Store {
     /// A cursor among those that have expired goes on with the oldest that is left.
     pub async fn notices(&self, query: NoticeQuery) -> Result<Vec<Message>> {
         self.read(move |tx| {
-            events::check_cursor(tx, Log::Notices, query.search.after, query.search.after_id.as_deref())?;
+            query.search.check_cursor(tx, Log::Notices)?;
             select(tx, &query)
         })
         .await

@@ -164,7 +164,10 @@ pub async fn a_block_that_does_not_link_is_refused_until_a_rewind(b: Bench) {
     let span = b.claim(4).await.remove(0);
     let forked = Work { slots: b.blocks(5..=8, ["b", "b"], &[]), ..b.work(&span, &[]) };
     assert_eq!(b.commit(forked).await, Outcome::Conflict(Conflict { height: 4, held: BlockHash::new("4a") }));
-    b.store.halt(&scan(), "too deep".to_owned()).await.unwrap();
+    b.store
+        .halt(&scan(), crate::backlog::Halt { cause: "too deep".to_owned(), last_common_block: None })
+        .await
+        .unwrap();
     assert_eq!(b.commit(b.work(&span, &[])).await, Outcome::Fenced);
     assert_eq!(b.store.rewind(None, 3).await.unwrap().reverted, 1);
     assert_eq!((b.status().await.covered, b.status().await.halted, b.rows().await.len()), (vec![[1, 3]], None, 1));
@@ -343,7 +346,7 @@ pub async fn notices_expire_and_cursors_among_them_go_on(b: Bench) {
     b.commit(Work { slots, of: WorkOf::Tip { fence, undo_from: None, open_from: 1 } }).await;
     b.store.open_relay("r:notices").await.unwrap();
     let read = async |after, after_id| {
-        let search = EventQuery { after, after_id, limit: 9, ..EventQuery::default() };
+        let search = EventQuery { after: Some(after), after_id, limit: 9, ..EventQuery::default() };
         b.store.notices(NoticeQuery { search, is_for_pending: false }).await
     };
     let first = read(0, None).await.unwrap().remove(0);

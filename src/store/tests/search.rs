@@ -8,7 +8,7 @@ const EVENTS: usize = 36_000;
 
 fn passes(query: &EventQuery, event: &Event) -> bool {
     let is_among = |values: &[String], value: &str| values.is_empty() || values.iter().any(|listed| listed == value);
-    event.seq > query.after
+    Some(event.seq) > query.after
         && query.before.is_none_or(|before| event.seq < before)
         && query.times.as_ref().is_none_or(|times| times.contains(&event.timestamp))
         && is_among(&query.tx_hash, event.tx_hash.as_deref().unwrap())
@@ -47,7 +47,7 @@ pub async fn every_search_finds_what_a_walk_of_the_log_does(bench: Bench) {
         let r#type = some_of(3).iter().map(|index| types[index.parse::<usize>().unwrap()].to_owned()).collect();
         let (first_time, length) = (rng.i64(0..EVENTS as i64), 1 << rng.u8(..16));
         let query = EventQuery {
-            after: rng.u64(..EVENTS as u64) * rng.u64(..2),
+            after: Some(rng.u64(..EVENTS as u64)).filter(|_| rng.u64(..2) == 1),
             after_id: None,
             before: (rng.u8(..4) == 0).then(|| rng.u64(..EVENTS as u64)),
             limit: 1 << rng.u8(..9),

@@ -105,8 +105,21 @@ impl Process {
         wait_for("the API", || Some(self.log().split_once("API are at ")?.1.split_once("/\n")?.0.to_owned()))
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Sends SIGHUP, and returns the line that says what has come of it.
+    #[track_caller]
+    pub fn reload(&self) -> String {
+        let start = self.log().len();
+        self.signal(Signal::HUP);
+        let is_outcome = |line: &&str| line.contains("reloaded: ") || line.contains("the reload has changed nothing");
+        wait_for("the reload", || self.log()[start..].lines().find(is_outcome).map(str::to_owned))
     }
 
     #[track_caller]
@@ -141,6 +154,10 @@ impl Place {
 
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
     }
 
     /// `line` holds the arguments, with spaces between them.
@@ -195,6 +212,14 @@ impl Place {
     /// The first chain's status, or null before the scan has begun.
     pub fn status(&self) -> Value {
         self.whole_status()["chains"][0].clone()
+    }
+
+    /// Returns the whole status.
+    #[track_caller]
+    pub fn wait_for_verdict(&self, verdict: &str) -> Value {
+        wait_for(&format!("the verdict {verdict}"), || {
+            Some(self.whole_status()).filter(|now| now["verdict"] == verdict)
+        })
     }
 
     /// Returns the error of the first block that fails.

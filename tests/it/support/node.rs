@@ -19,7 +19,12 @@ fn fact(kind: &str, of: &Value) -> String {
 impl Node {
     /// The last 10 blocks are not final. It writes its watched addresses to `watch.csv`.
     pub fn start(place: &Place, blocks: u64) -> Self {
-        let _process = place.start(&format!("demo-node --blocks {blocks} --txs 4"));
+        Self::of_seed(place, blocks, 1)
+    }
+
+    /// Each seed gives another chain, with the same watched addresses.
+    pub fn of_seed(place: &Place, blocks: u64, seed: u64) -> Self {
+        let _process = place.start(&format!("demo-node --blocks {blocks} --txs 4 --seed {seed}"));
         let url = wait_for("the node", || _process.stdout().strip_suffix('\n').map(str::to_owned));
         place.write("watch.csv", text(&get(&format!("{url}/watched.csv"))));
         Self { url, _process }
