@@ -10,6 +10,7 @@ mod operate;
 mod reconcile;
 mod serve;
 mod status;
+mod store;
 #[cfg(test)]
 mod tests;
 mod watch;
@@ -21,7 +22,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use self::args::{Cli, Command, LogFormat};
+use self::args::{ChainCommand, Cli, Command, LogFormat};
 use crate::error::Unfinished;
 use crate::library::{Error, ErrorKind, Settings};
 use crate::redact::{BEFORE_SECRETS, without_urls};
@@ -97,6 +98,8 @@ async fn run(command: Command) -> Result<()> {
         Command::Rewind { target, to } => operate::rewind(target, to).await,
         Command::Skip { target, block, to } => operate::skip(target, block, to).await,
         Command::Relay { store, command } => operate::relay(store, command).await,
+        Command::Chain { store, command: ChainCommand::Retire { name } } => operate::retire(store, name).await,
+        Command::Store { store, command } => store::store(store, command).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "chaintap", &mut script);

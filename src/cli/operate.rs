@@ -7,7 +7,7 @@ use super::say;
 use crate::config::StoreChoice;
 use crate::error::bad_input;
 use crate::model::Height;
-use crate::store::{Rewound, Store};
+use crate::store::{Retired, Rewound, Store};
 
 /// The store that a command means, which must be there.
 pub async fn existing(store: &StoreChoice) -> Result<Store> {
@@ -40,6 +40,18 @@ pub async fn skip(Target { store, chain }: Target, block: Height, to: Option<Hei
     }
     let skipped = existing(&store).await?.skip(chain, block..=to.unwrap_or(block)).await?;
     Ok(say!("skipped {skipped} blocks; their deposits are not reported unless you rescan them")?)
+}
+
+/// It warns of the money that is left open.
+pub async fn retire(store: StoreChoice, chain: String) -> Result<()> {
+    let Retired { unsettled, unread } = existing(&store).await?.retire(chain.clone()).await?;
+    if unsettled > 0 || unread > 0 {
+        tracing::warn!(
+            "{unsettled} deposits and withdrawals are only seen, and {unread} final blocks are not read; they stay so \
+             until {chain} is scanned again"
+        );
+    }
+    Ok(say!("retired {chain}; its events stay, and health leaves it out")?)
 }
 
 /// Each of them takes the lease from the worker that runs the relay.

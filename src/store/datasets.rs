@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use strum::{EnumString, IntoStaticStr};
 
 use super::Store;
-use super::sql::{Access, Syntax, Tx, Value, values};
+use super::sql::{Access, Syntax, Tx, Value, named_column, values};
 use crate::dataset::{Batch, Cell, Dataset, Type};
 use crate::error::BadInput;
 use crate::extract::Segment;
@@ -23,6 +24,46 @@ pub struct Tables {
     pub contracts: Vec<String>,
 }
 
+/// What a database holds a column as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, EnumString, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum ColumnType {
+    Integer,
+    Flag,
+    Time,
+    Amount,
+    Text,
+    Bytes,
+}
+
+named_column!(ColumnType);
+
+impl From<Type> for ColumnType {
+    fn from(kind: Type) -> Self {
+        match kind {
+            Type::Count | Type::Signed => Self::Integer,
+            Type::Flag => Self::Flag,
+            Type::Time => Self::Time,
+            Type::Amount | Type::Unsigned => Self::Amount,
+            Type::Id | Type::Text | Type::Json => Self::Text,
+            Type::Bytes => Self::Bytes,
+        }
+    }
+}
+
+impl ColumnType {
+    fn spelt(self, syntax: &Syntax) -> &'static str {
+        match self {
+            Self::Integer => syntax.integer,
+            Self::Flag => "BOOLEAN",
+            Self::Time => syntax.time,
+            Self::Amount => syntax.amount,
+            Self::Text => "TEXT",
+            Self::Bytes => syntax.bytes,
+        }
+    }
+}
+
 impl Store {
     /// Creates the tables, or adds the columns that those lack. It returns a warning for each way in which their new rows
     /// will differ from those that they have.
@@ -31,7 +72,7 @@ impl Store {
             let mut warnings = Vec::new();
             for dataset in &tables.datasets {
                 warnings.extend(claim(tx, dataset.name, tables.events.get(dataset.name))?);
-                add_columns(tx, dataset)?;
+                add_columns(tx, dataset.name, dataset.columns.iter().map(|(name, kind)| (*name, (*kind).into())))?;
             }
             warnings.extend(record_contracts(tx, &tables)?);
             Ok(warnings)
@@ -51,15 +92,19 @@ fn claim(tx: &mut Tx, name: &str, event: Option<&String>) -> Result<Option<Strin
     }
     let earlier: Option<String> = tx.first("SELECT name FROM datasets WHERE event = $1", &values![event])?;
     tx.execute("INSERT INTO datasets VALUES ($1, $2)", &values![table, event])?;
+    create(tx, name, event.is_some())?;
+    Ok(earlier
+        .map(|earlier| format!("the event of {earlier} goes to {table} in this scan, since its overloads differ")))
+}
+
+fn create(tx: &mut Tx, name: &str, is_of_event: bool) -> Result<()> {
     // An event may be called `X_by_block`.
-    let index = if event.is_some() { format!("by_block_{name}") } else { format!("{name}_by_block") };
+    let index = if is_of_event { format!("by_block_{name}") } else { format!("{name}_by_block") };
     tx.define(&format!(
         "CREATE TABLE {name} (chain TEXT NOT NULL, block_number {} NOT NULL);
          CREATE INDEX {index} ON {name} (chain, block_number)",
         tx.syntax().integer
-    ))?;
-    Ok(earlier
-        .map(|earlier| format!("the event of {earlier} goes to {table} in this scan, since its overloads differ")))
+    ))
 }
 
 fn record_contracts(tx: &mut Tx, Tables { chain, datasets, contracts, .. }: &Tables) -> Result<Option<String>> {
@@ -79,19 +124,29 @@ fn record_contracts(tx: &mut Tx, Tables { chain, datasets, contracts, .. }: &Tab
     Ok(None)
 }
 
-fn add_columns(tx: &mut Tx, Dataset { name, columns }: &Dataset) -> Result<()> {
-    let &Syntax { integer, time, amount, bytes, .. } = tx.syntax();
-    let present = tx.columns(&name.to_ascii_lowercase())?;
-    for (column, kind) in columns.iter().filter(|(column, _)| !present.iter().any(|name| name == column)) {
-        let kind = match kind {
-            Type::Count | Type::Signed => integer,
-            Type::Flag => "BOOLEAN",
-            Type::Time => time,
-            Type::Amount | Type::Unsigned => amount,
-            Type::Id | Type::Text | Type::Json => "TEXT",
-            Type::Bytes => bytes,
-        };
-        tx.define(&format!("ALTER TABLE {name} ADD COLUMN \"{column}\" {kind}"))?;
+fn add_columns<'a>(tx: &mut Tx, name: &str, columns: impl Iterator<Item = (&'a str, ColumnType)>) -> Result<()> {
+    let table = name.to_ascii_lowercase();
+    let present = tx.columns(&table)?;
+    for (column, kind) in columns.filter(|(column, _)| !present.iter().any(|name| name == column)) {
+        tx.define(&format!("ALTER TABLE {table} ADD COLUMN \"{column}\" {}", kind.spelt(tx.syntax())))?;
+        record_type(tx, &table, column, kind)?;
+    }
+    Ok(())
+}
+
+/// It replaces what was on record for a table of that name which has been dropped.
+pub fn record_type(tx: &mut Tx, table: &str, column: &str, kind: ColumnType) -> Result<()> {
+    let statement = "INSERT INTO dataset_columns VALUES ($1, $2, $3) ON CONFLICT (dataset, name) DO UPDATE SET type = excluded.type";
+    tx.execute(statement, &values![table, column, kind]).map(drop)
+}
+
+/// Gives a store without datasets the tables that another has, with no rows.
+pub fn create_alike(from: &mut Tx, to: &mut Tx) -> Result<()> {
+    for (table, is_of_event) in from.all::<(String, bool)>("SELECT name, event IS NOT NULL FROM datasets", &[])? {
+        let recorded = from.all("SELECT name, type FROM dataset_columns WHERE dataset = $1", &values![table])?;
+        let (types, columns) = (BTreeMap::<String, ColumnType>::from_iter(recorded), from.columns(&table)?);
+        create(to, &table, is_of_event)?;
+        add_columns(to, &table, columns.iter().filter_map(|column| Some((&**column, *types.get(column)?))))?;
     }
     Ok(())
 }
@@ -156,7 +211,7 @@ mod tests {
             let chain = family(name).unwrap().open(id, pool.clone(), Options::default()).unwrap();
             for dataset in &chain.params().datasets {
                 for &(column, kind) in dataset.columns {
-                    let stored = if kind == Type::Id { Type::Text } else { kind };
+                    let stored = ColumnType::from(kind);
                     assert_eq!(*types.entry((dataset.name, column)).or_insert(stored), stored, "{name}: {column}");
                 }
             }

@@ -7,7 +7,7 @@ use fastrand::Rng;
 use parking_lot::Mutex;
 
 use super::sql::{Access, Driver, Rows, Sql, Syntax, Transient, Tx, Value};
-use super::{Location, Store};
+use super::{Location, Scans, Store};
 use crate::runtime::Runtime;
 
 /// What goes wrong next between one process and the store.
@@ -41,22 +41,8 @@ fn happens(count: &mut u32) -> bool {
 impl Store {
     /// A copy in memory of a store on SQLite, as of one moment.
     pub async fn backup(&self) -> Result<Self> {
-        let reading = self.read(|tx| {
-            let tables: Vec<String> = tx.all("SELECT name FROM sqlite_schema WHERE type = 'table'", &[])?;
-            let dump =
-                |table: String| Ok((tx.columns(&table)?, tx.query(&format!("SELECT * FROM {table}"), &[])?, table));
-            tables.into_iter().map(dump).collect::<Result<Vec<_>>>()
-        });
-        let tables = reading.await?;
-        let copy = Self::open(&Location::Memory, self.patience, self.runtime.clone()).await?;
-        let writing = copy.write(move |tx| {
-            for (columns, rows, table) in &tables {
-                tx.execute(&format!("DELETE FROM {table}"), &[])?;
-                tx.copy(table, &format!("\"{}\"", columns.join("\", \"")), &mut rows.iter().cloned())?;
-            }
-            Ok(())
-        });
-        writing.await?;
+        let copy = Self::connect(&Location::Memory, self.patience, self.runtime.clone())?;
+        self.copy_into(&copy, Scans::MayRun, |_| ()).await?;
         Ok(copy)
     }
 
@@ -116,6 +102,10 @@ impl Sql for Counted<'_, '_> {
 
     fn query(&mut self, statement: &str, params: &[Value]) -> Result<Vec<Vec<Value>>> {
         self.faults.lock().step().and_then(|()| self.tx.query(statement, params))
+    }
+
+    fn stream(&mut self, statement: &str, each: &mut dyn FnMut(Vec<Value>) -> Result<()>) -> Result<()> {
+        self.faults.lock().step().and_then(|()| self.tx.stream(statement, each))
     }
 
     fn insert(&mut self, table: &str, columns: &str, rows: Rows, on_conflict: &str) -> Result<u64> {

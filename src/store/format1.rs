@@ -4,12 +4,32 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
+use super::datasets::{self, ColumnType};
 use super::events::last_seq;
 use super::sql::{Syntax, Tx, list, values};
 use crate::model::NATIVE;
 
 /// Events in one statement, which PostgreSQL must end before it is taken to be gone.
 const BATCH: usize = 100_000;
+
+/// The columns of its datasets that were not text.
+const COLUMN_TYPES: [(ColumnType, &str); 5] = [
+    (ColumnType::Time, "timestamp"),
+    (ColumnType::Flag, "is_coinbase reverted success verified"),
+    (ColumnType::Bytes, "data extra_data input output script"),
+    (
+        ColumnType::Amount,
+        "amount amount_gwei base_fee_per_gas effective_gas_price gas_price max_fee_per_gas max_priority_fee_per_gas \
+         output_value token_id value",
+    ),
+    (
+        ColumnType::Integer,
+        "action_index bits block_number cpu_usage_us cumulative_gas_used gas gas_limit gas_used global_sequence \
+         input_count input_index lock_time log_index net_usage_words nonce output_count output_index schedule_version \
+         sequence size spent_output_index transaction_count transaction_index transaction_type validator_index version \
+         withdrawal_index",
+    ),
+];
 
 /// The released script cannot be edited, so it keeps two habits that no other statement has: its one pair of bare braces
 /// is an empty JSON object, and `BIGINT` stands for the database's integer.
@@ -23,6 +43,17 @@ pub fn script(Syntax { serial, integer, bytes, amount, clustered, .. }: &Syntax)
         clustered = clustered
     );
     script.replace("BIGINT", integer)
+}
+
+/// Format 1 did not record the types of its datasets' columns, but each name had only one.
+pub fn record_column_types(tx: &mut Tx) -> Result<()> {
+    for table in tx.all::<String>("SELECT name FROM datasets", &[])? {
+        for column in tx.columns(&table)? {
+            let listed = COLUMN_TYPES.iter().find(|(_, names)| names.split(' ').any(|name| name == column));
+            datasets::record_type(tx, &table, &column, listed.map_or(ColumnType::Text, |(kind, _)| *kind))?;
+        }
+    }
+    Ok(())
 }
 
 /// Format 1 had no roles, so a deposit is a customer's unless it says `own_funds` or its token was not listed.

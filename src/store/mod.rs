@@ -9,6 +9,7 @@ mod backlog;
 mod books;
 mod claims;
 mod commit;
+mod copy;
 mod coverage;
 mod datasets;
 mod events;
@@ -54,6 +55,7 @@ pub use self::assets::{Denominations, ListClaim, Listed, ScanRules};
 pub use self::books::{AccountKey, Extent, Note, Opening, Standing};
 pub use self::claims::Scope;
 pub use self::commit::{Committed, Outcome, Work, WorkOf};
+pub use self::copy::{Copied, CopyProgress, Scans};
 pub use self::coverage::StoredTip;
 pub use self::datasets::Tables;
 pub use self::events::StrayCursor;
@@ -96,12 +98,8 @@ impl Store {
     /// Opens a store, and creates or migrates it if need be.
     pub async fn open(location: &Location, lease_timeout: Duration, runtime: Runtime) -> Result<Self> {
         let opening = async {
-            let driver: Arc<dyn Driver> = match location {
-                Location::Memory => Arc::new(sqlite::Sqlite::open(None, runtime.clone())?),
-                Location::File(path) => Arc::new(sqlite::Sqlite::open(Some(path), runtime.clone())?),
-                Location::Postgres(url) => Arc::new(postgres::Postgres::new(url, lease_timeout)?),
-            };
-            let store = Self { driver, runtime, patience: PATIENCE, appended: Arc::default() };
+            let store = Self::connect(location, lease_timeout, runtime)?;
+            store.read(copy::refuse_unfinished).await?;
             if store.read(schema::version).await? < schema::LATEST {
                 match store.transact(Access::Schema, schema::migrate).await? {
                     0 if matches!(location, Location::Memory) => {}
@@ -120,7 +118,17 @@ impl Store {
         opening.await.with_context(|| format!("cannot open the store {location}"))
     }
 
-    /// The same, for a process that holds no lease.
+    /// The database as it is, which may have another format or none.
+    fn connect(location: &Location, lease_timeout: Duration, runtime: Runtime) -> Result<Self> {
+        let driver: Arc<dyn Driver> = match location {
+            Location::Memory => Arc::new(sqlite::Sqlite::open(None, runtime.clone())?),
+            Location::File(path) => Arc::new(sqlite::Sqlite::open(Some(path), runtime.clone())?),
+            Location::Postgres(url) => Arc::new(postgres::Postgres::new(url, lease_timeout)?),
+        };
+        Ok(Self { driver, runtime, patience: PATIENCE, appended: Arc::default() })
+    }
+
+    /// Opens it for a process that holds no lease.
     pub async fn open_to_operate(location: &Location) -> Result<Self> {
         Self::open(location, OPERATORS_TIMEOUT, Runtime::real()).await
     }

@@ -41,6 +41,7 @@ pub fn migrate(tx: &mut Tx) -> Result<usize> {
     }
     if found == 1 {
         format1::mark_creditable(tx)?;
+        format1::record_column_types(tx)?;
     }
     tx.execute("UPDATE chaintap_format SET version = $1", &values![LATEST as u64])?;
     Ok(found)

@@ -28,6 +28,12 @@ pub struct Syntax {
     pub time: &'static str,
     /// Follows a table that is best kept in the order of its key.
     pub clustered: &'static str,
+    /// Selects the name of every table, in lower case.
+    pub tables: &'static str,
+    /// Selects the name and the definition of each index of the table `$1` that is not its key.
+    pub indexes: &'static str,
+    /// A script after which each `serial` goes on above the rows that were copied in, if it needs telling.
+    pub resume_serials: Option<&'static str>,
 }
 
 /// A failure that may pass, after which the whole transaction can be tried again. It may have been committed.
@@ -85,6 +91,9 @@ pub trait Sql {
     /// All of the rows, in memory.
     fn query(&mut self, statement: &str, params: &[Value]) -> Result<Vec<Vec<Value>>>;
 
+    /// The rows one by one, however many there are.
+    fn stream(&mut self, statement: &str, each: &mut dyn FnMut(Vec<Value>) -> Result<()>) -> Result<()>;
+
     /// Inserts many rows, which must not conflict with one another. Returns how many were written.
     fn insert(&mut self, table: &str, columns: &str, rows: Rows, on_conflict: &str) -> Result<u64>;
 
@@ -112,7 +121,7 @@ impl Tx<'_> {
 }
 
 /// A parameter or a cell. A flag is 0 or 1.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub enum Value {
     Null,
     Int(i64),

@@ -33,6 +33,9 @@ const SYNTAX: Syntax = Syntax {
     amount: "TEXT",
     time: "TEXT",
     clustered: "WITHOUT ROWID",
+    tables: "SELECT lower(name) FROM sqlite_schema WHERE type = 'table' AND name NOT GLOB 'sqlite_*'",
+    indexes: "SELECT name, sql FROM sqlite_schema WHERE type = 'index' AND lower(tbl_name) = $1 AND sql IS NOT NULL",
+    resume_serials: None,
 };
 
 /// A database in a file or in memory.
@@ -181,15 +184,18 @@ impl Sql for Session<'_> {
             let width = prepared.column_count();
             let mut rows = prepared.query(params_from_iter(params))?;
             while let Some(row) = rows.next()? {
-                let mut values = Vec::with_capacity(width);
-                for index in 0..width {
-                    values.push(owned(row.get_ref(index)?));
-                }
-                found.push(values);
+                found.push(cells(row, width)?);
             }
             Ok(())
         })?;
         Ok(found)
+    }
+
+    fn stream(&mut self, statement: &str, each: &mut dyn FnMut(Vec<Value>) -> Result<()>) -> Result<()> {
+        let mut prepared = self.db.prepare(statement).map_err(classify)?;
+        let width = prepared.column_count();
+        let mut rows = prepared.query_map([], |row| cells(row, width)).map_err(classify)?;
+        rows.try_for_each(|row| each(row.map_err(classify)?))
     }
 
     fn insert(&mut self, table: &str, columns: &str, rows: Rows, on_conflict: &str) -> Result<u64> {
@@ -198,6 +204,14 @@ impl Sql for Session<'_> {
         let mut prepared = self.db.prepare_cached(&statement).map_err(classify)?;
         rows.map(|row| Ok(prepared.execute(params_from_iter(row)).map_err(classify)? as u64)).sum()
     }
+}
+
+fn cells(row: &rusqlite::Row, width: usize) -> rusqlite::Result<Vec<Value>> {
+    let mut values = Vec::with_capacity(width);
+    for index in 0..width {
+        values.push(owned(row.get_ref(index)?));
+    }
+    Ok(values)
 }
 
 fn owned(value: ValueRef) -> Value {

@@ -19,7 +19,7 @@ fn the_help_is_as_released() {
     let place = Place::new();
     let commands = ",demo,scan,export,run,events,notices,reconcile,explain,status,watch,watch add,watch import,\
         watch next,watch remove,watch list,rescan,rewind,skip,relay,relay replay,relay skip,relay remove,\
-        doctor,completions";
+        chain,chain retire,store,store copy,store prune,doctor,completions";
     let help = |command| format!("$ chaintap {command} --help\n{}\n", place.run(&format!("{command} --help")));
     expect_file![fixture("snapshots/help.txt")].assert_eq(&commands.split(',').map(help).collect::<String>());
     assert_eq!(place.run("--version"), format!("chaintap {}\n", env!("CARGO_PKG_VERSION")));

@@ -5,8 +5,9 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::delivery::receiver;
+use crate::families::Families;
 use crate::format::fixture;
-use crate::support::{Action, Bitcoind, Node, Nodeos, Place, STRANGER, json_lines, pause, stories, text, wait_until};
+use crate::support::{Node, Place, json_lines, pause, stories, text, wait_until};
 
 /// Checks that the log starts with the events that the old release printed, which it returns. Fields may be added.
 #[track_caller]
@@ -41,59 +42,6 @@ fn a_sqlite_store_of_format_1_opens() {
     assert_opens_whole_and_goes_on(&place, "format1/sqlite-events.jsonl");
 }
 
-const BITCOIN_OWNERS: [u8; 4] = [1, 2, 3, 9];
-const TOKEN: &str = "0x70ce000000000000000000000000000000000020";
-
-/// One chain of each family, with the config and the lists that scan them.
-struct Families {
-    evm: Node,
-    bitcoin: Bitcoind,
-}
-
-impl Families {
-    fn start(place: &Place, blocks: u64, webhook: &str) -> Self {
-        let (evm, bitcoin, antelope) = (Node::start(place, blocks), Bitcoind::start(), Nodeos::start());
-        let mut payments = Vec::new();
-        for height in 1..=blocks {
-            payments.push(bitcoin.pay(&[(1 + height as u8 % 3, 1000 + height)]));
-            let spent = (height % 5 == 0).then(|| &payments[payments.len() - 4]);
-            let withdrawal = spent.map(|coin| Bitcoind::spend(&[coin], &[(STRANGER, 600), (9, 300 + height)]));
-            bitcoin.mine(&payments.last().into_iter().chain(&withdrawal).collect::<Vec<_>>());
-            let from = if height % 7 == 0 { "hotwallet" } else { "alice" };
-            antelope.mine(&Action::transfer(from, "exchange", height, &(height % 2).to_string()), &[]);
-        }
-        place.write("assets.csv", format!("contract\n{TOKEN}\n"));
-        place.write("bitcoin.csv", BITCOIN_OWNERS.map(|owner| Bitcoind::address(owner) + "\n").concat());
-        place.write("antelope.csv", "account,memo,label\nexchange,0,even\nexchange,1,odd\nhotwallet,,hot\n");
-        let chains = [
-            format!("name = 'antelope'\nrpc = '{}'\nwatch = 'antelope.csv'", antelope.url),
-            format!("name = 'bitcoin'\nrpc = '{}'\nwatch = 'bitcoin.csv'\nconfirmations = 4", bitcoin.url),
-            format!("name = 'evm'\nrpc = '{}'\nwatch = 'watch.csv'\nassets = 'assets.csv'", evm.url),
-        ];
-        let chains = chains.map(|chain| format!("[[chain]]\nfrom = 1\n{chain}\n")).concat();
-        place.write("chaintap.toml", format!("{chains}[[relay]]\nwebhook = '{webhook}'\n"));
-        Self { evm, bitcoin }
-    }
-
-    /// Checks what stands confirmed once the chains have 45 blocks.
-    fn assert_reported(&self, events: &[Value]) {
-        let of = |chain: &str| events.iter().filter(|event| event["chain"] == chain).cloned().collect::<Vec<_>>();
-        let sorted = |mut facts: Vec<Value>| {
-            facts.sort_by_key(ToString::to_string);
-            facts
-        };
-        let confirmed = |chain| {
-            let confirmed = of(chain).into_iter().filter(|event| text(&event["type"]).ends_with("confirmed"));
-            sorted(confirmed.map(|e| json!([e["type"], e["block_number"], e["address"], e["amount"]])).collect())
-        };
-        assert_eq!(confirmed("bitcoin"), sorted(self.bitcoin.truth(&BITCOIN_OWNERS, 42)));
-        let paid = (1..=42).map(|at| json!(["deposit.confirmed", at, "exchange", at.to_string()]));
-        let sent = (7..=42).step_by(7).map(|at| json!(["withdrawal.confirmed", at, "hotwallet", at.to_string()]));
-        assert_eq!(confirmed("antelope"), sorted(paid.chain(sent).collect()));
-        self.evm.assert_reported_of(&of("evm"), 1, 35, |paid| paid["kind"] != "internal" && paid["kind"] != "erc721");
-    }
-}
-
 /// The store read 25 blocks of each of [`Families`] and was killed. Blocks 6, 8 and 12 of the three had failed, the
 /// Bitcoin blocks above the gap were parked, the tips were open, and the webhook had taken 30 events.
 pub fn assert_every_family_goes_on(mut place: Place, printed: &str) {
@@ -112,7 +60,7 @@ pub fn assert_every_family_goes_on(mut place: Place, printed: &str) {
     }
 
     let (webhook, received) = receiver(&mut place, |_, _| 200);
-    let families = Families::start(&place, 45, &webhook);
+    let families = Families::of_format_1(&place, 45, &webhook);
     let _run = place.start("run");
     wait_until("every chain", || {
         let status = place.whole_status();

@@ -11,7 +11,7 @@ use clap::{Parser, Subcommand, ValueEnum};
 
 pub use self::books::{ExplainArgs, NodeChoice, ReconcileArgs};
 pub use self::events::{EventFormat, EventsArgs, NoticesArgs};
-pub use self::operate::{Adding, RelayCommand, Target, WatchCommand};
+pub use self::operate::{Adding, ChainCommand, RelayCommand, StoreCommand, Target, WatchCommand};
 pub use self::scan::{DemoArgs, DoctorArgs, ExportArgs, ScanArgs};
 use crate::config::advice::Given;
 use crate::config::{DEFAULT_CONFIG, StoreChoice, height};
@@ -113,6 +113,20 @@ pub enum Command {
         store: StoreChoice,
         #[command(subcommand)]
         command: RelayCommand,
+    },
+    /// Retire a chain that is no longer scanned
+    Chain {
+        #[command(flatten)]
+        store: StoreChoice,
+        #[command(subcommand)]
+        command: ChainCommand,
+    },
+    /// Copy the store, or drop its oldest events
+    Store {
+        #[command(flatten)]
+        store: StoreChoice,
+        #[command(subcommand)]
+        command: StoreCommand,
     },
     /// Try each endpoint and destination, and say what to change
     Doctor(DoctorArgs),

@@ -1,4 +1,4 @@
-//! The flags of the commands that change a store: its chains, its watch list and its relays.
+//! The flags of the commands that change a store: its chains, its watch list, its relays and its size.
 
 use std::path::PathBuf;
 
@@ -99,9 +99,37 @@ pub enum RelayCommand {
         /// The event, as `chaintap status` shows it
         seq: u64,
     },
-    /// Forget a relay that is no longer run; one of that name would start again at the first event
+    /// Forget a relay that is no longer run; one of that name would start again at the oldest event
     Remove {
         /// The relay: webhook, kafka, or its name in the config file
         name: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum ChainCommand {
+    /// Take a chain out of health and metrics; its events stay, and a scan of it goes on where it stopped
+    Retire {
+        /// The chain, as `chaintap status` names it
+        name: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum StoreCommand {
+    /// Copy all of the store to a new one, on SQLite or PostgreSQL, and compare the two
+    Copy {
+        /// A SQLite file or a postgres:// URL that holds nothing yet
+        #[arg(long, value_name = "STORE")]
+        to: String,
+        /// Copy it as of one moment while scans go on, for a backup
+        #[arg(long)]
+        live: bool,
+    },
+    /// Drop old events that every relay has delivered; they are never reported again
+    Prune {
+        /// The first event to keep. Your own readers must have passed those before it
+        #[arg(long, value_name = "SEQ")]
+        before: u64,
     },
 }

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use futures::StreamExt;
 use tokio::runtime::Handle;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
-use tokio_postgres::{Client, Error, SimpleQueryMessage, Statement};
+use tokio_postgres::{Client, Error, Row, SimpleQueryMessage, Statement};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::server::Server;
@@ -24,6 +25,7 @@ const SILENCE: Duration = Duration::from_secs(120);
 /// A migration may have to index every event.
 const LONGEST_SCRIPT: Duration = Duration::from_hours(2);
 const ROWS_PER_INSERT: usize = 10_000;
+const ROWS_PER_WAIT: usize = 256;
 const NOW_AND_MARK: &str =
     "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint, current_setting('chaintap.mark', TRUE)";
 /// SQL_ASCII takes any bytes.
@@ -43,6 +45,13 @@ const SYNTAX: Syntax = Syntax {
     amount: "NUMERIC(78,0)",
     time: "TIMESTAMPTZ",
     clustered: "",
+    tables: "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
+    indexes: "SELECT indexname, indexdef FROM pg_indexes WHERE schemaname = current_schema() AND tablename = $1 \
+        AND indexname <> tablename || '_pkey'",
+    resume_serials: Some(
+        "SELECT setval(pg_get_serial_sequence('backlog', 'id'), MAX(id)) FROM backlog;
+         SELECT setval(pg_get_serial_sequence('incidents', 'id'), MAX(id)) FROM incidents",
+    ),
 };
 
 /// It is closed after any failure, so one that is idle has no transaction open.
@@ -175,6 +184,10 @@ impl Connection {
     }
 }
 
+fn cells(row: &Row) -> Result<Vec<Value>> {
+    (0..row.len()).map(|index| Ok(row.try_get(index)?)).collect()
+}
+
 impl Sql for Connection {
     fn syntax(&self) -> &'static Syntax {
         &SYNTAX
@@ -202,7 +215,7 @@ impl Sql for Connection {
         let params = [Value::Text(self.server.schema.clone()), Value::Text(table.to_owned())];
         let statement = "SELECT attname FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid \
             JOIN pg_namespace ON pg_namespace.oid = relnamespace \
-            WHERE nspname = $1 AND relname = $2 AND attnum > 0 AND NOT attisdropped";
+            WHERE nspname = $1 AND relname = $2 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
         (self as &mut Tx).all(statement, &params)
     }
 
@@ -214,8 +227,19 @@ impl Sql for Connection {
     fn query(&mut self, statement: &str, params: &[Value]) -> Result<Vec<Vec<Value>>> {
         let statement = self.prepare(statement)?;
         let params: Vec<_> = params.iter().map(|value| value as _).collect();
-        let rows = self.wait(self.client.query(&statement, &params))?;
-        rows.iter().map(|row| (0..row.len()).map(|index| Ok(row.try_get(index)?)).collect()).collect()
+        self.wait(self.client.query(&statement, &params))?.iter().map(cells).collect()
+    }
+
+    fn stream(&mut self, statement: &str, each: &mut dyn FnMut(Vec<Value>) -> Result<()>) -> Result<()> {
+        let rows = self.wait(self.client.query_raw(statement, &[] as &[Value]))?;
+        let mut arrivals = pin!(rows.ready_chunks(ROWS_PER_WAIT));
+        loop {
+            let rows: Vec<Row> = self.wait(async { arrivals.next().await.into_iter().flatten().collect() })?;
+            if rows.is_empty() {
+                return Ok(());
+            }
+            rows.iter().try_for_each(|row| each(cells(row)?))?;
+        }
     }
 
     fn insert(&mut self, table: &str, columns: &str, rows: Rows, on_conflict: &str) -> Result<u64> {

@@ -12,10 +12,12 @@ use crate::upgrade::{assert_every_family_goes_on, assert_opens_whole_and_goes_on
 /// A place whose store is a new schema.
 pub fn clustered() -> Place {
     let mut place = Place::new();
+    place.env.insert("CHAINTAP_STORE", new_schema());
     place
-        .env
-        .insert("CHAINTAP_STORE", format!("{}?schema=test_{}", variable("CHAINTAP_TEST_POSTGRES"), fastrand::u64(..)));
-    place
+}
+
+fn new_schema() -> String {
+    format!("{}?schema=test_{}", variable("CHAINTAP_TEST_POSTGRES"), fastrand::u64(..))
 }
 
 fn worker(place: &Place, holds: impl Fn(&Value) -> bool) -> Option<Value> {
@@ -173,4 +175,43 @@ fn pending_payments_end_as_they_do_on_sqlite() {
 async fn a_scan_inside_a_program_with_one_thread_runs_on_it() {
     let place = clustered();
     crate::library::follows_a_chain_from_a_cursor(&place, &place.env["CHAINTAP_STORE"]).await;
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn every_family_moves_to_it_and_back_and_goes_on() {
+    crate::copy::assert_every_family_moves(&new_schema());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_datasets_of_format_1_get_the_types_that_it_gave_them_there() {
+    let (place, moved) = (Place::new(), new_schema());
+    std::fs::copy(fixture("format1/sqlite.db"), place.path("chaintap.db")).unwrap();
+    crate::copy::assert_round_trip(&place, &moved);
+    restored("format1/postgres.sql", "format1");
+    let types = |schema: &str| {
+        let query = format!(
+            "SELECT table_name, column_name, data_type FROM information_schema.columns \
+             WHERE table_schema = '{schema}' AND table_name IN ('blocks', 'transfers') ORDER BY 1, 2"
+        );
+        output(Command::new("psql").args(["-Atc", &query, &variable("CHAINTAP_TEST_POSTGRES")]))
+    };
+    assert!(types("format1").contains("transfers|amount|numeric"));
+    assert_eq!(types(moved.rsplit('=').next().unwrap()), types("format1"));
+    place.fails(&format!("store copy --to {moved}"), 2, "already holds data");
+    place.fails(&format!("store copy --store {} --to none.db", new_schema()), 2, "there is no store");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn what_is_pruned_never_returns_and_still_settles() {
+    crate::prune::assert_old_events_never_return(&clustered());
+    crate::prune::assert_open_deposits_settle(&clustered());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn one_workers_reload_lists_an_asset_for_all() {
+    crate::reload::assert_an_asset_is_listed_from_one_block(&clustered(), 3);
 }

@@ -71,6 +71,13 @@ impl Tx {
         Self { raw, result: Some(("SUCCESS", 1)), hides_field: false, info }
     }
 
+    /// The same in every run, where others differ by when they expire.
+    pub fn without_expiry(mut self) -> Self {
+        let varint = self.raw[1..].iter().take_while(|byte| **byte >= 0x80).count() + 1;
+        self.raw.drain(..=varint);
+        self
+    }
+
     pub fn trx(from: Account, to: Account, amount: u64) -> Self {
         Self::new(1, &[bytes(1, &from), bytes(2, &to), number(3, amount)])
     }
