@@ -1,5 +1,6 @@
 //! The HTTP API, the metrics and the status page. All but `explain` are views of the store.
 
+mod assets;
 mod events;
 mod explain;
 mod guard;
@@ -79,6 +80,7 @@ fn router(store: Store, guard: Guard) -> Router {
         .routes(routes!(events::stream))
         .routes(routes!(notices::notices))
         .routes(routes!(explain::explain))
+        .routes(routes!(assets::assets))
         .routes(routes!(watch::list, watch::add, watch::remove))
         .routes(routes!(watch::next))
         .routes(routes!(watch::wallets))

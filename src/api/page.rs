@@ -11,11 +11,27 @@ struct File {
     text: &'static str,
 }
 
-const FILES: [File; 3] = [
-    File { path: "/", content_type: "text/html; charset=utf-8", text: include_str!("page/index.html") },
-    File { path: "/page.css", content_type: "text/css; charset=utf-8", text: include_str!("page/page.css") },
-    File { path: "/page.js", content_type: "text/javascript; charset=utf-8", text: include_str!("page/page.js") },
-];
+/// The files of the folder `page`, each under its own name.
+macro_rules! files {
+    ($($content_type:literal: [$($name:literal),*])*) => {
+        &[
+            File { path: "/", content_type: "text/html; charset=utf-8", text: include_str!("page/index.html") },
+            $($(File {
+                path: concat!("/page/", $name),
+                content_type: concat!($content_type, "; charset=utf-8"),
+                text: include_str!(concat!("page/", $name)),
+            },)*)*
+        ]
+    };
+}
+
+const FILES: &[File] = files!(
+    "text/css": ["style.css"]
+    "text/javascript": [
+        "amounts.js", "api.js", "chains.js", "dom.js", "events.js", "explanation.js", "format.js", "login.js", "main.js",
+        "money.js", "query.js", "relays.js", "search.js", "verdict.js", "widgets.js"
+    ]
+);
 
 /// True only for the exact paths that [`routes`] serves.
 pub fn is_shell(path: &str) -> bool {
@@ -25,7 +41,7 @@ pub fn is_shell(path: &str) -> bool {
 /// They never touch the state, so the page loads while the store is down.
 pub fn routes<S: Clone + Send + Sync + 'static>() -> Router<S> {
     let mut router = Router::new();
-    for File { path, content_type, text } in FILES {
+    for &File { path, content_type, text } in FILES {
         router = router.route(path, get(([(header::CONTENT_TYPE, content_type)], text)));
     }
     router

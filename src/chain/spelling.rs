@@ -107,12 +107,15 @@ pub fn tx_hash_spellings(chains: &[Identity], text: &str) -> Result<Vec<String>,
 }
 
 /// A whole hash of some family, out of what a user has pasted: the hash itself, or an explorer's link to it.
-pub fn pasted_tx_hash(text: &str) -> Result<&str, String> {
+pub fn pasted_tx_hash(text: &str) -> Result<String, String> {
     let is_whole = |spelling: &String| const_hex::decode(spelling).ok().is_none_or(|bytes| bytes.len() == 32);
     let is_hash = |word: &&str| tx_hash_spellings(&[], word).is_ok_and(|spellings| spellings.iter().any(is_whole));
-    let mut hashes = text.split(|letter: char| !letter.is_alphanumeric()).filter(is_hash);
-    match (hashes.next(), hashes.next()) {
-        (Some(hash), None) => Ok(hash),
+    let words = || text.split(|letter: char| !letter.is_alphanumeric());
+    // A mail or a chat may have broken it over lines.
+    let joined: String = words().collect();
+    let mut hashes = words().filter(is_hash);
+    match (hashes.next().or(Some(&*joined).filter(is_hash)), hashes.next()) {
+        (Some(hash), None) => Ok(hash.to_owned()),
         (Some(_), Some(_)) => Err("give one transaction hash at a time".to_owned()),
         (None, _) => Err("this is no transaction hash, which is 64 hex digits, or on Solana a signature".to_owned()),
     }

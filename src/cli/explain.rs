@@ -15,7 +15,7 @@ use crate::store::Denominations;
 
 /// It fails if the transaction was not found and some chain could not be asked.
 pub async fn explain(ExplainArgs { tx, block, chain, json, nodes }: ExplainArgs) -> Result<()> {
-    let hash = pasted_tx_hash(&tx).map_err(|cause| bad_input!("{cause}"))?;
+    let hash = &pasted_tx_hash(&tx).map_err(|cause| bad_input!("{cause}"))?;
     let mut opened = opened(nodes, chain.as_deref()).await?;
     let explanation = books::explain(&opened.books, hash, block).await?;
     if let Some(cause) = explanation.unanswered() {

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use anyhow::Result;
 
-use crate::chain::{address_spellings, asset_spellings, tx_hash_spellings};
+use crate::chain::{address_spellings, asset_spellings, pasted_tx_hash, tx_hash_spellings};
 use crate::error::{BadInput, bad_input};
 use crate::model::{Denomination, EventType, Identity, Moment, NATIVE, NoticeType, StoredChain};
 use crate::store::{EventQuery, Store};
@@ -41,7 +41,8 @@ impl Filter {
             query.address = spellings.map_err(|cause| bad_input!("address is not valid: {cause}"))?;
         }
         if let Some(text) = self.tx_hash {
-            let spellings = tx_hash_spellings(&identities, text.trim());
+            let spellings =
+                tx_hash_spellings(&identities, &pasted_tx_hash(&text).unwrap_or_else(|_| text.trim().to_owned()));
             query.tx_hash = spellings.map_err(|cause| bad_input!("tx_hash is {cause}"))?;
         }
         if let Some(text) = self.asset {
