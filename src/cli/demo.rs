@@ -11,7 +11,7 @@ use tokio::time::sleep;
 use super::args::DemoArgs;
 use super::{say, serve};
 use crate::config::{ChainSettings, Config};
-use crate::demo::{self, Node, TOKEN};
+use crate::demo::{self, NFT, Node, TOKEN};
 use crate::error::bad_input;
 use crate::library::{Cursor, DemoChain, Events, Scan, Settings};
 use crate::model::{Direction, Event, JobId, Stage};
@@ -45,7 +45,10 @@ async fn check_store(store: &Store) -> Result<()> {
 pub async fn demo(args: DemoArgs) -> Result<()> {
     let built_in = DemoChain::start(args.blocks).await?;
     let (DemoChain { node, server }, blocks) = (&built_in, u64::from(args.blocks));
+    let assets = tempfile::NamedTempFile::new()?;
+    std::fs::write(&assets, format!("contract,symbol,decimals\nnative,ETH,18\n{TOKEN:#x},TOKEN,18\n{NFT:#x},ART,\n"))?;
     let chain = ChainSettings {
+        assets: Some(assets.path().to_owned()),
         rpc: [FLAKY, LYING].map(|faults| format!("{}{faults}", server.url)).into(),
         from: Some(1),
         to: (!args.follow).then_some(blocks),

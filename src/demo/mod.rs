@@ -21,4 +21,4 @@ pub use self::test_node::provider::{Faults, Provider};
 pub use self::test_node::server::{NodeArgs, serve_for_tests};
 #[cfg(test)]
 pub use self::traffic::Payment;
-pub use self::traffic::{TOKEN, watched};
+pub use self::traffic::{NFT, TOKEN, watched};

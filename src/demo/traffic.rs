@@ -10,7 +10,7 @@ use fastrand::Rng;
 pub const CHAIN_ID: u64 = 1337;
 /// The chain's one ERC-20 contract.
 pub const TOKEN: Address = address!("70ce000000000000000000000000000000000020");
-const NFT: Address = address!("70ce000000000000000000000000000000000721");
+pub const NFT: Address = address!("70ce000000000000000000000000000000000721");
 const PAYOUT: Address = address!("9a10000000000000000000000000000000000001");
 pub const GAS: u64 = 200_000;
 pub const GAS_USED: u64 = 50_000;
