@@ -11,6 +11,7 @@ mod litecoin;
 mod postgres;
 mod s3;
 mod shop;
+mod systemd;
 
 use std::process::Command;
 
