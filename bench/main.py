@@ -33,6 +33,7 @@ ROUNDS = 3
 VARIABLES = {
     "cluster": ["CHAINTAP_TEST_POSTGRES"],
     "locks": ["CHAINTAP_TEST_POSTGRES"],
+    "store": ["CHAINTAP_TEST_POSTGRES"],
     "outside": ["CHAINTAP_BENCH_MAINNET_SIZED", "CHAINTAP_BENCH_LIGHT"],
 }
 
@@ -206,9 +207,10 @@ def fill(count: int) -> None:
                 hashed AS (SELECT seq, printf('0x%08x%056x', seq * {2**32 // count}, seq) AS hash FROM new)
             INSERT INTO events SELECT h.seq, 'evt_' || h.seq, type, chain || ':' || hash || ':value', chain,
                 block_number, block_hash, {books.FIRST_TIME} + h.seq, hash, kind, asset, "from", "to", amount,
-                token_id, address, label, memo, own_funds, verified, role, creditable, tx_fee, nonce, log_index
+                token_id, address, label, memo, own_funds, verified, role, creditable, tx_fee, nonce, log_index,
+                derivation
                 FROM hashed h CROSS JOIN events e ON e.seq = 1 + h.seq % {first};
-            INSERT INTO settlements SELECT transfer_id, 'deposit', chain, block_number, 'confirmed', NULL, seq, NULL
+            INSERT INTO settlements SELECT transfer_id, 'deposit', chain, block_number, 'confirmed', NULL, seq, NULL, 0
                 FROM events WHERE seq > {first};
             UPDATE events SET chain = 'rare', asset = '{books.RARE_ASSET}', type = '{books.RARE_TYPE}'
                 WHERE seq IN ({first + 1}, {count});
@@ -266,6 +268,25 @@ def events() -> None:
     serving(1_000_000)
 
 
+def store() -> None:
+    """a million events and their settlements, copied between a file and that PostgreSQL, and then pruned"""
+    count, server = 1_000_000, workloads.new_store()
+    with node(f"--blocks 510 {MAINNET_SIZED}") as url:
+        chaintap(f"scan --rpc {url} --from 1 --to 500 --watch watch.csv")
+    fill(count)
+    for name, source, target in [
+        ("SQLite to PostgreSQL", "chaintap.db", server),
+        ("and back", server, "back.db"),
+        ("SQLite to SQLite", "back.db", "backup.db"),
+    ]:
+        print(f"  {name}: {chaintap(f'store copy --store {source} --to {target}')}", flush=True)
+    with closing(sqlite3.connect("back.db")) as db, db:
+        # As if the chain had gone on, so that no event is retained for a rewind.
+        db.execute("UPDATE jobs SET next_block = 100000")
+    before, cost = os.path.getsize("back.db"), chaintap(f"store prune --store back.db --before {count + 1}")
+    print(f"  pruning all on SQLite: {cost}; the file goes from {before >> 20} to {os.path.getsize('back.db') >> 20} MB")
+
+
 def reconcile() -> None:
     """100,000 addresses, each with a proof of its coin and a call for its token"""
     for name, cost in books.reconciling().items():
@@ -312,6 +333,7 @@ BENCHMARKS = [
     outside,
     addresses,
     events,
+    store,
     reconcile,
     descriptors,
     mempool,
