@@ -6,7 +6,7 @@ use super::sql::{FromRow, Row, Tx, from_row, named_column, values};
 use super::{Store, notices, prune};
 use crate::model::{Event, EventType, Log, Role};
 
-const WRITTEN: &str = "seq, id, type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, asset, \
+pub const WRITTEN: &str = "seq, id, type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, asset, \
     \"from\", \"to\", amount, token_id, address, label, memo, own_funds, verified, role, creditable, \
      tx_fee, nonce, log_index, derivation";
 /// For a statement that names the table `e`.

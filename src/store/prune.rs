@@ -8,8 +8,9 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::sleep;
 
+use super::events::{self, WRITTEN};
 use super::sql::{Tx, from_row, list, values};
-use super::{Store, events, processes};
+use super::{Store, processes};
 use crate::backlog::commit::KEPT_HASHES;
 use crate::error::BadInput;
 use crate::model::{Direction, Log};
@@ -72,7 +73,8 @@ fn drop_some(tx: &mut Tx, last: u64) -> Result<Pruned> {
     let after = behind.as_ref().map_or(last, |(_, delivered)| *delivered).clamp(before, before + BATCH);
     if after > before {
         let retain = format!(
-            "INSERT INTO retained SELECT * FROM events e WHERE seq > $1 AND seq <= $2 AND (seq = $2 OR {})",
+            "INSERT INTO retained ({WRITTEN}) SELECT {WRITTEN} FROM events e \
+             WHERE seq > $1 AND seq <= $2 AND (seq = $2 OR {})",
             is_needed()
         );
         tx.execute(&retain, &values![before, after])?;

@@ -217,9 +217,35 @@ CREATE TABLE dataset_columns (dataset TEXT NOT NULL, name TEXT NOT NULL, type TE
 
 -- The log has lost its events up to this seq. The row is also the lock of pruning.
 INSERT INTO counters VALUES ('pruned', 0);
--- The pruned events that a later one may have to repeat, and the last one, for a cursor's id. It has the same columns.
-CREATE TABLE retained AS SELECT * FROM events WHERE FALSE;
-CREATE UNIQUE INDEX retained_by_seq ON retained (seq);
+-- The pruned events that a later one may have to repeat, and the last one, for a cursor's id.
+CREATE TABLE retained (
+    seq {integer} PRIMARY KEY,
+    id TEXT NOT NULL,
+    type TEXT NOT NULL,
+    transfer_id TEXT NOT NULL,
+    chain TEXT NOT NULL,
+    block_number {integer} NOT NULL,
+    block_hash TEXT NOT NULL,
+    timestamp {integer} NOT NULL,
+    tx_hash TEXT,
+    kind TEXT NOT NULL,
+    asset TEXT NOT NULL,
+    "from" TEXT,
+    "to" TEXT,
+    amount {amount} NOT NULL,
+    token_id {amount},
+    address TEXT NOT NULL,
+    label TEXT,
+    memo TEXT,
+    own_funds BOOLEAN NOT NULL,
+    verified BOOLEAN NOT NULL,
+    role TEXT NOT NULL,
+    creditable BOOLEAN NOT NULL,
+    tx_fee {amount},
+    nonce {integer},
+    log_index {integer},
+    derivation TEXT
+);
 
 -- The block to which a halted chain can be rewound, if it is known.
 ALTER TABLE jobs ADD COLUMN last_common_block {integer};
