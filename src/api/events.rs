@@ -16,7 +16,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::reply::{Problem, Reply, page_size};
 use crate::model::Event;
 use crate::statement::Filter;
-use crate::store::{AtTheEnd, EventQuery, Store};
+use crate::store::{AtTheEnd, EventPage, EventQuery, Store};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -67,6 +67,9 @@ impl Search {
 #[derive(Serialize, ToSchema)]
 pub struct Events {
     events: Vec<Event>,
+    /// Only without `after`, and in a pruned log: the events up to this `seq` were not there to be found.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pruned: Option<u64>,
 }
 
 /// A page of events. Pass the last one's `seq` as `after`, and its `id` as `after_id`, to get the next.
@@ -77,7 +80,8 @@ pub struct Events {
     (status = "default", body = Problem),
 ))]
 pub async fn events(State(store): State<Store>, search: Result<Query<Search>, QueryRejection>) -> Reply<Events> {
-    Ok(Json(Events { events: store.events(search?.0.query(&store).await?).await? }))
+    let EventPage { events, pruned, .. } = store.event_page(search?.0.query(&store).await?).await?;
+    Ok(Json(Events { events, pruned }))
 }
 
 /// Server-sent events, each with its `seq` as id. `Last-Event-ID` takes the place of `after`.

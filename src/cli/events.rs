@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::num::NonZeroU64;
+use std::sync::Once;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -11,7 +12,7 @@ use super::operate::existing;
 use crate::config::StoreChoice;
 use crate::model::Message;
 use crate::statement::{self, Filter};
-use crate::store::{EventQuery, NoticeQuery, Store};
+use crate::store::{EventPage, EventQuery, NoticeQuery, Store};
 
 const PAGE: u64 = 5000;
 
@@ -24,9 +25,13 @@ pub async fn events(args: EventsArgs) -> Result<()> {
     if let EventFormat::Csv = format {
         std::io::stdout().write_all(statement::heading().as_bytes())?;
     }
+    let told_of_pruning = Once::new();
     let read = async |query| {
-        let events = reader.store.events(query).await?;
-        let last = events.last().map(|event| (event.seq, event.id.clone()));
+        let EventPage { events, cursor: last, pruned } = reader.store.event_page(query).await?;
+        if let Some(through) = pruned {
+            told_of_pruning
+                .call_once(|| tracing::warn!("the events up to {through} have been pruned, and are not listed"));
+        }
         let lines = match format {
             EventFormat::Json => events.iter().map(|event| event.to_json() + "\n").collect::<String>().into(),
             EventFormat::Csv => statement::rows(&events, &reader.store.denominations().await?)?,
@@ -58,7 +63,7 @@ fn joined(types: &[String]) -> Option<String> {
 /// Some entries of a log, as they are printed.
 struct Page {
     count: u64,
-    /// The `seq` and the id of the last.
+    /// The `seq` and the id from which the next page goes on.
     last: Option<(u64, String)>,
     lines: Vec<u8>,
 }

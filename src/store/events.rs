@@ -59,18 +59,23 @@ pub fn check_cursor(tx: &mut Tx, log: Log, seq: u64, id: Option<&str>) -> Result
     if seq > last {
         return Err(StrayCursor::PastTheEnd { log, seq, last }.into());
     }
-    let table = match log {
-        Log::Notices => "notices",
-        Log::Events => match prune::through(tx)? {
-            through if seq < through => return Err(StrayCursor::Pruned { seq, through }.into()),
-            through if seq == through => "retained",
-            _ => "events",
-        },
-    };
+    let through = if log == Log::Events { prune::through(tx)? } else { 0 };
+    if seq < through {
+        return Err(StrayCursor::Pruned { seq, through }.into());
+    }
     let Some(id) = id else { return Ok(()) };
-    let stored: Option<String> = tx.first(&format!("SELECT id FROM {table} WHERE seq = $1"), &values![seq])?;
+    let stored = id_of(tx, log, seq)?;
     let has_expired = stored.is_none() && log == Log::Notices;
     if has_expired || stored.as_deref() == Some(id) { Ok(()) } else { Err(StrayCursor::OtherId { log, seq }.into()) }
+}
+
+/// Of the pruned events, it knows the last one's.
+pub fn id_of(tx: &mut Tx, log: Log, seq: u64) -> Result<Option<String>> {
+    let statement = match log {
+        Log::Events => "SELECT id FROM events WHERE seq = $1 UNION ALL SELECT id FROM retained WHERE seq = $1",
+        Log::Notices => "SELECT id FROM notices WHERE seq = $1",
+    };
+    tx.first(statement, &values![seq])
 }
 
 /// 0 while there is no event.

@@ -70,7 +70,7 @@ pub use self::notices::NoticeQuery;
 pub use self::notices::pending::MempoolNews;
 pub use self::operator::{Retired, Rewound};
 pub use self::prune::{Pruned, PrunedEvent};
-pub use self::search::{AtTheEnd, EventQuery};
+pub use self::search::{AtTheEnd, EventPage, EventQuery};
 use self::sql::{Access, Driver, Transient, Tx};
 pub use self::wallets::{HandOut, HandedOut, WatchedBranch};
 pub use self::watch::{Removed, Watched};

@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
-use super::Store;
-use super::events::{SELECTED, check_cursor, last_seq};
+use super::events::{SELECTED, check_cursor, id_of, last_seq};
 use super::sql::{ToValue, Tx, list, values};
+use super::{Store, prune};
 use crate::model::{Event, Log};
 
 /// The events in one zone of the index `events_by_time`.
@@ -127,6 +127,35 @@ fn select_among(tx: &mut Tx, query: &EventQuery, seqs: &Seqs, limit: u64) -> Res
     Ok(events)
 }
 
+/// The answer to one query.
+pub struct EventPage {
+    pub events: Vec<Event>,
+    /// The `seq` and the id from which the next page goes on, if it has moved.
+    pub cursor: Option<(u64, String)>,
+    /// For a query without a cursor, which is not refused: the events up to this one were not there to be found.
+    pub pruned: Option<u64>,
+}
+
+fn page(tx: &mut Tx, query: &EventQuery) -> Result<EventPage> {
+    query.check_cursor(tx, Log::Events)?;
+    // From its sixth run on, PostgreSQL plans a statement without its values, and would sort the whole log.
+    if let Some(statement) = tx.syntax().avoid_sorting {
+        tx.execute(statement, &[])?;
+    }
+    let events = select(tx, query)?;
+    // A reader of a rare address moves past the others' events too, or a prune of those would end it.
+    let has_read_all = (events.len() as u64) < query.limit && !query.newest_first && query.before.is_none();
+    let cursor = if has_read_all {
+        let last = last_seq(tx)?;
+        id_of(tx, Log::Events, last)?.map(|id| (last, id))
+    } else {
+        None
+    };
+    let cursor = cursor.or_else(|| events.last().map(|event| (event.seq, event.id.clone())));
+    let pruned = if query.after.is_none() { Some(prune::through(tx)?).filter(|through| *through > 0) } else { None };
+    Ok(EventPage { events, cursor, pruned })
+}
+
 /// What a stream does once it has given the last event that there is.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum AtTheEnd {
@@ -140,9 +169,9 @@ impl Store {
         let next_page = move |(store, mut query): (Self, EventQuery)| async move {
             loop {
                 let news = store.news();
-                let events = store.events(query.clone()).await?;
-                if let Some(last) = events.last() {
-                    query.continue_after(last.seq, &last.id);
+                let EventPage { events, cursor, .. } = store.event_page(query.clone()).await?;
+                cursor.iter().for_each(|(seq, id)| query.continue_after(*seq, id));
+                if !events.is_empty() {
                     return anyhow::Ok(Some((stream::iter(events).map(Ok), (store.clone(), query))));
                 }
                 match at_the_end {
@@ -155,15 +184,12 @@ impl Store {
     }
 
     /// It fails with [`StrayCursor`](super::StrayCursor) if the cursor is not of this log.
+    pub async fn event_page(&self, query: EventQuery) -> Result<EventPage> {
+        self.read(move |tx| page(tx, &query)).await
+    }
+
+    /// The events of that page.
     pub async fn events(&self, query: EventQuery) -> Result<Vec<Event>> {
-        self.read(move |tx| {
-            query.check_cursor(tx, Log::Events)?;
-            // From its sixth run on, PostgreSQL plans a statement without its values, and would sort the whole log.
-            if let Some(statement) = tx.syntax().avoid_sorting {
-                tx.execute(statement, &[])?;
-            }
-            select(tx, &query)
-        })
-        .await
+        Ok(self.event_page(query).await?.events)
     }
 }

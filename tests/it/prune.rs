@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::books::{explained, reconciled};
 use crate::delivery::receiver;
-use crate::support::{Node, Place, get, json_lines, request, scan_to, stories, text, wait_until};
+use crate::support::{Node, Place, get, json_lines, pause, request, scan_to, stories, text, wait_until};
 
 fn prune_all(place: &Place) {
     place.run(&format!("store prune --before {}", place.whole_status()["last_seq"].as_u64().unwrap() + 1));
@@ -113,7 +113,8 @@ fn a_relay_loses_nothing_and_a_cursor_into_what_is_gone_is_refused() {
     }
     let [ours, other] = [9, 8].map(|index| format!("events?limit=1&after=10&after_id={}", text(&events[index]["id"])));
     assert_eq!((page(&ours).1, page(&other).0), (json!({ "events": [events[10]] }), 409));
-    assert_eq!(get(&format!("{api}/v1/events?limit=1"))["events"], json!([events[10]]));
+    assert_eq!(get(&format!("{api}/v1/events?limit=1")), json!({ "events": [events[10]], "pruned": 10 }));
+    assert!(place.log_of("events --format csv --from-time 2020-01-01").contains("up to 10 have been pruned"));
     place.fails("events --after 9", 1, "have been pruned");
     place.fails("relay replay webhook --from 10", 2, "have been pruned");
     place.run("relay replay webhook --from 11");
@@ -124,6 +125,24 @@ fn a_relay_loses_nothing_and_a_cursor_into_what_is_gone_is_refused() {
     let (hook, received) = receiver(&mut place, |_, _| 200);
     assert!(place.log_of(&format!("{} --webhook {hook}", scan_to(40, &node.url))).contains("events up to 29"));
     assert_eq!(*received.lock().unwrap(), events[29..]);
+}
+
+#[test]
+fn a_reader_that_follows_a_rare_kind_of_event_outlasts_a_prune_of_the_others() {
+    let place = Place::new();
+    let node = Node::start(&place, 30);
+    let _scan = place.start(&format!("scan --rpc {} --from 1 --watch watch.csv", node.url));
+    wait_until("the tip", || place.status().is_object() && place.run("events").contains("deposit.seen"));
+    let reader = place.start("events --follow --after 0 --type deposit.reverted");
+    node.control(json!({ "reorg": 10 }));
+    wait_until("a reversal", || !reader.stdout().is_empty());
+    place.wait_for_checkpoint(node.control(json!({ "mine": 20 })) - 10);
+    // Many of its polls.
+    pause(3000);
+    let before = reader.stdout().len();
+    prune_all(&place);
+    node.control(json!({ "reorg": 10 }));
+    wait_until("the next", || reader.stdout().len() > before);
 }
 
 #[test]

@@ -48,7 +48,12 @@ const row = (event, latest) => ({
 const button = (action, words, isEnabled) =>
   keyed(action, withAttributes(element("button", words), { type: "button", "aria-disabled": String(!isEnabled) }));
 
-/** @typedef {{events: ChainEvent[], hasOlder: boolean}} Page */
+/** Without it, an old deposit would look as if it had never been reported, and might be credited again by hand.
+ * @type {(through: number) => HTMLElement} */
+const prunedNote = (through) => keyed("pruned", element("p.finding", badge("pruned", "warn"),
+  ` The events up to ${number(through)} are no longer kept. A search for a transaction still says whether it was reported.`));
+
+/** @typedef {{events: ChainEvent[], hasOlder: boolean, pruned?: number}} Page */
 
 export class EventList {
   /** The one that is shown, after all that are newer. @type {Page[]} */
@@ -106,9 +111,9 @@ export class EventList {
     const last = newer.at(-1)?.events.at(-1);
     const filter = this.#filter;
     const query = { ...filter, newest_first: "true", limit: String(PAGE + 1), ...(last && { before: String(last.seq) }) };
-    /** @type {{events: ChainEvent[]}} */
-    const { events } = await get("v1/events", query);
-    return { events: events.slice(0, PAGE), hasOlder: events.length > PAGE };
+    /** @type {{events: ChainEvent[], pruned?: number}} */
+    const { events, pruned } = await get("v1/events", query);
+    return { events: events.slice(0, PAGE), hasOlder: events.length > PAGE, pruned };
   }
 
   /** Shows the page that follows these. @param {Page[]} newer */
@@ -127,8 +132,9 @@ export class EventList {
   #show() {
     const page = this.#pages.at(-1);
     const error = this.#error && withAttributes(element("p.bad", capitalized(this.#error)), { role: "alert" });
+    const pruned = page?.pruned && !page.hasOlder ? prunedNote(page.pruned) : "";
     if (!page || (page.events.length === 0 && this.#pages.length === 1)) {
-      return show(this.#place, [error || element("p.aside", this.#whenEmpty)]);
+      return show(this.#place, [error || element("p.aside", this.#whenEmpty), pruned]);
     }
     /** @type {(event: ChainEvent) => string} */
     const end = (event) => `${event.transfer_id} ${event.type.split(".")[0]}`;
@@ -138,6 +144,7 @@ export class EventList {
       element("span.aside", `page ${this.#pages.length}${page.hasOlder ? "" : ", the last"}`),
       button("older", "Older", page.hasOlder)), { "aria-label": "Pages of events" });
     const hasPages = this.#hasNewer || this.#pages.length > 1 || page.hasOlder;
-    show(this.#place, [hasPages ? pager : "", error, table(COLUMNS, page.events.map((event) => row(event, latest.get(end(event)) ?? event)))]);
+    const rows = page.events.map((event) => row(event, latest.get(end(event)) ?? event));
+    show(this.#place, [hasPages ? pager : "", error, table(COLUMNS, rows), pruned]);
   }
 }

@@ -65,6 +65,10 @@ fn a_busy_address_is_read_whole_page_by_page() {
     }
     desk.browser.click("#found [data-key=newer]");
     wait_until("the page before", || desk.rows("#found") == pages[pages.len() - 2]);
+
+    desk.place.run(&format!("store prune --before {}", events.len() + 1));
+    desk.browser.search(text(address));
+    desk.browser.wait_for("#found", &["no event of this address", "no longer kept"]);
 }
 
 #[test]
