@@ -29,7 +29,7 @@ impl Tokens {
     }
 
     fn parse(writing: &str, reading: &str) -> Result<Self> {
-        let (writing, reading) = (tokens_in(writing, TOKEN_VARIABLE), tokens_in(reading, READ_TOKEN_VARIABLE));
+        let (writing, reading) = (tokens_in(writing, TOKEN_VARIABLE)?, tokens_in(reading, READ_TOKEN_VARIABLE)?);
         if reading.iter().any(|token| writing.contains(token)) {
             return Err(bad_input!(
                 "{READ_TOKEN_VARIABLE} has a token of {TOKEN_VARIABLE}, which could then write too"
@@ -53,9 +53,14 @@ impl Tokens {
 }
 
 /// Each line is a token. So is each of its parts, if all are long enough.
-fn tokens_in<'a>(text: &'a str, variable: &str) -> Vec<&'a str> {
-    let mut tokens = Vec::new();
-    for line in text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()) {
+fn tokens_in<'a>(text: &'a str, variable: &str) -> Result<Vec<&'a str>> {
+    let (mut tokens, lines) = (Vec::new(), text.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()));
+    let has_several = lines.clone().count() > 1;
+    for line in lines {
+        // A comment would be a token that is easily guessed, and a token that is commented out would still work.
+        if line.starts_with("# ") || (has_several && line.starts_with('#')) {
+            return Err(bad_input!("{variable} has a line that starts with #; it takes tokens only, and no comments"));
+        }
         let parts: Vec<_> = line.split([' ', '\t', ',']).filter(|part| !part.is_empty() && *part != line).collect();
         tokens.push(line);
         if parts.iter().all(|part| part.len() >= SHORTEST_OF_SEVERAL) {
@@ -67,7 +72,7 @@ fn tokens_in<'a>(text: &'a str, variable: &str) -> Vec<&'a str> {
             );
         }
     }
-    tokens
+    Ok(tokens)
 }
 
 #[cfg(test)]
@@ -87,6 +92,8 @@ mod tests {
             assert!(invalid.iter().all(|token| tokens.right_of(token.as_bytes()).is_none()), "{text}");
             assert_eq!(tokens.right_of(b"reader"), Some(Right::Read));
         }
-        assert!(Tokens::parse("old-token new-token", "new-token").is_err());
+        for (writing, reading) in [("old-token new-token", "new-token"), ("#old\nnew", ""), ("", "# none yet")] {
+            assert!(Tokens::parse(writing, reading).is_err(), "{writing} {reading}");
+        }
     }
 }
