@@ -1,7 +1,7 @@
 //! The settings of one chain: the flags of `scan` and `export`, and a `[[chain]]` of the file.
 
 use std::num::{NonZeroU32, NonZeroU64};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -256,10 +256,11 @@ impl ChainSettings {
 
     /// `shares_store` says that the process scans other chains too.
     pub(super) fn setup(&self, on_halt: OnHalt, shares_store: bool) -> Result<ChainSetup> {
+        let as_saved = |path: &Path| Some((Edition::of(path)?, path.metadata().ok()?.modified().ok()));
         let abis: Vec<_> = self.abi.iter().map(|path| Edition::of(path)).collect();
         Ok(ChainSetup {
             fingerprint: Fingerprint::of((self, on_halt, abis)),
-            assets_file: self.assets.as_deref().and_then(Edition::of),
+            assets_file: Fingerprint::of(self.assets.as_deref().and_then(as_saved)),
             source: SourceSpec { shares_store, ..self.source()? },
             scan: self.scan(on_halt)?,
         })

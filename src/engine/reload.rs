@@ -113,7 +113,7 @@ impl Planner<'_> {
     async fn start(&mut self, position: u64, chain: &ChainSetup, source: job::Source) -> Result<Step> {
         let lists_of = |job: &ScanJob| self.process.lists_of(job.number).filter(|lists| lists.chain == source.name);
         let earlier = self.left.extract_if(.., |job| lists_of(job).is_some()).next();
-        // A file that nobody has edited must not undo what another worker has put in force.
+        // A file that nobody has saved since must not undo what another worker has put in force.
         let claim = match earlier {
             None => ListClaim::Agree,
             Some(job) if job.setup.assets_file == chain.assets_file => ListClaim::Defer,

@@ -14,7 +14,6 @@ use crate::model::Fingerprint;
 use crate::relay::Relay;
 use crate::runtime::Runtime;
 use crate::store::{ListClaim, Store};
-use crate::watch::Edition;
 
 /// All that one process scans, relays and serves. It is good as far as can be told without a node or a store.
 #[derive(Clone)]
@@ -41,7 +40,8 @@ pub struct ChainSetup {
     pub scan: ScanSpec,
     /// A reload leaves the scan running if both of these are the same.
     pub fingerprint: Fingerprint,
-    pub assets_file: Option<Edition>,
+    /// Of what the file says, and of when it was saved.
+    pub assets_file: Fingerprint,
 }
 
 /// Starts the jobs of one process on a store.

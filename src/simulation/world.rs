@@ -170,7 +170,7 @@ impl World {
                 source: self.source.clone(),
                 scan: ScanSpec::default(),
                 fingerprint: Default::default(),
-                assets_file: None,
+                assets_file: Default::default(),
             }],
             relays: self.receivers.iter().enumerate().map(relay).collect(),
             listen: None,

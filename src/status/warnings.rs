@@ -46,8 +46,8 @@ pub fn of_coverage(chain: &ChainStatus) -> Vec<Diagnosis> {
     for worker in chain.live_workers() {
         if let Some(file) = worker.report.assets_file.as_ref().filter(|file| file.outdated) {
             let cause = format!("worker {} goes by another list than {} has now", worker.name, file.path);
-            let step = "see that the file has the list that you want, and send that worker SIGHUP or restart the scan; \
-                        only then rescan the blocks that the edit should apply to";
+            let step = "save the list that you want there, and send that worker SIGHUP or restart the scan; only then \
+                        rescan the blocks that the edit should apply to";
             warn("the assets file was edited", &cause, step);
         }
     }

@@ -109,14 +109,21 @@ pub fn put_in_force(tx: &mut Tx, job: &JobState, assets: &Assets, version: Watch
     incidents::record(tx, &job.id, IncidentKind::Assets, &change).map(|()| Some(change))
 }
 
-/// Every block that is not held yet is read under the new list.
+/// Every block that is not held yet is read under the new list. But what was seen is settled as it was reported.
 fn reach_of_change(tx: &mut Tx, job: &JobState) -> Result<String> {
     let held = coverage::held(tx, &job.id, &(0..=MAX_HEIGHT))?;
-    let Some((first, last)) = held.first().zip(held.last()) else {
-        return Ok(format!("this holds from block {} on", job.first_block));
+    let reach = match held.first().zip(held.last()) {
+        Some((first, last)) => {
+            let rescan = Command::Rescan { chain: job.id.name().to_owned(), heights: *first.start()..=*last.end() };
+            format!("this holds from block {} on, and for earlier blocks after {rescan}", last.end() + 1)
+        }
+        None => format!("this holds from block {} on", job.first_block),
     };
-    let rescan = Command::Rescan { chain: job.id.name().to_owned(), heights: *first.start()..=*last.end() };
-    Ok(format!("this holds from block {} on, and for earlier blocks after {rescan}", last.end() + 1))
+    let seen = "SELECT COUNT(*) FROM settlements WHERE chain = $1 AND state = 'seen' AND direction = 'deposit'";
+    Ok(match tx.one::<u64>(seen, &values![job.id])? {
+        0 => reach,
+        seen => format!("{reach}; {seen} deposits that are already seen stay as creditable as they were"),
+    })
 }
 
 impl Store {

@@ -67,6 +67,15 @@ pub fn assert_an_asset_is_listed_from_one_block(place: &Place, workers: usize) {
     wait_until("the rescan", || place.status()["backlog"] == 0);
     node.assert_reported_of(&place.events(), 1, 90, |paid| is_listed(paid) || paid["failed"] == true);
     assert_eq!(place.status()["reassignments"], 0);
+    assert!(log.contains("deposits that are already seen stay as creditable"));
+
+    // Saving a file is what makes it count, even as it was.
+    let last = workers.len() - 1;
+    place.write(&format!("assets{last}.csv"), "native\n");
+    assert_reloads(&workers[last]);
+    workers
+        .iter()
+        .for_each(|worker| worker.wait_for_log(&format!("(unlisted: USDC {TOKEN}); this holds from block 91")));
 }
 
 #[test]
