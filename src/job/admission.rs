@@ -93,7 +93,9 @@ impl Admission {
             return Err(BadInput::NoMempool { chain: source.name.clone() }.into());
         }
         let watch_file = lists.read_watch_file(spec).await?;
-        if spec.gap.is_some() && watch_file.iter().all(|file| file.entries.branches().is_empty()) {
+        let lacks_wallets =
+            spec.watch.is_none() || watch_file.as_ref().is_some_and(|file| file.entries.branches().is_empty());
+        if spec.gap.is_some() && lacks_wallets {
             tracing::warn!("{} is for the wallets of a watch file, so it does nothing here", Setting::Gap);
         }
         spec.warn_of_idle_settings(source.spec.to.is_some(), source.params().confirmations);

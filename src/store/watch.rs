@@ -210,8 +210,7 @@ impl Store {
             }
             let statement = &format!("SELECT watch_file FROM jobs WHERE name = {any}($1) AND watch_file IS NOT NULL");
             let files: BTreeSet<String> = tx.all(statement, &values![list(scopes)])?.into_iter().collect();
-            let warning =
-                |file| format!("the next start or reload watches again whatever {file} lists; remove it there too");
+            let warning = |file| format!("the next start watches again whatever {file} lists; remove it there too");
             publish(tx, version)?;
             Ok(Removed { removed, warnings: files.into_iter().map(warning).collect() })
         })

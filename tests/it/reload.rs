@@ -214,6 +214,18 @@ fn a_file_that_does_not_load_changes_nothing_and_says_why() {
 }
 
 #[test]
+fn a_watch_file_that_is_as_it_was_takes_back_no_later_change() {
+    let place = Place::new();
+    let node = Node::start(&place, 30);
+    let scan = place.start(&format!("scan --rpc {} --from 1 --watch watch.csv", node.url));
+    place.wait_for_checkpoint(20);
+    let address = place.read("watch.csv").lines().nth(1).unwrap()[..42].to_owned();
+    place.run(&format!("watch remove {address}"));
+    assert_reloads(&scan);
+    assert!(!place.run("watch list").contains(&address));
+}
+
+#[test]
 fn a_new_chain_whose_nodes_are_away_fails_every_view_of_health_until_it_starts() {
     let place = Place::new();
     let (a, b) = (Node::start(&place, 30), Node::of_seed(&place, 30, 2));
