@@ -112,6 +112,7 @@ impl Admission {
     /// Joins the scan on a stand-in for the store, and says what it would do.
     pub async fn rehearse(&self, stand_in: &Context) -> Result<String> {
         let first = self.join(stand_in.clone()).await?.first_block;
+        self.create_tables(stand_in).await?;
         let addresses = self.watch_file.as_ref().map(|file| format!(", with {} from its file", file.entries.summary()));
         Ok(format!("it scans {} from block {first}{}", self.source.name, addresses.unwrap_or_default()))
     }
@@ -158,16 +159,21 @@ impl Admission {
         }
     }
 
+    /// Returns a warning for each way in which their new rows will differ from those that they have.
+    async fn create_tables(&self, Context { store, .. }: &Context) -> Result<Vec<String>> {
+        let (chain, selection) = (self.source.name.clone(), &self.selection);
+        let (datasets, events, contracts) = (selection.datasets(), selection.declarations(), selection.contracts());
+        if datasets.is_empty() {
+            return Ok(Vec::new());
+        }
+        store.create_datasets(Tables { chain, datasets, events, contracts }).await
+    }
+
     /// Gives a store that has the chain its tables and its watch list. That may take long, so a reload does it while
     /// the earlier scan still runs. A second call finds nothing to do.
     pub async fn furnish(&mut self, context: &Context) -> Result<()> {
-        let (store, chain, selection) = (&context.store, &self.source.name, &self.selection);
-        let datasets = selection.datasets();
-        if !datasets.is_empty() {
-            let (events, contracts) = (selection.declarations(), selection.contracts());
-            let warnings = store.create_datasets(Tables { chain: chain.clone(), datasets, events, contracts }).await?;
-            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        }
+        let (store, chain) = (&context.store, &self.source.name);
+        self.create_tables(context).await?.iter().for_each(|warning| tracing::warn!("{warning}"));
         // Before the file, which may list the same wallets with less said of them.
         if let Some(cause) = store.adopt_wallets(chain).await? {
             tracing::warn!("a wallet of the list is watched on no chain, and on {chain} it cannot be: {cause}");

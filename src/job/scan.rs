@@ -59,7 +59,11 @@ impl Scan {
     /// Joins the scan, and brings the store in line with the settings: its tables, its lists and its first block.
     pub async fn open(mut admission: Admission, context: Context) -> Result<Arc<Self>> {
         let Seat { worker, first_block: first, asset_change } = admission.join(context).await?;
-        admission.furnish(&worker.context).await?;
+        if let Err(error) = admission.furnish(&worker.context).await {
+            // Or health would take the chain for one that is scanned.
+            worker.leave(&Report::default()).await;
+            return Err(error);
+        }
         let Admission { source, spec, selection, lists, .. } = admission;
         let (store, name, params) = (&worker.context.store, &source.name, source.params());
         let (from, to) = (source.spec.from, source.spec.to);

@@ -103,12 +103,17 @@ impl Worker {
             end = self.work(&job, on_halt) => end,
             Err(error) = beside => Err(error),
         };
+        self.leave(&job.report()).await;
+        end
+    }
+
+    /// It does not wait long for a store that is away.
+    pub async fn leave(&self, report: &Report) {
         let store = self.context.store.with_patience(PATIENCE_TO_LEAVE);
-        let left = timeout(PATIENCE_TO_LEAVE * 2, store.leave(&self.member, &job.report())).await;
+        let left = timeout(PATIENCE_TO_LEAVE * 2, store.leave(&self.member, report)).await;
         if !matches!(left, Ok(Ok(()))) {
             tracing::warn!("could not hand back the work; it passes on after the lease timeout");
         }
-        end
     }
 
     async fn work(&self, job: &Arc<impl Job>, on_halt: OnHalt) -> Result<End> {

@@ -82,7 +82,7 @@ impl Store {
 }
 
 /// Creates a table unless it is there. One event alone may have it, since another's columns could mean other things.
-fn claim(tx: &mut Tx, name: &str, event: Option<&String>) -> Result<Option<String>> {
+pub fn claim(tx: &mut Tx, name: &str, event: Option<&String>) -> Result<Option<String>> {
     // No statement quotes its name, so both databases take it in any case.
     let table = name.to_ascii_lowercase();
     match tx.first::<Option<String>>("SELECT event FROM datasets WHERE name = $1", &values![table])? {

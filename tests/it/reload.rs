@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::books::follow;
 use crate::delivery::{assert_delivered_in_order, receiver};
-use crate::selection::TOKEN;
+use crate::selection::{TOKEN, TRANSFER};
 use crate::support::{Node, Place, Process, free_port, get, json_lines, request, text, wait_for, wait_until};
 
 fn is_listed(paid: &Value) -> bool {
@@ -223,6 +223,24 @@ fn a_watch_file_that_is_as_it_was_takes_back_no_later_change() {
     place.run(&format!("watch remove {address}"));
     assert_reloads(&scan);
     assert!(!place.run("watch list").contains(&address));
+}
+
+#[test]
+fn a_new_chain_that_would_mix_two_events_in_one_table_is_refused_beforehand() {
+    let place = Place::new();
+    let (a, b) = (Node::start(&place, 30), Node::of_seed(&place, 30, 2));
+    place.write("a.abi", TRANSFER);
+    place.write("b.abi", "event Transfer(uint256 amount)");
+    let chain = |name, node: &Node| {
+        format!("[[chain]]\nname = '{name}'\nrpc = '{}'\nabi = '{name}.abi'\ndatasets = 'event_Transfer'\n", node.url)
+    };
+    place.write("chaintap.toml", chain("a", &a));
+    let run = place.start("run");
+    place.wait_for_checkpoint(20);
+    place.write("chaintap.toml", chain("a", &a) + &chain("b", &b));
+    let outcome = run.reload();
+    assert!(outcome.contains("changed nothing") && outcome.contains("holds another event"), "{outcome}");
+    assert_eq!(place.whole_status()["chains"].as_array().unwrap().len(), 1);
 }
 
 #[test]
