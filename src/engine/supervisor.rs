@@ -102,7 +102,7 @@ impl Supervisor {
                 reaped = self.reap(), if has_tasks => reaped?,
                 drained = job::drained(&process.starter.context, &relays), if is_complete => return drained.map(|()| true),
                 () = stop.cancelled() => break,
-                Some(reload) = reloads.next() => stop.run_until_cancelled(self.reload(reload)).await.unwrap_or(Ok(()))?,
+                Some(reload) = reloads.next() => self.reload(reload).await?,
             }
         }
         Ok(false)
@@ -152,9 +152,10 @@ impl Supervisor {
         self.relays.len() - before
     }
 
-    /// It fails only if a job does meanwhile.
+    /// It fails only if a job does meanwhile. A stop cuts it short only before any scan is out of the list.
     async fn reload(&mut self, reload: Result<Reload>) -> Result<()> {
-        let outcome = match self.accept(reload).await {
+        let Some(accepted) = self.stop.run_until_cancelled(self.accept(reload)).await else { return Ok(()) };
+        let outcome = match accepted {
             Ok(accepted) => Ok(self.carry_out(accepted).await?),
             Err(refusal) => Err(refusal),
         };
