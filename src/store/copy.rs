@@ -78,13 +78,17 @@ impl Store {
         if format.await.with_context(|| format!("cannot open the store {from}"))? == 0 {
             return Err(BadInput::NoStore { place: from.to_string() }.into());
         }
+        let unfit = || format!("cannot copy to {to}");
+        // Before the source is upgraded for nothing. A file that is not there is made only once the source is found fit.
+        if to.clone().existing().is_ok() {
+            async { Self::connect(to, TIMEOUT, Runtime::real())?.read(refuse_data).await }.await.with_context(unfit)?;
+        }
         let source = Self::open(from, TIMEOUT, Runtime::real()).await?;
         if scans == Scans::MustHaveStopped {
             source.read(refuse_running).await?;
         }
-        let copying =
-            async { source.copy_into(&Self::connect(to, TIMEOUT, Runtime::real())?, scans, on_progress).await };
-        copying.await.with_context(|| format!("cannot copy to {to}"))
+        let target = Self::connect(to, TIMEOUT, Runtime::real()).with_context(unfit)?;
+        source.copy_into(&target, scans, on_progress).await.with_context(unfit)
     }
 
     /// `target` need not have any format yet.
@@ -94,8 +98,6 @@ impl Store {
         scans: Scans,
         mut on_progress: impl FnMut(CopyProgress) + Send + 'static,
     ) -> Result<Copied> {
-        // Even a write that is rolled back changes how SQLite keeps another program's file.
-        target.read(refuse_data).await?;
         target.transact(Access::Schema, mark_unfinished).await?;
         let (source, target) = (self.driver.clone(), target.driver.clone());
         let copying = move || {
