@@ -66,7 +66,9 @@ impl Process {
 
     /// A chain that has not started is known by its place in the config, which a reload may change.
     pub fn move_to(&self, job: u64, position: usize) {
-        self.report.update(|report| drop(report.unstarted.entry(job).and_modify(|chain| chain.position = position)));
+        self.report.update(|report| {
+            report.unstarted.entry(job).and_modify(|chain| chain.position = position);
+        });
     }
 
     /// For a scan that has ended, and is no longer in the settings.
