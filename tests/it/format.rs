@@ -41,16 +41,14 @@ fn the_events_and_the_api_are_as_released() {
         .assert_eq(&events.iter().map(|event| format!("{event}\n")).collect::<String>());
 }
 
-#[test]
-fn an_export_of_format_1_is_read_and_widened() {
-    let place = Place::new();
-    let copied =
-        std::process::Command::new("cp").arg("-R").arg(fixture("format1/export")).arg(place.path("out")).status();
+/// The folder holds the test chain's blocks 1 to 4, as an export with these flags wrote them.
+pub fn assert_export_widens(place: &Place, folder: &str, flags: &str, datasets: &[&str]) {
+    let copied = std::process::Command::new("cp").arg("-R").arg(fixture(folder)).arg(place.path("out")).status();
     assert!(copied.unwrap().success());
-    let node = Node::start(&place, 30);
-    place.run(&format!("export --rpc {} --traces --from 1 --to 9 --out out", node.url));
-    place.run(&format!("export --rpc {} --traces --from 1 --to 9 --out fresh", node.url));
-    for dataset in ["blocks", "logs", "traces", "transactions", "transfers", "withdrawals"] {
+    let node = Node::start(place, 30);
+    place.run(&format!("export --rpc {} {flags} --from 1 --to 9 --out out", node.url));
+    place.run(&format!("export --rpc {} {flags} --from 1 --to 9 --out fresh", node.url));
+    for dataset in datasets {
         let rows = |out: &str| -> Vec<_> {
             let files = place.files(&format!("{out}/{dataset}"));
             files.iter().flat_map(|file| parquet_rows(&place.path(&format!("{out}/{dataset}/{file}")))).collect()
@@ -58,4 +56,10 @@ fn an_export_of_format_1_is_read_and_widened() {
         assert_eq!(place.files(&format!("out/{dataset}")).len(), 2, "{dataset}");
         assert!(!rows("fresh").is_empty() && rows("out") == rows("fresh"), "{dataset}");
     }
+}
+
+#[test]
+fn an_export_of_format_1_is_read_and_widened() {
+    let datasets = ["blocks", "logs", "traces", "transactions", "transfers", "withdrawals"];
+    assert_export_widens(&Place::new(), "format1/export", "--traces", &datasets);
 }

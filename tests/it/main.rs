@@ -15,6 +15,7 @@ mod discovery;
 mod export;
 mod families;
 mod format;
+mod format2;
 mod history;
 mod library;
 mod lists;

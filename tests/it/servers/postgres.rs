@@ -120,7 +120,7 @@ fn tls_is_verified_and_the_password_shows_nowhere() {
     assert_eq!(text(&place.status()["workers"][0]["state"]), "live");
 }
 
-/// A place whose store is the schema that a dump of format 1 holds.
+/// A place whose store is the schema that a dump holds.
 fn restored(dump: &str, schema: &str) -> Place {
     let (mut place, server) = (Place::new(), variable("CHAINTAP_TEST_POSTGRES"));
     let restore = ["-v", "ON_ERROR_STOP=1", "-c", &format!("DROP SCHEMA IF EXISTS {schema} CASCADE"), "-f"];
@@ -214,4 +214,13 @@ fn what_is_pruned_never_returns_and_still_settles() {
 #[ignore = "needs PostgreSQL"]
 fn one_workers_reload_lists_an_asset_for_all() {
     crate::reload::assert_an_asset_is_listed_from_one_block(&clustered(), 3);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_dump_of_format_2_with_every_family_goes_on() {
+    crate::format2::assert_every_family_goes_on(
+        restored("format2/postgres.sql", "format2"),
+        "format2/postgres-log.jsonl",
+    );
 }
