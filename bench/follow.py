@@ -1,6 +1,9 @@
 """Follows anvil as it mines every two seconds, and counts the calls and the delay of each deposit."""
 
+import itertools
 import json
+import os
+import signal
 import subprocess
 import threading
 import time
@@ -15,6 +18,8 @@ from harness import free_port, running, status
 TOOLS = Path(__file__).resolve().parent.parent / "target/tools"
 CUSTOMER = "0x00000000000000000000000000000000000c0ffe"
 BLOCKS = 40
+# No multiple of the block time, so that reloads fall at every point between two blocks.
+RELOAD_SECONDS = 0.7
 
 
 def call(port: int, method: str, *params: Any) -> Any:
@@ -60,18 +65,32 @@ def pay_in_each_block(port: int) -> dict[int, float]:
     return missing_at
 
 
-def follow_over(scheme: str) -> str:
+def keep_listing_assets(scan: subprocess.Popen[str]) -> None:
+    for number in itertools.takewhile(lambda _: scan.poll() is None, itertools.count(1)):
+        Path("edited.csv").write_text(f"native\n0x{number:040x}\n")
+        os.replace("edited.csv", "assets.csv")
+        scan.send_signal(signal.SIGHUP)
+        time.sleep(RELOAD_SECONDS)
+
+
+def follow_over(scheme: str, reloads: bool = False) -> str:
     """The calls are all since the start, the scan's own first ones too."""
     Path("watch.csv").write_text(CUSTOMER)
-    api, store = free_port(), f"{scheme}.db"
-    seen_at: dict[int, float] = {}
-    flags = f"--watch watch.csv --store {store} --listen {api}"
-    with anvil() as port, running(f"scan --rpc {scheme}://127.0.0.1:{port} {flags}"):
+    Path("assets.csv").write_text("native")
+    api = free_port()
+    store, seen_at = f"{api}.db", dict[int, float]()
+    flags = f"--watch watch.csv --assets assets.csv --store {store} --listen {api}"
+    with anvil() as port, running(f"scan --rpc {scheme}://127.0.0.1:{port} {flags}") as scan:
         time.sleep(0.5)
+        if reloads:
+            threading.Thread(target=keep_listing_assets, args=[scan], daemon=True).start()
         threading.Thread(target=note_sightings, args=[api, seen_at], daemon=True).start()
         missing_at = pay_in_each_block(port)
         time.sleep(1.2)
-        calls = status(store)["chains"][0]["workers"][0]["endpoints"][0]["calls"]
+        chain = status(store)["chains"][0]
     delays = sorted(seen_at[block] - at for block, at in missing_at.items())
-    median, longest = delays[BLOCKS // 2], delays[-1]
-    return f"{calls / BLOCKS:.2f} calls a block; a deposit is seen after {median:.2f} s, at most {longest:.2f} s"
+    lateness = f"a deposit is seen after {delays[BLOCKS // 2]:.2f} s, at most {delays[-1]:.2f} s"
+    assert reloads == any(incident["kind"] == "assets" for incident in chain["incidents"])
+    # Each reload counts its calls anew.
+    calls = chain["workers"][0]["endpoints"][0]["calls"]
+    return lateness if reloads else f"{calls / BLOCKS:.2f} calls a block; {lateness}"

@@ -261,6 +261,7 @@ def follow() -> None:
     """40 blocks of anvil, one every 2 s with a deposit in each"""
     for scheme in ("http", "ws"):
         print(f"  {scheme}: {follow_over(scheme)}", flush=True)
+    print(f"  http, with another asset listed by SIGHUP every 0.7 s: {follow_over('http', reloads=True)}")
 
 
 def events() -> None:
@@ -284,7 +285,9 @@ def store() -> None:
         # As if the chain had gone on, so that no event is retained for a rewind.
         db.execute("UPDATE jobs SET next_block = 100000")
     before, cost = os.path.getsize("back.db"), chaintap(f"store prune --store back.db --before {count + 1}")
-    print(f"  pruning all on SQLite: {cost}; the file goes from {before >> 20} to {os.path.getsize('back.db') >> 20} MB")
+    print(
+        f"  pruning all on SQLite: {cost}; the file goes from {before >> 20} to {os.path.getsize('back.db') >> 20} MB"
+    )
 
 
 def reconcile() -> None:
