@@ -46,12 +46,16 @@ impl Ledger {
         Ok(Self { db, assets: assets.to_vec() })
     }
 
-    fn cursor(&self) -> Result<(i64, String)> {
-        Ok(self.db.query_row("SELECT seq, id FROM cursor", [], |row| Ok((row.get(0)?, row.get(1)?)))?)
+    /// As a query.
+    fn cursor(&self) -> Result<String> {
+        let (seq, id): (Option<i64>, String) =
+            self.db.query_row("SELECT seq, id FROM cursor", [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        Ok(seq.map_or(String::new(), |seq| format!("&after={seq}&after_id={id}")))
     }
 
+    /// With no cursor at all, since 0 is refused once the log has been pruned.
     fn start_over(&self) -> Result<()> {
-        Ok(self.db.execute_batch("UPDATE cursor SET seq = 0, id = ''")?)
+        Ok(self.db.execute_batch("UPDATE cursor SET seq = NULL")?)
     }
 
     /// The credit and the event's id commit together, so an event that comes twice counts once. Its `seq` would not
@@ -86,8 +90,7 @@ async fn pull(mut ledger: Ledger, api: &str) -> Result<()> {
     let _ = rustls::crypto::ring::default_provider().install_default();
     let (client, token) = (reqwest::Client::new(), std::env::var("CHAINTAP_API_TOKEN").unwrap_or_default());
     loop {
-        let (seq, id) = ledger.cursor()?;
-        let url = format!("{api}/v1/events?after={seq}&after_id={id}&limit=1000");
+        let url = format!("{api}/v1/events?limit=1000{}", ledger.cursor()?);
         let reply = client.get(url).bearer_auth(&token).send().await?;
         if reply.status() == StatusCode::CONFLICT {
             ledger.start_over()?;
