@@ -74,7 +74,7 @@ fn a_cursor_of_another_log_is_refused() {
     assert!(status == 409 && text(&body["error"]).contains("past the last event"), "{status} {body}");
 }
 
-/// The procedure of `docs/operations.md`.
+/// The procedure of `docs/store.md`.
 #[test]
 fn after_a_restore_both_kinds_of_back_end_credit_each_deposit_once() {
     let mut place = Place::new();
