@@ -119,13 +119,26 @@ impl Assets {
     /// How it differs from an earlier list, in words.
     pub fn changes_from(&self, before: &Self) -> String {
         let Some(now) = &self.0 else { return "the list of assets is gone, so every token is reported".to_owned() };
-        let before: BTreeMap<_, _> = before.iter().collect();
+        let mut earlier: BTreeMap<_, _> = before.iter().map(|(name, asset)| (name.clone(), asset.clone())).collect();
+        // The coin is reported whether it has a row or not.
+        let mut now = now.clone();
+        for list in [&mut earlier, &mut now] {
+            list.entry(NATIVE.to_owned()).or_default();
+        }
         let rule = |asset: &Asset| (asset.decimals, asset.minimum);
-        let added = now.iter().filter(|(name, _)| !before.contains_key(name));
-        let changed = now.iter().filter(|(name, asset)| before.get(name).is_some_and(|old| rule(old) != rule(asset)));
-        let removed = before.iter().filter(|(name, _)| !now.contains_key(**name)).map(|(name, asset)| (*name, *asset));
-        let parts = [named("listed", added), named("changed", changed), named("unlisted", removed)];
-        format!("the assets have changed ({})", parts.into_iter().flatten().collect::<Vec<_>>().join("; "))
+        let parts = [
+            named("listed", now.iter().filter(|(name, _)| !earlier.contains_key(*name))),
+            named(
+                "changed",
+                now.iter().filter(|(name, new)| earlier.get(*name).is_some_and(|old| rule(old) != rule(new))),
+            ),
+            named("unlisted", earlier.iter().filter(|(name, _)| !now.contains_key(*name))),
+            before.reports_all().then(|| "no other token is reported".to_owned()),
+        ];
+        match parts.into_iter().flatten().collect::<Vec<_>>().join("; ") {
+            parts if parts.is_empty() => "the assets file has changed, but lists the same".to_owned(),
+            parts => format!("the assets have changed ({parts})"),
+        }
     }
 
     /// A short text that differs whenever the list does.

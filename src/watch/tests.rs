@@ -212,3 +212,19 @@ fn assets_admit_only_what_is_listed_from_its_minimum_on() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_change_of_the_assets_names_what_is_reported_otherwise() {
+    let asset = |minimum: u64| Asset { minimum: U256::from(minimum), ..Asset::default() };
+    let list =
+        |rows: &[(&str, u64)]| Assets::only(rows.iter().map(|(name, minimum)| (name.to_string(), asset(*minimum))));
+    for (before, after, words) in [
+        (list(&[("native", 0)]), list(&[("a", 0)]), "(listed: a)"),
+        (list(&[("native", 5), ("a", 0), ("b", 0)]), list(&[("a", 1)]), "(changed: a, native; unlisted: b)"),
+        (list(&[("a", 0)]), list(&[("a", 0), ("native", 0)]), "lists the same"),
+        (Assets::default(), list(&[("native", 0)]), "(no other token is reported)"),
+        (list(&[("a", 0)]), Assets::default(), "every token is reported"),
+    ] {
+        assert!(after.changes_from(&before).ends_with(words), "{}", after.changes_from(&before));
+    }
+}
