@@ -180,14 +180,11 @@ impl Supervisor {
         self.guard.iter().zip(tokens).for_each(|(guard, tokens)| guard.replace(tokens));
         self.setup = setup;
         // First, since one that waits for a chain must not see that go.
-        let ended_relays = self.end_relays().await?;
-        let ended_scans = self.end_scans(&steps).await?;
-        let started_scans = self.start_scans(steps);
-        let started_relays = self.spawn_relays();
-        Ok(format!(
-            "{ended_scans} scans and {ended_relays} relays have ended, {started_scans} and {started_relays} have started, \
-             and the rest runs on"
-        ))
+        self.end_relays().await?;
+        self.end_scans(&steps).await?;
+        let (new_scans, new_relays) = (self.start_scans(steps), self.spawn_relays());
+        let (scans, relays) = (self.scans.len(), self.relays.len());
+        Ok(format!("{new_scans} of {scans} chains and {new_relays} of {relays} relays start anew"))
     }
 
     async fn until_ended(&mut self, tasks: Vec<AbortHandle>) -> Result<()> {
@@ -197,8 +194,8 @@ impl Supervisor {
         Ok(())
     }
 
-    /// Those that the settings no longer have as they are. Returns how many.
-    async fn end_relays(&mut self) -> Result<usize> {
+    /// Those that the settings no longer have as they are.
+    async fn end_relays(&mut self) -> Result<()> {
         let wanted = &self.setup.relays;
         let is_wanted =
             |old: &Relay| wanted.iter().any(|new| new.name == old.name && new.fingerprint == old.fingerprint);
@@ -206,14 +203,16 @@ impl Supervisor {
         for RunningRelay { relay: Relay { name, .. }, stop, .. } in &outgoing {
             stop.cancel();
             if !wanted.iter().any(|new| new.name == *name) {
-                tracing::warn!("relay {name} is no longer run; if none is to, run `chaintap relay remove {name}`");
+                tracing::warn!(
+                    "relay {name} has ended; if no worker is to have it, run `chaintap relay remove {name}`"
+                );
             }
         }
-        self.until_ended(outgoing.iter().map(|running| running.task.clone()).collect()).await.map(|()| outgoing.len())
+        self.until_ended(outgoing.iter().map(|running| running.task.clone()).collect()).await
     }
 
-    /// Those that no step keeps. Returns how many.
-    async fn end_scans(&mut self, steps: &[Step]) -> Result<usize> {
+    /// Those that no step keeps.
+    async fn end_scans(&mut self, steps: &[Step]) -> Result<()> {
         let is_kept = |number| steps.iter().any(|step| matches!(step, Step::Keep(kept) if *kept == number));
         let is_replaced =
             |number| steps.iter().any(|step| matches!(step, Step::Start { replaces, .. } if *replaces == Some(number)));
@@ -223,7 +222,9 @@ impl Supervisor {
         for RunningScan { job, .. } in &removed {
             job.stop.cancel();
             if let Some(Lists { chain, .. }) = self.process.lists_of(job.number).as_deref() {
-                tracing::warn!("{chain} is no longer scanned; if none is to, run `chaintap chain retire {chain}`");
+                tracing::warn!(
+                    "the scan of {chain} has ended; if no worker is to have it, run `chaintap chain retire {chain}`"
+                );
             }
         }
         self.until_ended(tasks(&removed)).await?;
@@ -231,7 +232,7 @@ impl Supervisor {
         tasks(&replaced).iter().for_each(AbortHandle::abort);
         self.until_ended(tasks(&replaced)).await?;
         outgoing.iter().for_each(|scan| self.process.forget(scan.job.number));
-        Ok(outgoing.len())
+        Ok(())
     }
 
     /// Returns how many.

@@ -43,7 +43,9 @@ impl Desk {
     /// Returns once the page shows the new head.
     fn mine_and_wait(&self) {
         let head = self.node.control(json!({ "mine": 30 }));
-        self.browser.wait_for("#chains", &[&format!("Read up to\n{head}")]);
+        self.place.wait_for_checkpoint(head);
+        let after = self.place.events().len();
+        self.browser.wait_for("body", &[&format!("Final\n{head}"), &format!("{after} events")]);
     }
 }
 
@@ -210,6 +212,7 @@ fn a_refresh_keeps_the_selection_the_focus_and_the_scroll() {
 fn a_wrong_token_gets_a_message_and_another_try_whatever_its_letters() {
     let mut place = Place::new();
     let node = Node::start(&place, 20);
+    place.env.insert("CHAINTAP_API_TOKEN", "writer".to_owned());
     place.env.insert("CHAINTAP_API_READ_TOKEN", "sésame€".to_owned());
     let scan = scan(&place, &node, "");
     let browser = Browser::open(&scan.api());
