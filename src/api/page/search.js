@@ -4,6 +4,7 @@ import { causeOf, get } from "./api.js";
 import { byId, element, inputById, show } from "./dom.js";
 import { EventList } from "./events.js";
 import { explained } from "./explanation.js";
+import { time } from "./format.js";
 import { queryOf } from "./query.js";
 
 const TYPING_MILLIS = 400;
@@ -25,7 +26,8 @@ async function explain(question) {
   const answer = await get("v1/explain", question, EXPLAIN_MILLIS).catch(causeOf);
   if (own !== asked) return;
   const hasFailed = typeof answer === "string";
-  show(byId("explanation"), hasFailed ? [element("p.bad", `It cannot be explained now: ${answer}`)] : explained(answer));
+  const content = hasFailed ? [element("p.bad", `It cannot be explained now: ${answer}`)] : explained(answer);
+  show(byId("explanation"), [element("p.aside", `The nodes were asked at ${time(Date.now())}. Find asks them again.`), ...content]);
   byId("block-form").hidden = hasFailed || answer.status !== "unknown";
 }
 
