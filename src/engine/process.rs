@@ -73,7 +73,6 @@ impl Process {
 
     /// For a scan that has ended, and is no longer in the settings.
     pub fn forget(&self, job: u64) {
-        self.starter.release(job);
         self.desk.remove(job);
         self.lists.lock().remove(&job);
         self.report.update(|report| drop(report.unstarted.remove(&job)));
@@ -111,7 +110,7 @@ impl Process {
     }
 
     /// A relay that names a chain which the store lacks waits until all have started, since that may be one of them.
-    pub async fn deliver(&self, relay: Relay, stop: CancellationToken) -> Result<End> {
+    pub async fn deliver(self: Arc<Self>, relay: Relay, stop: CancellationToken) -> Result<End> {
         loop {
             let unstarted = self.report.get().unstarted;
             match relay.check_chains(&self.starter.chain_names().await?) {
@@ -126,7 +125,7 @@ impl Process {
     }
 
     /// Opens the scan anew whenever another worker has changed the list of assets. A reload may have it `admitted`.
-    pub async fn scan(&self, job: ScanJob, mut admitted: Option<Admission>) -> Result<End> {
+    pub async fn scan(self: Arc<Self>, job: ScanJob, mut admitted: Option<Admission>) -> Result<End> {
         loop {
             let Some(scan) = job.stop.run_until_cancelled(self.open(&job, admitted.take())).await else {
                 return Ok(End::Stopped);

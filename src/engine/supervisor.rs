@@ -100,7 +100,9 @@ impl Supervisor {
             tokio::select! {
                 biased;
                 reaped = self.reap(), if has_tasks => reaped?,
-                drained = job::drained(&process.starter.context, &relays), if is_complete => return drained.map(|()| true),
+                drained = job::drained(&process.starter.context, &relays), if is_complete => {
+                    return drained.map(|()| true);
+                }
                 () = stop.cancelled() => break,
                 Some(reload) = reloads.next() => self.reload(reload).await?,
             }
@@ -133,8 +135,7 @@ impl Supervisor {
     }
 
     fn spawn_scan(&mut self, job: ScanJob, admitted: Option<job::Admission>) -> RunningScan {
-        let (process, spawned) = (self.process.clone(), job.clone());
-        let task = self.spawn(async move { process.scan(spawned, admitted).await });
+        let task = self.spawn(self.process.clone().scan(job.clone(), admitted));
         RunningScan { job, task: Some(task), end: None }
     }
 
@@ -143,9 +144,8 @@ impl Supervisor {
         let before = self.relays.len();
         for relay in self.setup.relays.clone() {
             if !self.relays.iter().any(|running| running.relay.name == relay.name) {
-                let (process, stop) = (self.process.clone(), self.stop.child_token());
-                let job = (relay.clone(), stop.clone());
-                let task = self.spawn(async move { process.deliver(job.0, job.1).await });
+                let stop = self.stop.child_token();
+                let task = self.spawn(self.process.clone().deliver(relay.clone(), stop.clone()));
                 self.relays.push(RunningRelay { relay, stop, task });
             }
         }
@@ -181,8 +181,11 @@ impl Supervisor {
         self.setup = setup;
         // First, since one that waits for a chain must not see that go.
         self.end_relays().await?;
-        self.end_scans(&steps).await?;
-        let (new_scans, new_relays) = (self.start_scans(steps), self.spawn_relays());
+        let ended = self.end_scans(&steps).await?;
+        let new_scans = self.start_scans(steps);
+        // Only now, since a relay that waits for a chain gives up as soon as none is starting.
+        ended.into_iter().for_each(|job| self.process.forget(job));
+        let new_relays = self.spawn_relays();
         let (scans, relays) = (self.scans.len(), self.relays.len());
         Ok(format!("{new_scans} of {scans} chains and {new_relays} of {relays} relays start anew"))
     }
@@ -211,8 +214,8 @@ impl Supervisor {
         self.until_ended(outgoing.iter().map(|running| running.task.clone()).collect()).await
     }
 
-    /// Those that no step keeps.
-    async fn end_scans(&mut self, steps: &[Step]) -> Result<()> {
+    /// Ends those that no step keeps, frees their chains, and returns their numbers.
+    async fn end_scans(&mut self, steps: &[Step]) -> Result<Vec<u64>> {
         let is_kept = |number| steps.iter().any(|step| matches!(step, Step::Keep(kept) if *kept == number));
         let is_replaced =
             |number| steps.iter().any(|step| matches!(step, Step::Start { replaces, .. } if *replaces == Some(number)));
@@ -231,8 +234,9 @@ impl Supervisor {
         // As by a kill. The next scan takes the work over in one transaction, so the chain is never without a worker.
         tasks(&replaced).iter().for_each(AbortHandle::abort);
         self.until_ended(tasks(&replaced)).await?;
-        outgoing.iter().for_each(|scan| self.process.forget(scan.job.number));
-        Ok(())
+        let ended: Vec<_> = outgoing.iter().map(|scan| scan.job.number).collect();
+        ended.iter().for_each(|job| self.process.starter.release(*job));
+        Ok(ended)
     }
 
     /// Returns how many.

@@ -268,3 +268,25 @@ fn a_new_chain_whose_nodes_are_away_fails_every_view_of_health_until_it_starts()
     place.wait_for_verdict("well");
     assert!(place.run("status").starts_with("All well\n"));
 }
+
+#[test]
+fn a_relay_that_waits_for_a_chain_outlasts_reloads_that_mend_its_url() {
+    let mut place = Place::new();
+    let (a, b) = (Node::start(&place, 30), Node::of_seed(&place, 30, 2));
+    let (hook, received) = receiver(&mut place, |_, _| 200);
+    b.control(json!({ "down": { "/slip": true, "/another": true } }));
+    let configure = |path| {
+        let second = format!("[[chain]]\nname = 'b'\nrpc = '{}/{path}'\nfrom = 1\nwatch = 'watch.csv'\n", b.url);
+        let relay = format!("[[relay]]\nwebhook = '{hook}'\nchains = ['b']\n");
+        place.write("chaintap.toml", format!("listen = '0'\n[[chain]]\nrpc = '{}'\n{second}{relay}", a.url));
+    };
+    configure("slip");
+    let run = place.start("run");
+    wait_until("the outage", || run.log().contains("trying again"));
+    for path in ["another", "right"] {
+        configure(path);
+        assert_reloads(&run);
+    }
+    wait_until("a delivery", || !received.lock().unwrap().is_empty());
+    place.wait_for_verdict("well");
+}
