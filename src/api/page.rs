@@ -28,8 +28,8 @@ macro_rules! files {
 const FILES: &[File] = files!(
     "text/css": ["style.css"]
     "text/javascript": [
-        "amounts.js", "api.js", "chains.js", "dom.js", "events.js", "explanation.js", "format.js", "login.js", "main.js",
-        "money.js", "query.js", "relays.js", "search.js", "verdict.js", "widgets.js"
+        "amounts.js", "api.js", "chains.js", "dom.js", "events.js", "explanation.js", "format.js", "login.js",
+        "main.js", "money.js", "query.js", "relays.js", "search.js", "verdict.js", "widgets.js"
     ]
 );
 

@@ -79,7 +79,7 @@ impl Store {
             return Err(BadInput::NoStore { place: from.to_string() }.into());
         }
         let unfit = || format!("cannot copy to {to}");
-        // Before the source is upgraded for nothing. A file that is not there is made only once the source is found fit.
+        // Before the source is upgraded for nothing. A new file is made only once the source is found fit.
         if to.clone().existing().is_ok() {
             async { Self::connect(to, TIMEOUT, Runtime::real())?.read(refuse_data).await }.await.with_context(unfit)?;
         }
@@ -156,7 +156,8 @@ fn mark_unfinished(tx: &mut Tx) -> Result<()> {
 /// Those of a snapshot go on in the source, and would seem to hold their work here too.
 fn dismiss_workers(tx: &mut Tx) -> Result<()> {
     tx.define(&format!(
-        "UPDATE workers SET stopped = TRUE; DELETE FROM processes; UPDATE backlog SET {RELEASE} WHERE assignee IS NOT NULL"
+        "UPDATE workers SET stopped = TRUE; DELETE FROM processes; \
+         UPDATE backlog SET {RELEASE} WHERE assignee IS NOT NULL"
     ))
 }
 

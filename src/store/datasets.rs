@@ -65,8 +65,8 @@ impl ColumnType {
 }
 
 impl Store {
-    /// Creates the tables, or adds the columns that those lack. It returns a warning for each way in which their new rows
-    /// will differ from those that they have.
+    /// Creates the tables, or adds the columns that those lack. It returns a warning for each way in which their new
+    /// rows will differ from those that they have.
     pub async fn create_datasets(&self, tables: Tables) -> Result<Vec<String>> {
         self.transact(Access::Schema, move |tx| {
             let mut warnings = Vec::new();
@@ -136,7 +136,8 @@ fn add_columns<'a>(tx: &mut Tx, name: &str, columns: impl Iterator<Item = (&'a s
 
 /// It replaces what was on record for a table of that name which has been dropped.
 pub fn record_type(tx: &mut Tx, table: &str, column: &str, kind: ColumnType) -> Result<()> {
-    let statement = "INSERT INTO dataset_columns VALUES ($1, $2, $3) ON CONFLICT (dataset, name) DO UPDATE SET type = excluded.type";
+    let statement = "INSERT INTO dataset_columns VALUES ($1, $2, $3) \
+        ON CONFLICT (dataset, name) DO UPDATE SET type = excluded.type";
     tx.execute(statement, &values![table, column, kind]).map(drop)
 }
 

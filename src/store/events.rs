@@ -53,7 +53,7 @@ pub fn end_of(tx: &mut Tx, log: Log) -> Result<u64> {
     }
 }
 
-/// Without this a reader would pass over what was pruned, or wait while new entries take the numbers that it has passed.
+/// Without this a reader would pass over what was pruned, or wait while new entries take numbers that it has passed.
 pub fn check_cursor(tx: &mut Tx, log: Log, seq: u64, id: Option<&str>) -> Result<()> {
     let last = end_of(tx, log)?;
     if seq > last {

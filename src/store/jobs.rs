@@ -10,9 +10,9 @@ use crate::error::BadInput;
 use crate::model::{Height, Heights, Identity, JobId, StoredChain, count, overlap};
 use crate::status::IncidentKind;
 
-const SELECT: &str = "SELECT name, in_order, first_block, next_block, head, finalized, head_moved_at, unfinalized_since, \
-    progressed_at, block_millis, stall_millis, dialect, blind_through, retired, assets, halted, last_common_block \
-    FROM jobs";
+const SELECT: &str = "SELECT name, in_order, first_block, next_block, head, finalized, head_moved_at, \
+    unfinalized_since, progressed_at, block_millis, stall_millis, dialect, blind_through, retired, assets, halted, \
+    last_common_block FROM jobs";
 
 from_row!(RecordedHead: latest, finalized, moved_at, unfinalized_since);
 from_row!(JobState: id, in_order, first_block, next_block, head, progressed_at, block_millis, stall_millis, dialect,

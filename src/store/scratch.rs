@@ -11,7 +11,7 @@ const WORKERS: &str = "job, name, host, pid, settings";
 const LEASE_MILLIS: i64 = 86_400_000;
 
 impl Store {
-    /// A store in memory with this one's chains, tables of datasets and live workers, which decide whether a start is refused.
+    /// A store in memory with what can make a start be refused: this one's chains, tables of datasets and live workers.
     pub async fn scratch_copy(&self) -> Result<Self> {
         let reading = self.read(|tx| {
             let live = format!("SELECT {WORKERS} FROM workers WHERE NOT stopped AND beat_at + lease_millis >= $1");

@@ -17,8 +17,8 @@ fn no_released_migration_has_been_edited() {
     assert_eq!([1, 2].map(|number| const_hex::encode(&digest(number)[..8])), ["82849c60dcd59634", "bdce5217cbd62ba5"]);
 }
 
-/// The store read 25 blocks of each of [`Families`], with their datasets, and was killed with its tips open. Its webhook
-/// had taken 30 events, the first 20 were then pruned, and its wallet had handed out one address.
+/// The store read 25 blocks of each of [`Families`], with their datasets, and was killed with its tips open. Its
+/// webhook had taken 30 events, the first 20 were then pruned, and its wallet had handed out one address.
 ///
 /// `printed` has the lines of `events` from before the prune, and then those of `notices`.
 pub fn assert_every_family_goes_on(mut place: Place, printed: &str) {

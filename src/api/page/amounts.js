@@ -24,8 +24,12 @@ export function amount(value) {
   const { symbol = null, decimals = null } = known.get(keyOf(value)) ?? {};
   const name = symbol ?? (value.asset === "native" ? "native" : "");
   const token = name ? prose(name) : element("span", isKnown(value) ? "" : "unlisted ", copyable(value.asset, "token"));
-  if (value.token_id) return [element("strong", `${value.amount} × NFT `, copyable(value.token_id, "NFT's number")), aside(token)];
-  if (decimals === null) return [element("strong.amount", value.amount), aside("in the smallest unit of"), aside(token)];
+  if (value.token_id) {
+    return [element("strong", `${value.amount} × NFT `, copyable(value.token_id, "NFT's number")), aside(token)];
+  }
+  if (decimals === null) {
+    return [element("strong.amount", value.amount), aside("in the smallest unit of"), aside(token)];
+  }
   const figure = wholeUnits(value.amount, decimals);
   return name ? [element("strong.amount", `${figure} `, token)] : [element("strong.amount", figure), aside(token)];
 }

@@ -22,7 +22,8 @@ export const keepToken = (token) => sessionStorage.setItem(TOKEN_KEY, token.repl
  * @type {() => Record<string, string>} */
 function credentials() {
   const bytes = new TextEncoder().encode(sessionStorage.getItem(TOKEN_KEY) ?? "");
-  return bytes.length > 0 ? { authorization: `Bearer ${Array.from(bytes, (byte) => String.fromCodePoint(byte)).join("")}` } : {};
+  const token = Array.from(bytes, (byte) => String.fromCodePoint(byte)).join("");
+  return token ? { authorization: `Bearer ${token}` } : {};
 }
 
 /** Paths are relative, so that the page also works under a proxy's prefix.

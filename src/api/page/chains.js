@@ -7,8 +7,12 @@ import { advice, andMore, aside, badge, prose, stateBadge, table } from "./widge
 const MOST_ROWS = 10;
 
 /** @type {Record<string, Tone>} */
-const TONES = { up: "good", live: "good", healed: "good", stopped: "dim", down: "bad", lost: "bad", "set aside": "bad" };
-const LEGEND = { held: "held", working: "in work", waiting: "waiting", failed: "failed", skipped: "skipped", tip: "not final" };
+const TONES = {
+  up: "good", live: "good", healed: "good", stopped: "dim", down: "bad", lost: "bad", "set aside": "bad",
+};
+const LEGEND = {
+  held: "held", working: "in work", waiting: "waiting", failed: "failed", skipped: "skipped", tip: "not final",
+};
 
 /** @type {(chain: Chain) => Member[]} */
 const liveWorkers = (chain) => chain.workers.filter((worker) => worker.state === "live");
@@ -25,7 +29,8 @@ function pace(chain, lag) {
 
 /** @type {(chain: Chain) => HTMLElement} */
 function figures(chain) {
-  const lag = chain.finalized === null ? null : Math.max(0, chain.finalized - (chain.checkpoint ?? chain.first_block - 1));
+  const lastRead = chain.checkpoint ?? chain.first_block - 1;
+  const lag = chain.finalized === null ? null : Math.max(0, chain.finalized - lastRead);
   const speed = chain.blocks_per_second;
   const pairs = Object.entries({
     Head: number(chain.head),
@@ -35,7 +40,8 @@ function figures(chain) {
     "Blocks a second": speed < 10 ? speed.toFixed(1) : number(speed),
     Progress: pace(chain, lag),
   });
-  return element("dl.figures", ...pairs.map(([name, value]) => element("div", element("dt", name), element("dd", value))));
+  const items = pairs.map(([name, value]) => element("div", element("dt", name), element("dd", value)));
+  return element("dl.figures", ...items);
 }
 
 /** @type {(chain: Chain) => Content[]} */
@@ -67,16 +73,18 @@ function rangeMap(chain) {
  * @type {(chain: Chain) => Content[]} */
 function gaps({ skipped, blind_through }) {
   const listed = skipped.slice(0, MOST_ROWS).map(range).join(", ") + (skipped.length > MOST_ROWS ? ", …" : "");
+  const doubt = "payments from taproot coins may be change, and are not creditable";
   return [
     aside(skipped.length > 0 ? `Skipped by an operator, so not reported until a rescan: blocks ${listed}` : ""),
-    aside(blind_through === null ? "" : `Up to block ${number(blind_through)}, payments from taproot coins may be change, and are not creditable`),
+    aside(blind_through === null ? "" : `Up to block ${number(blind_through)}, ${doubt}`),
   ];
 }
 
 /** @type {(title: string, columns: string[], rows: import("./widgets.js").Row[]) => Content} */
 function part(title, columns, rows) {
+  if (rows.length === 0) return "";
   const more = andMore(rows.length - MOST_ROWS, "which chaintap status --json lists");
-  return rows.length > 0 ? keyed(title, element("div", element("h3", title), table(columns, rows.slice(0, MOST_ROWS)), more)) : "";
+  return keyed(title, element("div", element("h3", title), table(columns, rows.slice(0, MOST_ROWS)), more));
 }
 
 /** @type {(chain: Chain) => Content} */
@@ -85,11 +93,14 @@ function endpoints(chain) {
   const rows = live.flatMap((worker) => worker.endpoints.map(({ label, state, head, latency_ms, ...endpoint }) => ({
     key: `${worker.name} ${label}`,
     cells: [
-      [label, aside(live.length > 1 ? worker.name : "")], badge(state, TONES[state] ?? "warn"), number(head), `${number(latency_ms)} ms`,
-      ...[endpoint.concurrency, endpoint.calls, endpoint.faults, endpoint.lies].map(number), aside(prose(endpoint.last_error)),
+      [label, aside(live.length > 1 ? worker.name : "")],
+      badge(state, TONES[state] ?? "warn"), number(head), `${number(latency_ms)} ms`,
+      ...[endpoint.concurrency, endpoint.calls, endpoint.faults, endpoint.lies].map(number),
+      aside(prose(endpoint.last_error)),
     ],
   })));
-  return part("Endpoints", ["Endpoint", "State", "Head", "Latency", "At once", "Calls", "Faults", "Lies", "Last error"], rows);
+  const columns = ["Endpoint", "State", "Head", "Latency", "At once", "Calls", "Faults", "Lies", "Last error"];
+  return part("Endpoints", columns, rows);
 }
 
 /** @type {(chain: Chain, now: number) => Content} */
@@ -98,7 +109,8 @@ function workers(chain, now) {
   const rows = [...live, ...chain.workers.filter((worker) => !live.includes(worker))].map((worker) => ({
     key: worker.name,
     cells: [
-      worker.name, badge(worker.state, TONES[worker.state]), number(worker.blocks), `${duration(now - worker.last_beat)} ago`,
+      worker.name, badge(worker.state, TONES[worker.state]), number(worker.blocks),
+      `${duration(now - worker.last_beat)} ago`,
       prose([...(worker.follows_tip ? ["the tip"] : []), ...worker.spans.map(range)].join(", ")),
     ],
   }));
@@ -109,8 +121,9 @@ function workers(chain, now) {
 function fold(chain, now) {
   const all = liveWorkers(chain).flatMap((worker) => worker.endpoints);
   const { last_run } = chain.books;
+  const up = all.filter((endpoint) => TONES[endpoint.state] !== "bad");
   const summary = [
-    `${number(all.filter((endpoint) => TONES[endpoint.state] !== "bad").length)} of ${counted(all.length, "endpoint")} up`,
+    `${number(up.length)} of ${counted(all.length, "endpoint")} up`,
     counted(liveWorkers(chain).length, "worker"),
     last_run && `${counted(last_run.balances, "balance")} compared ${duration(now - last_run.at)} ago`,
   ];

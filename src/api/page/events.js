@@ -51,7 +51,8 @@ const button = (action, words, isEnabled) =>
 /** Without it, an old deposit would look as if it had never been reported, and might be credited again by hand.
  * @type {(through: number) => HTMLElement} */
 const prunedNote = (through) => keyed("pruned", element("p.finding", badge("pruned", "warn"),
-  ` The events up to ${number(through)} are no longer kept. A search for a transaction still says whether it was reported.`));
+  ` The events up to ${number(through)} are no longer kept.`,
+  " A search for a transaction still says whether it was reported."));
 
 /** @typedef {{events: ChainEvent[], hasOlder: boolean, pruned?: number}} Page */
 
@@ -110,7 +111,8 @@ export class EventList {
   async #fetchAfter(newer) {
     const last = newer.at(-1)?.events.at(-1);
     const filter = this.#filter;
-    const query = { ...filter, newest_first: "true", limit: String(PAGE + 1), ...(last && { before: String(last.seq) }) };
+    const cursor = last && { before: String(last.seq) };
+    const query = { ...filter, newest_first: "true", limit: String(PAGE + 1), ...cursor };
     /** @type {{events: ChainEvent[], pruned?: number}} */
     const { events, pruned } = await get("v1/events", query);
     return { events: events.slice(0, PAGE), hasOlder: events.length > PAGE, pruned };
@@ -138,7 +140,8 @@ export class EventList {
     }
     /** @type {(event: ChainEvent) => string} */
     const end = (event) => `${event.transfer_id} ${event.type.split(".")[0]}`;
-    const latest = new Map(this.#pages.flatMap(({ events }) => events).toReversed().map((event) => [end(event), event]));
+    const oldestFirst = this.#pages.flatMap(({ events }) => events).toReversed();
+    const latest = new Map(oldestFirst.map((event) => [end(event), event]));
     const pager = withAttributes(element("nav.pager",
       button("newer", this.#hasNewer ? "Show new events" : "Newer", this.#hasNewer || this.#pages.length > 1),
       element("span.aside", `page ${this.#pages.length}${page.hasOlder ? "" : ", the last"}`),

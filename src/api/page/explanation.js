@@ -39,7 +39,9 @@ function onChain({ chain, status, block_number, timestamp, advice: words }) {
 const row = (transfer, key) => ({
   key,
   cells: [
-    badge(...(OUTCOMES[transfer.outcome] ?? [transfer.outcome, "warn"])), amount(transfer), copyable(transfer.to, "recipient"),
+    badge(...(OUTCOMES[transfer.outcome] ?? [transfer.outcome, "warn"])),
+    amount(transfer),
+    copyable(transfer.to, "recipient"),
     element("span.prose", ...advice(capitalized(transfer.advice))),
   ],
 });
@@ -49,6 +51,7 @@ const row = (transfer, key) => ({
 export function explained({ status, chains, transfers }) {
   const findings = chains.filter((finding) => finding.status === status).map(onChain);
   const rows = transfers.toSorted((a, b) => Number(a.address === null) - Number(b.address === null)).map(row);
-  const listed = rows.length > 0 ? table(["Outcome", "Amount", "To", "Why, and the next step"], rows.slice(0, MOST_TRANSFERS)) : "";
+  const columns = ["Outcome", "Amount", "To", "Why, and the next step"];
+  const listed = rows.length > 0 ? table(columns, rows.slice(0, MOST_TRANSFERS)) : "";
   return [...findings, listed, andMore(rows.length - MOST_TRANSFERS, "which chaintap explain lists")];
 }

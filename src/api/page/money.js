@@ -9,12 +9,11 @@ export const MOST_PENDING = 50;
 
 /** @type {(line: Comparison) => import("./widgets.js").Row} */
 function difference(line) {
-  const amounts = [line.expected, line.actual, line.difference].map((figure) => (figure === null ? "–" : amount({ ...line, amount: figure })));
+  const amounts = [line.expected, line.actual, line.difference]
+    .map((figure) => (figure === null ? "–" : amount({ ...line, amount: figure })));
   const words = [line.cause, line.advice].map((text) => element("div.prose", ...advice(capitalized(text ?? ""))));
-  return {
-    key: `${line.chain} ${line.address} ${line.asset}`,
-    cells: [[copyable(line.address, "address"), aside(`${line.chain}, block ${number(line.block)}`)], ...amounts, words],
-  };
+  const where = [copyable(line.address, "address"), aside(`${line.chain}, block ${number(line.block)}`)];
+  return { key: `${line.chain} ${line.address} ${line.asset}`, cells: [where, ...amounts, words] };
 }
 
 /** Nothing while all agree.
@@ -22,7 +21,8 @@ function difference(line) {
 export function differenceCard({ chains }) {
   const books = chains.filter((chain) => !chain.retired).map((chain) => chain.books);
   const rows = books.flatMap(({ differing }) => differing.map(difference));
-  const more = andMore(books.reduce((sum, { differences }) => sum + differences, 0) - rows.length, "which chaintap reconcile lists");
+  const total = books.reduce((sum, { differences }) => sum + differences, 0);
+  const more = andMore(total - rows.length, "which chaintap reconcile lists");
   const columns = ["Address", "By the books", "On the chain", "Difference", "Cause and next step"];
   return rows.length > 0 ? [card("Balances that differ", table(columns, rows), more)] : [];
 }

@@ -27,7 +27,8 @@ async function explain(question) {
   if (own !== asked) return;
   const hasFailed = typeof answer === "string";
   const content = hasFailed ? [element("p.bad", `It cannot be explained now: ${answer}`)] : explained(answer);
-  show(byId("explanation"), [element("p.aside", `The nodes were asked at ${time(Date.now())}. Find asks them again.`), ...content]);
+  const age = element("p.aside", `The nodes were asked at ${time(Date.now())}. Find asks them again.`);
+  show(byId("explanation"), [age, ...content]);
   byId("block-form").hidden = hasFailed || answer.status !== "unknown";
 }
 
@@ -46,7 +47,8 @@ function search() {
     void explain(current);
   } else {
     byId("results-title").textContent = `Address ${current.address}`;
-    void found.open(current, "The log has no event of this address. If a deposit is missing, search for its transaction hash to see why.");
+    const hint = "If a deposit is missing, search for its transaction hash to see why.";
+    void found.open(current, `The log has no event of this address. ${hint}`);
   }
 }
 

@@ -25,7 +25,8 @@ function finding({ subject, problem, cause, next_step }, label, tone) {
  * @type {(words: string, tone: Tone, summary: string, findings: HTMLElement[]) => void} */
 function showBanner(words, tone, summary, findings) {
   const heading = element("div.heading", keyed(words, element("h2", words)), element("p", summary));
-  show(byId("verdict"), [element(`section.card.verdict.${tone}`, heading, findings.length > 0 ? element("ul", ...findings) : "")]);
+  const list = findings.length > 0 ? element("ul", ...findings) : "";
+  show(byId("verdict"), [element(`section.card.verdict.${tone}`, heading, list)]);
   show(byId("announcement"), [words]);
   document.title = `${words} · chaintap`;
 }
@@ -56,5 +57,6 @@ export function showStale(error, updatedAt) {
   const age = updatedAt === null
     ? "No figures have come yet"
     : `The figures below are stale: they are from ${time(updatedAt)}, ${duration(Date.now() - updatedAt)} ago`;
-  showBanner(isStoreAway ? "Failing" : "Out of date", "bad", age, [finding({ ...found, cause: causeOf(error) }, "problem", "bad")]);
+  const problem = finding({ ...found, cause: causeOf(error) }, "problem", "bad");
+  showBanner(isStoreAway ? "Failing" : "Out of date", "bad", age, [problem]);
 }

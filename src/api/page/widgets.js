@@ -29,14 +29,16 @@ export const aside = (...content) => (content.some(Boolean) ? element("div.aside
  * @type {(text: ?string, what: string) => Content} */
 export function copyable(text, what) {
   if (!text) return "";
-  const button = withAttributes(element("button.copy"), { type: "button", "aria-label": `Copy the ${what}`, title: "Copy" });
+  const attributes = { type: "button", "aria-label": `Copy the ${what}`, title: "Copy" };
+  const button = withAttributes(element("button.copy"), attributes);
   const whole = element("code", element("span", text.slice(0, -END_SHOWN)), text.slice(-END_SHOWN));
   return element("span.copyable", withAttributes(whole, { title: text }), button);
 }
 
 /** Each word is a box, or a line could break between a flag's two dashes.
  * @type {(line: string) => HTMLElement} */
-const command = (line) => element("code.command", ...line.split(/( )/).map((word) => (word === " " ? word : element("span", word))));
+const command = (line) =>
+  element("code.command", ...line.split(/( )/).map((word) => (word === " " ? word : element("span", word))));
 
 /** Advice, in which a command stands between backticks.
  * @type {(text: string) => Content[]} */
@@ -50,14 +52,16 @@ export function advice(text) {
  * @type {(columns: string[], rows: Row[]) => HTMLElement} */
 export function table(columns, rows) {
   /** @type {(content: Content | Content[], index: number) => HTMLElement} */
-  const cell = (content, index) => withAttributes(element("td", element("div", ...[content].flat())), { "data-column": columns[index] });
+  const cell = (content, index) =>
+    withAttributes(element("td", element("div", ...[content].flat())), { "data-column": columns[index] });
   const head = element("tr", ...columns.map((name) => withAttributes(element("th", name), { scope: "col" })));
   const body = rows.map(({ key, cells }) => keyed(key, element("tr", ...cells.map(cell))));
   return element("div.scroll", element("table", element("thead", head), element("tbody", ...body)));
 }
 
 /** @type {(hidden: number, where: string) => Content} */
-export const andMore = (hidden, where) => (hidden > 0 ? element("p.aside", `and ${number(hidden)} more, ${where}`) : "");
+export const andMore = (hidden, where) =>
+  (hidden > 0 ? element("p.aside", `and ${number(hidden)} more, ${where}`) : "");
 
 /** @type {(title: string, ...content: Content[]) => HTMLElement} */
 export const card = (title, ...content) => element("section.card", element("h2", title), ...content);

@@ -8,10 +8,12 @@
     return colour[3] === 0 ? background(element.parentElement) : colour;
   };
   const contrast = (element) => {
-    const pair = [channels(getComputedStyle(element).color), background(element)].map((colour) => luminance(colour) + 0.05);
+    const colours = [channels(getComputedStyle(element).color), background(element)];
+    const pair = colours.map((colour) => luminance(colour) + 0.05);
     return Math.max(...pair) / Math.min(...pair);
   };
-  const hasText = (element) => [...element.childNodes].some((node) => node.nodeType === Node.TEXT_NODE && node.data.trim());
+  const hasText = (element) => [...element.childNodes].some((node) => node instanceof Text && node.data.trim());
   const texts = [...document.body.querySelectorAll("*")].filter(hasText);
-  return { measured: texts.length, faint: texts.filter((element) => contrast(element) < 4.5).map((element) => element.outerHTML) };
+  const faint = texts.filter((element) => contrast(element) < 4.5);
+  return { measured: texts.length, faint: faint.map((element) => element.outerHTML) };
 })()

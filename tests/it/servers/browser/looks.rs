@@ -39,7 +39,8 @@ fn every_family_is_readable_on_any_screen_and_nothing_comes_from_elsewhere() {
         browser.keep_picture(&format!("families-{scheme}-{width}"));
         let found = browser.evaluate(include_str!("contrast.js").split_once('\n').unwrap().1);
         assert!(found["measured"].as_u64() > Some(200) && found["faint"] == json!([]), "{scheme}: {found}");
-        let overflows = "[...document.querySelectorAll('html, .scroll')].filter(box => box.checkVisibility() && box.scrollWidth > box.clientWidth).length";
+        let overflows = "[...document.querySelectorAll('html, .scroll')]
+            .filter(box => box.checkVisibility() && box.scrollWidth > box.clientWidth).length";
         assert_eq!(browser.evaluate(&format!("[innerWidth, {overflows}]")), json!([width, 0]));
         backgrounds.push(browser.evaluate("getComputedStyle(document.body).backgroundColor"));
     }

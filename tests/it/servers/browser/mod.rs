@@ -32,7 +32,8 @@ impl Browser {
         );
         wait_until("the driver", || try_request("GET", &format!("{base}/status"), &[], &Value::Null, None).is_some());
         let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-            --disable-component-update --disable-sync --disable-dev-shm-usage --hide-scrollbars --window-size=1200,1100";
+            --disable-component-update --disable-sync --disable-dev-shm-usage --hide-scrollbars \
+            --window-size=1200,1100";
         let args: Vec<_> =
             flags.split_whitespace().chain(rustix::process::geteuid().is_root().then_some("--no-sandbox")).collect();
         let options = json!({ "binary": output(Command::new("which").arg("chromium")).trim(), "args": args });
