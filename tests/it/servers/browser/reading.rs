@@ -1,5 +1,7 @@
 //! What support staff come for.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::{Browser, CONTROL, RELEASE, TAB, scan};
@@ -77,7 +79,9 @@ fn a_busy_address_is_read_whole_page_by_page() {
 #[ignore = "needs Chromium"]
 fn a_hash_is_found_however_it_was_pasted() {
     let desk = Desk::open(120);
-    let mut hashes = desk.place.events().into_iter().map(|event| event["tx_hash"].clone()).filter(Value::is_string);
+    let events = desk.place.events();
+    let deposits = events.iter().filter(|event| event["type"] == "deposit.confirmed");
+    let mut hashes: BTreeSet<_> = deposits.filter_map(|event| event["tx_hash"].as_str()).collect();
     let spellings: [fn(&str) -> String; 6] = [
         str::to_uppercase,
         |hash| hash[2..].to_owned(),
@@ -87,9 +91,8 @@ fn a_hash_is_found_however_it_was_pasted() {
         |hash| format!("https://explorer.test/tx/{hash}#eventlog"),
     ];
     for spell in spellings {
-        // Never one of the transaction before.
-        let hash = hashes.nth(2).unwrap();
-        let (pasted, wanted) = (spell(text(&hash)), desk.events_with("tx_hash", &hash));
+        let hash = hashes.pop_first().unwrap();
+        let (pasted, wanted) = (spell(hash), desk.events_with("tx_hash", &json!(hash)));
         desk.browser.search(&pasted);
         wait_until(&pasted, || desk.rows("#found") == wanted);
         desk.browser.wait_for("#explanation", &["mined"]);
