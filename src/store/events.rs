@@ -6,9 +6,9 @@ use super::sql::{FromRow, Row, Tx, from_row, named_column, values};
 use super::{Store, notices, prune};
 use crate::model::{Event, EventType, Log, Role};
 
-pub const WRITTEN: &str = "seq, id, type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, asset, \
-    \"from\", \"to\", amount, token_id, address, label, memo, own_funds, verified, role, creditable, \
-     tx_fee, nonce, log_index, derivation";
+pub const WRITTEN: &str = "seq, id, type, transfer_id, chain, block_number, block_hash, timestamp, tx_hash, kind, \
+    asset, \"from\", \"to\", amount, token_id, address, label, memo, own_funds, verified, role, creditable, \
+    tx_fee, nonce, log_index, derivation";
 /// For a statement that names the table `e`.
 pub const SELECTED: &str = "e.seq, e.id, e.type, e.transfer_id, e.chain, e.block_number, e.block_hash, e.timestamp, \
     e.tx_hash, e.kind, e.asset, e.\"from\", e.\"to\", CAST(e.amount AS TEXT), CAST(e.token_id AS TEXT), e.address, \
