@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 use utoipa::{IntoParams, ToSchema};
 
+use super::Guard;
 use super::reply::{Problem, Reply, page_size};
 use crate::model::Event;
 use crate::statement::Filter;
@@ -94,6 +95,7 @@ pub async fn events(State(store): State<Store>, search: Result<Query<Search>, Qu
 pub async fn stream(
     State(store): State<Store>,
     Extension(closing): Extension<CancellationToken>,
+    Extension(guard): Extension<Guard>,
     headers: HeaderMap,
     search: Result<Query<Search>, QueryRejection>,
 ) -> Result<impl IntoResponse, Problem> {
@@ -106,8 +108,8 @@ pub async fn stream(
     // Once the stream has begun, it is too late for a status.
     store.events(EventQuery { limit: 0, ..query.clone() }).await?;
     // If the store fails or is restored, the stream ends, and the client comes back with its last id.
-    let events =
-        store.stream(query, AtTheEnd::Wait).take_until(closing.cancelled_owned()).filter_map(async |event| event.ok());
+    let events = store.stream(query, AtTheEnd::Wait).filter_map(async |event| event.ok());
+    let events = events.take_until(closing.cancelled_owned()).take_until(guard.until_withdrawn(headers));
     let events = events.map(|event| sse::Event::default().id(event.seq.to_string()).data(event.to_json()));
     // nginx would otherwise hold events back until its buffer is full.
     Ok(([("x-accel-buffering", "no")], Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default())))

@@ -1,14 +1,13 @@
 //! Who may ask: the holder of a token, or without one, only programs and pages of this machine.
 
 use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
 
 use anyhow::Result;
 use axum::extract::{Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use parking_lot::RwLock;
+use tokio::sync::watch;
 
 use super::page;
 use super::reply::Problem;
@@ -22,7 +21,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 #[derive(Clone)]
 pub struct Guard {
     address: SocketAddr,
-    tokens: Arc<RwLock<Tokens>>,
+    tokens: watch::Sender<Tokens>,
 }
 
 /// Without a token, it refuses any address but loopback.
@@ -38,7 +37,7 @@ fn tokens_for(address: SocketAddr) -> Result<Tokens> {
 impl Guard {
     /// It reads the tokens.
     pub fn new(address: SocketAddr) -> Result<Self> {
-        Ok(Self { address, tokens: Arc::new(RwLock::new(tokens_for(address)?)) })
+        Ok(Self { address, tokens: watch::Sender::new(tokens_for(address)?) })
     }
 
     /// The tokens as their files have them now, which do not count yet.
@@ -46,15 +45,21 @@ impl Guard {
         tokens_for(self.address)
     }
 
-    /// Later requests go by these. A stream that is open stays so.
+    /// From now on, only these count.
     pub fn replace(&self, tokens: Tokens) {
-        *self.tokens.write() = tokens;
+        self.tokens.send_replace(tokens);
+    }
+
+    /// Returns once the request with these headers would no longer be admitted, for a reply that goes on for long.
+    pub async fn until_withdrawn(self, headers: HeaderMap) {
+        let is_withdrawn = |tokens: &Tokens| !tokens.is_empty() && right_of(&headers, tokens).is_none();
+        drop(self.tokens.subscribe().wait_for(is_withdrawn).await);
     }
 
     fn check(&self, request: &Request) -> Result<(), Problem> {
-        let (path, headers, tokens) = (request.uri().path(), request.headers(), self.tokens.read());
+        let (path, headers, tokens) = (request.uri().path(), request.headers(), self.tokens.borrow());
         let is_open = path == "/healthz" || page::is_shell(path);
-        match bearer(headers).and_then(|given| tokens.right_of(given)) {
+        match right_of(headers, &tokens) {
             _ if tokens.is_empty() => check_local(headers, is_open),
             _ if is_open => Ok(()),
             None => Err(Problem::new(StatusCode::UNAUTHORIZED, "send the token as Authorization: Bearer TOKEN")),
@@ -71,10 +76,10 @@ fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or("?"))
 }
 
-/// As bytes, since a token need not be ASCII.
-fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+/// The bearer's token is taken as bytes, since it need not be ASCII.
+fn right_of(headers: &HeaderMap, tokens: &Tokens) -> Option<Right> {
     let (scheme, token) = headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked("bearer ".len())?;
-    scheme.eq_ignore_ascii_case(b"bearer ").then(|| token.trim_ascii())
+    tokens.right_of(token.trim_ascii()).filter(|_| scheme.eq_ignore_ascii_case(b"bearer "))
 }
 
 /// A page from elsewhere can point its own host's name at loopback, or just send a request there.

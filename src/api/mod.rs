@@ -99,6 +99,7 @@ fn router(store: Store, guard: Guard) -> Router {
             Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the route has no such method")
         })
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .layer(Extension(guard.clone()))
         .layer(middleware::from_fn_with_state(guard, guard::admit))
         .with_state(store)
 }

@@ -1,9 +1,12 @@
 //! Tokens that may only read, several at once, and secrets from files.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+
 use serde_json::{Value, json};
 
 use crate::delivery::{SECRET, assert_delivered_in_order, receiver};
-use crate::support::{Node, Place, request};
+use crate::support::{Node, PATIENCE, Place, request};
 
 fn status_of(method: &str, url: &str, token: &str) -> u16 {
     request(method, url, &[("authorization", &format!("Bearer {token}"))], &Value::Null).0
@@ -53,6 +56,28 @@ fn a_token_in_a_file_is_replaced_without_a_stop_and_never_by_none() {
         assert!(scan.reload().contains(outcome));
         assert_eq!(statuses(), expected, "{content}");
     }
+}
+
+#[test]
+fn a_stream_ends_when_its_token_is_withdrawn_and_no_other_does() {
+    let mut place = Place::new();
+    let node = Node::start(&place, 0);
+    place.write("tokens", "leaked\nkept\n");
+    place.env.insert("CHAINTAP_API_READ_TOKEN_FILE", "tokens".to_owned());
+    let scan = place.start(&format!("scan --rpc {} --watch watch.csv --listen 0", node.url));
+    let streams = ["leaked", "kept"].map(|token| {
+        let mut connection = TcpStream::connect(scan.api().trim_start_matches("http://")).unwrap();
+        connection.set_read_timeout(Some(PATIENCE)).unwrap();
+        write!(connection, "GET /v1/events/stream HTTP/1.0\r\nAuthorization: Bearer {token}\r\n\r\n").unwrap();
+        let mut lines = BufReader::new(connection).lines().map(Result::unwrap);
+        assert_eq!(lines.next().unwrap(), "HTTP/1.0 200 OK");
+        lines
+    });
+    place.wait_for_verdict("well");
+    place.write("tokens", "kept\n");
+    assert!(scan.reload().contains("reloaded"));
+    node.control(json!({ "mine": 40 }));
+    assert_eq!(streams.map(|mut lines| lines.any(|line| line.starts_with("data: "))), [false, true]);
 }
 
 #[test]

@@ -30,7 +30,7 @@ pub use self::node::Node;
 pub use self::nodeos::{Action, Nodeos};
 
 /// Far above what anything takes, even on a busy machine. No test measures speed.
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Option<T>) -> T {
