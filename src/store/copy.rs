@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::backlog::RELEASE;
-use super::sql::{Access, Tx, Value};
+use super::sql::{Access, Row, Tx, Value};
 use super::{Location, Store, datasets, processes, schema};
 use crate::error::BadInput;
 use crate::runtime::Runtime;
@@ -169,8 +169,14 @@ fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
+/// Streamed, since to count a dataset can take longer than a query may.
 fn count(tx: &mut Tx, table: &str) -> Result<u64> {
-    tx.one(&format!("SELECT COUNT(*) FROM {}", quoted(table)), &[])
+    let mut rows = 0;
+    tx.stream(&format!("SELECT COUNT(*) FROM {}", quoted(table)), &mut |row| {
+        rows = Row::from(row).get()?;
+        Ok(())
+    })?;
+    Ok(rows)
 }
 
 fn fill(from: &mut Tx, to: &mut Tx, on_progress: &mut dyn FnMut(CopyProgress)) -> Result<Copied> {

@@ -91,7 +91,7 @@ pub trait Sql {
     /// All of the rows, in memory.
     fn query(&mut self, statement: &str, params: &[Value]) -> Result<Vec<Vec<Value>>>;
 
-    /// The rows one by one, however many there are.
+    /// The rows one by one, however many there are. The database may take hours to find them.
     fn stream(&mut self, statement: &str, each: &mut dyn FnMut(Vec<Value>) -> Result<()>) -> Result<()>;
 
     /// Inserts many rows, which must not conflict with one another. Returns how many were written.
@@ -106,7 +106,7 @@ pub trait Sql {
 impl Tx<'_> {
     /// Every row.
     pub fn all<T: FromRow>(&mut self, statement: &str, params: &[Value]) -> Result<Vec<T>> {
-        self.query(statement, params)?.into_iter().map(|row| T::from_row(&mut Row(row.into_iter()))).collect()
+        self.query(statement, params)?.into_iter().map(|row| Row::from(row).get()).collect()
     }
 
     /// `None` if there is no row.
@@ -145,6 +145,12 @@ pub trait ToValue {
 
 /// The columns of a row that have not been taken yet.
 pub struct Row(std::vec::IntoIter<Value>);
+
+impl From<Vec<Value>> for Row {
+    fn from(cells: Vec<Value>) -> Self {
+        Self(cells.into_iter())
+    }
+}
 
 impl Row {
     /// Takes the next columns.

@@ -22,8 +22,8 @@ use crate::store::sql::{Access, Rows, Sql, Syntax, Transient, Tx, Value};
 
 /// A server that is silent for this long is taken to be gone.
 const SILENCE: Duration = Duration::from_secs(120);
-/// A migration may have to index every event.
-const LONGEST_SCRIPT: Duration = Duration::from_hours(2);
+/// A migration may have to index every event, and a copy to count or sort a whole table before its first row.
+const LONGEST_WORK: Duration = Duration::from_hours(2);
 const ROWS_PER_INSERT: usize = 10_000;
 const ROWS_PER_WAIT: usize = 256;
 const NOW_AND_MARK: &str =
@@ -138,6 +138,10 @@ impl Connection {
         wait(&self.handle, &self.server, call)
     }
 
+    fn wait_long<T>(&self, call: impl Future<Output = Result<T, Error>>) -> Result<T> {
+        wait_up_to(LONGEST_WORK, &self.handle, &self.server, call)
+    }
+
     /// Runs statements that take no parameters.
     pub fn batch(&self, statements: &str) -> Result<()> {
         self.wait(self.client.batch_execute(statements))
@@ -208,7 +212,7 @@ impl Sql for Connection {
     }
 
     fn define(&mut self, script: &str) -> Result<()> {
-        wait_up_to(LONGEST_SCRIPT, &self.handle, &self.server, self.client.batch_execute(script))
+        self.wait_long(self.client.batch_execute(script))
     }
 
     fn columns(&mut self, table: &str) -> Result<Vec<String>> {
@@ -231,10 +235,10 @@ impl Sql for Connection {
     }
 
     fn stream(&mut self, statement: &str, each: &mut dyn FnMut(Vec<Value>) -> Result<()>) -> Result<()> {
-        let rows = self.wait(self.client.query_raw(statement, &[] as &[Value]))?;
+        let rows = self.wait_long(self.client.query_raw(statement, &[] as &[Value]))?;
         let mut arrivals = pin!(rows.ready_chunks(ROWS_PER_WAIT));
         loop {
-            let rows: Vec<Row> = self.wait(async { arrivals.next().await.into_iter().flatten().collect() })?;
+            let rows: Vec<Row> = self.wait_long(async { arrivals.next().await.into_iter().flatten().collect() })?;
             if rows.is_empty() {
                 return Ok(());
             }
